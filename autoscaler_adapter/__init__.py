@@ -1,0 +1,1 @@
+"""A cloud provider that makes the unmodified cluster-autoscaler scale for shared NVIDIA GPUs."""

@@ -1,0 +1,1 @@
+"""Finds what would go wrong in a set-up."""

@@ -1,0 +1,59 @@
+"""The exception tree, named for the caller's next move. No message ever holds a secret."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+class AdapterError(Exception):
+    """A failure that is reported as its message, with no traceback."""
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """One fault in the input."""
+
+    file: str
+    line: int | None
+    field: str
+    message: str
+    """What is wrong, and the fix."""
+
+    def __str__(self) -> str:
+        place = self.file if self.line is None else f"{self.file}:{self.line}"
+        return ": ".join(part for part in (place, self.field, self.message) if part)
+
+
+class InputError(AdapterError):
+    """The user must correct a file or an option. Exit status 2."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(problems)
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+class UnresolvedPoolError(AdapterError):
+    """A figure of one pool is unknown: leave that pool out. The message names the field to set."""
+
+
+class TransientError(AdapterError):
+    """Try again later. After a time-out, a write may or may not have taken effect."""
+
+
+class RefusedError(AdapterError):
+    """Nothing changed, and the same call would be refused again."""
+
+
+class DeniedError(RefusedError):
+    """Credentials or a permission are missing."""
+
+
+class NotFoundError(RefusedError):
+    """The thing named does not exist."""
+
+
+class ConflictError(TransientError):
+    """Someone else wrote first: read again, then retry."""
+
+
+class OutOfCapacityError(RefusedError):
+    """The cloud is sold out, or a quota is used up: try another pool."""

@@ -1,0 +1,223 @@
+"""Kubernetes objects, cut to what the adapter uses. Times are Unix seconds; mappings are FrozenMaps."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
+
+
+@dataclass(frozen=True, slots=True)
+class Taint:
+    key: str
+    value: str = ""
+    effect: str = "NoSchedule"
+    time_added: str | None = None
+    """Kept as text, so that rewriting a node's taints loses nothing."""
+
+
+@dataclass(frozen=True, slots=True)
+class Toleration:
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Requirement:
+    """One expression of a node or label selector. `matchLabels` become `In`."""
+
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class NodeSelectorTerm:
+    labels: tuple[Requirement, ...] = ()
+    fields: tuple[Requirement, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class AntiAffinityTerm:
+    """A required anti-affinity, on any topology key."""
+
+    topology_key: str
+    selector: tuple[Requirement, ...] | None
+    """None matches no pod, and an empty one every pod."""
+    namespaces: tuple[str, ...] | None = ()
+    """Empty is the pod's own namespace. None is all, which also stands in for a namespace selector."""
+
+
+@dataclass(frozen=True, slots=True)
+class HostPort:
+    port: int
+    protocol: str = "TCP"
+    ip: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    name: str = ""
+    image: str = ""
+    requests: Amounts = EMPTY
+    """With the API server's default: a limit that has no request is also the request."""
+    limits: Amounts = EMPTY
+    sidecar: bool = False
+    """An init container with `restartPolicy: Always`."""
+    privileged: bool = False
+    cuda_control_disabled: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class PodSpec:
+    """Hashable, and equal for the replicas of one workload."""
+
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    overhead: Amounts = EMPTY
+    pod_level_requests: Amounts = EMPTY
+    node_selector: Mapping[str, str] = EMPTY
+    node_affinity: tuple[NodeSelectorTerm, ...] | None = None
+    anti_affinity: tuple[AntiAffinityTerm, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    scheduler_name: str = "default-scheduler"
+    priority: int = 0
+    unmodelled: tuple[str, ...] = ()
+    """Hard constraints that this value leaves out, as noun phrases: `topology spread`."""
+
+    def requests(self) -> dict[str, int]:
+        """What the scheduler and the kubelet count for the whole pod."""
+        running: dict[str, int] = {}
+        peak: dict[str, int] = {}
+        for container in self.init_containers:
+            for name, amount in container.requests.items():
+                beside_sidecars = running.get(name, 0) + amount
+                peak[name] = max(peak.get(name, 0), beside_sidecars)
+                if container.sidecar:
+                    running[name] = beside_sidecars
+        for container in self.containers:
+            for name, amount in container.requests.items():
+                running[name] = running.get(name, 0) + amount
+        total = {name: max(running.get(name, 0), peak.get(name, 0)) for name in running | peak}
+        total.update(self.pod_level_requests)
+        for name, amount in self.overhead.items():
+            total[name] = total.get(name, 0) + amount
+        return total
+
+
+@dataclass(frozen=True, slots=True)
+class Owner:
+    kind: str
+    name: str
+    uid: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    """A pod that has not ended: Succeeded and Failed pods never enter the model."""
+
+    namespace: str
+    name: str
+    spec: PodSpec
+    uid: str = ""
+    labels: Mapping[str, str] = EMPTY
+    annotations: Mapping[str, str] = EMPTY
+    """Only those that bear on scheduling."""
+    owner: Owner | None = None
+    """Its controller. A static pod's is of kind `Node`."""
+    node_name: str = ""
+    created_at: float = 0.0
+    unschedulable: bool = False
+    """A scheduler has tried and failed. In a file, any pod without a node."""
+    gated: bool = False
+    nominated_node: str = ""
+    initialized: bool = False
+    """Every init container has exited with 0."""
+    deleting: bool = False
+    admitted: bool = True
+    """False for a pod from a file or a workload's template, which no webhook has seen yet."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def tied_to_node(self) -> bool:
+        """It comes and goes with its node, so it never moves and never needs a node bought."""
+        return self.owner is not None and self.owner.kind in ("DaemonSet", "Node")
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    labels: Mapping[str, str] = EMPTY
+    annotations: Mapping[str, str] = EMPTY
+    """Of a live node: only those of the sharing systems, the autoscaler and the adapter."""
+    taints: tuple[Taint, ...] = ()
+    capacity: Amounts = EMPTY
+    allocatable: Amounts = EMPTY
+    provider_id: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    created_at: float = 0.0
+    ready: bool = True
+    cordoned: bool = False
+    deleting: bool = False
+    """It has a deletion time, or the autoscaler's ToBeDeleted taint."""
+
+
+@dataclass(frozen=True, slots=True)
+class DaemonSet:
+    pod: Pod
+    """Its template, under the DaemonSet's own name, with the tolerations that its controller adds."""
+    config_maps: tuple[str, ...] = ()
+    """Names of those that it mounts."""
+
+
+@dataclass(frozen=True, slots=True)
+class PodGroup:
+    """A Volcano gang."""
+
+    namespace: str
+    name: str
+    min_member: int = 1
+    phase: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ConfigMap:
+    namespace: str
+    name: str
+    data: Mapping[str, str] = EMPTY
+    labels: Mapping[str, str] = EMPTY
+    origin: str = ""
+    """For messages: `hami.yaml:12`, or `the cluster`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cluster:
+    """A cluster at one moment. What did not change between two of these is the same object in both."""
+
+    nodes: Mapping[str, Node] = EMPTY
+    pods_by_node: Mapping[str, tuple[Pod, ...]] = EMPTY
+    unbound: tuple[Pod, ...] = ()
+    daemon_sets: tuple[DaemonSet, ...] = ()
+    pod_groups: tuple[PodGroup, ...] = ()
+    quota_resources: Mapping[str, frozenset[str]] = EMPTY
+    """Namespace to the extended resources that a ResourceQuota limits there."""
+
+    @classmethod
+    def of(cls, nodes: Iterable[Node] = (), pods: Iterable[Pod] = (), **rest: Any) -> "Cluster":
+        by_node: dict[str, list[Pod]] = {}
+        for pod in pods:
+            by_node.setdefault(pod.node_name, []).append(pod)
+        unbound = tuple(by_node.pop("", ()))
+        bound = FrozenMap({name: tuple(hosted) for name, hosted in by_node.items()})
+        return cls(FrozenMap({node.name: node for node in nodes}), bound, unbound, **rest)
+
+    def pods(self) -> Iterator[Pod]:
+        return chain(self.unbound, *self.pods_by_node.values())

@@ -1,0 +1,74 @@
+"""The user's Config, checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from autoscaler_adapter.model.cluster import Taint
+from autoscaler_adapter.model.frozen import EMPTY, Amounts
+from autoscaler_adapter.model.pool import BackendSpec, ScalingOptions
+from autoscaler_adapter.model.sharing import SharingOverrides
+
+
+@dataclass(frozen=True, slots=True)
+class PoolConfig:
+    """What Config sets for one pool. It beats every other source."""
+
+    vcpus: int | None = None
+    memory_mib: int | None = None
+    architecture: str | None = None
+    root_disk_gb: int | None = None
+    max_pods: int | None = None
+    gpu_count: int | None = None
+    gpu_model: str | None = None
+    gpu_memory_mib: int | None = None
+    sharing: SharingOverrides = EMPTY
+    labels: Mapping[str, str] = EMPTY
+    taints: tuple[Taint, ...] = ()
+    reserved: Amounts = EMPTY
+    extra_resources: Amounts = EMPTY
+    backend: BackendSpec | None = None
+    options: ScalingOptions = ScalingOptions()
+    price_per_hour: float | None = None
+    priority: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class DiscoverySpec:
+    """One search for groups that become pools with no InputManifest."""
+
+    type: str
+    """`aws-asg`, `gcp-instance-group` or `cluster-api`."""
+    region: str = ""
+    tags: Mapping[str, str] = EMPTY
+    """AWS: all must match, and an empty value matches any."""
+    project: str = ""
+    zone: str = ""
+    name_prefix: str = ""
+    min_size: int = 0
+    """GCP, whose groups have no bounds of their own."""
+    max_size: int = 0
+    namespace: str = ""
+    cluster_name: str = ""
+    labels: Mapping[str, str] = EMPTY
+    kubeconfig: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    sharing: SharingOverrides = EMPTY
+    pools: Mapping[str, PoolConfig] = EMPTY
+    discovery: tuple[DiscoverySpec, ...] = ()
+    max_nodes_total: int | None = None
+    mirror: bool = True
+    steering: bool = True
+    guard: bool = True
+    events: bool = True
+    expendable_pods_priority_cutoff: int = -10
+    """This and the next must equal the autoscaler's flags, whose filters a floor bypasses."""
+    new_pod_scale_up_delay_seconds: float = 0.0
+    device_plugin_timeout_seconds: float | None = None
+    """How long a new node may go without cards. None is the provision time."""
+    state_namespace: str = "kube-system"
+    """Where the adapter keeps its Lease and its ConfigMap."""
+    silence: frozenset[str] = frozenset()
+    """Ids of findings that `check` leaves out."""

@@ -1,0 +1,29 @@
+"""A mapping that can sit in a frozen, hashable value."""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn, TypeVar
+
+_V = TypeVar("_V")
+
+
+class FrozenMap(dict[str, _V]):
+    """A dict, for its speed, that refuses changes."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrozenMap, (dict(self),)
+
+    def _refuse(self, *_args: object, **_kwargs: object) -> NoReturn:
+        raise TypeError("a FrozenMap cannot be changed")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+
+EMPTY: FrozenMap[Any] = FrozenMap()
+
+Amounts = Mapping[str, int]
+"""Resource name to amount: millicores for cpu, bytes for memory and storage, else whole units."""

@@ -1,0 +1,43 @@
+"""What a catalogue knows about a machine."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class GpuModel:
+    """One kind of NVIDIA card, or a fixed slice of one. None means unknown."""
+
+    name: str
+    """Short, as users write it: `T4`."""
+    nvml_name: str | None = None
+    """As the driver reports it: `Tesla T4`."""
+    memory_mib: int | None = None
+    """As the driver reports it, which is not what clouds list."""
+    compute_capability: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Gpus:
+    """The NVIDIA cards of one node, all alike."""
+
+    count: int
+    model: GpuModel
+
+
+@dataclass(frozen=True, slots=True)
+class InstanceType:
+    cloud: str
+    name: str
+    vcpus: int
+    memory_mib: int
+    """Nominal; the kernel reports less."""
+    origin: str
+    """Where the figures came from, for people: `AWS API`, `bundled catalogue of 2026-08-17`."""
+    architecture: str = "amd64"
+    gpu_count: int | None = 0
+    """NVIDIA cards only. None where the type may have some and the catalogue cannot tell how many."""
+    gpu_model: GpuModel | None = None
+    root_disk_gb: int | None = None
+    """Only where the type fixes it, as on Hetzner."""
+    price_per_hour: float | None = None
+    """US dollars, for the machine that was asked for: spot and attached cards are included."""

@@ -1,0 +1,18 @@
+"""Label, annotation and resource names that several layers use."""
+
+GPU = "nvidia.com/gpu"
+
+POOL_LABEL = "claudie.io/nodepool"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+GPU_LABEL = "claudie.io/gpu-node"
+"""The answer to GPULabel. The autoscaler takes a node that has it, and no `nvidia.com/gpu`, as not ready."""
+
+TO_BE_DELETED_TAINT = "ToBeDeletedByClusterAutoscaler"
+IDLE_TAINT = "status-taint.cluster-autoscaler.kubernetes.io/idle"
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+
+OWN_PREFIX = "autoscaler-adapter/"
+WRITTEN_ANNOTATION = OWN_PREFIX + "written"
+"""On a node: what the adapter wrote there."""
+KEEP_ANNOTATION = OWN_PREFIX + "keep"
+"""Set by users, to `true`, on a node that must never be scaled down."""

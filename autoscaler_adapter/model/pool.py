@@ -1,0 +1,138 @@
+"""A pool as its source declares it, and as the adapter resolves it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from autoscaler_adapter.model.cluster import Node, Taint
+from autoscaler_adapter.model.frozen import EMPTY, Amounts
+from autoscaler_adapter.model.machine import Gpus
+from autoscaler_adapter.model.sharing import SharingSettings
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    """Where a pool's machines live, and how to sign in there."""
+
+    cloud: str
+    """Claudie's providerType: `aws`, `gcp`, `azure`, `oci`, `hetzner`, and so on. Empty if unknown."""
+    region: str = ""
+    zone: str = ""
+    credentials: Mapping[str, str] = field(default=EMPTY, repr=False)
+    """Keyed as in Claudie's Secrets (`accesskey`, `gcpproject`). Empty means the SDK's usual chain."""
+
+
+@dataclass(frozen=True, slots=True)
+class MachineSpec:
+    """Claudie's `machineSpec`, as written. 0 is unset, and what a figure means depends on the cloud."""
+
+    cpu_count: int = 0
+    memory_gb: int = 0
+    gpu_count: int = 0
+    gpu_type: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ScalingOptions:
+    """The autoscaler's options for one node group. None leaves its default."""
+
+    utilization_threshold: float | None = None
+    gpu_utilization_threshold: float | None = None
+    unneeded_seconds: float | None = None
+    unready_seconds: float | None = None
+    provision_seconds: float | None = None
+    ignore_daemon_sets: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class BackendSpec:
+    """Which group of machines a pool resizes. An empty field falls back to the pool's own."""
+
+    type: str = "simulated"
+    name: str = ""
+    region: str = ""
+    zone: str = ""
+    project: str = ""
+    namespace: str = ""
+    kubeconfig: str = ""
+    """Cluster API's management cluster. Empty is the workload cluster."""
+
+
+@dataclass(frozen=True, slots=True)
+class PoolSpec:
+    """What a manifest, Claudie's manager or a discovered group says about a pool, before Config."""
+
+    name: str
+    """As Config names it."""
+    id: str
+    """The node group's id: the name, which Claudie's manager follows with a hash."""
+    account: Account
+    instance_type: str
+    min_size: int
+    max_size: int
+    origin: str
+    """For messages: `input.yaml:31`, `Auto Scaling group gpu`."""
+    autoscaled: bool = True
+    cluster: str = ""
+    spot: bool = False
+    machine: MachineSpec = MachineSpec()
+    root_disk_gb: int | None = None
+    labels: Mapping[str, str] = EMPTY
+    """As the real node will have them."""
+    annotations: Mapping[str, str] = EMPTY
+    taints: tuple[Taint, ...] = ()
+    resources: Amounts = EMPTY
+    """Capacity that the group states outright, in tags or annotations. It beats the catalogue."""
+    options: ScalingOptions = ScalingOptions()
+    backend: BackendSpec | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    """A pool with every figure known."""
+
+    spec: PoolSpec
+    template: Node
+    gpus: Gpus | None = None
+    sharing: SharingSettings = SharingSettings()
+    backend: BackendSpec = BackendSpec()
+    options: ScalingOptions = ScalingOptions()
+    price_per_hour: float = 0.0
+    """From Config, else the catalogue, else an estimate from the node's size."""
+    priority: int = 0
+    """Higher is bought first, whatever the price."""
+    origins: Mapping[str, str] = field(default=EMPTY, compare=False)
+    """Figure (`cpu`, `memory`, `gpu count`, `price`, ...) to where it came from."""
+
+    @property
+    def id(self) -> str:
+        return self.spec.id
+
+
+@dataclass(frozen=True, slots=True)
+class PoolNote:
+    """An error or a warning about one pool."""
+
+    pool: str
+    message: str
+    code: str = ""
+    """A stable name for the kind of note, which `check` uses as the finding's id."""
+
+    def __str__(self) -> str:
+        return f"pool {self.pool}: {self.message}"
+
+
+@dataclass(frozen=True, slots=True)
+class Discovery:
+    pools: tuple[PoolSpec, ...] = ()
+    errors: tuple[PoolNote, ...] = ()
+    """Groups that were found and left out."""
+
+
+@dataclass(frozen=True, slots=True)
+class Resolution:
+    pools: tuple[Pool, ...] = ()
+    errors: tuple[PoolNote, ...] = ()
+    """One or more for each pool that was left out."""
+    warnings: tuple[PoolNote, ...] = ()
+    sharing: SharingSettings = SharingSettings()
+    """The cluster-wide settings, which hold for nodes of no pool."""

@@ -1,0 +1,1 @@
+"""Where pods fit and which nodes to add. Pure: no I/O and no clock."""

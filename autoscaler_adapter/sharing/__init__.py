@@ -1,0 +1,1 @@
+"""The systems that share a GPU, each by its own rules."""

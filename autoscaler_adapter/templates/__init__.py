@@ -1,0 +1,1 @@
+"""Works out what a new node of a pool will look like."""

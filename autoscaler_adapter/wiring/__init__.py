@@ -1,0 +1,1 @@
+"""Turns settings into objects. The only importer of adapter_providers."""

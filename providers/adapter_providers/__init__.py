@@ -1,0 +1,1 @@
+"""Catalogues and back ends, a package for each cloud."""

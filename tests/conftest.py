@@ -1,0 +1,33 @@
+"""Keeps every test on loopback, away from real credentials, and repeatable."""
+
+import logging
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+for name in list(os.environ):
+    if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "HCLOUD_", "OCI_", "KUBE")) or name.lower().endswith(
+        "_proxy"
+    ):
+        del os.environ[name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    CLOUDSDK_CONFIG=os.devnull,
+    NO_GCE_CHECK="true",
+)
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _forget_log_handlers():
+    """A command that ran in this process leaves handlers on a stream that is closed by now."""
+    yield
+    for name in ("autoscaler_adapter", "adapter_providers"):
+        logging.getLogger(name).handlers.clear()
