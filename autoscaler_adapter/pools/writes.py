@@ -1,0 +1,19 @@
+"""Size changes that were accepted and have not reached the back end yet."""
+
+import threading
+from dataclasses import dataclass, field
+
+from autoscaler_adapter.errors import AdapterError
+
+
+@dataclass(slots=True, eq=False)
+class Write:
+    """The removal of one machine or, with no `instance_id`, a resize.
+
+    A resize carries no size: that is read off the target when its turn comes, so it is never out of date.
+    """
+
+    give_up_at: float
+    instance_id: str | None = None
+    error: AdapterError | None = None
+    finished: threading.Event = field(default_factory=threading.Event)
