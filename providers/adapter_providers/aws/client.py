@@ -1,0 +1,84 @@
+"""boto3 clients with short time-outs, and their errors in our terms."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import boto3
+from botocore import exceptions
+from botocore.config import Config
+from botocore.parsers import ResponseParserError
+
+from adapter_providers.catalogue.access import CONNECT_SECONDS, READ_SECONDS, error_for_status, secret_values
+from autoscaler_adapter.errors import (
+    AdapterError,
+    DeniedError,
+    NotFoundError,
+    OutOfCapacityError,
+    RefusedError,
+    TransientError,
+)
+from autoscaler_adapter.model.pool import Account
+
+# AWS answers 400 for nearly everything, so the code decides. The first row with a part of it wins.
+_CODE_PARTS: tuple[tuple[type[AdapterError], tuple[str, ...]], ...] = (
+    (TransientError, ("Throttl", "RequestLimitExceeded", "InProgress", "Contention", "RequestExpired")),
+    (DeniedError, ("AccessDenied", "Unauthorized", "AuthFailure", "ClientTokenId", "Signature", "Expired")),
+    (OutOfCapacityError, ("Insufficient", "LimitExceeded")),
+    (NotFoundError, ("NotFound",)),
+)
+_NO_CREDENTIALS = (
+    exceptions.NoCredentialsError,
+    exceptions.PartialCredentialsError,
+    exceptions.CredentialRetrievalError,
+    exceptions.ProfileNotFound,
+    exceptions.SSOError,
+    exceptions.TokenRetrievalError,
+)
+
+
+def make_client(service: str, account: Account, *, attempts: int = 1) -> Any:
+    """May do I/O, as the SDK's chain looks for credentials. Raises DeniedError where there are none."""
+    access_key, secret_key = secret_values(account, "accesskey", "secretkey") or (None, None)
+    config = Config(
+        connect_timeout=CONNECT_SECONDS,
+        read_timeout=READ_SECONDS,
+        retries={"mode": "standard", "total_max_attempts": attempts},
+    )
+    with translated("signing in to AWS"):
+        # A session for each client, since sessions are not safe to share between threads.
+        session = boto3.Session(access_key, secret_key, region_name=account.region or None)
+        if session.get_credentials() is None:
+            raise DeniedError("no AWS credentials were found")
+        try:
+            return session.client(service, config=config)  # type: ignore[call-overload]
+        except ValueError as error:
+            raise RefusedError(f"the AWS region or AWS_ENDPOINT_URL is not valid: {error}") from error
+
+
+@contextmanager
+def translated(action: str) -> Iterator[None]:
+    """`action` reads like `growing group gpu`. The SDK's error stays as the cause."""
+    try:
+        yield
+    except exceptions.ClientError as error:
+        raise _from_reply(action, error) from error
+    except _NO_CREDENTIALS as error:
+        raise DeniedError(f"{action}: no usable AWS credentials ({type(error).__name__})") from error
+    except (exceptions.NoRegionError, exceptions.ParamValidationError) as error:
+        raise RefusedError(f"{action}: {error}") from error
+    except (exceptions.BotoCoreError, ResponseParserError) as error:
+        # The text of these can quote a request's headers or a whole reply.
+        raise TransientError(f"{action}: no sound answer from AWS ({type(error).__name__})") from error
+
+
+def _from_reply(action: str, error: exceptions.ClientError) -> AdapterError:
+    details = error.response.get("Error", {})
+    code = str(details.get("Code", ""))
+    # A complaint about the signature quotes the request, session token included.
+    text = "the credentials were refused" if "Signature" in code else details.get("Message", "")
+    message = f"{action}: {code}: {text}"
+    for kind, parts in _CODE_PARTS:
+        if any(part in code for part in parts):
+            return kind(message)
+    return error_for_status(error.response.get("ResponseMetadata", {}).get("HTTPStatusCode"), message)

@@ -1,0 +1,1 @@
+"""What the clouds' catalogues share: the card table, the stored format and the cache."""

@@ -1,0 +1,53 @@
+"""What every cloud's client needs: its endpoint, its credentials, and errors that hold no secret."""
+
+import os
+from urllib.parse import urlsplit
+
+from autoscaler_adapter.errors import AdapterError, DeniedError, NotFoundError, RefusedError, TransientError
+from autoscaler_adapter.model.pool import Account
+
+CONNECT_SECONDS = 5
+READ_SECONDS = 30
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+
+
+def endpoint_of(cloud: str) -> str | None:
+    """The address that the user set in place of the cloud's own."""
+    variable = f"AUTOSCALER_ADAPTER_{cloud.upper()}_ENDPOINT"
+    url = os.environ.get(variable, "").strip().rstrip("/")
+    if not url:
+        return None
+    try:
+        parts = urlsplit(url)
+        sound = parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in _LOOPBACK)
+    except ValueError:
+        sound = False
+    if not sound:
+        raise RefusedError(f"{variable} must begin with https://, or with http:// for a loopback address")
+    return url
+
+
+def is_stand_in(endpoint: str | None) -> bool:
+    """Plain HTTP is a local stand-in for the cloud, so nobody signs in to the real one for it."""
+    return endpoint is not None and endpoint.startswith("http://")
+
+
+def secret_values(account: Account, *keys: str) -> list[str] | None:
+    """The values of these keys, or None where the account has none of them."""
+    values = [account.credentials.get(key, "").strip() for key in keys]
+    if not any(values):
+        return None
+    if missing := [key for key, value in zip(keys, values, strict=True) if not value]:
+        # Going on with the ambient credentials could act on another account than the one meant.
+        raise DeniedError(f"the {account.cloud} Secret lacks {', '.join(missing)}")
+    return values
+
+
+def error_for_status(status: int | None, message: str) -> AdapterError:
+    if status in (401, 403):
+        return DeniedError(message)
+    if status == 404:
+        return NotFoundError(message)
+    if status is not None and 400 <= status < 500 and status not in (408, 409, 429):
+        return RefusedError(message)
+    return TransientError(message)

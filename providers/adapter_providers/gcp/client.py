@@ -1,0 +1,94 @@
+"""Compute Engine clients, and their errors in our terms."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import google.auth
+import requests
+from google.api_core.exceptions import GoogleAPICallError, RetryError
+from google.auth import exceptions as auth_errors
+from google.auth.credentials import AnonymousCredentials
+from google.oauth2 import service_account
+from google.protobuf.json_format import ParseError
+
+from adapter_providers.catalogue.access import (
+    READ_SECONDS,
+    endpoint_of,
+    error_for_status,
+    is_stand_in,
+    secret_values,
+)
+from autoscaler_adapter.errors import AdapterError, DeniedError, OutOfCapacityError, TransientError
+from autoscaler_adapter.model.pool import Account
+
+ONE_ATTEMPT: Mapping[str, Any] = {"retry": None, "timeout": READ_SECONDS}
+"""Pass to every call. The SDK's default retries a 503 for ten minutes, whatever the time-out."""
+
+_SCOPES = ("https://www.googleapis.com/auth/compute",)
+
+
+def make_client(service: str, account: Account) -> Any:
+    """`service` is a class of `compute_v1`, such as `MachineTypesClient`.
+
+    May do I/O, as the SDK's chain looks for credentials. Raises DeniedError where there are none.
+    """
+    credentials, _ = _sign_in(account)
+    # After signing in, so that a user without credentials is spared the seconds that this takes.
+    from google.cloud import compute_v1
+
+    endpoint = endpoint_of("gcp")
+    options = {"api_endpoint": endpoint} if endpoint else None
+    return getattr(compute_v1, service)(credentials=credentials, client_options=options)
+
+
+def project_of(account: Account) -> str:
+    project = account.credentials.get("gcpproject", "").strip() or _sign_in(account)[1]
+    if not project:
+        raise DeniedError("no GCP project is known: set gcpproject in the Secret, or GOOGLE_CLOUD_PROJECT")
+    return project
+
+
+def _sign_in(account: Account) -> tuple[Any, str | None]:
+    if is_stand_in(endpoint_of("gcp")):
+        return AnonymousCredentials(), os.environ.get("GOOGLE_CLOUD_PROJECT")
+    if key := secret_values(account, "credentials"):
+        try:
+            info = json.loads(key[0])
+            credentials = service_account.Credentials.from_service_account_info(info, scopes=_SCOPES)
+        except (ValueError, TypeError, AttributeError, auth_errors.GoogleAuthError):
+            # Not chained: the cause can quote the key.
+            raise DeniedError("credentials in the gcp Secret is not a service account's JSON key") from None
+        return credentials, credentials.project_id
+    try:
+        credentials, project = google.auth.default(scopes=_SCOPES)
+    except auth_errors.GoogleAuthError:
+        raise DeniedError("no GCP credentials were found") from None
+    return credentials, project
+
+
+@contextmanager
+def translated(action: str) -> Iterator[None]:
+    """`action` reads like `growing group gpu`. The SDK's error stays as the cause."""
+    try:
+        yield
+    except GoogleAPICallError as error:
+        raise _from_reply(action, error) from error
+    except (RetryError, auth_errors.TransportError, requests.RequestException, ParseError) as error:
+        raise TransientError(f"{action}: no sound answer from GCP ({type(error).__name__})") from error
+    except auth_errors.GoogleAuthError as error:
+        kind = TransientError if error.retryable else DeniedError
+        raise kind(f"{action}: GCP did not accept the credentials ({type(error).__name__})") from error
+
+
+def _from_reply(action: str, error: Any) -> AdapterError:
+    reasons = {entry.get("reason") for entry in error.errors if isinstance(entry, dict)}
+    message = f"{action}: {error.code}: {error.message}"
+    # Throttling and a used-up quota both come as 403, like a missing permission.
+    if reasons & {"rateLimitExceeded", "userRateLimitExceeded", "resourceNotReady"}:
+        return TransientError(message)
+    if "quotaExceeded" in reasons:
+        return OutOfCapacityError(message)
+    return error_for_status(error.code, message)
