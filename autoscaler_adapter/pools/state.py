@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from autoscaler_adapter.model.group import Instance
-from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.pool import Pool, ScalingOptions
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,3 +20,32 @@ class PoolState:
     paused: str | None = None
     """Why it should not grow now."""
     provision_seconds: float = 900.0
+
+
+@dataclass(frozen=True, slots=True)
+class Bounds:
+    """What the autoscaler is told, which steering may narrow."""
+
+    min_size: int
+    max_size: int
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """A pool as the autoscaler sees it."""
+
+    state: PoolState
+    bounds: Bounds
+
+
+@dataclass(frozen=True, slots=True)
+class LoopReport:
+    """What the autoscaler's calls gave away during its last loop."""
+
+    nodes: frozenset[str] = frozenset()
+    """Our machines that it has a Node for."""
+    unregistered: frozenset[str] = frozenset()
+    """Our machines that it is waiting for."""
+    defaults: ScalingOptions | None = None
+    """Its flags."""

@@ -1,0 +1,164 @@
+"""The fifteen calls, from bytes to bytes. Reads are look-ups in the latest Replies."""
+
+import threading
+from collections.abc import Callable, Mapping
+
+from autoscaler_adapter._proto import core_v1_pb2 as core
+from autoscaler_adapter._proto import externalgrpc_pb2 as wire
+from autoscaler_adapter.errors import NotFoundError
+from autoscaler_adapter.model.cluster import Container, Node, Pod, PodSpec
+from autoscaler_adapter.model.frozen import Amounts, FrozenMap
+from autoscaler_adapter.model.names import GPU_LABEL
+from autoscaler_adapter.model.pool import ScalingOptions
+from autoscaler_adapter.pools.state import LoopReport
+from autoscaler_adapter.quantity import parse_amount
+from autoscaler_adapter.rpc.desk import Desk
+from autoscaler_adapter.rpc.options import encode_options, read_query
+from autoscaler_adapter.rpc.replies import GroupReplies, Replies
+
+_STUB_REASON = "k8s.io/cluster-autoscaler/fake-node-reason"
+_NOT_OURS = wire.GroupOfNode(group=wire.Group()).SerializeToString()
+_LABEL = wire.Label(label=GPU_LABEL).SerializeToString()
+
+
+class BadRequestError(ValueError):
+    """A request that no autoscaler should send."""
+
+
+class Servicer:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._replies = Replies()
+        self._lock = threading.Lock()
+        self._nodes: set[str] = set()
+        self._stubs: set[str] = set()
+        self._defaults: ScalingOptions | None = None
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        newer = self._desk.replies(self._replies.version)
+        with self._lock:
+            if newer and newer.version > self._replies.version:
+                self._replies = newer
+
+    def Refresh(self, _request: bytes) -> bytes:
+        nodes, stubs = frozenset(self._nodes), frozenset(self._stubs)
+        self._nodes, self._stubs = set(), set()
+        return self._change(lambda: self._desk.refresh(LoopReport(nodes, stubs - nodes, self._defaults)))
+
+    def Cleanup(self, _request: bytes) -> bytes:
+        """The autoscaler is leaving, and its successor needs us as we are."""
+        return b""
+
+    def GPULabel(self, _request: bytes) -> bytes:
+        return _LABEL
+
+    def GetAvailableGPUTypes(self, _request: bytes) -> bytes:
+        return self._replies.gpu_types
+
+    def NodeGroups(self, _request: bytes) -> bytes:
+        return self._replies.node_groups
+
+    def NodeGroupForNode(self, request: bytes) -> bytes:
+        node, replies = wire.NodeQuery.FromString(request).node, self._replies
+        instance_id = self._instance_id(node)
+        group_id = replies.group_by_instance.get(instance_id)
+        if group_id is None:
+            return _NOT_OURS
+        is_stub = node.name == instance_id and _STUB_REASON in node.annotations
+        (self._stubs if is_stub else self._nodes).add(instance_id)
+        return replies.groups[group_id].group_of_node
+
+    def NodeGroupNodes(self, request: bytes) -> bytes:
+        return self._group(wire.GroupId.FromString(request).id).instances
+
+    def NodeGroupTargetSize(self, request: bytes) -> bytes:
+        return self._group(wire.GroupId.FromString(request).id).target_size
+
+    def NodeGroupTemplateNodeInfo(self, request: bytes) -> bytes:
+        return self._group(wire.GroupId.FromString(request).id).template
+
+    def NodeGroupGetOptions(self, request: bytes) -> bytes:
+        group_id, defaults, zero_or_max = read_query(request)
+        own = self._group(group_id).options
+        self._defaults = defaults
+        return encode_options(defaults, own, zero_or_max)
+
+    def PricingNodePrice(self, request: bytes) -> bytes:
+        query = wire.NodePriceQuery.FromString(request)
+        node = Node(query.node.name, FrozenMap(query.node.labels))
+        group_id = self._replies.group_by_instance.get(self._instance_id(query.node))
+        return wire.Price(price=self._desk.node_price(node, group_id) * _hours(query)).SerializeToString()
+
+    def PricingPodPrice(self, request: bytes) -> bytes:
+        query = wire.PodPriceQuery.FromString(request)
+        pod = _pod(core.Pod.FromString(query.pod_bytes) if query.pod_bytes else query.legacy_pod)
+        return wire.Price(price=self._desk.pod_price(pod) * _hours(query)).SerializeToString()
+
+    def NodeGroupIncreaseSize(self, request: bytes) -> bytes:
+        change = wire.SizeChange.FromString(request)
+        self._group(change.id)
+        if change.delta <= 0:
+            raise BadRequestError(f"an increase must be above 0, not {change.delta}")
+        return self._change(lambda: self._desk.increase(change.id, change.delta))
+
+    def NodeGroupDecreaseTargetSize(self, request: bytes) -> bytes:
+        change = wire.SizeChange.FromString(request)
+        self._group(change.id)
+        if change.delta >= 0:
+            raise BadRequestError(f"a decrease must be below 0, not {change.delta}")
+        return self._change(lambda: self._desk.decrease(change.id, change.delta))
+
+    def NodeGroupDeleteNodes(self, request: bytes) -> bytes:
+        deletion = wire.Deletion.FromString(request)
+        self._group(deletion.id)
+        ids = [self._instance_id(node) for node in deletion.nodes]
+        unregistered = any(node.annotations.get(_STUB_REASON) == "unregistered" for node in deletion.nodes)
+        return self._change(lambda: self._desk.delete(deletion.id, ids, unregistered))
+
+    def _change(self, call: Callable[[], None]) -> bytes:
+        try:
+            call()
+        finally:
+            self.catch_up()
+        return b""
+
+    def _instance_id(self, node: wire.NodeRef) -> str:
+        """A label never makes a node ours: the autoscaler would drain what we cannot delete."""
+        return node.provider_id or self._replies.instance_by_node_name.get(node.name, node.name)
+
+    def _group(self, group_id: str) -> GroupReplies:
+        if group := self._replies.groups.get(group_id):
+            return group
+        raise NotFoundError(f"there is no node group {group_id[:100]!r}")
+
+
+def _hours(query: wire.NodePriceQuery | wire.PodPriceQuery) -> float:
+    start, end = (query.start, query.end) if query.HasField("end") else (query.legacy_start, query.legacy_end)
+    seconds = end.seconds - start.seconds + (end.nanos - start.nanos) / 1e9
+    if seconds < 0:
+        raise BadRequestError("the period ends before it starts")
+    return seconds / 3600
+
+
+def _pod(pod: core.Pod) -> Pod:
+    spec = PodSpec(
+        tuple(map(_container, pod.spec.containers)), tuple(map(_container, pod.spec.init_containers))
+    )
+    annotations = FrozenMap(pod.metadata.annotations)
+    return Pod(pod.metadata.namespace, pod.metadata.name, spec, annotations=annotations)
+
+
+def _container(container: core.Pod.Container) -> Container:
+    limits, requests = _amounts(container.resources.limits), _amounts(container.resources.requests)
+    sidecar = container.restart_policy == "Always"
+    return Container(
+        container.name, requests=FrozenMap({**limits, **requests}), limits=limits, sidecar=sidecar
+    )
+
+
+def _amounts(quantities: Mapping[str, core.Quantity]) -> Amounts:
+    try:
+        return FrozenMap({name: parse_amount(name, quantity.text) for name, quantity in quantities.items()})
+    except ValueError as error:
+        raise BadRequestError(str(error)) from error

@@ -1,0 +1,79 @@
+"""Prometheus metrics. None has a pod or a node as a label."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+import prometheus_client
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+PREFIX = "autoscaler_adapter_"
+
+GAUGES: Mapping[str, tuple[tuple[str, ...], str]] = {
+    "pool_target_nodes": (("pool",), "The pool's target size"),
+    "pool_min_nodes": (("pool",), "The minimum that the autoscaler is told"),
+    "pool_max_nodes": (("pool",), "The maximum that the autoscaler is told"),
+    "pool_paused": (("pool",), "1 while the pool is left out of plans after a failure"),
+    "pools_left_out": ((), "Pools that could not be resolved, or whose back end has never answered"),
+    "inputs_valid": ((), "0 while the input files have errors and the last good ones are in use"),
+    "catalogue_age_seconds": (("cloud",), "Age of the oldest live answer in use"),
+    "last_refresh_age_seconds": ((), "Time since the autoscaler last began a loop"),
+    "waiting_pods": ((), "GPU pods that wait for room"),
+    "unplaceable_pods": ((), "Waiting pods that no node and no pool can hold"),
+    "card_memory_bytes": (("pool",), "Memory of the cards on the pool's nodes"),
+    "card_memory_used_bytes": (("pool",), "The part of it that pods have booked"),
+    "card_memory_stranded_bytes": (("pool",), "The part that is free on cards with no slot or cores left"),
+    "steering_state": (("pool", "state"), "1 for the pool's state: idle, floor, capped or open"),
+    "steering_open": (("pool", "reason"), "1 for the reason why the pool has failed open"),
+    "cluster_view_age_seconds": ((), "Time since the API server was last heard from"),
+    "cluster_view_stale": ((), "1 while the view of the cluster cannot be trusted"),
+    "plan_seconds": ((), "How long the last planning pass took"),
+    "leader": ((), "1 while this copy is the one that writes to nodes"),
+    "node_patches_failing": ((), "Nodes whose last patch was not accepted"),
+}
+
+Reading = tuple[str, tuple[str, ...], float]
+"""A gauge's name, its label values and its value."""
+
+prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+
+
+class _Timed:
+    def __init__(self, name: str, what: str, labels: list[str], cause: str, buckets: list[float]) -> None:
+        self.registry = CollectorRegistry()
+        self.seconds = Histogram(
+            f"{PREFIX}{name}_seconds", f"Duration of {what}", labels, registry=self.registry, buckets=buckets
+        )
+        self.errors = Counter(
+            f"{PREFIX}{name}_errors", f"Failed {what}", [*labels, cause], registry=self.registry
+        )
+
+    def exposition(self) -> bytes:
+        return generate_latest(self.registry)
+
+
+class RpcMetrics(_Timed):
+    """Those of the process that listens."""
+
+    def __init__(self) -> None:
+        super().__init__("rpc", "gRPC calls", ["method"], "code", [0.001, 0.01, 0.1, 0.5, 1, 2, 5])
+
+
+class Metrics(_Timed, Collector):
+    """Those of the main process. Gauges are read when they are scraped, so a pool that goes leaves none."""
+
+    def __init__(self, readings: Callable[[], Iterable[Reading]]) -> None:
+        buckets = [0.05, 0.25, 1, 2.5, 10, 30]
+        super().__init__("cloud_call", "calls to a back end", ["pool", "call"], "error", buckets)
+        self._readings = readings
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        families = {
+            name: GaugeMetricFamily(PREFIX + name, meaning, labels=labels)
+            for name, (labels, meaning) in GAUGES.items()
+        }
+        for name, labels, value in self._readings():
+            families[name].add_metric(labels, value)
+        yield from families.values()
