@@ -1,0 +1,95 @@
+"""What Claudie makes of a dynamic pool: the labels, taints, annotations and root disk of its nodes."""
+
+import json
+from collections.abc import Iterable, Mapping
+
+from autoscaler_adapter.model.cluster import Taint
+from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
+from autoscaler_adapter.model.names import POOL_LABEL
+from autoscaler_adapter.model.pool import Account, BackendSpec, MachineSpec, PoolSpec
+
+_SPOT = "claudie.io/spot"
+_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+_LONGHORN_TAGS = "node.longhorn.io/default-node-tags"
+# From Claudie's default Terraform templates. On the other clouds the server type decides.
+_ROOT_DISK_GB = {"aws": 100, "azure": 100, "exoscale": 100, "gcp": 100, "oci": 100}
+_TO_DASHES = str.maketrans(" :_", "---")
+
+
+def pool_spec(
+    *,
+    name: str,
+    id: str,
+    cluster: str,
+    control: bool,
+    provider_name: str,
+    account: Account,
+    instance_type: str,
+    min_size: int,
+    max_size: int,
+    origin: str,
+    autoscaled: bool = True,
+    spot: bool = False,
+    machine: MachineSpec | None = None,
+    storage_disk_gb: int = 0,
+    labels: Mapping[str, str] = EMPTY,
+    annotations: Mapping[str, str] = EMPTY,
+    taints: Iterable[Taint] = (),
+    backend: BackendSpec | None = None,
+) -> PoolSpec:
+    """Labels, annotations and taints are given as the user wrote them. `id` becomes the pool's label."""
+    node_labels = {_sanitised(key): _sanitised(value) for key, value in labels.items()} | {
+        POOL_LABEL: id,
+        "claudie.io/node-type": "control" if control else "compute",
+        "claudie.io/provider": account.cloud,
+        "claudie.io/provider-instance": provider_name,
+        "topology.kubernetes.io/region": _sanitised(account.region),
+        "topology.kubernetes.io/zone": _sanitised(account.zone),
+        "kubernetes.io/os": "linux",
+        "v1.kubeone.io/operating-system": "ubuntu",
+    }
+    node_taints = list(taints)
+    if spot:
+        node_labels[_SPOT] = "true"
+        node_taints.append(Taint(_SPOT, "true"))
+    if control:
+        node_labels[_CONTROL_PLANE] = ""
+        node_taints.append(Taint(_CONTROL_PLANE))
+    else:
+        annotations = _with_longhorn_tag(annotations, f"{provider_name}-zone")
+    # Only on Vast.ai is `storageDiskSize` the root disk; elsewhere it is a second volume.
+    root_disk_gb = storage_disk_gb if account.cloud == "vastai" else _ROOT_DISK_GB.get(account.cloud)
+    return PoolSpec(
+        name=name,
+        id=id,
+        account=account,
+        instance_type=instance_type,
+        min_size=min_size,
+        max_size=max_size,
+        origin=origin,
+        autoscaled=autoscaled,
+        cluster=cluster,
+        spot=spot,
+        machine=machine or MachineSpec(),
+        root_disk_gb=root_disk_gb or None,
+        labels=FrozenMap(node_labels),
+        annotations=FrozenMap(annotations),
+        taints=tuple(dict.fromkeys(node_taints)),
+        backend=backend,
+    )
+
+
+def _sanitised(text: str) -> str:
+    return text.lower().translate(_TO_DASHES)
+
+
+def _with_longhorn_tag(annotations: Mapping[str, str], tag: str) -> Mapping[str, str]:
+    try:
+        tags = json.loads(annotations.get(_LONGHORN_TAGS, "[]"))
+    except (ValueError, RecursionError):
+        return annotations
+    if not isinstance(tags, list):
+        return annotations
+    if tag not in tags:
+        tags.append(tag)
+    return {**annotations, _LONGHORN_TAGS: json.dumps(tags, separators=(",", ":"))}
