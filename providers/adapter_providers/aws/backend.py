@@ -1,0 +1,139 @@
+"""Resizes one Auto Scaling group."""
+
+import logging
+import time
+from collections.abc import Callable
+from datetime import datetime, timedelta
+
+from adapter_providers.aws.activities import launch_failure
+from adapter_providers.aws.api import Api, Reply, answered_at, had_no_effect
+from adapter_providers.aws.launch import Launches, require_counted_in_instances
+from autoscaler_adapter.errors import AdapterError, NotFoundError, RefusedError, TransientError
+from autoscaler_adapter.model.group import GroupState, Instance, InstanceState, LaunchFailure
+
+log = logging.getLogger(__name__)
+
+DOUBT_SECONDS = 15.0
+"""After a termination with no clear answer, how long reads get to show it before it is sent again."""
+_READ_LAG = timedelta(seconds=60)
+_BEFORE_FIRST_READ = timedelta(minutes=10)
+_SUSPENDED = LaunchFailure("LaunchSuspended", "the group's Launch process is suspended; resume it")
+
+
+class AutoScalingGroupBackend:
+    def __init__(self, api: Api, name: str, clock: Callable[[], float] = time.monotonic) -> None:
+        self._api = api
+        self._name = name
+        self._clock = clock
+        self._launches = Launches(api, clock)
+        self._failures_since: datetime | None = None
+        self._activities_trouble = ""
+        # AWS lowers the size for each termination that it accepts, even of the same instance.
+        self._terminated: set[str] = set()
+        self._in_doubt_until: dict[str, float] = {}
+
+    def read(self) -> GroupState:
+        group, now = self._describe()
+        self._launches.require_alike(group)
+        instances, target = _instances(group), group["DesiredCapacity"]
+        since, failure = self._failures_since or now - _BEFORE_FIRST_READ, None
+        if len(_staying(instances)) < target:
+            failure = self._why_short(group, since)
+        else:
+            since = max(since, now - _READ_LAG)
+        self._failures_since = since
+        return GroupState(target, instances, failure, group["MinSize"], group["MaxSize"])
+
+    def set_target(self, size: int) -> None:
+        group, now = self._describe()
+        require_counted_in_instances(group)
+        _require_within_bounds(group, size)
+        machines = len(_staying(_instances(group)) - self._terminated)
+        if size < min(machines, group["DesiredCapacity"]):
+            raise RefusedError(f"a size of {size} would let AWS remove some of its {machines} instances")
+        if size > group["DesiredCapacity"]:
+            self._launches.require_alike(group)
+            self._failures_since = now
+        self._api.call(
+            "autoscaling",
+            "set_desired_capacity",
+            AutoScalingGroupName=self._name,
+            DesiredCapacity=size,
+            HonorCooldown=False,
+        )
+
+    def delete(self, instance_id: str) -> None:
+        group, _ = self._describe()
+        # The call names no group, so only this check keeps it from another group's instance.
+        if instance_id not in _staying(_instances(group)) or instance_id in self._terminated:
+            self._in_doubt_until.pop(instance_id, None)
+            return
+        if self._clock() < self._in_doubt_until.get(instance_id, 0.0):
+            raise TransientError(f"waiting to see whether AWS has begun to terminate {instance_id}")
+        require_counted_in_instances(group)
+        _require_within_bounds(group, group["DesiredCapacity"] - 1)
+        try:
+            self._api.call(
+                "autoscaling",
+                "terminate_instance_in_auto_scaling_group",
+                InstanceId=instance_id.rpartition("/")[2],
+                ShouldDecrementDesiredCapacity=True,
+            )
+        except TransientError as error:
+            if not had_no_effect(error):
+                self._in_doubt_until[instance_id] = self._clock() + DOUBT_SECONDS
+            raise
+        self._in_doubt_until.pop(instance_id, None)
+        self._terminated = self._terminated & _staying(_instances(group)) | {instance_id}
+
+    def _describe(self) -> tuple[Reply, datetime]:
+        reply = self._api.call(
+            "autoscaling", "describe_auto_scaling_groups", AutoScalingGroupNames=[self._name]
+        )
+        if not reply["AutoScalingGroups"]:
+            raise NotFoundError(
+                f"there is no Auto Scaling group {self._name} in {self._api.region}; "
+                "check the name and the region of the pool's backend"
+            )
+        return reply["AutoScalingGroups"][0], answered_at(reply)
+
+    def _why_short(self, group: Reply, since: datetime) -> LaunchFailure | None:
+        if any(each.get("ProcessName") == "Launch" for each in group.get("SuspendedProcesses", ())):
+            return _SUSPENDED
+        try:
+            failure = launch_failure(self._api, self._name, since)
+        except AdapterError as error:
+            # Sizes and members are still right, and the provision time still ends a launch that failed.
+            if str(error) != self._activities_trouble:
+                log.warning("group %s: cannot tell whether its launches fail: %s", self._name, error)
+            self._activities_trouble = str(error)
+            return None
+        self._activities_trouble = ""
+        return failure
+
+
+def _require_within_bounds(group: Reply, size: int) -> None:
+    low, high = group["MinSize"], group["MaxSize"]
+    if not low <= size <= high:
+        raise RefusedError(f"a size of {size} is outside the group's own bounds, {low} to {high}")
+
+
+def _instances(group: Reply) -> tuple[Instance, ...]:
+    return tuple(
+        Instance(f"aws:///{each['AvailabilityZone']}/{each['InstanceId']}", state)
+        for each in group.get("Instances", ())
+        if (state := _state(each["LifecycleState"]))
+    )
+
+
+def _state(lifecycle: str) -> InstanceState | None:
+    """None for an instance that the size does not count, and that the autoscaler must leave alone."""
+    if lifecycle.startswith("Warmed:") or lifecycle.endswith("Standby"):
+        return None
+    if lifecycle.startswith(("Terminat", "Detach")):
+        return InstanceState.DELETING
+    return InstanceState.CREATING if lifecycle.startswith("Pending") else InstanceState.RUNNING
+
+
+def _staying(instances: tuple[Instance, ...]) -> set[str]:
+    return {each.id for each in instances if each.state is not InstanceState.DELETING}

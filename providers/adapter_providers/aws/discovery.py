@@ -1,0 +1,131 @@
+"""Finds Auto Scaling groups by their tags, and reads the tags that the autoscaler's AWS provider reads."""
+
+import time
+from collections.abc import Callable, Mapping
+
+from adapter_providers.aws.api import Api, Reply
+from adapter_providers.aws.launch import Launches
+from adapter_providers.groups.hints import Hints
+from adapter_providers.groups.memo import Memo
+from adapter_providers.groups.survey import Survey
+from autoscaler_adapter.errors import RefusedError
+from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, PoolSpec
+
+_TEMPLATE_TAG = "k8s.io/cluster-autoscaler/node-template/"
+_NODEGROUP_SECONDS = 300.0
+_EKS_EFFECTS = {
+    "NO_SCHEDULE": "NoSchedule",
+    "NO_EXECUTE": "NoExecute",
+    "PREFER_NO_SCHEDULE": "PreferNoSchedule",
+}
+
+
+class AutoScalingGroupSource:
+    def __init__(
+        self, api: Api, tags: Mapping[str, str], clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        """A group must have all the tags. An empty value matches any."""
+        self._api = api
+        self._tags = tags
+        self._launches = Launches(api, clock)
+        self._nodegroups: Memo[Reply | RefusedError] = Memo(clock, _NODEGROUP_SECONDS)
+        self._survey = Survey()
+
+    def discover(self) -> Discovery:
+        if not self._tags:
+            # The autoscaler would delete other clusters' machines, since they never become its nodes.
+            raise RefusedError("a search with no tags would take every Auto Scaling group; set its `tags`")
+        filters = [
+            {"Name": f"tag:{key}", "Values": [value]} if value else {"Name": "tag-key", "Values": [key]}
+            for key, value in self._tags.items()
+        ]
+        groups = self._api.items(
+            "autoscaling",
+            "describe_auto_scaling_groups",
+            "AutoScalingGroups",
+            Filters=filters,
+            MaxRecords=100,
+        )
+        # Only a group that is being deleted has a Status.
+        live = [(group["AutoScalingGroupName"], group) for group in groups if not group.get("Status")]
+        return self._survey.take(live, self._pool)
+
+    def _pool(self, group: Reply, hints: Hints) -> PoolSpec:
+        name, region = group["AutoScalingGroupName"], self._api.region
+        if not group.get("AvailabilityZones"):
+            raise RefusedError("it has no availability zone; give it a subnet")
+        zone = group["AvailabilityZones"][0]
+        launch = self._launches.describe(group)
+        tags = {tag["Key"]: tag.get("Value", "") for tag in group.get("Tags", ())}
+        hints.add_label("topology.ebs.csi.aws.com/zone", zone)
+        if launch.vcpus:
+            hints.add_resource("cpu", str(launch.vcpus))
+        _add_template_tags(tags, hints)
+        nodegroup = self._nodegroup(tags, hints)
+        _add_nodegroup(nodegroup, hints)
+        return PoolSpec(
+            name=name,
+            id=name,
+            account=Account("aws", region, zone),
+            instance_type=launch.instance_type,
+            min_size=group["MinSize"],
+            max_size=group["MaxSize"],
+            origin=f"Auto Scaling group {name}",
+            spot=launch.spot,
+            root_disk_gb=launch.root_disk_gb or nodegroup.get("diskSize"),
+            backend=BackendSpec("aws-asg", name, region),
+        )
+
+    def _nodegroup(self, tags: Mapping[str, str], hints: Hints) -> Reply:
+        """The EKS managed node group that owns a group, or nothing."""
+        cluster, name = tags.get("eks:cluster-name"), tags.get("eks:nodegroup-name")
+        if not cluster or not name:
+            return {}
+
+        def ask() -> Reply | RefusedError:
+            try:
+                reply = self._api.call("eks", "describe_nodegroup", clusterName=cluster, nodegroupName=name)
+            except RefusedError as error:
+                return error
+            nodegroup: Reply = reply["nodegroup"]
+            return nodegroup
+
+        hints.add_label("eks.amazonaws.com/nodegroup", name)
+        answer = self._nodegroups.get(f"{cluster}/{name}", ask)
+        if isinstance(answer, RefusedError):
+            # The autoscaler's own provider goes on too, so a role that served it may lack the permission.
+            hints.warnings.append(f"its template lacks the labels and taints of its EKS node group: {answer}")
+            return {}
+        return answer
+
+
+def _add_template_tags(tags: Mapping[str, str], hints: Hints) -> None:
+    adders = {
+        "label": hints.add_label,
+        "taint": hints.add_taint,
+        "resources": hints.add_resource,
+        "autoscaling-options": hints.add_option,
+    }
+    for tag, value in sorted(tags.items()):
+        if tag.startswith(_TEMPLATE_TAG):
+            kind, _, key = tag.removeprefix(_TEMPLATE_TAG).partition("/")
+            if kind in adders and key:
+                adders[kind](key, value)
+            else:
+                hints.warnings.append(
+                    f"skipping its tag {tag!r}: write one of {', '.join(adders)}, then /NAME"
+                )
+
+
+def _add_nodegroup(nodegroup: Reply, hints: Hints) -> None:
+    if capacity_type := nodegroup.get("capacityType"):
+        hints.add_label("eks.amazonaws.com/capacityType", capacity_type)
+    if nodegroup.get("amiType", "").startswith("WINDOWS"):
+        hints.add_label("kubernetes.io/os", "windows")
+    hints.labels |= nodegroup.get("labels", {})
+    for taint in nodegroup.get("taints", ()):
+        hints.add_taint(taint["key"], f"{taint.get('value', '')}:{_EKS_EFFECTS.get(taint.get('effect'))}")
+    tags = nodegroup.get("tags", {})
+    _add_template_tags(
+        {key: tags[key] for key in tags if key.startswith(f"{_TEMPLATE_TAG}resources/")}, hints
+    )

@@ -1,0 +1,201 @@
+"""What an Auto Scaling group launches."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from adapter_providers.aws.api import Api, Reply
+from adapter_providers.groups.cards import Shape, common_shape
+from adapter_providers.groups.memo import Memo
+from autoscaler_adapter.errors import NotFoundError, RefusedError
+
+_MOVING_VERSION_SECONDS = 120.0
+_TYPES_PER_CALL = 100
+_ROOT_DEVICES = ("/dev/xvda", "/dev/sda1")
+
+
+@dataclass(frozen=True, slots=True)
+class _Recipe:
+    """A launch template or configuration, without its user data, which holds secrets."""
+
+    instance_type: str
+    requirements: Reply | None
+    image: str
+    spot: bool
+    root_disk_gb: int | None
+    vcpus: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    instance_type: str
+    spot: bool
+    root_disk_gb: int | None
+    vcpus: int | None
+    """Set where a machine may have fewer than `instance_type` has."""
+
+
+def require_counted_in_instances(group: Reply) -> None:
+    unit = group.get("DesiredCapacityType") or "units"
+    weights = {override.get("WeightedCapacity") or "1" for override in _overrides(group)}
+    if unit != "units":
+        raise RefusedError(f"its size counts {unit}, not instances; set its DesiredCapacityType to units")
+    if weights - {"1"}:
+        raise RefusedError(
+            "its size counts weights, not instances; remove WeightedCapacity from its overrides"
+        )
+
+
+class Launches:
+    def __init__(self, api: Api, clock: Callable[[], float]) -> None:
+        self._api = api
+        self._fixed: Memo[_Recipe] = Memo(clock)
+        self._moving: Memo[_Recipe] = Memo(clock, _MOVING_VERSION_SECONDS)
+        self._matches: Memo[list[str]] = Memo(clock)
+        self._shapes: dict[str, Shape] = {}
+
+    def require_alike(self, group: Reply) -> None:
+        """Makes no call for a group with no mixed-instances policy, and none that is not cached."""
+        require_counted_in_instances(group)
+        if "MixedInstancesPolicy" in group and len(types := self._types(group)) > 1:
+            self._common_shape(types)
+
+    def describe(self, group: Reply) -> Launch:
+        require_counted_in_instances(group)
+        types = self._types(group)
+        recipes = [self._recipe(group, override) for override in _overrides(group) or [{}]]
+        name, vcpus = types[0], [recipe.vcpus for recipe in recipes]
+        if len(types) > 1:
+            shape = self._common_shape(types)
+            name = shape.name
+            vcpus.append(shape.vcpus if shape != self._shapes[name] else None)
+        mix = group.get("MixedInstancesPolicy", {}).get("InstancesDistribution", {})
+        all_spot = mix.get("OnDemandPercentageAboveBaseCapacity") == 0 and not mix.get("OnDemandBaseCapacity")
+        disk = _least(recipe.root_disk_gb for recipe in recipes)
+        return Launch(name, all_spot or recipes[0].spot, disk, _least(vcpus))
+
+    def _types(self, group: Reply) -> list[str]:
+        names: list[str] = []
+        for override in _overrides(group) or [{}]:
+            if name := override.get("InstanceType"):
+                names.append(name)
+                continue
+            recipe = self._recipe(group, override)
+            if requirements := override.get("InstanceRequirements") or recipe.requirements:
+                names += self._matching(requirements, recipe.image)
+            elif recipe.instance_type:
+                names.append(recipe.instance_type)
+        if not names:
+            raise RefusedError("it has no instance type; set one in its launch template or its overrides")
+        return list(dict.fromkeys(names))
+
+    def _recipe(self, group: Reply, override: Reply) -> _Recipe:
+        template = (
+            override.get("LaunchTemplateSpecification")
+            or _mixed_template(group).get("LaunchTemplateSpecification")
+            or group.get("LaunchTemplate")
+        )
+        if template:
+            version = template.get("Version") or "$Default"
+            field = "LaunchTemplateId" if template.get("LaunchTemplateId") else "LaunchTemplateName"
+            memo = self._fixed if version.isdigit() else self._moving
+            query = {field: template[field], "Versions": [version]}
+            return memo.get(f"template {template[field]} {version}", lambda: self._read_template(query))
+        if name := group.get("LaunchConfigurationName"):
+            return self._fixed.get(f"configuration {name}", lambda: self._read_configuration(name))
+        raise RefusedError("it has neither a launch template nor a launch configuration; give it one")
+
+    def _read_template(self, query: Reply) -> _Recipe:
+        def read(**more: bool) -> _Recipe:
+            reply = self._api.call("ec2", "describe_launch_template_versions", **query, **more)
+            if not reply["LaunchTemplateVersions"]:
+                raise NotFoundError(f"its launch template has no version {query['Versions'][0]}")
+            return _recipe_from(reply["LaunchTemplateVersions"][0]["LaunchTemplateData"])
+
+        recipe = read()
+        # Resolving an alias takes one more permission, so it is only done where the image matters.
+        return read(ResolveAlias=True) if not recipe.instance_type and _is_alias(recipe.image) else recipe
+
+    def _read_configuration(self, name: str) -> _Recipe:
+        reply = self._api.call(
+            "autoscaling", "describe_launch_configurations", LaunchConfigurationNames=[name]
+        )
+        if not reply["LaunchConfigurations"]:
+            raise NotFoundError(f"its launch configuration {name} does not exist")
+        return _recipe_from(reply["LaunchConfigurations"][0])
+
+    def _matching(self, requirements: Reply, image_id: str) -> list[str]:
+        def ask() -> list[str]:
+            images = (
+                self._api.call("ec2", "describe_images", ImageIds=[image_id])["Images"] if image_id else []
+            )
+            if not images:
+                raise NotFoundError(
+                    "it picks types by attributes, but its launch template's image is not found"
+                )
+            matches = self._api.items(
+                "ec2",
+                "get_instance_types_from_instance_requirements",
+                "InstanceTypes",
+                ArchitectureTypes=[images[0]["Architecture"]],
+                VirtualizationTypes=[images[0]["VirtualizationType"]],
+                InstanceRequirements=requirements,
+            )
+            return [match["InstanceType"] for match in matches]
+
+        return self._matches.get(json.dumps([requirements, image_id], sort_keys=True), ask)
+
+    def _common_shape(self, names: Sequence[str]) -> Shape:
+        unknown = [name for name in names if name not in self._shapes]
+        for start in range(0, len(unknown), _TYPES_PER_CALL):
+            # With a filter, unlike with names, an unknown type does not fail the call and can be named below.
+            batch = [{"Name": "instance-type", "Values": unknown[start : start + _TYPES_PER_CALL]}]
+            for each in self._api.items("ec2", "describe_instance_types", "InstanceTypes", Filters=batch):
+                self._shapes[each["InstanceType"]] = _shape_from(each)
+        if missing := [name for name in names if name not in self._shapes]:
+            raise NotFoundError(
+                f"its region has no instance type {', '.join(missing)}; correct its overrides"
+            )
+        return common_shape(self._shapes[name] for name in names)
+
+
+def _mixed_template(group: Reply) -> Reply:
+    template: Reply = group.get("MixedInstancesPolicy", {}).get("LaunchTemplate", {})
+    return template
+
+
+def _overrides(group: Reply) -> list[Reply]:
+    return list(_mixed_template(group).get("Overrides", ()))
+
+
+def _is_alias(image: str) -> bool:
+    return image.startswith("resolve:ssm:")
+
+
+def _least(figures: Iterable[int | None]) -> int | None:
+    return min(filter(None, figures), default=None)
+
+
+def _recipe_from(data: Reply) -> _Recipe:
+    cpu = data.get("CpuOptions", {})
+    roots = [disk for disk in data.get("BlockDeviceMappings", ()) if disk.get("DeviceName") in _ROOT_DEVICES]
+    return _Recipe(
+        instance_type=data.get("InstanceType", ""),
+        requirements=data.get("InstanceRequirements"),
+        image=data.get("ImageId", ""),
+        spot=bool(data.get("SpotPrice")) or data.get("InstanceMarketOptions", {}).get("MarketType") == "spot",
+        root_disk_gb=_least(disk.get("Ebs", {}).get("VolumeSize") for disk in roots),
+        vcpus=cpu.get("CoreCount", 0) * cpu.get("ThreadsPerCore", 0) or None,
+    )
+
+
+def _shape_from(described: Reply) -> Shape:
+    # A fraction of a card has Count 0, and differs from other fractions only in its memory.
+    cards = [
+        f"{gpu.get('Count') or gpu.get('LogicalGpuCount') or 1} x {gpu.get('Name')}"
+        f" of {gpu.get('MemoryInfo', {}).get('SizeInMiB')} MiB"
+        for gpu in described.get("GpuInfo", {}).get("Gpus", ())
+        if gpu.get("Manufacturer", "").upper() == "NVIDIA"
+    ]
+    vcpus, memory_mib = described["VCpuInfo"]["DefaultVCpus"], described["MemoryInfo"]["SizeInMiB"]
+    return Shape(described["InstanceType"], vcpus, memory_mib, " and ".join(sorted(cards)))

@@ -1,0 +1,95 @@
+"""Resizes one managed instance group, zonal or regional."""
+
+import re
+import time
+from collections.abc import Callable
+
+from adapter_providers.gcp.api import Api, GroupRef, Reply
+from adapter_providers.gcp.failures import launch_failure
+from adapter_providers.gcp.launch import Launches
+from adapter_providers.gcp.operations import Operations
+from autoscaler_adapter.errors import RefusedError
+from autoscaler_adapter.model.group import GroupState, Instance, InstanceState
+
+_INSTANCE_URL = re.compile(r"projects/([^/]+)/zones/([^/]+)/instances/([^/]+)$")
+_STATE_BY_ACTION = {
+    "CREATING": InstanceState.CREATING,
+    "CREATING_WITHOUT_RETRIES": InstanceState.CREATING,
+    "RECREATING": InstanceState.CREATING,
+    "ABANDONING": InstanceState.DELETING,
+    "DELETING": InstanceState.DELETING,
+}
+
+
+class InstanceGroupBackend:
+    def __init__(self, api: Api, ref: GroupRef, clock: Callable[[], float] = time.monotonic) -> None:
+        self._api = api
+        self._ref = ref
+        self._launches = Launches(api, clock)
+        self._operations = Operations(api, ref)
+
+    def read(self) -> GroupState:
+        group = self._api.group(self._ref)
+        self._launches.require_alike(group)
+        members = self._members()
+        # A regional group names a machine's URL only once it has found a zone for it.
+        unplaced = (
+            launch_failure(each) for each in members if not _provider_id(each) and not _is_going(each)
+        )
+        return GroupState(
+            group.get("targetSize", 0),
+            tuple(_instance(each) for each in members if _provider_id(each)),
+            next(filter(None, unplaced), None),
+        )
+
+    def set_target(self, size: int) -> None:
+        what = f"resizing {self._ref.name} to {size}"
+        if self._operations.resume(what):
+            return
+        group = self._api.group(self._ref)
+        if size > group.get("targetSize", 0):
+            self._launches.require_alike(group)
+        elif size < group.get("targetSize", 0):
+            machines = sum(bool(_provider_id(each)) and not _is_going(each) for each in self._members())
+            if size < machines:
+                raise RefusedError(f"a size of {size} would let GCP remove some of its {machines} machines")
+        self._operations.start(what, lambda request_id: self._api.resize(self._ref, size, request_id))
+
+    def delete(self, instance_id: str) -> None:
+        what = f"deleting {instance_id}"
+        if self._operations.resume(what):
+            return
+        urls = {_provider_id(each): each.get("instance") for each in self._members() if not _is_going(each)}
+        if url := urls.get(instance_id):
+            self._operations.start(
+                what, lambda request_id: self._api.delete_member(self._ref, url, request_id)
+            )
+        else:
+            self._operations.forget()
+
+    def _members(self) -> list[Reply]:
+        """Without the standby pool, which the size does not count and the autoscaler must leave alone."""
+        members = self._api.members(self._ref)
+        return [each for each in members if each.get("targetStatus") not in ("STOPPED", "SUSPENDED")]
+
+
+def _provider_id(member: Reply) -> str:
+    match = _INSTANCE_URL.search(member.get("instance", ""))
+    return "gce://" + "/".join(match.groups()) if match else ""
+
+
+def _state(member: Reply) -> InstanceState:
+    if member.get("targetStatus") in ("ABANDONED", "DELETED"):
+        return InstanceState.DELETING
+    return _STATE_BY_ACTION.get(member.get("currentAction", ""), InstanceState.RUNNING)
+
+
+def _is_going(member: Reply) -> bool:
+    return _state(member) is InstanceState.DELETING
+
+
+def _instance(member: Reply) -> Instance:
+    state = _state(member)
+    return Instance(
+        _provider_id(member), state, launch_failure(member) if state is InstanceState.CREATING else None
+    )

@@ -1,0 +1,132 @@
+"""What a managed instance group launches."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from adapter_providers.gcp.api import Api, Reply, last_segment
+from adapter_providers.gcp.kube_env import node_settings
+from adapter_providers.groups.cards import Shape, common_shape
+from adapter_providers.groups.memo import Memo
+from autoscaler_adapter.errors import RefusedError
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """An instance template, without the rest of its metadata, which holds secrets."""
+
+    machine_type: str
+    gpu_count: int
+    """Cards that the template attaches. Those that come with the machine type may be missing here."""
+    gpu_type: str
+    spot: bool
+    root_disk_gb: int | None
+    settings: dict[str, str] | None
+    """From `kube-env`. None where that cannot be read."""
+    vcpus: int | None = None
+    """Set where a machine may have fewer than `machine_type` has."""
+
+
+def zones_of(group: Reply) -> list[str]:
+    if "zone" in group:
+        return [last_segment(group["zone"])]
+    return [last_segment(each["zone"]) for each in group.get("distributionPolicy", {}).get("zones", ())]
+
+
+class Launches:
+    def __init__(self, api: Api, clock: Callable[[], float]) -> None:
+        self._api = api
+        self._templates: Memo[Launch] = Memo(clock)
+        self._machine_types: Memo[Reply] = Memo(clock)
+
+    def require_alike(self, group: Reply) -> None:
+        """Makes no call for a group of one template and one type, and none that is not cached."""
+        _require_no_rebalancing(group)
+        if len(_template_urls(group)) > 1 or len(_flexible_types(group)) > 1:
+            self.describe(group)
+
+    def describe(self, group: Reply) -> Launch:
+        _require_no_rebalancing(group)
+        templates = [self._template(url) for url in _template_urls(group)]
+        if not templates or not zones_of(group):
+            raise RefusedError("it has no instance template or no zone")
+        launches = [
+            replace(each, machine_type=name)
+            for each in templates
+            for name in _flexible_types(group) or [each.machine_type]
+        ]
+        launch = launches[0]
+        if len(launches) > 1:
+            shapes = [self._shape(zones_of(group)[0], each) for each in launches]
+            common = common_shape(shapes)
+            vcpus = None if common in shapes else common.vcpus
+            launch = replace(launch, machine_type=common.name, vcpus=vcpus)
+        overrides = group.get("allInstancesConfig", {}).get("properties", {}).get("metadata", {})
+        return (
+            replace(launch, settings=node_settings(overrides["kube-env"]))
+            if "kube-env" in overrides
+            else launch
+        )
+
+    def _template(self, url: str) -> Launch:
+        return self._templates.get(url, lambda: _launch_from(self._api.template(url).get("properties", {})))
+
+    def _shape(self, zone: str, launch: Launch) -> Shape:
+        name = launch.machine_type
+        described = self._machine_types.get(f"{zone}/{name}", lambda: self._api.machine_type(zone, name))
+        count, kind = _nvidia(
+            (each.get("guestAcceleratorCount", 0), each.get("guestAcceleratorType", ""))
+            for each in described.get("accelerators", ())
+        )
+        if not count:
+            count, kind = launch.gpu_count, launch.gpu_type
+        return Shape(
+            name, described["guestCpus"], described["memoryMb"], f"{count} x {kind}" if count else ""
+        )
+
+
+def _require_no_rebalancing(group: Reply) -> None:
+    shape = group.get("distributionPolicy", {}).get("targetShape", "EVEN")
+    redistributes = group.get("updatePolicy", {}).get("instanceRedistributionType") != "NONE"
+    if len(zones_of(group)) > 1 and shape == "EVEN" and redistributes:
+        raise RefusedError(
+            "GCP would even out its zones by deleting machines that were never drained; "
+            "update the group with --instance-redistribution-type=NONE"
+        )
+
+
+def _template_urls(group: Reply) -> list[str]:
+    """Versions, where a group has them, override its own template."""
+    urls = [version.get("instanceTemplate") for version in group.get("versions") or [group]]
+    return list(dict.fromkeys(filter(None, urls)))
+
+
+def _flexible_types(group: Reply) -> list[str]:
+    selections = group.get("instanceFlexibilityPolicy", {}).get("instanceSelections", {}).values()
+    return sorted({last_segment(name) for each in selections for name in each.get("machineTypes", ())})
+
+
+def _nvidia(accelerators: Iterable[tuple[int, str]]) -> tuple[int, str]:
+    cards = ((count, last_segment(kind)) for count, kind in accelerators)
+    return next(((count, kind) for count, kind in cards if count and kind.startswith("nvidia-")), (0, ""))
+
+
+def _launch_from(properties: Reply) -> Launch:
+    if not properties.get("machineType"):
+        raise RefusedError("its instance template names no machine type")
+    count, kind = _nvidia(
+        (each.get("acceleratorCount", 0), each.get("acceleratorType", ""))
+        for each in properties.get("guestAccelerators", ())
+    )
+    scheduling = properties.get("scheduling", {})
+    boot: Reply = next((disk for disk in properties.get("disks", ()) if disk.get("boot")), {})
+    metadata = {
+        each.get("key"): each.get("value", "") for each in properties.get("metadata", {}).get("items", ())
+    }
+    return Launch(
+        machine_type=last_segment(properties["machineType"]),
+        gpu_count=count,
+        gpu_type=kind,
+        spot=scheduling.get("provisioningModel") == "SPOT" or scheduling.get("preemptible", False),
+        root_disk_gb=int(boot.get("initializeParams", {}).get("diskSizeGb", 0)) or None,
+        settings=node_settings(metadata.get("kube-env", "")),
+    )

@@ -1,0 +1,1 @@
+"""What the clouds' own machine groups have in common."""

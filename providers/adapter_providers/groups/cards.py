@@ -1,0 +1,33 @@
+"""A pool has one node template, so every machine of its group must have the same cards."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from autoscaler_adapter.errors import RefusedError
+
+_MOST_EXAMPLES = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """A machine that a group may launch, as its cloud describes it."""
+
+    name: str
+    vcpus: int
+    memory_mib: int
+    cards: str
+    """Equal for equal NVIDIA cards, and readable: `1 x T4`. Empty for none."""
+
+
+def common_shape(shapes: Iterable[Shape]) -> Shape:
+    """The one with the least memory, cut to the fewest vCPUs: what fits it fits whichever is launched."""
+    shapes = list(shapes)
+    example_of = {shape.cards: shape.name for shape in reversed(shapes)}
+    if len(example_of) > 1:
+        examples = sorted(f"{name} has {cards or 'none'}" for cards, name in example_of.items())
+        raise RefusedError(
+            f"its machine types have different cards ({', '.join(examples[:_MOST_EXAMPLES])}); "
+            "make one group for each kind and number of cards"
+        )
+    least = min(shapes, key=lambda shape: (shape.memory_mib, shape.vcpus))
+    return Shape(least.name, min(shape.vcpus for shape in shapes), least.memory_mib, least.cards)

@@ -1,0 +1,94 @@
+"""What a group says about its nodes, in the notation of the autoscaler's own providers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from autoscaler_adapter.model.cluster import Taint
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.pool import PoolSpec, ScalingOptions
+from autoscaler_adapter.quantity import parse_amount, parse_duration
+
+_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+
+
+def _share(text: str) -> float:
+    try:
+        if 0 <= (share := float(text)) <= 1:
+            return share
+    except ValueError:
+        pass
+    raise ValueError("write a number from 0 to 1")
+
+
+def _boolean(text: str) -> bool:
+    if text.lower() not in _BOOLEANS:
+        raise ValueError("write true or false")
+    return _BOOLEANS[text.lower()]
+
+
+_OPTIONS: Mapping[str, tuple[str, Callable[[str], Any]]] = {
+    "scaledownutilizationthreshold": ("utilization_threshold", _share),
+    "scaledowngpuutilizationthreshold": ("gpu_utilization_threshold", _share),
+    "scaledownunneededtime": ("unneeded_seconds", parse_duration),
+    "scaledownunreadytime": ("unready_seconds", parse_duration),
+    "maxnodeprovisiontime": ("provision_seconds", parse_duration),
+    "ignoredaemonsetsutilization": ("ignore_daemon_sets", _boolean),
+}
+
+
+class Hints:
+    """Collects them; a later one wins. One that cannot be read is skipped, as the autoscaler skips it."""
+
+    def __init__(self) -> None:
+        self.labels: dict[str, str] = {}
+        self.resources: dict[str, int] = {}
+        self.warnings: list[str] = []
+        self._taints: dict[tuple[str, str], Taint] = {}
+        self._options = ScalingOptions()
+
+    def add_label(self, key: str, value: str) -> None:
+        self.labels[key] = value
+
+    def add_taint(self, key: str, value_and_effect: str) -> None:
+        value, _, effect = value_and_effect.rpartition(":")
+        if effect in _EFFECTS:
+            self._taints[key, effect] = Taint(key, value, effect)
+        else:
+            self._skip("taint", key, f"write VALUE:EFFECT, with one of {', '.join(_EFFECTS)}")
+
+    def add_resource(self, name: str, quantity: str) -> None:
+        try:
+            self.resources[name] = parse_amount(name, quantity)
+        except ValueError as error:
+            self._skip("resource", name, str(error))
+
+    def add_option(self, name: str, text: str) -> None:
+        if name not in _OPTIONS:
+            self._skip("option", name, f"write one of {', '.join(_OPTIONS)}")
+            return
+        field, parse = _OPTIONS[name]
+        try:
+            self._options = replace(self._options, **{field: parse(text)})
+        except ValueError as error:
+            self._skip("option", name, str(error))
+
+    def applied_to(self, spec: PoolSpec) -> PoolSpec:
+        """Also adds the labels that the kubelet and the cloud's controller put on every node."""
+        usual = {
+            "kubernetes.io/os": "linux",
+            "node.kubernetes.io/instance-type": spec.instance_type,
+            "topology.kubernetes.io/region": spec.account.region,
+            "topology.kubernetes.io/zone": spec.account.zone,
+        }
+        return replace(
+            spec,
+            labels=FrozenMap(usual | self.labels),
+            taints=tuple(self._taints.values()),
+            resources=FrozenMap(self.resources),
+            options=self._options,
+        )
+
+    def _skip(self, kind: str, name: str, fix: str) -> None:
+        self.warnings.append(f"skipping its {kind} {name!r}: {fix}")

@@ -1,0 +1,47 @@
+"""Turns the groups that a search found into pools, each by itself."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from adapter_providers.groups.hints import Hints
+from autoscaler_adapter.errors import AdapterError, TransientError
+from autoscaler_adapter.model.pool import Discovery, PoolNote, PoolSpec
+
+log = logging.getLogger(__name__)
+_G = TypeVar("_G")
+
+
+class Survey:
+    """A pool outlasts a passing fault: dropping it would also drop the size changes that it holds."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, PoolSpec] = {}
+        self._warned: set[PoolNote] = set()
+
+    def take(self, groups: Sequence[tuple[str, _G]], describe: Callable[[_G, Hints], PoolSpec]) -> Discovery:
+        """`groups` are pairs of a name and what `describe` needs."""
+        pools: dict[str, PoolSpec] = {}
+        errors: dict[str, PoolNote] = {}
+        warnings: list[PoolNote] = []
+        namesakes = Counter(name for name, _ in groups)
+        for name, group in sorted(groups, key=lambda pair: pair[0]):
+            if namesakes[name] > 1:
+                message = f"{namesakes[name]} groups have this name; narrow the search to one zone"
+                errors[name] = PoolNote(name, message, "group-name-clash")
+                continue
+            hints = Hints()
+            try:
+                pools[name] = hints.applied_to(describe(group, hints))
+            except AdapterError as error:
+                if isinstance(error, TransientError) and name in self._last:
+                    pools[name] = self._last[name]
+                else:
+                    errors[name] = PoolNote(name, str(error), "group-left-out")
+            warnings += (PoolNote(name, message) for message in hints.warnings)
+        for warning in warnings:
+            if warning not in self._warned:
+                log.warning("%s", warning)
+        self._last, self._warned = pools, set(warnings)
+        return Discovery(tuple(pools.values()), tuple(errors.values()))
