@@ -1,0 +1,115 @@
+"""Tells the sharing systems' workloads apart, and which pools they will run on."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+from autoscaler_adapter.model.cluster import DaemonSet, Requirement
+from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
+
+# Feature discovery and the GPU operator set these once a node with a card is up.
+_SET_LATER = ("feature.node.kubernetes.io/", "nvidia.com/gpu.", "nvidia.com/cuda.", "nvidia.com/mig.capable")
+# Nothing else of a container's environment is kept: it may hold secrets.
+_OPTIONS = [
+    "config-file",
+    "default-config",
+    "fallback-strategies",
+    "mig-strategy",
+    "node-scheduler-policy",
+    "gpu-scheduler-policy",
+    "device-split-count",
+    "device-cores-scaling",
+    "gpu-memory-factor",
+]
+
+
+class Role(Enum):
+    HAMI_PLUGIN = "HAMi's device plugin"
+    HAMI_MOCK_PLUGIN = "HAMi's mock device plugin"
+    HAMI_SCHEDULER = "HAMi's scheduler"
+    VOLCANO_PLUGIN = "Volcano's vGPU device plugin"
+    NVIDIA_PLUGIN = "NVIDIA's device plugin"
+    MIG_MANAGER = "NVIDIA's MIG manager"
+
+
+@dataclass(frozen=True, slots=True)
+class Component(DaemonSet):
+    """A sharing system's workload whose command line and environment are known."""
+
+    options: Mapping[str, str] = EMPTY
+    """By flag name: `--mig-strategy` and `MIG_STRATEGY` are both `mig-strategy`."""
+
+
+# The first match wins: several of these run one image, and their names contain one another's.
+_MARKS = (
+    (Role.HAMI_MOCK_PLUGIN, ("mock-device-plugin",)),
+    (Role.VOLCANO_PLUGIN, ("volcano-vgpu-device-plugin", "volcano-device-plugin")),
+    (Role.HAMI_SCHEDULER, ("hami-scheduler",)),
+    (Role.HAMI_PLUGIN, ("hami-device-plugin",)),
+    (Role.MIG_MANAGER, ("mig-manager",)),
+    (None, ("feature-discovery", "mps-control", "validator")),
+    (Role.NVIDIA_PLUGIN, ("nvidia-device-plugin", "nvidia-gpu-device-plugin", "nvidia/k8s-device-plugin")),
+)
+
+
+def role_of(workload: DaemonSet) -> Role | None:
+    pod = workload.pod
+    names = [pod.name, pod.labels.get("app.kubernetes.io/component", "")]
+    names += [text for container in pod.spec.containers for text in (container.name, container.image)]
+    text = " ".join(names)
+    return next((role for role, marks in _MARKS if any(mark in text for mark in marks)), None)
+
+
+def having_role(workloads: Iterable[DaemonSet], role: Role) -> tuple[DaemonSet, ...]:
+    return tuple(workload for workload in workloads if role_of(workload) is role)
+
+
+def options_in(pod_spec: Mapping[str, Any]) -> Mapping[str, str]:
+    """A Component's options, from a pod spec that has been checked. A flag beats a variable."""
+    found: dict[str, str] = {}
+    for container in pod_spec.get("containers") or ():
+        for variable in container.get("env") or ():
+            found[str(variable.get("name")).lower().replace("_", "-")] = str(variable.get("value") or "")
+        found |= flags_in(map(str, [*(container.get("command") or ()), *(container.get("args") or ())]))
+    return FrozenMap({name: found[name] for name in _OPTIONS if found.get(name)})
+
+
+def flags_in(command_line: Iterable[str]) -> dict[str, str]:
+    """Name to value, `true` for a flag with none. An argument may be a shell's whole line."""
+    flags: dict[str, str] = {}
+    awaiting = None
+    for word in " ".join(command_line).split():
+        if word.startswith("-") and word.lstrip("-")[:1].isalpha():
+            name, equals, value = word.lstrip("-").partition("=")
+            flags[name] = value.strip("\"'") if equals else "true"
+            awaiting = None if equals else name
+        elif awaiting and word != "\\":
+            flags[awaiting], awaiting = word.strip("\"'"), None
+    return flags
+
+
+def options_of(workload: DaemonSet | None) -> Mapping[str, str] | None:
+    """None where they cannot be seen."""
+    return workload.options if isinstance(workload, Component) else None
+
+
+def unmet_selectors(workload: DaemonSet, labels: Mapping[str, str]) -> tuple[Requirement, ...]:
+    """What keeps it off a GPU node that starts with these labels. Empty if it will run there."""
+    spec = workload.pod.spec
+    required = [Requirement(key, "In", (value,)) for key, value in spec.node_selector.items()]
+    by_term = [_unmet(term.labels, labels) for term in spec.node_affinity or ()]
+    return _unmet(required, labels) + min(by_term, key=len, default=())
+
+
+def _unmet(requirements: Iterable[Requirement], labels: Mapping[str, str]) -> tuple[Requirement, ...]:
+    return tuple(requirement for requirement in requirements if not _may_hold(requirement, labels))
+
+
+def _may_hold(requirement: Requirement, labels: Mapping[str, str]) -> bool:
+    value = labels.get(requirement.key)
+    if value is None:
+        return requirement.operator in ("NotIn", "DoesNotExist") or requirement.key.startswith(_SET_LATER)
+    if requirement.operator in ("In", "NotIn"):
+        return (value in requirement.values) == (requirement.operator == "In")
+    return requirement.operator != "DoesNotExist"

@@ -1,0 +1,76 @@
+"""Chooses, for each pool, among the sharing systems that are installed."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from autoscaler_adapter.errors import UnresolvedPoolError
+from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
+from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
+from autoscaler_adapter.model.sharing import SharingMode, SharingOverrides
+from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER
+from autoscaler_adapter.sharing.detect.installation import Installation
+from autoscaler_adapter.sharing.detect.mig_layouts import MIG_CONFIG_LABEL, find_layouts
+from autoscaler_adapter.sharing.detect.nvidia import CONFIG_LABEL, NvidiaInstallation, find_nvidia
+from autoscaler_adapter.sharing.detect.vgpu import find_vgpu
+
+
+@dataclass(frozen=True, slots=True)
+class Detected:
+    installations: tuple[Installation, ...] = ()
+    layouts: tuple[ConfigMap, ...] = ()
+
+    def for_pool(self, labels: Mapping[str, str], mode: SharingMode = SharingMode.AUTO) -> SharingOverrides:
+        """The settings of a GPU node with these labels, `mode` among them. Empty if nothing is found.
+
+        A `mode` that the user has chosen narrows the search to its system.
+        Raises UnresolvedPoolError where the answer is ambiguous or a ConfigMap cannot be read.
+        """
+        installed = list(self.installations)
+        if not any(isinstance(each, NvidiaInstallation) for each in installed):
+            installed += [NvidiaInstallation(None, None, self.layouts)] if _asks_for_mig(labels) else []
+        installed = [each for each in installed if mode is SharingMode.AUTO or mode in each.modes]
+        reaching = [each for each in installed if each.reaches(labels)]
+        # Where none reaches the pool, a label is missing, which `check` reports.
+        return _agreed(_picked_by_label(reaching or installed, labels), labels)
+
+    def cluster_wide(self) -> SharingOverrides:
+        """For nodes of no pool. HAMi and Volcano come first, as their nodes describe their own cards."""
+        per_card = [each for each in self.installations if not isinstance(each, NvidiaInstallation)]
+        try:
+            return _agreed(per_card or self.installations, EMPTY)
+        except UnresolvedPoolError:
+            return EMPTY
+
+
+def detect(config_maps: Iterable[ConfigMap], daemon_sets: Iterable[DaemonSet]) -> Detected:
+    """Never raises: a fault shows in the pools that it bears on. A file beats the cluster's namesake."""
+    files_last = sorted(config_maps, key=lambda config_map: config_map.origin != FROM_CLUSTER)
+    maps = list({(each.namespace, each.name): each for each in files_last}.values())
+    workloads = list(daemon_sets)
+    return Detected((*find_vgpu(maps, workloads), *find_nvidia(maps, workloads)), find_layouts(maps))
+
+
+def _asks_for_mig(labels: Mapping[str, str]) -> bool:
+    return labels.get(MIG_CONFIG_LABEL, "all-disabled") != "all-disabled"
+
+
+def _picked_by_label(installed: Sequence[Installation], labels: Mapping[str, str]) -> Sequence[Installation]:
+    """A label for NVIDIA's plugin rules out a system whose own selector cannot be seen."""
+    nvidias = [each for each in installed if isinstance(each, NvidiaInstallation)]
+    named = [each for each in nvidias if each.config_map and labels.get(CONFIG_LABEL) in each.config_map.data]
+    picked = named or (nvidias if _asks_for_mig(labels) else [])
+    if not picked:
+        return installed
+    return [*picked, *(each for each in installed if each not in nvidias and each.plugin)]
+
+
+def _agreed(installed: Sequence[Installation], labels: Mapping[str, str]) -> SharingOverrides:
+    answers = {FrozenMap(each.settings(labels)): each for each in installed}
+    # A plugin that shares nothing settles nothing beside one that does; `check` reports the pair.
+    sharing = {answer: each for answer, each in answers.items() if answer["mode"] is not SharingMode.NONE}
+    if len(sharing) > 1:
+        raise UnresolvedPoolError(
+            f"its sharing is ambiguous: {' and '.join(map(str, sharing.values()))} could each serve it; "
+            "set its sharing.mode in Config, or leave only one"
+        )
+    return next(iter(sharing or answers), EMPTY)

@@ -1,0 +1,64 @@
+"""The YAML files inside ConfigMaps, which other programs own: unknown keys pass."""
+
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import pydantic
+import yaml
+from pydantic.alias_generators import to_camel
+
+from autoscaler_adapter.errors import UnresolvedPoolError
+from autoscaler_adapter.model.cluster import ConfigMap
+
+FROM_CLUSTER = "the cluster"
+_MAX_KEYS = 10_000
+
+
+class Section(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(alias_generator=to_camel, frozen=True, allow_inf_nan=False)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _blank_is_unset(cls, given: object) -> object:
+        """As in Go. A Helm value that is not set renders as a blank."""
+        if isinstance(given, dict):
+            return {key: value for key, value in given.items() if value is not None and value != ""}
+        return {} if given is None else given
+
+
+_S = TypeVar("_S", bound=Section)
+
+
+class _Loader(yaml.SafeLoader):
+    """In Python, where deep nesting raises an exception; in C it overflows the stack."""
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        super().flatten_mapping(node)
+        if len(node.value) > _MAX_KEYS:
+            raise yaml.YAMLError("merge keys expand without bound")
+
+
+@lru_cache(maxsize=128)
+def _parse(text: str) -> Any:
+    return next(yaml.load_all(text, _Loader), None)
+
+
+def describe(config_map: ConfigMap) -> str:
+    where = f" in {config_map.origin}" if config_map.origin else ""
+    return f"ConfigMap {config_map.namespace}/{config_map.name}{where}"
+
+
+def read(config_map: ConfigMap, key: str, schema: type[_S]) -> _S:
+    """Raises UnresolvedPoolError with the field at fault, and never with its value."""
+    try:
+        return schema.model_validate(_parse(config_map.data[key]))
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"])) or "the whole file"
+        fault = f"{field}: {'should be a mapping' if first['type'] == 'model_type' else first['msg']}"
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        fault = "not valid YAML" + (f" at line {mark.line + 1}" if mark else "")
+    raise UnresolvedPoolError(
+        f"{describe(config_map)}, key {key}: {fault}; correct it, or set sharing.mode in Config"
+    )

@@ -1,0 +1,162 @@
+"""Which MIG instances a card can hold.
+
+The figures are those of the layouts that ship with NVIDIA's GPU operator 26.7.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from autoscaler_adapter.errors import UnresolvedPoolError
+from autoscaler_adapter.model.machine import GpuModel
+
+BALANCED = "all-balanced"
+"""Stands, among a pool's profiles, for the operator's layout of that name, which depends on the card."""
+
+_PROFILE = re.compile(r"([1-7])g\.([0-9]{1,4})gb(?:([+.-])(me|me\.all|gfx))?")
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    slices: int
+    """Of compute."""
+    memory_gb: int
+    suffix: str = ""
+    """`+me`, `+me.all`, `-me` or `+gfx`."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.slices}g.{self.memory_gb}gb{self.suffix}"
+
+
+@dataclass(frozen=True, slots=True)
+class _Geometry:
+    """A card has 7 slices of compute and 8 of memory, or 4 of each."""
+
+    chips: tuple[str, ...]
+    sizes_gb: tuple[int, ...]
+    """The memory in each profile's name, in the order of `shapes`."""
+
+    @property
+    def shapes(self) -> tuple[tuple[int, int], ...]:
+        """Each profile's slices of compute and of memory. The last is the whole card."""
+        if len(self.sizes_gb) == 3:
+            return (1, 1), (2, 2), (4, 4)
+        return (1, 1), (1, 2), (2, 2), (3, 4), (4, 4), (7, 8)
+
+    def memory_slices(self) -> dict[Profile, int]:
+        pairs = zip(self.shapes, self.sizes_gb, strict=True)
+        return {Profile(compute, size): memory for (compute, memory), size in pairs}
+
+
+_GEOMETRIES = (
+    _Geometry(("A30",), (6, 12, 24)),
+    _Geometry(("A100", "A800"), (5, 10, 10, 20, 20, 40)),
+    _Geometry(("A100", "A800", "H100", "H800"), (10, 20, 20, 40, 40, 80)),
+    _Geometry(("H100", "H800"), (12, 24, 24, 47, 47, 94)),
+    _Geometry(("H100", "H20", "GH200"), (12, 24, 24, 48, 48, 96)),
+    _Geometry(("H200",), (18, 35, 35, 71, 71, 141)),
+    _Geometry(("GH200",), (18, 36, 36, 72, 72, 144)),
+    _Geometry(("B200",), (23, 45, 45, 90, 90, 180)),
+    _Geometry(("GB200",), (23, 47, 47, 93, 93, 186)),
+    _Geometry(("B300",), (34, 67, 67, 135, 135, 269)),
+    _Geometry(("GB300",), (35, 70, 70, 139, 139, 278)),
+    _Geometry(("RTXPRO6000",), (24, 48, 96)),
+)
+
+
+def parse_profile(text: str) -> Profile | None:
+    """From NVIDIA's name (`1g.5gb+me`) or a resource's (`1g.5gb.me`)."""
+    match = _PROFILE.fullmatch(text)
+    if not match:
+        return None
+    suffix = match[3].replace(".", "+") + match[4] if match[3] else ""
+    return Profile(int(match[1]), int(match[2]), suffix)
+
+
+def resource_of(profile: str) -> str:
+    """Its name under the `mixed` strategy."""
+    return "nvidia.com/mig-" + profile.replace("+", ".")
+
+
+def is_mig_capable(model: GpuModel) -> bool:
+    return bool(_same_chip(model))
+
+
+def instances_per_card(model: GpuModel, wanted: Mapping[str, int | None]) -> dict[Profile, int]:
+    """Fills in the counts that are None. Raises UnresolvedPoolError where the card cannot hold them."""
+    if not wanted:
+        raise UnresolvedPoolError("mode mig needs a profile; set sharing.profile, such as 1g.10gb")
+    geometry = _geometry_of(model)
+    if geometry and list(wanted) == [BALANCED]:
+        return _balanced(geometry)
+    counts = {_parsed(name, model): count for name, count in wanted.items()}
+    if geometry:
+        return _fitted(counts, geometry, model)
+    if None in counts.values() or (model.compute_capability and model.compute_capability < (8, 0)):
+        raise _unknown_card(model)
+    return {profile: count for profile, count in counts.items() if count}
+
+
+def _same_chip(model: GpuModel) -> list[_Geometry]:
+    name = re.sub(r"RTX.?PRO.?(SERVER.)?6000", "RTXPRO6000", f"{model.name} {model.nvml_name or ''}".upper())
+    words = set(re.findall(r"[A-Z0-9]+", name))
+    return [geometry for geometry in _GEOMETRIES if words.intersection(geometry.chips)]
+
+
+def _geometry_of(model: GpuModel) -> _Geometry | None:
+    """A chip comes in several sizes, and its largest profile is named after the size."""
+    candidates = _same_chip(model)
+    if model.memory_mib is None:
+        return candidates[0] if len(candidates) == 1 else None
+    size_gb = model.memory_mib / 1024
+    nearest = min(candidates, key=lambda each: abs(each.sizes_gb[-1] - size_gb), default=None)
+    return nearest if nearest and abs(nearest.sizes_gb[-1] - size_gb) < 0.1 * size_gb else None
+
+
+def _unknown_card(model: GpuModel) -> UnresolvedPoolError:
+    return UnresolvedPoolError(
+        f"no MIG profiles are known for the card {model.name}; choose another sharing.mode, or if the card "
+        "has MIG, set gpu.model and gpu.memoryMiB, or the instances on each card in sharing.profiles"
+    )
+
+
+def _parsed(name: str, model: GpuModel) -> Profile:
+    if profile := parse_profile(name):
+        return profile
+    if name == BALANCED and not _geometry_of(model):
+        raise _unknown_card(model)
+    raise UnresolvedPoolError(f"{name} is not a MIG profile; set sharing.profile to one such as 1g.10gb")
+
+
+def _balanced(geometry: _Geometry) -> dict[Profile, int]:
+    counts = {(1, 1): 2, (2, 2): 1, (3, 4): 1}
+    shapes = {profile: (profile.slices, memory) for profile, memory in geometry.memory_slices().items()}
+    return {profile: counts[shape] for profile, shape in shapes.items() if shape in counts}
+
+
+def _fitted(wanted: Mapping[Profile, int | None], geometry: _Geometry, model: GpuModel) -> dict[Profile, int]:
+    known = geometry.memory_slices()
+    compute, memory = geometry.shapes[-1]
+    if len(wanted) > 1 and list(wanted.values()).count(None) > 1:
+        raise UnresolvedPoolError("several MIG profiles share a card; give each a count in sharing.profiles")
+    counts = {}
+    for profile, count in sorted(wanted.items(), key=lambda item: item[1] is None):
+        needs = known.get(Profile(profile.slices, profile.memory_gb))
+        if needs is None:
+            raise UnresolvedPoolError(
+                f"the card {model.name} has no MIG profile {profile.name}; set sharing.profile to one of "
+                + ", ".join(each.name for each in known)
+            )
+        most = min(compute // profile.slices, memory // needs)
+        if profile.suffix.startswith("+me"):
+            most = min(most, 1)  # It takes the card's media engines.
+        count = max(most, 1) if count is None else count
+        if count > most:
+            raise UnresolvedPoolError(
+                f"the card {model.name} has room for {most} of {profile.name}, not {count}, in this layout; "
+                "lower the counts in sharing.profiles"
+            )
+        compute, memory = compute - count * profile.slices, memory - count * needs
+        counts[profile] = count
+    return {profile: count for profile, count in counts.items() if count}

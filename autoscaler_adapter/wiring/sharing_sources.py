@@ -1,0 +1,91 @@
+"""Fetches the sharing systems' own objects, and no other ConfigMap: this runs every half minute."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from autoscaler_adapter.errors import DeniedError, NotFoundError
+from autoscaler_adapter.kube.client import KubeClient, api_path
+from autoscaler_adapter.kube.objects import config_map_from, daemon_set_from, pods_from
+from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
+from autoscaler_adapter.sharing.detect.components import Component, options_in, role_of
+from autoscaler_adapter.sharing.detect.vgpu import VOLCANO_CONFIG_MAP
+
+_HAMI_SCHEDULER = "app.kubernetes.io/component=hami-scheduler"
+_USUAL_LABELS = (
+    "app.kubernetes.io/component in (hami-scheduler,volcano-vgpu-device-plugin)",
+    "app.kubernetes.io/name=nvidia-device-plugin",
+)
+# The charts' defaults, and the names in NVIDIA's guides.
+_USUAL_NAMES = (
+    "hami-scheduler-device",
+    VOLCANO_CONFIG_MAP,
+    "volcano-scheduler-configmap",
+    "nvidia-device-plugin-configs",
+    "nvidia-device-plugin-config",
+    "nvidia-plugin-configs",
+    "device-plugin-config",
+    "time-slicing-config",
+    "time-slicing-config-all",
+    "time-slicing-config-fine",
+)
+_FROM_CACHE = {"resourceVersion": "0"}
+
+
+def read_sharing_sources(client: KubeClient) -> tuple[tuple[ConfigMap, ...], tuple[DaemonSet, ...]]:
+    """What `sharing.detect` reads. HAMi's scheduler comes among the DaemonSets, for its flags."""
+    workloads = list(_device_plugins(client))
+    found = {(each.namespace, each.name): each for each in _usual_config_maps(client)}
+    mounted = {(each.pod.namespace, name) for each in workloads for name in each.config_maps}
+    for namespace, name in sorted(mounted - found.keys()):
+        with _needing("get", "configmaps"), suppress(NotFoundError):
+            path = api_path("api", "v1", "namespaces", namespace, "configmaps", name)
+            found[namespace, name] = config_map_from(client.get(path))
+    for namespace in sorted({each.namespace for each in found.values() if _is_hamis(each)}):
+        workloads += _hami_scheduler(client, namespace)
+    return tuple(found[key] for key in sorted(found)), tuple(workloads)
+
+
+@contextmanager
+def _needing(verb: str, resource: str) -> Iterator[None]:
+    try:
+        yield
+    except DeniedError as error:
+        raise DeniedError(
+            f"detecting the sharing mode needs the permission to {verb} {resource} in all namespaces; "
+            f"grant it, or set sharing.mode in Config ({error})"
+        ) from error
+
+
+def _list(client: KubeClient, *segments: str, **selector: str) -> list[dict[str, Any]]:
+    with _needing("list", segments[-1]):
+        return list(client.list(api_path(*segments), _FROM_CACHE | selector))
+
+
+def _device_plugins(client: KubeClient) -> Iterator[DaemonSet]:
+    for document in _list(client, "apis", "apps", "v1", "daemonsets"):
+        plugin = daemon_set_from(document)
+        if role_of(plugin):
+            yield Component(plugin.pod, plugin.config_maps, options_in(document["spec"]["template"]["spec"]))
+
+
+def _usual_config_maps(client: KubeClient) -> Iterator[ConfigMap]:
+    selectors: list[Mapping[str, str]] = [{"labelSelector": labels} for labels in _USUAL_LABELS]
+    selectors += [{"fieldSelector": f"metadata.name={name}"} for name in _USUAL_NAMES]
+    for selector in selectors:
+        yield from map(config_map_from, _list(client, "api", "v1", "configmaps", **selector))
+
+
+def _is_hamis(config_map: ConfigMap) -> bool:
+    return config_map.name.endswith("-scheduler-device")
+
+
+def _hami_scheduler(client: KubeClient, namespace: str) -> list[DaemonSet]:
+    """The newest pod, since an old one lingers through a rollout."""
+    documents = _list(client, "api", "v1", "namespaces", namespace, "pods", labelSelector=_HAMI_SCHEDULER)
+    schedulers = [
+        Component(pod, (), options_in(document["spec"]))
+        for document in documents
+        for pod in pods_from({"kind": "Pod", **document})
+    ]
+    return [max(schedulers, key=lambda each: each.pod.created_at)] if schedulers else []
