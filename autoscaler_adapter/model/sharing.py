@@ -1,8 +1,9 @@
-"""How a pool's cards are shared."""
+"""How a pool's cards are shared, and what is booked on each."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from autoscaler_adapter.model.frozen import EMPTY
 
@@ -58,3 +59,40 @@ class SharingSettings:
 
 SharingOverrides = Mapping[str, object]
 """The fields of SharingSettings that one source sets, to be layered over another's."""
+
+UNKNOWN_MEMORY_MIB = 10**9
+"""The size of a card whose memory is booked but not known: percentages still add up on it."""
+
+
+class Card(NamedTuple):
+    """What a scheduler hands out shares of: a GPU, or one MIG instance. A tuple, as plans make very many."""
+
+    used_slots: int = 0
+    used_memory_mib: int = 0
+    used_cores: int = 0
+    slots: int = 1
+    """How many containers it takes."""
+    memory_mib: int = 0
+    """As the scheduler sees it, so scaled. In a system that books none, 0 where it is unknown."""
+    cores: int = 0
+    """0 in a system that books slots only."""
+    id: str = ""
+    model: str = ""
+    """What type selectors are matched against."""
+    usable: bool = True
+    """False if the scheduler skips it, as unhealthy or cordoned."""
+    index: int = 0
+    numa: int = 0
+    mode: str = ""
+    """The system's own word for how it is shared, or the resource name by which pods ask for it."""
+    groups: frozenset[str] = frozenset()
+    """Gangs that have a member on it, where that matters."""
+    doubt: str = ""
+    """Why what is booked here, or what fits here, may be wrong: a noun phrase."""
+
+    def booked(self, slots: int, memory_mib: int = 0, cores: int = 0) -> "Card":
+        """The card with this much more in use. It checks nothing."""
+        return tuple.__new__(Card, (self[0] + slots, self[1] + memory_mib, self[2] + cores, *self[3:]))
+
+
+Cards = tuple[Card, ...]

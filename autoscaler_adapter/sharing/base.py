@@ -1,18 +1,60 @@
 """The interface that every sharing system fits."""
 
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.frozen import Amounts
 from autoscaler_adapter.model.machine import Gpus
+from autoscaler_adapter.model.sharing import Card, Cards
+
+GANG_ANNOTATION = "scheduling.k8s.io/group-name"
+
+
+class Misfit(NamedTuple):
+    """A refusal, as data. Its text goes into Events, so it names no pod and no time."""
+
+    resource: str
+    """What falls short: `card memory`, `cards`, `cpu`, `taint`."""
+    text: str
+    """A clause with the pod as its subject: `needs 20000 MiB on one card; the largest is 15360`."""
+    wanted: int = 0
+    available: int = 0
+    """Of several pools that fall short in one resource, the one with the most is reported."""
+    by_card: tuple[tuple[str, str], ...] = ()
+    """For `explain`: a card's id, and why it was passed over."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    """What a pod asks of a node's cards. A system subclasses it, and adds what its `place` needs.
+
+    The first five fields let the planner skip nodes, so they must never overstate: `place` refuses unless
+    `cards` distinct usable cards pass `selector` and each have a free slot and this much free.
+    """
+
+    cards: int = 1
+    memory_mib: int = 0
+    memory_percent: int = 0
+    """Of the card's memory, rounded down."""
+    cores: int = 0
+    """100 also needs an unused card, where the card has just 100."""
+    selector: Callable[[Card], bool] | None = None
+    """Hashable, and equal where pods select alike. It must not depend on what is booked."""
+    spreads: bool | None = None
+    """Whether the scheduler picks the emptiest node that fits, or the fullest. None if not by its cards."""
+    unmodelled: tuple[str, ...] = ()
+    """Why `place` may be wrong for this pod, as noun phrases."""
 
 
 class Sharing(Protocol):
     """One system under one set of settings. Pure, and never raises over a malformed annotation."""
 
     resource_names: frozenset[str]
-    """Every name by which a pod asks this system for a card."""
+    """Every name by which a pod asks this system for a card. `place` alone judges these."""
+    annotation_names: frozenset[str]
+    """Every pod annotation that `request` reads. Pods that agree in these and in their spec ask alike."""
 
     def capacity(self, gpus: Gpus) -> Amounts:
         """What a template advertises. Raises UnresolvedPoolError where the settings do not suit the card."""
@@ -31,3 +73,27 @@ class Sharing(Protocol):
 
     def sure_booking(self, pod: Pod) -> Amounts:
         """Of those names, the least that the scheduler books for as long as the pod lives, in their units."""
+
+    def request(self, pod: Pod) -> Request | Misfit | None:
+        """What the pod asks for once admitted. None if no card, a Misfit if it can run on no node at all."""
+
+    def new_cards(self, gpus: Gpus) -> Cards:
+        """The cards of a new node, where `capacity` did not raise."""
+
+    def live_cards(self, node: Node, pods: Sequence[Pod]) -> Cards:
+        """A node's cards with its pods booked; none until they are registered.
+
+        A pod whose allocation is missing or unreadable is booked by what it asks for.
+        """
+
+    def place(self, request: Request, cards: Cards) -> Cards | Misfit:
+        """The cards, in the same order, once the scheduler has put the pod on those of its choice.
+
+        The request is one of this system's own, and there is at least one card.
+        """
+
+
+def gang_of(pod: Pod) -> str | None:
+    """The `namespace/name` of the PodGroup with which the pod starts, or not at all. It holds in any mode."""
+    name = pod.annotations.get(GANG_ANNOTATION)
+    return f"{pod.namespace}/{name}" if name else None

@@ -1,0 +1,71 @@
+"""The node labels of NVIDIA's GPU feature discovery, written for a template and read from a live node."""
+
+import re
+from collections.abc import Mapping
+
+from autoscaler_adapter.model.machine import GpuModel, Gpus
+
+PRODUCT_LABEL = "nvidia.com/gpu.product"
+COUNT_LABEL = "nvidia.com/gpu.count"
+MEMORY_LABEL = "nvidia.com/gpu.memory"
+
+_FAMILIES = (
+    ((13, 0), "rubin"),
+    ((10, 0), "blackwell"),
+    ((9, 0), "hopper"),
+    ((8, 9), "ada-lovelace"),
+    ((8, 0), "ampere"),
+    ((7, 5), "turing"),
+    ((7, 0), "volta"),
+    ((6, 0), "pascal"),
+    ((5, 0), "maxwell"),
+    ((3, 0), "kepler"),
+)
+_MIG_CAPABLE = re.compile(r"\b(A30|A100|A800|H20|H100|H200|H800|GH200|G?B[23]00|RTX PRO 6000)\b")
+
+
+def product_label(nvml_name: str) -> str:
+    """`Tesla T4` as `Tesla-T4`."""
+    return "-".join(re.sub(r"[^A-Za-z0-9_. -]", "", nvml_name).split())
+
+
+def feature_labels(
+    gpus: Gpus, *, replicas: int = 1, strategy: str = "none", product_suffix: str = ""
+) -> dict[str, str]:
+    """Those that do not depend on the host. A figure that is unknown has no label."""
+    model = gpus.model
+    labels = {
+        "nvidia.com/gpu.present": "true",
+        COUNT_LABEL: str(gpus.count),
+        "nvidia.com/gpu.replicas": str(replicas),
+        "nvidia.com/gpu.sharing-strategy": strategy,
+        "nvidia.com/mps.capable": str(strategy == "mps").lower(),
+    }
+    if model.nvml_name:
+        labels[PRODUCT_LABEL] = product_label(model.nvml_name) + product_suffix
+        labels["nvidia.com/mig.capable"] = str(bool(_MIG_CAPABLE.search(model.nvml_name))).lower()
+    if model.memory_mib:
+        labels[MEMORY_LABEL] = str(model.memory_mib)
+    if capability := model.compute_capability:
+        labels["nvidia.com/gpu.compute.major"], labels["nvidia.com/gpu.compute.minor"] = map(str, capability)
+        if family := next((name for first, name in _FAMILIES if capability >= first), None):
+            labels["nvidia.com/gpu.family"] = family
+    return labels
+
+
+def label_number(labels: Mapping[str, str], key: str) -> int | None:
+    """None unless the label holds a whole number above 0."""
+    text = labels.get(key, "")
+    return int(text) or None if re.fullmatch(r"[0-9]{1,9}", text) else None
+
+
+def model_named(nvml_name: str, memory_mib: int | None) -> GpuModel:
+    """A card as a live node describes it."""
+    short = re.sub(r"^(?:NVIDIA[ -]|Tesla[ -])+", "", nvml_name)
+    return GpuModel(short or "unknown", nvml_name or None, memory_mib)
+
+
+def labelled_model(labels: Mapping[str, str]) -> GpuModel:
+    """The card that a node's labels describe. Its name keeps the label's dashes in place of spaces."""
+    product = labels.get(PRODUCT_LABEL, "").removesuffix("-SHARED")
+    return model_named(product, label_number(labels, MEMORY_LABEL))

@@ -1,0 +1,85 @@
+"""What HAMi writes on nodes and pods. Text that cannot be read gives no result, and never raises."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from autoscaler_adapter.model.sharing import Card, Cards
+from autoscaler_adapter.quantity import MAX_INT32
+
+REGISTER = "hami.io/node-nvidia-register"
+CORDON = "hami.io/device-cordon"
+ALLOCATED = "hami.io/vgpu-devices-allocated"
+
+CORE_MODE = "hami-core"
+TRUE_WORDS = frozenset({"1", "t", "T", "true", "TRUE", "True"})
+_FALSE_WORDS = frozenset({"0", "f", "F", "false", "FALSE", "False"})
+_SHARE = re.compile(r"([^,]+),[^,]*,([0-9]{1,10}),([0-9]{1,10})(?:,.*)?")
+
+
+class Share(NamedTuple):
+    """One container's part of one card."""
+
+    card: str
+    memory_mib: int
+    cores: int
+
+
+def parse_register(text: str) -> Cards:
+    """A node's cards, from JSON (v2.8 on) or the older list. As in HAMi, one bad card spoils them all."""
+    try:
+        if text.lstrip().startswith("["):
+            entries = json.loads(text)
+        else:
+            entries = [_listed_entry(part) for part in text.strip().split(":") if part]
+        cards = tuple(map(_card, entries))
+    except (ValueError, RecursionError):
+        return ()
+    return cards if len({card.id for card in cards}) == len(cards) else ()
+
+
+def _listed_entry(text: str) -> dict[str, object]:
+    fields = text.split(",")
+    if len(fields) == 7:
+        fields += ["0", CORE_MODE]
+    uuid, count, memory, cores, model, numa, health, index, mode = fields
+    if health not in TRUE_WORDS | _FALSE_WORDS:
+        raise ValueError("health is not a boolean")
+    numbers = {"count": count, "devmem": memory, "devcore": cores, "numa": numa, "index": index}
+    words = {"id": uuid, "type": model, "mode": mode, "health": health in TRUE_WORDS}
+    return {key: int(number) for key, number in numbers.items()} | words
+
+
+def _card(entry: Any) -> Card:
+    if not isinstance(entry, dict):
+        raise ValueError("a card is not an object")
+    # Go leaves zero values out, so a card with no `health` is unhealthy.
+    get = entry.get
+    sizes = get("count", 0), get("devmem", 0), get("devcore", 0)
+    uuid, model, mode, health = get("id", ""), get("type", ""), get("mode", ""), get("health", False)
+    index, numa = get("index", 0), get("numa", 0)
+    if not (
+        all(type(size) is int and 0 <= size <= MAX_INT32 for size in sizes)
+        and type(uuid) is type(model) is type(mode) is str
+        and type(index) is type(numa) is int
+        and type(health) is bool
+    ):
+        raise ValueError("a card has a field of the wrong kind")
+    usable = health and "NVIDIA" in model.upper()
+    doubt = "HAMi's dynamic MIG" if mode == "mig" else ""
+    return Card(0, 0, 0, *sizes, uuid, model, usable, index, numa, mode, doubt=doubt)
+
+
+def parse_allocation(text: str) -> list[list[Share]] | None:
+    """The shares of each container that has any. Versions differ on empty segments, so those are dropped."""
+    containers = []
+    for segment in text.strip().split(";"):
+        shares = []
+        for part in filter(None, segment.split(":")):
+            if not (match := _SHARE.fullmatch(part)):
+                return None
+            # Before v2.10, a MIG instance follows its card's id in brackets.
+            shares.append(Share(match[1].partition("[")[0], int(match[2]), int(match[3])))
+        if shares:
+            containers.append(shares)
+    return containers

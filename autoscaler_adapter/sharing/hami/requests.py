@@ -1,0 +1,250 @@
+"""From a pod to what HAMi's scheduler looks for: the webhook's defaults, then each container's request."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from autoscaler_adapter.model.cluster import Container, Pod
+from autoscaler_adapter.model.names import GPU
+from autoscaler_adapter.model.sharing import Card, SharingSettings
+from autoscaler_adapter.quantity import MAX_INT32
+from autoscaler_adapter.sharing.base import Misfit, Request
+from autoscaler_adapter.sharing.hami.annotations import TRUE_WORDS
+
+V2_9, V2_10 = (2, 9), (2, 10)
+SCHEDULER = "hami-scheduler"
+OWN_SCHEDULERS = ("", "default-scheduler", SCHEDULER)
+WEBHOOK_LABEL = "hami.io/webhook"
+
+_USE_TYPE, _AVOID_TYPE = "nvidia.com/use-gputype", "nvidia.com/nouse-gputype"
+_USE_ID, _AVOID_ID = "nvidia.com/use-gpuuuid", "nvidia.com/nouse-gpuuuid"
+_MODE = "nvidia.com/vgpu-mode"
+_NUMA_BIND = "nvidia.com/numa-bind"
+_CARD_POLICY, _NODE_POLICY = "hami.io/gpu-scheduler-policy", "hami.io/node-scheduler-policy"
+_WEIGHTS = "hami.io/device-scoring-weights"
+_SELECTORS = (_USE_TYPE, _AVOID_TYPE, _USE_ID, _AVOID_ID, _MODE)
+ANNOTATIONS = frozenset({*_SELECTORS, _NUMA_BIND, _CARD_POLICY, _NODE_POLICY, _WEIGHTS})
+
+_UNSET_PERCENT = 101
+_WEIGHT = re.compile(r"\s*(slot|core|memory)\s*=\s*\+?([0-9]{1,18})\s*")
+
+
+class Names(NamedTuple):
+    cards: str
+    memory: str
+    percent: str
+    cores: str
+    priority: str
+
+    @classmethod
+    def of(cls, settings: SharingSettings) -> "Names":
+        return cls(
+            settings.resource_count_name or GPU,
+            settings.resource_memory_name or "nvidia.com/gpumem",
+            settings.resource_memory_percentage_name or "nvidia.com/gpumem-percentage",
+            settings.resource_core_name or "nvidia.com/gpucores",
+            settings.resource_priority_name or "nvidia.com/priority",
+        )
+
+
+class Ask(NamedTuple):
+    """One container's request, for each of its cards. At most one of the two memory figures is above 0."""
+
+    cards: int
+    memory_mib: int
+    percent: int
+    cores: int
+
+    def memory_on(self, card: Card) -> int:
+        return self.memory_mib or card.memory_mib * self.percent // 100
+
+
+@dataclass(frozen=True, slots=True)
+class Selector:
+    """The cards that a pod's annotations allow. None is no constraint."""
+
+    use_types: tuple[str, ...] | None
+    avoid_types: tuple[str, ...] | None
+    use_ids: tuple[str, ...] | None
+    avoid_ids: tuple[str, ...] | None
+    modes: str | None
+
+    def __call__(self, card: Card) -> bool:
+        return self.objection(card) is None
+
+    def objection(self, card: Card) -> str | None:
+        """The annotation that rules the card out."""
+        model = card.model.upper()
+        if self.use_types is not None and not any(part in model for part in self.use_types):
+            return _USE_TYPE
+        if self.avoid_types and any(part in model for part in self.avoid_types):
+            return _AVOID_TYPE
+        if self.modes is not None and card.mode not in self.modes:
+            return _MODE
+        if self.use_ids is not None and card.id not in self.use_ids:
+            return _USE_ID
+        return _AVOID_ID if self.avoid_ids and card.id in self.avoid_ids else None
+
+
+class Policy(NamedTuple):
+    """How cards are ranked."""
+
+    keys: tuple[str, ...]
+    """Most significant first: `binpack`, `spread`, `numa`, `low numa`, `idle` and `index`."""
+    weights: tuple[int, int, int] = (1, 1, 1)
+    """Of slots, cores and memory."""
+    mutex: bool = False
+    numa_bind: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HamiRequest(Request):
+    init: tuple[Ask, ...]
+    """Those that are fitted one at a time, beside nothing else of the pod."""
+    running: tuple[Ask, ...]
+    policy: Policy
+    selector: Selector | None = None
+
+
+class Reader:
+    """Reads pods as one version and configuration of HAMi does."""
+
+    def __init__(self, settings: SharingSettings) -> None:
+        self._settings = settings
+        self._version = settings.version
+        self.names = Names.of(settings)
+
+    def request(self, pod: Pod) -> HamiRequest | Misfit | None:
+        init, running = self.asks(pod)
+        if not init and not running:
+            return None
+        if refusal := self._refusal(pod):
+            return Misfit("request", refusal)
+        policy = self.policy(pod.annotations)
+        if policy is None:
+            return Misfit("request", f"has a {_WEIGHTS} that HAMi refuses; write slot=1,core=1,memory=1")
+        largest = max(init + running, key=lambda ask: (ask.memory_mib, ask.percent, ask.cards))
+        card_policy = pod.annotations.get(_CARD_POLICY, self._settings.gpu_scheduler_policy or "")
+        doubts = {
+            "the topology-aware card policy": "topology-aware" in card_policy,
+            f"scheduler {pod.spec.scheduler_name}": pod.spec.scheduler_name not in OWN_SCHEDULERS,
+            "a pod that skips HAMi's webhook": pod.labels.get(WEBHOOK_LABEL) == "ignore"
+            and pod.spec.scheduler_name != SCHEDULER,
+        }
+        return HamiRequest(
+            cards=largest.cards,
+            memory_mib=largest.memory_mib,
+            memory_percent=largest.percent,
+            cores=largest.cores,
+            selector=self._selector(pod.annotations),
+            spreads=pod.annotations.get(_NODE_POLICY, self._settings.node_scheduler_policy) == "spread",
+            unmodelled=tuple(doubt for doubt, holds in doubts.items() if holds),
+            init=init,
+            running=running,
+            policy=policy,
+        )
+
+    def asks(self, pod: Pod) -> tuple[tuple[Ask, ...], tuple[Ask, ...]]:
+        """The requests that end with initialisation, and those that last."""
+        running = self._asks_of(pod, pod.spec.containers)
+        if self._version < V2_9 or not pod.spec.init_containers:
+            return (), running
+        init = self._asks_of(pod, pod.spec.init_containers)
+        return ((), init + running) if self._version < V2_10 else (init, running)
+
+    def admitted(self, pod: Pod, container: Container) -> dict[str, int]:
+        """A container's resources after the webhook. Limits beat requests."""
+        names, amounts = self.names, {**container.requests, **container.limits}
+        if not self._meets_webhook(pod) or (container.privileged and self._version < V2_10):
+            return amounts
+        fraction = any(name in container.limits for name in (names.memory, names.percent, names.cores))
+        if fraction and names.cards not in container.limits and self._settings.default_gpu_num > 0:
+            amounts[names.cards] = self._settings.default_gpu_num
+        whole = amounts[names.percent] == 100 if names.percent in amounts else names.memory not in amounts
+        if whole and names.cards in amounts:
+            amounts.setdefault(names.cores, 100)
+        return amounts
+
+    def _meets_webhook(self, pod: Pod) -> bool:
+        """Whether the webhook has yet to see the pod, and will not pass it over."""
+        if pod.admitted or pod.labels.get(WEBHOOK_LABEL) == "ignore":
+            return False
+        scheduler = pod.spec.scheduler_name
+        return scheduler in OWN_SCHEDULERS and (scheduler != SCHEDULER or self._version >= V2_9)
+
+    def _asks_of(self, pod: Pod, containers: tuple[Container, ...]) -> tuple[Ask, ...]:
+        asks = (self.ask(self.admitted(pod, container)) for container in containers)
+        return tuple(ask for ask in asks if ask)
+
+    def ask(self, amounts: Mapping[str, int]) -> Ask | None:
+        names, settings = self.names, self._settings
+        if not (cards := amounts.get(names.cards, 0)):
+            return None
+        memory = amounts.get(names.memory, 0) * max(settings.memory_factor, 1)
+        percent = amounts.get(names.percent, _UNSET_PERCENT)
+        if self._version >= V2_10 and names.percent in amounts:
+            percent = min(percent, 100) or _UNSET_PERCENT
+        if not memory and percent == _UNSET_PERCENT:
+            memory, percent = settings.default_memory, 100
+        cores = min(amounts.get(names.cores, settings.default_cores), 100)
+        return Ask(cards, memory, 0 if memory else percent, cores)
+
+    def _refusal(self, pod: Pod) -> str | None:
+        containers = pod.spec.init_containers + pod.spec.containers
+        names, factor = self.names, max(self._settings.memory_factor, 1)
+        for container in containers:
+            # HAMi drops such a request, or wraps it round: the pod never gets the memory that it meant.
+            if (memory := container.limits.get(names.memory, 0) * factor) > MAX_INT32:
+                return f"needs {memory} MiB on one card; {names.memory} counts MiB, so write 4096, not 4Gi"
+        if self._version < V2_10 or not self._meets_webhook(pod):
+            return None
+        if any(container.limits.get(names.percent, 0) > 100 for container in containers):
+            return f"is refused by HAMi's webhook: {names.percent} is above 100"
+        if any(container.privileged for container in containers):
+            return "is refused by HAMi's webhook: it has a privileged container"
+        return None
+
+    def _selector(self, annotations: Mapping[str, str]) -> Selector | None:
+        if not any(key in annotations for key in _SELECTORS):
+            return None
+
+        def listed(key: str, upper: bool = False) -> tuple[str, ...] | None:
+            if (text := annotations.get(key)) is None:
+                return None
+            parts = (text.upper() if upper else text).split(",")
+            if self._version < V2_10:
+                return tuple(parts)
+            return tuple(filter(None, map(str.strip, parts))) if text.strip() else None
+
+        use_ids = listed(_USE_ID)
+        avoid_ids = None if use_ids is not None and self._version < V2_10 else listed(_AVOID_ID)
+        types = listed(_USE_TYPE, upper=True), listed(_AVOID_TYPE, upper=True)
+        return Selector(*types, use_ids, avoid_ids, annotations.get(_MODE))
+
+    def policy(self, annotations: Mapping[str, str]) -> Policy | None:
+        """None where the weights are malformed, for which HAMi fails the pod."""
+        text = annotations.get(_CARD_POLICY, self._settings.gpu_scheduler_policy or "spread")
+        bind = annotations.get(_NUMA_BIND) in TRUE_WORDS
+        numa_first = ("low numa", "binpack") if text == "binpack" else ("numa", "spread")
+        if self._version < V2_10:
+            return Policy(numa_first, numa_bind=bind)
+        weights = _weights(annotations[_WEIGHTS]) if _WEIGHTS in annotations else (1, 1, 1)
+        words = [word.strip() for word in text.split(",")]
+        keys: tuple[str, ...]
+        if len(words) > 1 or text == "numa":
+            chain = [word for word in words if word in ("binpack", "spread", "numa")] or ["spread"]
+            keys = (*dict.fromkeys(["numa"] * bind + chain), "index")
+        elif text == "mutex":
+            keys = ("idle", "numa")
+        else:
+            keys = numa_first if bind else (numa_first[1], "numa")
+        return Policy(keys, weights, "mutex" in words, bind) if weights else None
+
+
+def _weights(text: str) -> tuple[int, int, int] | None:
+    matches = [_WEIGHT.fullmatch(part) for part in text.split(",")]
+    weights = {match[1]: int(match[2]) for match in matches if match}
+    if len(matches) != 3 or len(weights) != 3 or not any(weights.values()):
+        return None
+    return weights["slot"], weights["core"], weights["memory"]

@@ -1,0 +1,133 @@
+"""HAMi behind the interface of all sharing systems."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+from autoscaler_adapter.model.cluster import Node, Pod
+from autoscaler_adapter.model.frozen import EMPTY, Amounts
+from autoscaler_adapter.model.machine import Gpus
+from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB, Card, Cards, SharingSettings
+from autoscaler_adapter.quantity import MAX_INT32
+from autoscaler_adapter.sharing.base import Misfit, Request
+from autoscaler_adapter.sharing.feature_labels import feature_labels, model_named
+from autoscaler_adapter.sharing.hami import fit
+from autoscaler_adapter.sharing.hami.annotations import (
+    ALLOCATED,
+    CORDON,
+    CORE_MODE,
+    REGISTER,
+    parse_allocation,
+    parse_register,
+)
+from autoscaler_adapter.sharing.hami.bookings import book
+from autoscaler_adapter.sharing.hami.requests import ANNOTATIONS, OWN_SCHEDULERS, V2_10, HamiRequest, Reader
+from autoscaler_adapter.sharing.whole_cards import MAX_CARDS
+
+_NEVER_BINDS = 10**9
+"""Pods state their runtime priority as a resource, which the autoscaler and the kubelet add up."""
+
+# Each pass asks again about every node, and Kubernetes allows 5,000.
+_parse_register = lru_cache(maxsize=8192)(parse_register)
+
+
+class Hami:
+    def __init__(self, settings: SharingSettings) -> None:
+        self._settings = settings
+        self._reader = Reader(settings)
+        self._names = self._reader.names
+        self._factor = max(settings.memory_factor, 1)
+        self.resource_names = frozenset(self._names)
+        self.annotation_names = ANNOTATIONS
+
+    def capacity(self, gpus: Gpus) -> Amounts:
+        card = self._new_card(gpus)
+        totals = self._totals(gpus.count, gpus.count * card.memory_mib, gpus.count * card.cores)
+        if not gpus.model.memory_mib:
+            del totals[self._names.memory]
+        return {self._names.cards: gpus.count * card.slots} | totals
+
+    def labels(self, gpus: Gpus) -> Mapping[str, str]:
+        return feature_labels(gpus)
+
+    def registered_gpus(self, node: Node) -> Gpus | None:
+        if not (cards := self._registered(node)):
+            return None
+        smallest = min(cards, key=lambda card: card.memory_mib)
+        name = smallest.model.removeprefix("NVIDIA-")
+        return Gpus(len(cards), model_named(name, self._unscaled(smallest) or None))
+
+    def unadvertised(self, node: Node) -> Amounts:
+        if not (cards := self._registered(node)):
+            return EMPTY
+        memory_mib, cores = sum(card.memory_mib for card in cards), sum(card.cores for card in cards)
+        return {name: total for name, total in self._totals(len(cards), memory_mib, cores).items() if total}
+
+    def sure_booking(self, pod: Pod) -> Amounts:
+        bypassed = pod.node_name and not parse_allocation(pod.annotations.get(ALLOCATED, ""))
+        if bypassed or pod.spec.scheduler_name not in OWN_SCHEDULERS:
+            return EMPTY
+        init, running = self._reader.asks(pod)
+        if self._settings.version >= V2_10:
+            # It mistakes a running container for each init container that has no card, and frees its share.
+            running = running[len(pod.spec.init_containers) - len(init) :]
+        booked: Counter[str] = Counter()
+        for ask in running:
+            if ask.memory_mib <= MAX_INT32:
+                booked[self._names.memory] += ask.cards * (ask.memory_mib // self._factor)
+                booked[self._names.percent] += ask.cards * ask.percent
+                booked[self._names.cores] += ask.cards * ask.cores
+        return dict(+booked)
+
+    def request(self, pod: Pod) -> Request | Misfit | None:
+        return self._reader.request(pod)
+
+    def new_cards(self, gpus: Gpus) -> Cards:
+        card = self._new_card(gpus)
+        return tuple(card._replace(id=f"card {at}", index=at) for at in range(min(gpus.count, MAX_CARDS)))
+
+    def live_cards(self, node: Node, pods: Sequence[Pod]) -> Cards:
+        if not (cards := self._registered(node)):
+            return ()
+        if CORDON in node.annotations and self._settings.version >= V2_10:
+            cordoned = {uuid.strip() for uuid in node.annotations[CORDON].split(",")}
+            cards = tuple(card._replace(usable=False) if card.id in cordoned else card for card in cards)
+        return book(self._reader, cards, pods)
+
+    def place(self, request: Request, cards: Cards) -> Cards | Misfit:
+        assert isinstance(request, HamiRequest)
+        return fit.place(request, cards)
+
+    def _registered(self, node: Node) -> Cards:
+        # The annotation outlives a device plugin that has stopped, but the count drops to 0.
+        if node.allocatable.get(self._names.cards) == 0 or REGISTER not in node.annotations:
+            return ()
+        return _parse_register(node.annotations[REGISTER])
+
+    def _new_card(self, gpus: Gpus) -> Card:
+        settings, model = self._settings, gpus.model
+        name = model.nvml_name or model.name
+        memory_mib = model.memory_mib
+        return Card(
+            slots=settings.device_split_count,
+            memory_mib=int(memory_mib * settings.device_memory_scaling) if memory_mib else UNKNOWN_MEMORY_MIB,
+            cores=int(settings.device_core_scaling * 100),
+            model=name if name.startswith("NVIDIA") else f"NVIDIA-{name}",
+            mode=CORE_MODE,
+        )
+
+    def _totals(self, cards: int, memory_mib: int, cores: int) -> dict[str, int]:
+        names = self._names
+        return {
+            names.memory: memory_mib // self._factor,
+            names.cores: cores,
+            names.percent: cards * 100,
+            names.priority: _NEVER_BINDS,
+        }
+
+    def _unscaled(self, card: Card) -> int:
+        """The least memory that the device plugin would register as this card's."""
+        scaling = 1.0 if card.mode == "mig" else self._settings.device_memory_scaling
+        memory_mib = math.floor(card.memory_mib / scaling)
+        return memory_mib + (int(memory_mib * scaling) < card.memory_mib)

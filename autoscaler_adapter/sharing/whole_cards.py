@@ -1,0 +1,68 @@
+"""Mode `none`: NVIDIA's device plugin hands out whole cards."""
+
+from collections.abc import Mapping, Sequence
+
+from autoscaler_adapter.model.cluster import Node, Pod
+from autoscaler_adapter.model.frozen import EMPTY, Amounts
+from autoscaler_adapter.model.machine import Gpus
+from autoscaler_adapter.model.names import GPU
+from autoscaler_adapter.model.sharing import Card, Cards, SharingSettings
+from autoscaler_adapter.sharing.base import Misfit, Request
+from autoscaler_adapter.sharing.feature_labels import feature_labels, labelled_model
+
+MAX_CARDS = 4096
+"""No node has more. It keeps a wild figure in a file from filling the memory."""
+
+
+class WholeCards:
+    def __init__(self, settings: SharingSettings) -> None:
+        self.resource_names = frozenset({GPU})
+        self.annotation_names: frozenset[str] = frozenset()
+
+    def capacity(self, gpus: Gpus) -> Amounts:
+        return {GPU: gpus.count}
+
+    def labels(self, gpus: Gpus) -> Mapping[str, str]:
+        return feature_labels(gpus)
+
+    def registered_gpus(self, node: Node) -> Gpus | None:
+        healthy = node.allocatable.get(GPU, 0)
+        if not healthy:
+            return None
+        return Gpus(max(healthy, node.capacity.get(GPU, 0)), labelled_model(node.labels))
+
+    def unadvertised(self, node: Node) -> Amounts:
+        return EMPTY
+
+    def sure_booking(self, pod: Pod) -> Amounts:
+        return EMPTY
+
+    def request(self, pod: Pod) -> Request | None:
+        count = pod.spec.requests().get(GPU, 0)
+        return Request(cards=count) if count else None
+
+    def new_cards(self, gpus: Gpus) -> Cards:
+        return _cards(gpus, used=0)
+
+    def live_cards(self, node: Node, pods: Sequence[Pod]) -> Cards:
+        gpus = Gpus(node.allocatable.get(GPU, 0), labelled_model(node.labels))
+        return _cards(gpus, used=sum(pod.spec.requests().get(GPU, 0) for pod in pods)) if gpus.count else ()
+
+    def place(self, request: Request, cards: Cards) -> Cards | Misfit:
+        free = [at for at, card in enumerate(cards) if not card.used_slots]
+        if len(free) < request.cards:
+            found = f"the node has {len(free)}" + (" free" if len(free) < len(cards) else "")
+            text = f"needs {request.cards} whole card{'s' * (request.cards > 1)}; {found}"
+            return Misfit("cards", text, request.cards, len(free))
+        after = list(cards)
+        for at in free[: request.cards]:
+            after[at] = cards[at].booked(1)
+        return tuple(after)
+
+
+def _cards(gpus: Gpus, used: int) -> Cards:
+    memory_mib, model = gpus.model.memory_mib or 0, gpus.model.name
+    return tuple(
+        Card(used_slots=int(at < used), memory_mib=memory_mib, id=f"card {at}", model=model, index=at)
+        for at in range(min(gpus.count, MAX_CARDS))
+    )
