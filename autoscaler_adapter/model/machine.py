@@ -41,3 +41,5 @@ class InstanceType:
     """Only where the type fixes it, as on Hetzner."""
     price_per_hour: float | None = None
     """US dollars, for the machine that was asked for: spot and attached cards are included."""
+    price_origin: str = ""
+    """For people: `list price in us-east-1 on 2026-07-20`."""

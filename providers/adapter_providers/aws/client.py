@@ -9,7 +9,13 @@ from botocore import exceptions
 from botocore.config import Config
 from botocore.parsers import ResponseParserError
 
-from adapter_providers.catalogue.access import CONNECT_SECONDS, READ_SECONDS, error_for_status, secret_values
+from adapter_providers.catalogue.access import (
+    CONNECT_SECONDS,
+    READ_SECONDS,
+    NoCredentialsError,
+    error_for_status,
+    secret_values,
+)
 from autoscaler_adapter.errors import (
     AdapterError,
     DeniedError,
@@ -49,7 +55,7 @@ def make_client(service: str, account: Account, *, attempts: int = 1) -> Any:
         # A session for each client, since sessions are not safe to share between threads.
         session = boto3.Session(access_key, secret_key, region_name=account.region or None)
         if session.get_credentials() is None:
-            raise DeniedError("no AWS credentials were found")
+            raise NoCredentialsError("no AWS credentials were found")
         try:
             return session.client(service, config=config)  # type: ignore[call-overload]
         except ValueError as error:

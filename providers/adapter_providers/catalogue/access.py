@@ -11,6 +11,10 @@ READ_SECONDS = 30
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
+class NoCredentialsError(DeniedError):
+    """Neither a Secret nor the SDK's usual chain has any."""
+
+
 def endpoint_of(cloud: str) -> str | None:
     """The address that the user set in place of the cloud's own."""
     variable = f"AUTOSCALER_ADAPTER_{cloud.upper()}_ENDPOINT"

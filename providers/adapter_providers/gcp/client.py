@@ -16,6 +16,7 @@ from google.protobuf.json_format import ParseError
 
 from adapter_providers.catalogue.access import (
     READ_SECONDS,
+    NoCredentialsError,
     endpoint_of,
     error_for_status,
     is_stand_in,
@@ -65,7 +66,7 @@ def _sign_in(account: Account) -> tuple[Any, str | None]:
     try:
         credentials, project = google.auth.default(scopes=_SCOPES)
     except auth_errors.GoogleAuthError:
-        raise DeniedError("no GCP credentials were found") from None
+        raise NoCredentialsError("no GCP credentials were found") from None
     return credentials, project
 
 

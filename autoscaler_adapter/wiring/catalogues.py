@@ -1,0 +1,39 @@
+"""Builds the catalogue from the five clouds. No SDK is imported until a pool needs its live answer."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from adapter_providers.aws.catalogue import Aws
+from adapter_providers.azure.catalogue import Azure
+from adapter_providers.catalogue import snapshot
+from adapter_providers.catalogue.cards import is_kind_of
+from adapter_providers.catalogue.catalogue import CloudCatalogue
+from adapter_providers.catalogue.cloud import Cloud
+from adapter_providers.catalogue.live import LiveTypes
+from adapter_providers.catalogue.update import Update, update
+from adapter_providers.gcp.catalogue import Gcp
+from adapter_providers.hetzner.catalogue import Hetzner
+from adapter_providers.oci.catalogue import Oci
+from autoscaler_adapter.errors import InputError, Problem
+from autoscaler_adapter.model.machine import InstanceType
+from autoscaler_adapter.model.pool import Account
+
+CLOUDS: Mapping[str, Cloud] = {cloud.name: cloud for cloud in (Aws(), Gcp(), Azure(), Oci(), Hetzner())}
+
+
+def make_catalogue(*, offline: bool) -> CloudCatalogue:
+    directory = snapshot.own_directory()
+    if directory and not directory.is_dir():
+        message = f"{directory} is not a directory. Unset it, or run `catalogue update`"
+        raise InputError([Problem("", None, snapshot.DIRECTORY_VARIABLE, message)])
+    return CloudCatalogue(CLOUDS, None if offline else LiveTypes(), directory)
+
+
+def stored_types(clouds: Iterable[str], card: str | None) -> list[InstanceType]:
+    catalogue = make_catalogue(offline=True)
+    types = (each for cloud in clouds for each in catalogue.stored_types(cloud))
+    return [each for each in types if card is None or (each.gpu_model and is_kind_of(each.gpu_model, card))]
+
+
+def update_stored(cloud: str, accounts: Iterable[Account], directory: Path | None) -> Update:
+    return update(CLOUDS[cloud], accounts, directory or snapshot.own_directory() or snapshot.BUNDLED)

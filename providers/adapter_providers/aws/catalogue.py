@@ -1,0 +1,67 @@
+"""EC2 instance types."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from adapter_providers.catalogue.cards import card_named
+from adapter_providers.catalogue.cloud import Ask, Cloud, Listing, Loading
+from autoscaler_adapter.model.pool import Account
+
+_PAGE = 100
+# AWS has one name for these, and only the memory tells them apart.
+_VARIANTS = {
+    "V100": ("V100-SXM2-16GB", "V100-SXM2-32GB"),
+    "A100": ("A100-SXM4-40GB", "A100-SXM4-80GB"),
+    "H100": ("H100-SXM",),
+    "L4": ("L4", "L4-3Q", "L4-6Q", "L4-12Q"),
+}
+
+
+class Aws(Cloud):
+    name = "aws"
+    title = "AWS"
+    home = "us-east-1"
+    asks_by_name = True  # a region's whole list takes ten pages
+
+    def connect(self, account: Account, loading: Loading) -> Ask:
+        with loading():
+            from adapter_providers.aws.client import make_client, translated
+        paginator = make_client("ec2", account).get_paginator("describe_instance_types")
+
+        def ask(names: Collection[str]) -> Iterator[Listing]:
+            with translated("calling ec2:DescribeInstanceTypes"):
+                for filters in _batches(sorted(names)):
+                    for page in paginator.paginate(Filters=filters, PaginationConfig={"PageSize": _PAGE}):
+                        yield from map(listing_of, page.get("InstanceTypes", ()))
+
+        return ask
+
+
+def _batches(names: list[str]) -> list[list[dict[str, Any]]]:
+    """A filter passes over an unknown name, where `InstanceTypes=` fails the whole batch."""
+    starts = range(0, len(names), _PAGE)
+    return [[{"Name": "instance-type", "Values": names[start : start + _PAGE]}] for start in starts] or [[]]
+
+
+def listing_of(record: Mapping[str, Any]) -> Listing:
+    architectures = record.get("ProcessorInfo", {}).get("SupportedArchitectures", ())
+    gpus = record.get("GpuInfo", {}).get("Gpus", ())
+    nvidia = [gpu for gpu in gpus if gpu.get("Manufacturer", "").upper() == "NVIDIA"]
+    return Listing(
+        name=record.get("InstanceType", ""),
+        vcpus=record.get("VCpuInfo", {}).get("DefaultVCpus", 0),
+        memory_mib=record.get("MemoryInfo", {}).get("SizeInMiB", 0),
+        architecture="arm64" if any(name.startswith("arm64") for name in architectures) else "amd64",
+        # A slice has Count 0, and older SDKs drop LogicalGpuCount.
+        gpu_count=sum(gpu.get("Count") or gpu.get("LogicalGpuCount") or 1 for gpu in nvidia),
+        gpu=_card(nvidia[0]) if nvidia else "",
+    )
+
+
+def _card(gpu: Mapping[str, Any]) -> str:
+    name, listed_mib = gpu.get("Name", ""), gpu.get("MemoryInfo", {}).get("SizeInMiB", 0)
+    for card in map(card_named, _VARIANTS.get(name, (name,))):
+        if card.memory_mib is None or abs(listed_mib - card.memory_mib) < card.memory_mib / 10:
+            return card.name
+    # A new size or slice of a known card must not get that card's memory.
+    return card_named(f"{name}-{listed_mib}MiB").name

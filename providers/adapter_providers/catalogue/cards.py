@@ -1,0 +1,92 @@
+"""NVIDIA cards as their driver reports them, and the names that they go by.
+
+Driver names and memory are `nvidia-smi` readings published by Spare Cores (sc-inspector-data at 804d3c71ddae).
+A figure without a reading is None: the clouds' own figures are off by up to 7%, in either direction.
+"""
+
+import re
+
+from autoscaler_adapter.model.machine import GpuModel
+
+_CARDS = (
+    GpuModel("K80", "Tesla K80", 11441, (3, 7)),
+    GpuModel("M60", "Tesla M60", 7680, (5, 2)),
+    GpuModel("P4", "Tesla P4", 7680, (6, 1)),
+    GpuModel("P100-PCIE-16GB", "Tesla P100-PCIE-16GB", 16384, (6, 0)),
+    GpuModel("V100-PCIE-16GB", "Tesla V100-PCIE-16GB", 16384, (7, 0)),
+    GpuModel("V100-SXM2-16GB", "Tesla V100-SXM2-16GB", 16384, (7, 0)),
+    GpuModel("V100-SXM2-32GB", "Tesla V100-SXM2-32GB", 32768, (7, 0)),
+    GpuModel("T4", "Tesla T4", 15360, (7, 5)),
+    GpuModel("T4G", "NVIDIA T4G", 15360, (7, 5)),
+    GpuModel("A10", "NVIDIA A10", 23028, (8, 6)),
+    GpuModel("A10G", "NVIDIA A10G", 23028, (8, 6)),
+    GpuModel("A100-SXM4-40GB", "NVIDIA A100-SXM4-40GB", 40960, (8, 0)),
+    GpuModel("A100-SXM4-80GB", "NVIDIA A100-SXM4-80GB", 81920, (8, 0)),
+    GpuModel("A100-80GB-PCIe", "NVIDIA A100 80GB PCIe", 81920, (8, 0)),
+    GpuModel("L4", "NVIDIA L4", 23034, (8, 9)),
+    GpuModel("L40S", "NVIDIA L40S", 46068, (8, 9)),
+    GpuModel("H100-SXM", "NVIDIA H100 80GB HBM3", 81559, (9, 0)),
+    GpuModel("H100-PCIe", "NVIDIA H100 PCIe", 81559, (9, 0)),
+    GpuModel("H100-NVL", "NVIDIA H100 NVL", 95830, (9, 0)),
+    GpuModel("H200", "NVIDIA H200", 143771, (9, 0)),
+    GpuModel("B200", "NVIDIA B200", 183359, (10, 0)),
+    GpuModel("RTX-PRO-6000", "NVIDIA RTX PRO 6000 Blackwell Server Edition", 97887, (12, 0)),
+    # Slices, which the guest sees as one card.
+    GpuModel("L4-3Q", "NVIDIA L4-3Q", 3072, (8, 9)),
+    GpuModel("L4-6Q", "NVIDIA L4-6Q", 6144, (8, 9)),
+    GpuModel("L4-12Q", "NVIDIA L4-12Q", 12288, (8, 9)),
+    # Sold on several boards, with the same memory and different driver names.
+    GpuModel("P100", None, 16384, (6, 0)),
+    GpuModel("V100-16GB", None, 16384, (7, 0)),
+    GpuModel("V100-32GB", None, 32768, (7, 0)),
+    GpuModel("A100-40GB", None, 40960, (8, 0)),
+    GpuModel("A100-80GB", None, 81920, (8, 0)),
+    GpuModel("H100-80GB", None, 81559, (9, 0)),
+    # No reading yet.
+    GpuModel("A10-24Q", None, None, (8, 6)),
+    GpuModel("A10-slice", None, None, (8, 6)),
+    GpuModel("GB200", None, None, (10, 0)),
+    GpuModel("B300", None, None, (10, 3)),
+    GpuModel("GB300", None, None, (10, 3)),
+    GpuModel("RTX-PRO-4500", None, None, (12, 0)),
+    GpuModel("RTX-PRO-6000-slice", None, None, (12, 0)),
+)
+
+# A cloud's name stands for one board, even where the same words from a user would not.
+_CLOUD_NAMES = {
+    "nvidia-tesla-p100": "P100-PCIE-16GB",
+    "nvidia-tesla-v100": "V100-SXM2-16GB",
+    "nvidia-tesla-a100": "A100-SXM4-40GB",
+    "nvidia-a100-80gb": "A100-SXM4-80GB",
+    "nvidia-h100-80gb": "H100-SXM",
+    "nvidia-h100-mega-80gb": "H100-SXM",
+    "nvidia-h200-141gb": "H200",
+    "rtx pro server 6000": "RTX-PRO-6000",
+}
+
+
+def _key(name: str) -> str:
+    """What is left of a name without its vendor, its case and its punctuation."""
+    return re.sub(r"^(nvidia|tesla)+", "", re.sub(r"[^a-z0-9]", "", name.lower()))
+
+
+_BY_KEY = {_key(name): card for card in _CARDS for name in (card.name, card.nvml_name) if name}
+
+
+def find_card(name: str) -> GpuModel | None:
+    """None for a name that is unknown, or that covers cards of different memory, as `A100` does."""
+    # GCP also writes a URL, and `-vws` for a licence. GPU feature discovery adds `-SHARED`.
+    bare = re.sub(r"^.*acceleratortypes/|-(vws|shared)$", "", name.strip().lower())
+    return _BY_KEY.get(_key(_CLOUD_NAMES.get(bare, bare)))
+
+
+def card_named(name: str) -> GpuModel:
+    """A card that is not in the table keeps its name, made fit for a label, and has no figures."""
+    return find_card(name) or GpuModel("-".join(re.findall(r"[A-Za-z0-9]+", name[:63])) or "unknown")
+
+
+def is_kind_of(card: GpuModel, name: str) -> bool:
+    """For searches: `A100` and `A100-80GB` both cover `A100-SXM4-80GB`, and `A10` does not."""
+    wanted = set(re.findall(r"[a-z0-9]+", name.lower())) - {"nvidia", "tesla"}
+    words = re.findall(r"[a-z0-9]+", f"{card.name} {card.nvml_name or ''}".lower())
+    return card == find_card(name) or wanted <= set(words)

@@ -1,0 +1,1 @@
+"""The bundled catalogue, a file for each cloud."""

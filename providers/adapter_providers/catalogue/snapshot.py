@@ -1,0 +1,98 @@
+"""The stored catalogue of one cloud: a JSON file with a line for each type, so that an update reads as a diff."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import astuple, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from adapter_providers.catalogue.cloud import Listing
+from adapter_providers.catalogue.prices import PriceList
+from autoscaler_adapter.errors import InputError, Problem
+
+FORMAT = 1
+BUNDLED = Path(__file__).parent / "data"
+DIRECTORY_VARIABLE = "AUTOSCALER_ADAPTER_CATALOGUE_DIR"
+_COLUMNS = [column.name for column in fields(Listing)]
+_DEFAULTS = astuple(Listing("", 0, 0))
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    cloud: str
+    date: str
+    sources: tuple[str, ...]
+    types: Mapping[str, Listing]
+    """By name in lower case."""
+    prices: PriceList
+
+
+def by_name(listings: Iterable[Listing]) -> dict[str, Listing]:
+    """Leaves out a listing that lacks its size, so that another source answers for it."""
+    return {listing.name.lower(): listing for listing in listings if listing.sound}
+
+
+def own_directory() -> Path | None:
+    """Where the user keeps files that take the place of the bundled ones."""
+    directory = os.environ.get(DIRECTORY_VARIABLE)
+    return Path(directory) if directory else None
+
+
+def read(cloud: str, directory: Path | None) -> Snapshot:
+    """The cloud's file in the directory, or else the bundled one."""
+    path = (directory or BUNDLED) / f"{cloud}.json"
+    try:
+        content = (path if path.exists() else BUNDLED / path.name).read_bytes()
+        document = json.loads(content)
+        if document["format"] != FORMAT:
+            raise ValueError(f"its format is {document['format']!r}, and this version reads {FORMAT}")
+        if document["cloud"] != cloud:
+            raise ValueError(f"it is not about {cloud}")
+        types = by_name(Listing(*row) for row in document["types"])
+        prices = PriceList(**document["prices"])
+        return Snapshot(cloud, document["date"], tuple(document["sources"]), types, prices)
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        message = f"not a usable catalogue ({error}). Remove it, and run `catalogue update` again"
+        raise InputError([Problem(str(path), None, "", message)]) from error
+
+
+def write(snapshot: Snapshot, directory: Path) -> Path:
+    """Replaces the file whole or not at all."""
+    prices = snapshot.prices
+    document = {
+        "format": FORMAT,
+        "cloud": snapshot.cloud,
+        "date": snapshot.date,
+        "sources": list(snapshot.sources),
+        "columns": _COLUMNS,
+        "types": [_row(snapshot.types[key]) for key in sorted(snapshot.types)],
+        "prices": {part.name: getattr(prices, part.name) for part in fields(prices)},
+    }
+    path = directory / f"{snapshot.cloud}.json"
+    draft = path.with_suffix(f".{os.getpid()}.tmp")
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        draft.write_text(_text(document) + "\n", encoding="utf-8")
+        draft.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        message = f"cannot be written ({error.strerror}). Name another directory with --directory"
+        raise InputError([Problem(str(path), None, "", message)]) from error
+    return path
+
+
+def _row(listing: Listing) -> tuple[Any, ...]:
+    """Without the last columns where they hold their defaults."""
+    row = astuple(listing)
+    return row[: max(index for index, cell in enumerate(row) if cell != _DEFAULTS[index]) + 1]
+
+
+def _text(value: object) -> str:
+    if value and isinstance(value, Mapping):
+        return "{\n" + ",\n".join(f"{json.dumps(key)}:{_text(item)}" for key, item in value.items()) + "\n}"
+    if value and isinstance(value, list) and not isinstance(value[0], int | float):
+        return "[\n" + ",\n".join(map(_text, value)) + "\n]"
+    return json.dumps(value, separators=(",", ":"))

@@ -1,0 +1,86 @@
+"""Compute Engine machine types, custom ones included."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+from adapter_providers.catalogue.cards import card_named
+from adapter_providers.catalogue.cloud import Ask, Cloud, Listing, Loading, checked_place
+from autoscaler_adapter.model.pool import Account, PoolSpec
+
+_CUSTOM = re.compile(
+    r"(?:(?P<family>[a-z][a-z0-9]*)-)?custom-(?P<cpus>[0-9]{1,4}|micro|small|medium)-(?P<mib>[0-9]{1,8})(?:-ext)?"
+)
+_SHARED_CORE_CPUS = 2
+_SLICE = re.compile(r"\b\d+/\d+ NVIDIA")
+
+
+class Gcp(Cloud):
+    name = "gcp"
+    title = "GCP"
+    home = "us-central1"
+
+    def place(self, account: Account) -> str:
+        """Types are listed by zone. Not every region has a zone `a`."""
+        return account.zone or (account.region and f"{account.region}-b")
+
+    def connect(self, account: Account, loading: Loading) -> Ask:
+        with loading():
+            from adapter_providers.gcp.client import ONE_ATTEMPT, make_client, project_of, translated
+        request = {"project": project_of(account), "zone": checked_place(self.place(account))}
+        with loading():
+            import_module("google.cloud.compute_v1")
+        client = make_client("MachineTypesClient", account)
+
+        def ask(_names: Collection[str]) -> Iterator[Listing]:
+            # Page by page, since the SDK's pager forgets the time-out after the first.
+            paging: dict[str, str] = {}
+            with translated("calling compute.machineTypes.list"):
+                while True:
+                    page = client.list(request=request | paging, **ONE_ATTEMPT)
+                    yield from map(listing_of, page.items)
+                    if not page.next_page_token:
+                        return
+                    paging = {"page_token": page.next_page_token}
+
+        return ask
+
+    def listed_as(self, type_name: str) -> str:
+        """Custom types are not listed. A standard one of the family gives the architecture and the card."""
+        custom = _CUSTOM.fullmatch(type_name.lower())
+        return f"{custom['family'] or 'n1'}-standard-4" if custom else type_name
+
+    def sized(self, listing: Listing, pool: PoolSpec) -> Listing | None:
+        custom = _CUSTOM.fullmatch(pool.instance_type.lower())
+        if custom is None:
+            return listing
+        machine = replace(
+            listing,
+            name=custom[0],
+            vcpus=int(custom["cpus"]) if custom["cpus"].isdigit() else _SHARED_CORE_CPUS,
+            memory_mib=int(custom["mib"]),
+            gpu_count=None if listing.gpu else 0,
+        )
+        return machine if machine.sound else None
+
+    def rate_name(self, type_name: str) -> str:
+        custom = _CUSTOM.fullmatch(type_name)
+        # A shared core costs a part of a vCPU, so the rates do not hold for it.
+        return f"{custom['family'] or 'n1'}-custom" if custom and custom["cpus"].isdigit() else type_name
+
+
+def listing_of(record: Any) -> Listing:
+    # TPUs are accelerators too.
+    nvidia = [entry for entry in record.accelerators if entry.guest_accelerator_type.startswith("nvidia-")]
+    card = card_named(nvidia[0].guest_accelerator_type).name if nvidia else ""
+    return Listing(
+        name=record.name,
+        vcpus=record.guest_cpus,
+        memory_mib=record.memory_mb,
+        architecture="arm64" if record.architecture == "ARM64" else "amd64",
+        gpu_count=sum(entry.guest_accelerator_count for entry in nvidia),
+        # A slice has the count and the type of a whole card. Only the description differs.
+        gpu=f"{card}-slice" if card and _SLICE.search(record.description) else card,
+    )
