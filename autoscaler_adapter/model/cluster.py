@@ -69,6 +69,8 @@ class Container:
     """An init container with `restartPolicy: Always`."""
     privileged: bool = False
     cuda_control_disabled: bool = False
+    args: tuple[str, ...] = ()
+    """Its command and arguments. Kept only where it runs the cluster-autoscaler."""
 
 
 @dataclass(frozen=True, slots=True)

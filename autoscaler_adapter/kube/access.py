@@ -1,0 +1,215 @@
+"""Where an API server is and how to sign in there, from a kubeconfig or from a pod's service account.
+
+The official client's loader is not used: it copies private keys to temporary files, waits for an exec
+plugin for ever, and goes on unauthenticated when the plugin fails.
+"""
+
+import base64
+import math
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NoReturn
+from urllib.parse import urlsplit
+
+import yaml
+
+from autoscaler_adapter.errors import InputError, Problem
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_MAX_FILE_BYTES = 4 * 2**20
+_REREAD_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Tls:
+    authority: bytes = b""
+    """Empty trusts the system's authorities."""
+    verify: bool = True
+    server_name: str = ""
+    certificate: bytes = b""
+    key: bytes = field(default=b"", repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class ExecPlugin:
+    api_version: str
+    argv: tuple[str, ...] = field(repr=False)
+    environment: Mapping[str, str] = field(repr=False)
+    cluster: Mapping[str, object] | None = None
+    """What the plugin is told of the cluster, if it asks."""
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    origin: str
+    """For messages: the kubeconfig's path."""
+    server: str
+    tls: Tls = Tls()
+    proxy: str = field(default="", repr=False)
+    token: str = field(default="", repr=False)
+    plugin: ExecPlugin | None = None
+    expires_at: float = math.inf
+    """When to read the source again, in Unix seconds."""
+
+
+def in_cluster(folder: Path = SERVICE_ACCOUNT) -> Access:
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    if not host:
+        _refuse("--in-cluster", "", "this is not a pod (no KUBERNETES_SERVICE_HOST); use --kubeconfig")
+    fix = "set automountServiceAccountToken: true on the pod"
+    return Access(
+        "the service account",
+        f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
+        Tls(_read(folder / "ca.crt", fix)),
+        token=_read(folder / "token", fix).decode(errors="replace").strip(),
+        expires_at=time.time() + _REREAD_SECONDS,
+    )
+
+
+def from_file(path: Path) -> Access:
+    return from_text(_read(path, "name a kubeconfig that can be read"), str(path), path.absolute().parent)
+
+
+def from_text(text: str | bytes, origin: str, folder: Path | None = None) -> Access:
+    """The current context. Without a folder the text came over the network, and may run no plugin."""
+    try:
+        document = yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        # PyYAML's own message quotes the line, which may hold a token.
+        mark = getattr(error, "problem_mark", None)
+        problem = Problem(origin, mark.line + 1 if mark else None, "", "is not valid YAML; export it again")
+        raise InputError([problem]) from None
+    config = _Section(document, origin, "", folder)
+    context = config.entry("context", config.text("current-context"))
+    cluster = config.entry("cluster", context.text("cluster"))
+    user = config.entry("user", context.text("user")) if context.text("user") else config.child("user")
+    token, token_file = user.text("token"), user.file("tokenFile")
+    if not token and user.has("auth-provider"):
+        token = user.child("auth-provider").child("config").text("id-token")
+        if not token:
+            user.refuse("auth-provider", "is no longer supported by Kubernetes; use an exec plugin")
+    tls = Tls(
+        cluster.pem("certificate-authority"),
+        cluster.text("insecure-skip-tls-verify").lower() != "true",
+        cluster.text("tls-server-name"),
+        user.pem("client-certificate"),
+        user.pem("client-key"),
+    )
+    return Access(
+        origin,
+        cluster.url("server").rstrip("/"),
+        tls,
+        proxy=cluster.url("proxy-url") if cluster.has("proxy-url") else "",
+        token=(token_file.decode(errors="replace") or token).strip(),
+        plugin=_plugin(user.child("exec"), cluster) if user.has("exec") and not token else None,
+        expires_at=time.time() + _REREAD_SECONDS if token_file else math.inf,
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class _Section:
+    """One mapping of a kubeconfig, which names the field when it refuses."""
+
+    values: Any
+    origin: str
+    path: str
+    folder: Path | None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.values, dict):
+            self.refuse("", "is not a mapping; use a kubeconfig as `kubectl config view --raw` prints it")
+
+    def refuse(self, key: str, message: str) -> NoReturn:
+        _refuse(self.origin, f"{self.path}.{key}".strip("."), message)
+
+    def has(self, key: str) -> bool:
+        return bool(self.values.get(key))
+
+    def text(self, key: str) -> str:
+        value = self.values.get(key)
+        if isinstance(value, dict | list):
+            self.refuse(key, "has the wrong type; write a single value")
+        return "" if value is None else str(value)
+
+    def items(self, key: str) -> list[Any]:
+        items = self.values.get(key) or []
+        if not isinstance(items, list):
+            self.refuse(key, "has the wrong type; write a list")
+        return items
+
+    def child(self, key: str) -> "_Section":
+        return _Section(self.values.get(key) or {}, self.origin, f"{self.path}.{key}", self.folder)
+
+    def children(self, key: str) -> list["_Section"]:
+        items = enumerate(self.items(key))
+        return [_Section(item, self.origin, f"{self.path}.{key}[{i}]", self.folder) for i, item in items]
+
+    def entry(self, kind: str, name: str) -> "_Section":
+        entries = self.children(f"{kind}s")
+        for entry in entries:
+            if entry.text("name") == name or (not name and len(entries) == 1):
+                return entry.child(kind)
+        self.refuse(f"{kind}s", f"has no {kind} named {name!r}; add it, or set current-context to another")
+
+    def url(self, key: str) -> str:
+        url = self.text(key)
+        try:
+            parts = urlsplit(url)
+            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            valid = False
+        if not valid:
+            self.refuse(key, "is not an address; write one such as https://HOST:6443")
+        return url
+
+    def file(self, key: str) -> bytes:
+        if not self.has(key):
+            return b""
+        return _read((self.folder or Path()) / self.text(key), f"correct {key} in {self.origin}")
+
+    def pem(self, key: str) -> bytes:
+        try:
+            return base64.b64decode(self.text(f"{key}-data")) or self.file(key)
+        except ValueError:
+            self.refuse(f"{key}-data", "is not base64; export the kubeconfig again with --raw")
+
+
+def _plugin(section: _Section, cluster: _Section) -> ExecPlugin:
+    command = section.text("command")
+    if section.folder is None:
+        section.refuse("", "is run only from a kubeconfig file; pass one with --kubeconfig")
+    if not command:
+        section.refuse("command", "is missing; name the plugin's program")
+    told = {
+        "server": cluster.text("server"),
+        "certificate-authority-data": base64.b64encode(cluster.pem("certificate-authority")).decode(),
+    }
+    configs = {
+        "config": extension.values.get("extension")
+        for extension in cluster.children("extensions")
+        if extension.text("name") == "client.authentication.k8s.io/exec"
+    }
+    return ExecPlugin(
+        section.text("apiVersion"),
+        (str(section.folder / command) if "/" in command else command, *map(str, section.items("args"))),
+        {variable.text("name"): variable.text("value") for variable in section.children("env")},
+        told | configs if section.has("provideClusterInfo") else None,
+    )
+
+
+def _read(path: Path, fix: str) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(_MAX_FILE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        _refuse(str(path), "", f"{getattr(error, 'strerror', 'is not a path')}; {fix}")
+    if len(content) > _MAX_FILE_BYTES:
+        _refuse(str(path), "", f"is past the limit of 4 MiB; {fix}")
+    return content
+
+
+def _refuse(origin: str, path: str, message: str) -> NoReturn:
+    raise InputError([Problem(origin, None, path, message)]) from None

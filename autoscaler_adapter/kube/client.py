@@ -1,0 +1,229 @@
+"""Kubernetes' REST calls, each bounded in time, with errors from our own tree. Safe across threads."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from urllib.parse import quote, urlencode
+
+import msgspec
+import urllib3
+
+from autoscaler_adapter.errors import (
+    AdapterError,
+    ConflictError,
+    DeniedError,
+    NotFoundError,
+    RefusedError,
+    TransientError,
+)
+from autoscaler_adapter.kube import access
+from autoscaler_adapter.kube.connection import Connection, Session
+
+Json = dict[str, Any]
+Params = Mapping[str, str | int] | None
+_T = TypeVar("_T")
+
+_CONNECT_SECONDS = 5.0
+_READ_SECONDS = 20.0
+_PAGE_SIZE = 500
+
+
+class ExpiredError(TransientError):
+    """410 Gone: the server no longer has that version, so list again from the start."""
+
+
+class BrokenWatchError(TransientError):
+    """The connection was lost. The events before that stand."""
+
+
+_ERRORS: dict[int, type[AdapterError]] = {
+    401: DeniedError,
+    403: DeniedError,
+    404: NotFoundError,
+    408: TransientError,
+    409: ConflictError,
+    410: ExpiredError,
+    429: TransientError,
+}
+
+
+class _Status(msgspec.Struct):
+    code: int = 500
+    message: str = ""
+
+
+class _ListMetadata(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class Page(msgspec.Struct):
+    """Its items stay undecoded, so that a malformed one fails alone."""
+
+    metadata: _ListMetadata = msgspec.field(default_factory=_ListMetadata)
+    items: Sequence[msgspec.Raw] | None = None
+
+
+class Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+def api_path(*segments: str) -> str:
+    """A path in which no segment can reach outside its place."""
+    for segment in segments:
+        if segment in ("", ".", ".."):
+            raise RefusedError(f"{segment!r} cannot be the name of a Kubernetes object")
+    return "".join(f"/{quote(segment, safe='', errors='replace')}" for segment in segments)
+
+
+class KubeClient:
+    def __init__(self, load: Callable[[], access.Access]) -> None:
+        self._connection = Connection(load)
+
+    @classmethod
+    def from_kubeconfig(cls, path: str | Path) -> Self:
+        return cls(lambda: access.from_file(Path(path)))
+
+    @classmethod
+    def from_kubeconfig_text(cls, text: str) -> Self:
+        return cls(lambda: access.from_text(text, "the cluster's kubeconfig"))
+
+    @classmethod
+    def in_cluster(cls) -> Self:
+        return cls(access.in_cluster)
+
+    def get(self, path: str, params: Params = None, *, timeout: float = _READ_SECONDS) -> Json:
+        return self._call(Json, "GET", path, params, timeout=timeout)
+
+    def list(self, path: str, params: Params = None) -> list[Json]:
+        return [_decoded(item, Json) for page in self.pages(path, params) for item in page.items or ()]
+
+    def create(self, path: str, body: Mapping[str, Any]) -> Json:
+        return self._call(Json, "POST", path, body=body)
+
+    def patch(self, path: str, merge_patch: Mapping[str, Any]) -> Json:
+        return self._call(Json, "PATCH", path, body=merge_patch)
+
+    def put(self, path: str, body: Mapping[str, Any]) -> Json:
+        return self._call(Json, "PUT", path, body=body)
+
+    def delete(self, path: str, params: Params = None) -> Json:
+        return self._call(Json, "DELETE", path, params)
+
+    def pages(self, path: str, params: Params = None) -> Iterator[Page]:
+        query = {"limit": _PAGE_SIZE, **(params or {})}
+        while True:
+            page = self._call(Page, "GET", path, query)
+            yield page
+            if not page.metadata.next_page:
+                return
+            query["continue"] = page.metadata.next_page
+
+    def watch(self, path: str, params: Params, seconds: int) -> "Watch":
+        """Returns once the server has accepted the watch, which it ends after `seconds`."""
+        query = {**(params or {}), "watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
+        response = self._send("GET", path, query, None, seconds + _CONNECT_SECONDS, stream=True)
+        return Watch(response, f"watching {path}")
+
+    def _call(
+        self,
+        shape: type[_T],
+        method: str,
+        path: str,
+        params: Params = None,
+        body: object = None,
+        timeout: float = _READ_SECONDS,
+    ) -> _T:
+        return _decoded(self._send(method, path, params, body, timeout).data or b"{}", shape)
+
+    def _send(
+        self, method: str, path: str, params: Params, body: object, timeout: float, stream: bool = False
+    ) -> urllib3.BaseHTTPResponse:
+        def attempt(session: Session) -> urllib3.BaseHTTPResponse:
+            return session.pool.urlopen(
+                method,
+                session.access.server + path + (f"?{urlencode(params)}" if params else ""),
+                body=None if body is None else msgspec.json.encode(body),
+                headers=_headers(method, session.access.token),
+                timeout=urllib3.Timeout(connect=min(timeout, _CONNECT_SECONDS), read=timeout),
+                retries=False,
+                redirect=False,
+                preload_content=not stream,
+            )
+
+        session = self._connection.session()
+        with _translated(f"{method} {path} on {self._connection.server}"):
+            response = attempt(session)
+            if response.status == 401:
+                response.drain_conn()
+                response = attempt(self._connection.session(refused=session))
+            if response.status >= 300:
+                raise _refusal(f"{method} {path}", response.data, response.status)
+        return response
+
+
+class Watch:
+    """A stream of events. An ERROR event is raised, like the reply that it stands for."""
+
+    def __init__(self, response: urllib3.BaseHTTPResponse, action: str) -> None:
+        self._response, self._action = response, action
+
+    def __iter__(self) -> Iterator[Event]:
+        rest = b""
+        try:
+            with _translated(self._action, BrokenWatchError):
+                while chunk := self._response.read1(2**16):
+                    *lines, rest = (rest + chunk).split(b"\n")
+                    for line in filter(bytes.strip, lines):
+                        event = _decoded(line, Event)
+                        if event.type == "ERROR":
+                            raise _refusal(self._action, event.object)
+                        yield event
+        finally:
+            self._response.close()
+
+    def interrupt(self) -> None:
+        """Ends the iteration, from any thread."""
+        with suppress(OSError, ValueError, RuntimeError):  # it has ended already
+            self._response.shutdown()
+
+
+def _headers(method: str, token: str) -> dict[str, str]:
+    headers = {"Accept": "application/json", "User-Agent": "autoscaler-adapter"}
+    if method in ("POST", "PUT", "PATCH"):
+        headers["Content-Type"] = "application/merge-patch+json" if method == "PATCH" else "application/json"
+    if token:
+        if not (token.isascii() and token.isprintable()):  # http.client would quote it in its error
+            raise DeniedError("the cluster's token holds a line break or other stray characters; correct it")
+        headers["Authorization"] = f"Bearer {token}"
+    return headers
+
+
+@contextmanager
+def _translated(action: str, kind: type[TransientError] = TransientError) -> Iterator[None]:
+    try:
+        yield
+    except urllib3.exceptions.NewConnectionError as error:
+        raise kind(f"{action}: cannot connect ({error.__cause__})") from error
+    except urllib3.exceptions.TimeoutError as error:
+        raise kind(f"{action}: no answer in time") from error
+    except (urllib3.exceptions.HTTPError, OSError) as error:
+        raise kind(f"{action}: {error}") from error
+
+
+def _decoded(raw: bytes | msgspec.Raw, shape: type[_T]) -> _T:
+    try:
+        return msgspec.json.decode(raw, type=shape)
+    except (ValueError, RecursionError, msgspec.MsgspecError):
+        raise TransientError("the reply is not a Kubernetes API server's; check the address") from None
+
+
+def _refusal(action: str, body: bytes | msgspec.Raw, code: int | None = None) -> AdapterError:
+    status = _Status()
+    with suppress(TransientError):
+        status = _decoded(body, _Status)
+    code = code or status.code
+    kind = _ERRORS.get(code, RefusedError if 400 <= code < 500 else TransientError)
+    return kind(f"{action}: {status.message[:500] or 'no reason given'} (HTTP {code})")

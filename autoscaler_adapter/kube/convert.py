@@ -1,0 +1,167 @@
+"""Whole objects, from the wire to the model: the one conversion behind files and the live view."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+
+from autoscaler_adapter.kube import wire
+from autoscaler_adapter.kube.pod_spec import pod_spec
+from autoscaler_adapter.kube.values import amounts, seconds, shared, text, text_map
+from autoscaler_adapter.kube.wire import ObjectError
+from autoscaler_adapter.model.cluster import DaemonSet, Node, Owner, Pod, PodGroup, Taint, Toleration
+from autoscaler_adapter.model.names import OWN_PREFIX, TO_BE_DELETED_TAINT
+
+Quota = tuple[str, frozenset[str]]
+"""A namespace, and the extended resources that one ResourceQuota limits there."""
+
+_KEPT_DOMAINS = (
+    ".hami.io",
+    ".volcano.sh",
+    ".nvidia.com",
+    ".cluster-autoscaler.kubernetes.io",
+    ".scheduling.k8s.io",
+    "." + OWN_PREFIX.rstrip("/"),
+)
+_KAI_REQUESTS = frozenset({"gpu-fraction", "gpu-memory"})
+# The steps of one binding. They differ for every pod, and say nothing of where it fits.
+_BINDING_STEPS = frozenset(
+    {
+        f"{owner}/{key}"
+        for owner in ("hami.io", "volcano.sh")
+        for key in ("bind-phase", "bind-time", "vgpu-time")
+    }
+    | {"hami.io/vgpu-devices-to-allocate", "volcano.sh/devices-to-allocate"}
+)
+_DAEMON_TOLERATIONS = (
+    *(
+        Toleration(f"node.kubernetes.io/{key}", "Exists", "", "NoExecute")
+        for key in ("not-ready", "unreachable")
+    ),
+    *(
+        Toleration(f"node.kubernetes.io/{key}", "Exists", "", "NoSchedule")
+        for key in ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
+    ),
+)
+_HOST_NETWORK_TOLERATION = Toleration("node.kubernetes.io/network-unavailable", "Exists", "", "NoSchedule")
+
+
+def name_of(metadata: wire.Metadata) -> str:
+    if name := metadata.name or metadata.generate_name.rstrip("-"):
+        return name
+    raise ObjectError("metadata.name", "is missing; give the object a name")
+
+
+def namespace_of(metadata: wire.Metadata) -> str:
+    return text(metadata.namespace or "default")
+
+
+def controller(metadata: wire.Metadata) -> Owner | None:
+    for reference in metadata.owner_references:
+        if reference.controller or (reference.controller is None and len(metadata.owner_references) == 1):
+            return shared(Owner(reference.kind, reference.name, reference.uid))
+    return None
+
+
+def pod(source: wire.Pod, *, live: bool = True) -> Pod | None:
+    """None for a pod that has ended."""
+    metadata, spec, status = source.metadata, source.spec, source.status
+    if status.phase in ("Succeeded", "Failed"):
+        return None
+    refused = any(
+        (condition.type, condition.status, condition.reason) == ("PodScheduled", "False", "Unschedulable")
+        for condition in status.conditions
+    )
+    ends = [container.state.terminated for container in status.init_container_statuses]
+    static = "kubernetes.io/config.mirror" in metadata.annotations
+    return Pod(
+        namespace=namespace_of(metadata),
+        name=name_of(metadata),
+        spec=pod_spec(spec, metadata.labels, "spec"),
+        uid=metadata.uid,
+        labels=text_map(metadata.labels),
+        annotations=_annotations(metadata),
+        owner=controller(metadata) or (Owner("Node", spec.node_name) if static else None),
+        node_name=text(spec.node_name),
+        created_at=seconds(metadata.creation_timestamp, "metadata.creationTimestamp"),
+        unschedulable=not spec.node_name and (refused or not live),
+        gated=bool(spec.scheduling_gates),
+        nominated_node=status.nominated_node_name,
+        initialized=bool(ends) and all(end is not None and end.exit_code == 0 for end in ends),
+        deleting=bool(metadata.deletion_timestamp),
+        admitted=live,
+    )
+
+
+def template_pod(kind: str, workload: wire.Metadata, template: wire.Pod, path: str) -> Pod:
+    """A pod that the workload would create, under the workload's own name."""
+    return Pod(
+        namespace=namespace_of(workload),
+        name=name_of(workload),
+        spec=pod_spec(template.spec, template.metadata.labels, f"{path}.spec"),
+        labels=text_map(template.metadata.labels),
+        annotations=_annotations(template.metadata),
+        owner=Owner(kind, name_of(workload), workload.uid),
+        node_name=template.spec.node_name,
+        unschedulable=not template.spec.node_name,
+        gated=bool(template.spec.scheduling_gates),
+        admitted=False,
+    )
+
+
+def node(source: wire.Node, *, live: bool = True) -> Node:
+    metadata, spec, status = source.metadata, source.spec, source.status
+    capacity = amounts(status.capacity, "status.capacity")
+    allocatable = amounts(status.allocatable, "status.allocatable")
+    readiness = [each.status.lower() == "true" for each in status.conditions if each.type == "Ready"]
+    return Node(
+        name=text(name_of(metadata)),
+        labels=text_map(metadata.labels),
+        annotations=_annotations(metadata),
+        taints=shared(tuple(Taint(t.key, t.value, t.effect, t.time_added) for t in spec.taints)),
+        # A node written by hand tends to have only one of the two, and no conditions.
+        capacity=capacity if live else capacity or allocatable,
+        allocatable=allocatable if live else allocatable or capacity,
+        ready=all(readiness) if readiness else not live,
+        provider_id=spec.provider_id,
+        uid=metadata.uid,
+        resource_version=metadata.resource_version,
+        created_at=seconds(metadata.creation_timestamp, "metadata.creationTimestamp"),
+        cordoned=spec.unschedulable,
+        deleting=bool(metadata.deletion_timestamp) or any(t.key == TO_BE_DELETED_TAINT for t in spec.taints),
+    )
+
+
+def daemon_set(source: wire.Workload) -> DaemonSet:
+    template = source.spec.template
+    daemon = template_pod("DaemonSet", source.metadata, template, "spec.template")
+    added = _DAEMON_TOLERATIONS + ((_HOST_NETWORK_TOLERATION,) if template.spec.host_network else ())
+    spec = replace(daemon.spec, tolerations=tuple(dict.fromkeys(daemon.spec.tolerations + added)))
+    mounted = [volume.config_map for volume in template.spec.volumes]
+    for volume in template.spec.volumes:
+        if volume.projected:
+            mounted += [projection.config_map for projection in volume.projected.sources or ()]
+    names = dict.fromkeys(config_map.name for config_map in mounted if config_map)
+    return DaemonSet(replace(daemon, spec=spec, unschedulable=False), tuple(names))
+
+
+def pod_group(source: wire.PodGroup) -> PodGroup:
+    if source.spec.min_member < 0:
+        raise ObjectError("spec.minMember", "is negative; write 0 or more")
+    metadata = source.metadata
+    return PodGroup(namespace_of(metadata), name_of(metadata), source.spec.min_member, source.status.phase)
+
+
+def quota(source: wire.Quota) -> Quota:
+    keys = (key.partition(".") for key in source.spec.hard)
+    limited = frozenset(name for side, _, name in keys if side in ("requests", "limits") and "/" in name)
+    return namespace_of(source.metadata), limited
+
+
+def _annotations(metadata: wire.Metadata) -> Mapping[str, str]:
+    return text_map({key: value for key, value in metadata.annotations.items() if _is_kept(key)})
+
+
+@lru_cache(maxsize=1024)
+def _is_kept(key: str) -> bool:
+    ours = f".{key.partition('/')[0]}".endswith(_KEPT_DOMAINS)
+    return (ours and key not in _BINDING_STEPS) or key in _KAI_REQUESTS

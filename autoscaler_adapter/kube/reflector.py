@@ -1,0 +1,152 @@
+"""Keeps one table equal to the server's objects: list, watch, and list again when the watch is lost."""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from autoscaler_adapter.errors import AdapterError, DeniedError, NotFoundError
+from autoscaler_adapter.kube import wire
+from autoscaler_adapter.kube.client import BrokenWatchError, ExpiredError, KubeClient, Watch
+from autoscaler_adapter.kube.store import Table
+
+log = logging.getLogger(__name__)
+
+# Short, because a proxy that swallows a watch is found out only when the watch fails to end.
+_WATCH_SECONDS = 30
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.25, 5.0
+_ABSENT_RETRY_SECONDS = 30.0
+
+
+class Reflector:
+    def __init__(self, client: KubeClient, table: Table[Any], on_change: Callable[[], None]) -> None:
+        self.kind = table.kind
+        self.problem: str | None = f"the first list of {self.kind.name} is still loading"
+        self.behind_since: float | None = time.monotonic()
+        """None while a watch is open."""
+        self.tried = False
+        self._client, self._table, self._on_change = client, table, on_change
+        self._version = ""
+        self._malformed: set[str] = set()
+        self._watch: Watch | None = None
+        self._stopping = threading.Event()
+
+    def load(self) -> bool:
+        """Replaces the table with a fresh list, and returns whether that changed it."""
+        listed, changed = set(), False
+        for page in self._client.pages(self.kind.path, self.kind.params):
+            if self._stopping.is_set():
+                return False
+            for item in page.items or ():
+                metadata, value = self._read(item)
+                listed.add(key := _key(metadata))
+                changed |= self._table.put(key, value)
+            self._version = page.metadata.resource_version
+        self._malformed &= listed
+        return self._remove(self._table.rows.keys() - listed) or changed
+
+    def run(self) -> None:
+        delay = _FIRST_RETRY_SECONDS
+        while not self._stopping.is_set():
+            began = time.monotonic()
+            try:
+                if self.load():
+                    self._on_change()
+                self._follow()
+            except Exception as error:
+                if time.monotonic() - began > _WATCH_SECONDS and self.problem is None:
+                    delay = _FIRST_RETRY_SECONDS
+                absent = self._note(error)
+                self._stopping.wait(_ABSENT_RETRY_SECONDS if absent else delay * random.uniform(0.5, 1))
+                delay = min(2 * delay, _LAST_RETRY_SECONDS)
+
+    def reconnect(self) -> None:
+        if watch := self._watch:
+            watch.interrupt()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.reconnect()
+
+    def _follow(self) -> None:
+        """Renews the watch for as long as the server goes on from the last version."""
+        short_lived = 0
+        while not self._stopping.is_set():
+            params = {**self.kind.params, "resourceVersion": self._version}
+            self._watch = watch = self._client.watch(self.kind.path, params, _WATCH_SECONDS)
+            if self._stopping.is_set():
+                watch.interrupt()
+            opened, recovered = time.monotonic(), self.problem is not None
+            self.problem, self.behind_since, self.tried = None, None, True
+            if recovered:
+                self._on_change()
+            try:
+                self._apply(watch)
+            finally:
+                self._watch, self.behind_since = None, time.monotonic()
+            short_lived = short_lived + 1 if time.monotonic() - opened < 1 else 0
+            self._stopping.wait(min(short_lived * _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS))
+
+    def _apply(self, watch: Watch) -> None:
+        with suppress(BrokenWatchError):  # whether the server has gone shows when the watch is renewed
+            for event in watch:
+                if event.type in ("BOOKMARK", "DELETED"):
+                    metadata, value = _metadata(event.object), None
+                    self._malformed.discard(_key(metadata))
+                else:
+                    metadata, value = self._read(event.object)
+                self._version = metadata.resource_version or self._version
+                if event.type != "BOOKMARK" and self._table.put(_key(metadata), value):
+                    self._on_change()
+
+    def _read(self, raw: msgspec.Raw) -> tuple[wire.Metadata, object]:
+        try:
+            source = wire.from_json(raw, self.kind.shape)
+            return source.metadata, self.kind.convert(source)
+        except wire.ObjectError as error:
+            metadata = _metadata(raw)
+            if (key := _key(metadata)) not in self._malformed:
+                self._malformed.add(key)
+                log.warning("cannot read %s among the cluster's %s: %s", key, self.kind.name, error)
+            # Its last good state is nearer the truth than its absence.
+            return metadata, self._table.rows.get(key)
+
+    def _remove(self, keys: set[str]) -> bool:
+        for key in keys:
+            self._table.put(key, None)
+        return bool(keys)
+
+    def _note(self, error: Exception) -> bool:
+        """Records a failure, and returns whether it means that an optional kind is not to be had."""
+        problem = (
+            f"{self.kind.name} are being listed again" if isinstance(error, ExpiredError) else str(error)
+        )
+        if not isinstance(error, AdapterError):
+            problem = f"reading {self.kind.name} failed with {type(error).__name__}"
+            if problem != self.problem and not self._stopping.is_set():
+                log.error(problem, exc_info=error)
+        absent = self.kind.optional and isinstance(error, DeniedError | NotFoundError)
+        if absent and isinstance(error, DeniedError) and problem != self.problem:
+            log.info("going on without %s: %s", self.kind.name, error)
+        was_sound, self.problem, self.tried = self.problem is None, problem, True
+        if (absent and self._remove(set(self._table.rows))) or (was_sound and not self.kind.optional):
+            self._on_change()
+        return absent
+
+
+def _key(metadata: wire.Metadata) -> str:
+    return f"{metadata.namespace}/{metadata.name}" if metadata.namespace else metadata.name
+
+
+def _metadata(raw: msgspec.Raw) -> wire.Metadata:
+    """What identifies an object, whatever is wrong with the rest of it."""
+    try:
+        found = msgspec.json.decode(raw, type=wire.Identified).metadata
+    except (ValueError, msgspec.MsgspecError):
+        return wire.Metadata()
+    return wire.Metadata(name=found.name, namespace=found.namespace, resource_version=found.resource_version)

@@ -1,0 +1,153 @@
+"""The objects of a live cluster, and snapshots of them that share whatever did not change."""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+from autoscaler_adapter.kube import convert, wire
+from autoscaler_adapter.model.cluster import Cluster, DaemonSet, Node, Pod, PodGroup
+from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
+
+_V = TypeVar("_V")
+
+_HEARTBEATS = ("hami.io/node-handshake", "hami.io/mutex.lock", "volcano.sh/node-vgpu-handshake")
+
+
+@dataclass(frozen=True, slots=True)
+class Kind(Generic[_V]):
+    path: str
+    shape: type[wire.Object]
+    convert: Callable[[Any], _V | None]
+    optional: bool = False
+    """The cluster may lack it, or keep it from us."""
+    params: Mapping[str, str] = EMPTY
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+
+_NOT_ENDED = FrozenMap(fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
+
+NODES = Kind("/api/v1/nodes", wire.Node, convert.node)
+PODS = Kind("/api/v1/pods", wire.Pod, convert.pod, params=_NOT_ENDED)
+DAEMON_SETS = Kind("/apis/apps/v1/daemonsets", wire.Workload, convert.daemon_set)
+QUOTAS = Kind("/api/v1/resourcequotas", wire.Quota, convert.quota, optional=True)
+POD_GROUPS = Kind("/apis/scheduling.volcano.sh/v1beta1/podgroups", wire.PodGroup, convert.pod_group, True)
+
+
+class Table(Generic[_V]):
+    """One kind's objects by key. One thread writes; the store's lock keeps snapshots whole."""
+
+    def __init__(self, kind: Kind[_V], lock: threading.Lock) -> None:
+        self.kind = kind
+        self.rows: dict[str, _V] = {}
+        self.touched = False
+        self._lock = lock
+
+    def put(self, key: str, new: _V | None) -> bool:
+        """None removes. Returns whether anything that bears on a decision has changed."""
+        old = self.rows.get(key)
+        if old == new:
+            return False
+        with self._lock:
+            self.touched = True
+            return self._swap(key, old, new)
+
+    def _swap(self, key: str, old: _V | None, new: _V | None) -> bool:
+        if new is None:
+            del self.rows[key]
+        else:
+            self.rows[key] = new
+        return True
+
+
+class _Nodes(Table[Node]):
+    def _swap(self, key: str, old: Node | None, new: Node | None) -> bool:
+        if old is None or new is None or _without_heartbeats(old) != _without_heartbeats(new):
+            return super()._swap(key, old, new)
+        # Patches name the version as their precondition, so it must stay current even so.
+        annotations = old.annotations if old.annotations == new.annotations else new.annotations
+        self.rows[key] = replace(old, resource_version=new.resource_version, annotations=annotations)
+        return False
+
+
+def _without_heartbeats(node: Node) -> Node:
+    lasting = {key: value for key, value in node.annotations.items() if not key.startswith(_HEARTBEATS)}
+    return replace(node, resource_version="", annotations=lasting)
+
+
+class _Pods(Table[Pod]):
+    def __init__(self, lock: threading.Lock) -> None:
+        super().__init__(PODS, lock)
+        self._by_node: dict[str, dict[str, Pod]] = {}
+        self._touched_nodes: set[str] = set()
+
+    def _swap(self, key: str, old: Pod | None, new: Pod | None) -> bool:
+        if old and (new is None or new.node_name != old.node_name):
+            del self._by_node[old.node_name][key]
+            self._touched_nodes.add(old.node_name)
+        if new:
+            self._by_node.setdefault(new.node_name, {})[key] = new
+            self._touched_nodes.add(new.node_name)
+        return super()._swap(key, old, new)
+
+    def applied_to(self, cluster: Cluster) -> Cluster:
+        unbound, bound = cluster.unbound, dict(cluster.pods_by_node)
+        for node in self._touched_nodes:
+            pods = tuple(self._by_node[node].values())
+            if not node:
+                unbound = pods
+            elif pods:
+                bound[node] = pods
+            else:
+                bound.pop(node, None)
+                del self._by_node[node]
+        only_unbound = self._touched_nodes == {""}
+        self._touched_nodes.clear()
+        by_node = cluster.pods_by_node if only_unbound else FrozenMap(bound)
+        return replace(cluster, unbound=unbound, pods_by_node=by_node)
+
+
+class Store:
+    def __init__(self) -> None:
+        self._lock = lock = threading.Lock()
+        self._nodes = _Nodes(NODES, lock)
+        self._pods = _Pods(lock)
+        self._daemon_sets: Table[DaemonSet] = Table(DAEMON_SETS, lock)
+        self._quotas: Table[convert.Quota] = Table(QUOTAS, lock)
+        self._pod_groups: Table[PodGroup] = Table(POD_GROUPS, lock)
+        self.tables: tuple[Table[Any], ...] = (
+            self._nodes,
+            self._pods,
+            self._daemon_sets,
+            self._quotas,
+            self._pod_groups,
+        )
+        self._cluster = Cluster()
+
+    def snapshot(self) -> Cluster:
+        with self._lock:
+            cluster = self._cluster
+            if self._nodes.touched:
+                cluster = replace(cluster, nodes=FrozenMap(self._nodes.rows))
+            if self._pods.touched:
+                cluster = self._pods.applied_to(cluster)
+            if self._daemon_sets.touched:
+                cluster = replace(cluster, daemon_sets=tuple(self._daemon_sets.rows.values()))
+            if self._pod_groups.touched:
+                cluster = replace(cluster, pod_groups=tuple(self._pod_groups.rows.values()))
+            if self._quotas.touched:
+                cluster = replace(cluster, quota_resources=self._quota_resources())
+            for table in self.tables:
+                table.touched = False
+            self._cluster = cluster
+            return cluster
+
+    def _quota_resources(self) -> Mapping[str, frozenset[str]]:
+        limited: dict[str, frozenset[str]] = {}
+        for namespace, resources in self._quotas.rows.values():
+            if resources:
+                limited[namespace] = limited.get(namespace, frozenset()) | resources
+        return FrozenMap(limited)

@@ -1,0 +1,382 @@
+"""The few fields of Kubernetes' objects that the adapter reads. The decoder skips the rest unparsed."""
+
+import re
+from datetime import date
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import field
+
+from autoscaler_adapter.errors import InputError, Problem
+
+
+class ObjectError(InputError):
+    """One field of one object is wrong. A caller that knows the file adds it."""
+
+    def __init__(self, path: str, message: str) -> None:
+        self.field, self.message = path, message
+        super().__init__([Problem("", None, path, message)])
+
+
+class _Struct(msgspec.Struct, rename="camel", gc=False):
+    pass
+
+
+class Present(_Struct):
+    """An object whose content does not matter."""
+
+
+class OwnerReference(_Struct):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool | None = None
+
+
+class Metadata(_Struct):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: list[OwnerReference] = []
+
+
+class Object(_Struct):
+    metadata: Metadata = field(default_factory=Metadata)
+
+
+class Identity(_Struct):
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+
+
+class Identified(_Struct):
+    metadata: Identity
+
+
+class Condition(_Struct):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+
+
+class Resources(_Struct):
+    requests: dict[str, str] = {}
+    limits: dict[str, str] = {}
+
+
+class Port(_Struct):
+    container_port: int = 0
+    host_port: int = 0
+    protocol: str = ""
+    host_ip: str = field(default="", name="hostIP")
+
+
+class Variable(_Struct):
+    name: str = ""
+    value: str = ""
+
+
+class SecurityContext(_Struct):
+    privileged: bool = False
+
+
+class Container(_Struct):
+    name: str = ""
+    image: str = ""
+    command: list[str] = []
+    args: list[str] = []
+    env: list[Variable] = []
+    ports: list[Port] = []
+    resources: Resources = field(default_factory=Resources)
+    restart_policy: str = ""
+    security_context: SecurityContext | None = None
+
+
+class Expression(_Struct):
+    key: str
+    operator: str
+    values: list[str] = []
+
+
+class NodeSelectorTerm(_Struct):
+    match_expressions: list[Expression] = []
+    match_fields: list[Expression] = []
+
+
+class NodeSelector(_Struct):
+    node_selector_terms: list[NodeSelectorTerm] = []
+
+
+class LabelSelector(_Struct):
+    match_labels: dict[str, str] = {}
+    match_expressions: list[Expression] = []
+
+
+class PodAffinityTerm(_Struct):
+    topology_key: str
+    label_selector: LabelSelector | None = None
+    namespaces: list[str] = []
+    namespace_selector: LabelSelector | None = None
+    match_label_keys: list[str] = []
+    mismatch_label_keys: list[str] = []
+
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+class NodeAffinity(_Struct):
+    required: NodeSelector | None = field(default=None, name=REQUIRED)
+
+
+class PodAffinity(_Struct):
+    required: list[PodAffinityTerm] = field(default_factory=list, name=REQUIRED)
+
+
+class Affinity(_Struct):
+    node_affinity: NodeAffinity = field(default_factory=NodeAffinity)
+    pod_affinity: PodAffinity = field(default_factory=PodAffinity)
+    pod_anti_affinity: PodAffinity = field(default_factory=PodAffinity)
+
+
+class Toleration(_Struct):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class Spread(_Struct):
+    when_unsatisfiable: str = "DoNotSchedule"
+
+
+class Named(_Struct):
+    name: str = ""
+
+
+class Projection(_Struct):
+    config_map: Named | None = None
+
+
+class Projected(_Struct):
+    sources: list[Projection] | None = None
+
+
+class Volume(_Struct):
+    config_map: Named | None = None
+    projected: Projected | None = None
+    persistent_volume_claim: Present | None = None
+    ephemeral: Present | None = None
+    aws_elastic_block_store: Present | None = None
+    azure_disk: Present | None = None
+    cinder: Present | None = None
+    gce_persistent_disk: Present | None = None
+    iscsi: Present | None = None
+    rbd: Present | None = None
+
+
+class PodSpec(_Struct):
+    containers: list[Container] = []
+    init_containers: list[Container] = []
+    overhead: dict[str, str] = {}
+    resources: Resources | None = None
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+    affinity: Affinity = field(default_factory=Affinity)
+    tolerations: list[Toleration] = []
+    host_network: bool = False
+    scheduler_name: str = ""
+    priority: int = 0
+    scheduling_gates: list[Present] = []
+    topology_spread_constraints: list[Spread] = []
+    resource_claims: list[Present] = []
+    volumes: list[Volume] = []
+    workload_ref: Present | None = None
+    scheduling_group: Present | None = None
+
+
+class Terminated(_Struct):
+    exit_code: int = 0
+
+
+class ContainerState(_Struct):
+    terminated: Terminated | None = None
+
+
+class ContainerStatus(_Struct):
+    state: ContainerState = field(default_factory=ContainerState)
+
+
+class PodStatus(_Struct):
+    phase: str = ""
+    nominated_node_name: str = ""
+    conditions: list[Condition] = []
+    init_container_statuses: list[ContainerStatus] = []
+
+
+class Pod(Object):
+    spec: PodSpec = field(default_factory=PodSpec)
+    status: PodStatus = field(default_factory=PodStatus)
+
+
+class Task(_Struct):
+    name: str = ""
+    replicas: int = 0
+    min_available: int | None = None
+    template: Pod = field(default_factory=Pod)
+
+
+class WorkloadSpec(_Struct):
+    """The fields of every kind of workload, side by side."""
+
+    template: Pod = field(default_factory=Pod)
+    replicas: int = 1
+    volume_claim_templates: list[Present] = []
+    parallelism: int = 1
+    completions: int | None = None
+    suspend: bool = False
+    job_template: "Workload | None" = None
+    tasks: list[Task] = []
+    min_available: int = 0
+    scheduler_name: str = ""
+
+
+class Phase(_Struct):
+    phase: str = ""
+
+
+class WorkloadStatus(_Struct):
+    succeeded: int = 0
+    conditions: list[Condition] = []
+
+
+class Workload(Object):
+    spec: WorkloadSpec = field(default_factory=WorkloadSpec)
+    status: WorkloadStatus = field(default_factory=WorkloadStatus)
+
+
+class VolcanoJobStatus(_Struct):
+    state: Phase = field(default_factory=Phase)
+
+
+class VolcanoJob(Object):
+    spec: WorkloadSpec = field(default_factory=WorkloadSpec)
+    status: VolcanoJobStatus = field(default_factory=VolcanoJobStatus)
+
+
+class Taint(_Struct):
+    key: str
+    value: str = ""
+    effect: str = "NoSchedule"
+    time_added: str | None = None
+
+
+class NodeSpec(_Struct):
+    provider_id: str = field(default="", name="providerID")
+    unschedulable: bool = False
+    taints: list[Taint] = []
+
+
+class NodeStatus(_Struct):
+    capacity: dict[str, str] = {}
+    allocatable: dict[str, str] = {}
+    conditions: list[Condition] = []
+
+
+class Node(Object):
+    spec: NodeSpec = field(default_factory=NodeSpec)
+    status: NodeStatus = field(default_factory=NodeStatus)
+
+
+class PodGroupSpec(_Struct):
+    min_member: int = 1
+
+
+class PodGroup(Object):
+    spec: PodGroupSpec = field(default_factory=PodGroupSpec)
+    status: Phase = field(default_factory=Phase)
+
+
+class ConfigMap(Object):
+    data: dict[str, str] = {}
+
+
+class QuotaSpec(_Struct):
+    hard: dict[str, str] = {}
+
+
+class Quota(Object):
+    spec: QuotaSpec = field(default_factory=QuotaSpec)
+
+
+ObjectT = TypeVar("ObjectT", bound=Object)
+
+_MAPS_OF_TEXT = frozenset({"labels", "annotations", "nodeSelector", "matchLabels", "data"})
+_COMPLAINT = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)
+_TYPE_NAMES = {
+    "object": "a mapping",
+    "array": "a list",
+    "str": "a single value",
+    "int": "a whole number",
+    "bool": "true or false",
+}
+
+
+def from_document(document: object, shape: type[ObjectT]) -> ObjectT:
+    """Takes a document as people write it: with nulls, and with numbers quoted or bare."""
+    try:
+        return msgspec.convert(document, shape)
+    except (msgspec.ValidationError, UnicodeError):
+        pass
+    try:
+        return msgspec.convert(_as_text(document), shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise _explained(error) from None
+    except (RecursionError, ValueError):
+        raise ObjectError("", "is nested too deeply, or holds a value that cannot be read") from None
+
+
+def from_json(raw: bytes | msgspec.Raw, shape: type[ObjectT]) -> ObjectT:
+    try:
+        return msgspec.json.decode(raw, type=shape)
+    except (ValueError, msgspec.MsgspecError):
+        pass
+    try:
+        return from_document(msgspec.json.decode(raw), shape)
+    except (ValueError, RecursionError, msgspec.MsgspecError):
+        raise ObjectError("", "is not valid JSON") from None
+
+
+def _as_text(value: Any, keep_nulls: bool = False) -> Any:
+    """Every scalar as text, which the lax decoder turns back into whatever the field holds."""
+    if isinstance(value, dict):
+        return {
+            str(key): "" if item is None else _as_text(item, key in _MAPS_OF_TEXT)
+            for key, item in value.items()
+            if keep_nulls or item is not None
+        }
+    if isinstance(value, list | tuple):
+        return [_as_text(item) for item in value if item is not None]
+    if isinstance(value, bool):
+        return str(value).lower()
+    return value.isoformat() if isinstance(value, date) else str(value)
+
+
+def _explained(error: msgspec.ValidationError) -> ObjectError:
+    match = _COMPLAINT.fullmatch(str(error))
+    assert match, "the pattern matches any text"
+    complaint, path = match[1], match[2] or ""
+    if missing := re.search(r"missing required field `(\w+)`", complaint):
+        return ObjectError(f"{path}.{missing[1]}", "is missing; add it")
+    expected = re.match(r"Expected `(\w+)", complaint)
+    if not expected or expected[1] not in _TYPE_NAMES:
+        return ObjectError(path, complaint)
+    if path.endswith("[...]"):
+        return ObjectError(path.removesuffix("[...]"), "holds a list or a mapping; give each key one value")
+    return ObjectError(path.replace("[...]", ""), f"has the wrong type; write {_TYPE_NAMES[expected[1]]}")

@@ -1,0 +1,74 @@
+# What the adapter needs. The cluster-autoscaler's rights are in autoscaler-rbac.yaml.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: autoscaler-adapter
+  namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: autoscaler-adapter
+rules:
+  # The view of the cluster.
+  - apiGroups: [""]
+    resources: [nodes, pods, resourcequotas]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [list, watch]
+  # The mirror and the scale-down guard.
+  - apiGroups: [""]
+    resources: [nodes, nodes/status]
+    verbs: [patch]
+  # Events on waiting pods.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # Detection of the sharing system. Not needed where Config sets sharing.mode.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: autoscaler-adapter
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: autoscaler-adapter}
+subjects:
+  - {kind: ServiceAccount, name: autoscaler-adapter, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: autoscaler-adapter
+  namespace: kube-system
+rules:
+  # The Lease that picks one writer, and the ConfigMap that outlasts a restart.
+  # RBAC cannot limit `create` by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [autoscaler-adapter]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [autoscaler-adapter]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: autoscaler-adapter
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: autoscaler-adapter}
+subjects:
+  - {kind: ServiceAccount, name: autoscaler-adapter, namespace: kube-system}
