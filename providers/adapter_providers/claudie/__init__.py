@@ -1,0 +1,1 @@
+"""Pools that Claudie's manager builds and resizes."""

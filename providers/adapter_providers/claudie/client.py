@@ -1,0 +1,173 @@
+"""The calls to the manager, for one cluster. No error quotes the manager: its words can hold secrets."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import grpc
+from google.protobuf.message import DecodeError, Message
+
+from adapter_providers.claudie.environment import Settings
+from adapter_providers.claudie.reply import cluster_state
+from adapter_providers.claudie.state import BUSY, ClusterState
+from autoscaler_adapter._proto import claudie_manager_pb2 as wire
+from autoscaler_adapter.errors import (
+    AdapterError,
+    ConflictError,
+    DeniedError,
+    NotFoundError,
+    RefusedError,
+    TransientError,
+)
+
+_M = TypeVar("_M", bound=Message)
+
+DEADLINE_SECONDS = 10.0
+SHARE_SECONDS = 1.0
+"""How long one reply serves every pool that asks."""
+_TOO_OLD = "Claudie's manager is older than v0.10.0, the first that this adapter can drive; upgrade Claudie"
+
+
+def open_channel(settings: Settings) -> grpc.Channel:
+    options = {
+        # A config holds every cluster of its manifest, and a second copy of one while a task runs.
+        "grpc.max_receive_message_length": 64 * 2**20,
+        "grpc.max_reconnect_backoff_ms": 5000,
+        # The manager speaks plaintext, so its secrets must not pass through a proxy that is meant for clouds.
+        "grpc.enable_http_proxy": 0,
+    }
+    return grpc.insecure_channel(f"dns:///{settings.manager_address}", list(options.items()))
+
+
+@dataclass(frozen=True, slots=True)
+class _Reading:
+    outcome: ClusterState | AdapterError
+    begun_in: object
+    """The epoch."""
+    ended_at: float
+
+
+class Client:
+    """Safe to use from any thread."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        channel: grpc.Channel,
+        *,
+        dry_run: bool = False,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.settings = settings
+        self.clock = clock
+        self._channel = channel
+        self._dry_run = dry_run
+        self._one_reader = threading.Lock()
+        self._last: _Reading | None = None
+        # Replaced whenever the replies begun so far must no longer be served.
+        self._epoch = object()
+
+    def cluster(self, *, fresh: bool = False) -> ClusterState:
+        """Callers share a reply, but never one begun before a write ended or, with `fresh`, before now."""
+        if fresh:
+            self._epoch = object()
+        on_arrival = self._last
+        with self._one_reader:
+            reading, epoch = self._last, self._epoch
+            if reading is None or not self._serves(reading, waited_for=reading is not on_arrival):
+                reading = self._last = _Reading(self._read(), epoch, self.clock())
+        if isinstance(reading.outcome, AdapterError):
+            raise reading.outcome
+        return reading.outcome
+
+    def set_target(self, pool: str, size: int) -> None:
+        request = wire.NodePoolUpdateTargetSizeRequest(
+            config=self.settings.config, cluster=self.settings.cluster, pool=pool, target_size=size
+        )
+        reply = self._write("NodePoolUpdateTargetSize", request, wire.NodePoolUpdateTargetSizeResponse)
+        if reply.target_size != size:
+            raise RefusedError(f"Claudie keeps it at {reply.target_size}: it is no longer autoscaled")
+
+    def mark(self, pool: str, node: str, *, decrement: bool) -> None:
+        """Not safe to repeat with `decrement`, which lowers the target even for a node already marked."""
+        request = wire.MarkNodeForDeletionRequest(
+            config=self.settings.config,
+            cluster=self.settings.cluster,
+            pool=pool,
+            node=node,
+            decrement=decrement,
+        )
+        self._write("MarkNodeForDeletion", request, wire.MarkNodeForDeletionResponse)
+
+    def _serves(self, reading: _Reading, *, waited_for: bool) -> bool:
+        if isinstance(reading.outcome, AdapterError):
+            # Or each pool in the queue would sit out a time-out of its own.
+            return waited_for
+        return reading.begun_in is self._epoch and self.clock() - reading.ended_at < SHARE_SECONDS
+
+    def _read(self) -> ClusterState | AdapterError:
+        config, name = self.settings.config, self.settings.cluster
+        try:
+            reply = self._call("GetConfig", wire.GetConfigRequest(name=config), wire.GetConfigResponse)
+        except NotFoundError:
+            return TransientError(
+                f"Claudie's manager has no config {config!r} yet; "
+                "PROJECT_NAME is the InputManifest's namespace and name, as NAMESPACE-NAME"
+            )
+        except AdapterError as error:
+            return error
+        clusters = reply.config.clusters
+        if name not in clusters:
+            others = ", ".join(map(repr, sorted(clusters))) or "none"
+            return TransientError(
+                f"config {config!r} has no cluster {name!r} yet (CLUSTER_NAME); it has {others}"
+            )
+        cluster = clusters[name]
+        if cluster.HasField("legacy_desired") or cluster.HasField("legacy_events"):
+            return RefusedError(_TOO_OLD)
+        if not cluster.current.k8s.info.name:
+            return TransientError(f"Claudie has not built cluster {name!r} yet")
+        return cluster_state(cluster)
+
+    def _write(self, method: str, request: Message, reply_type: type[_M]) -> _M:
+        if self._dry_run:
+            raise RefusedError("the adapter runs with --dry-run, and changes nothing")
+        try:
+            return self._call(method, request, reply_type)
+        finally:
+            self._epoch = object()
+
+    def _call(self, method: str, request: Message, reply_type: type[_M]) -> _M:
+        call: grpc.UnaryUnaryMultiCallable[bytes, bytes]
+        call = self._channel.unary_unary(f"/claudie.ManagerService/{method}")
+        try:
+            return reply_type.FromString(call(request.SerializeToString(), timeout=DEADLINE_SECONDS))
+        except grpc.RpcError as error:
+            raise self._translated(method, error.code(), error.details() or "") from None
+        except DecodeError:
+            raise TransientError(f"cannot read the reply to {method}; is this Claudie's manager?") from None
+
+    def _translated(self, method: str, code: grpc.StatusCode, details: str) -> AdapterError:
+        what = f"{method} at Claudie's manager ({self.settings.manager_address}) ended in {code.name}"
+        match code:
+            # Only the words tell a busy manager from a fault in its database.
+            case grpc.StatusCode.INTERNAL if "on going changes" in details:
+                return TransientError(BUSY)
+            case grpc.StatusCode.ABORTED:
+                return ConflictError(f"{what}: another write came first")
+            case grpc.StatusCode.NOT_FOUND:
+                return NotFoundError(f"{what}: the pool or the node is gone")
+            case grpc.StatusCode.INVALID_ARGUMENT:
+                return RefusedError(f"{what}: the size is outside the pool's autoscaler range")
+            case grpc.StatusCode.UNIMPLEMENTED if method != "GetConfig":
+                return RefusedError(_TOO_OLD)
+            case grpc.StatusCode.UNIMPLEMENTED:
+                return RefusedError(f"{what}: this is not the manager of Claudie v0.10.0 or later")
+            case grpc.StatusCode.PERMISSION_DENIED | grpc.StatusCode.UNAUTHENTICATED:
+                return DeniedError(f"{what}: check the policies between the adapter and the manager")
+            case grpc.StatusCode.UNAVAILABLE:
+                return TransientError(f"{what}: check MANAGER_HOSTNAME, MANAGER_PORT and network policies")
+            case _:
+                return TransientError(what)

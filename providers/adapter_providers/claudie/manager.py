@@ -1,0 +1,48 @@
+"""Claudie's manager, as the source of pools, back ends and the workload cluster's kubeconfig."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from adapter_providers.claudie.backend import NodePoolBackend
+from adapter_providers.claudie.environment import read_settings
+from autoscaler_adapter.errors import RefusedError, TransientError
+from autoscaler_adapter.model.pool import Discovery, Pool
+from autoscaler_adapter.ports import Backend
+
+if TYPE_CHECKING:
+    from adapter_providers.claudie.client import Client
+
+
+class Manager:
+    """Safe to use from any thread. Until the cluster is built, whatever asks about it is a TransientError."""
+
+    def __init__(self, client: "Client") -> None:
+        self.adapter_port = client.settings.adapter_port
+        self._client = client
+
+    @classmethod
+    def from_environment(cls, environ: Mapping[str, str], *, dry_run: bool = False) -> "Manager | None":
+        """Does no I/O. With `dry_run` nothing is ever written, not even a mark that Claudie has erased."""
+        if (settings := read_settings(environ)) is None:
+            return None
+        from adapter_providers.claudie.client import Client, open_channel
+
+        return cls(Client(settings, open_channel(settings), dry_run=dry_run))
+
+    def discover(self) -> Discovery:
+        """The cluster's autoscaled pools."""
+        return Discovery(tuple(pool.spec for pool in self._client.cluster().pools.values()))
+
+    def kubeconfig(self) -> str:
+        """The cluster's admin credentials: a secret."""
+        if kubeconfig := self._client.cluster().kubeconfig:
+            return kubeconfig
+        raise TransientError("Claudie's manager has no kubeconfig for the cluster yet")
+
+    def backend(self, pool: Pool) -> Backend:
+        if pool.id == pool.spec.name:
+            raise RefusedError(
+                "Claudie knows a pool by a hash that only its manager has; "
+                "leave the InputManifest out, and the pools come from the manager"
+            )
+        return NodePoolBackend(self._client, pool.id)
