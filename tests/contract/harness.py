@@ -6,7 +6,7 @@ Each module in `worlds/` is found by itself, and defines:
         The real back-end code on a fake with no I/O. It is built thousands of times, so it must be cheap.
     over_the_wire(size: int, request) -> context manager that yields a World      (optional)
         The same through the real client, against a loopback server. `request` is pytest's, for
-        `getfixturevalue`. The tests that go through gRPC use it, from several threads.
+        `getfixturevalue`. The tests that go through gRPC use it from several threads.
 
 A world starts settled, with `size` running machines, and with one machine in another group.
 """
@@ -16,7 +16,8 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from enum import Enum
 
-from autoscaler_adapter.model.pool import Pool, PoolSpec
+from autoscaler_adapter.errors import DeniedError, TransientError
+from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.ports import Backend
 from tests.support.builders import a_pool
 
@@ -26,8 +27,7 @@ MIN_SIZE, MAX_SIZE = 1, 8
 def contract_pool(backend, **spec_fields) -> Pool:
     """A pool named `gpu` with the bounds that the suite expects."""
     pool = a_pool("gpu", cards=0, min_size=MIN_SIZE, max_size=MAX_SIZE, backend=backend)
-    spec: PoolSpec = replace(pool.spec, **spec_fields)
-    return replace(pool, spec=spec)
+    return replace(pool, spec=replace(pool.spec, **spec_fields))
 
 
 class Fault(Enum):
@@ -59,6 +59,21 @@ class Faults:
         if fault is Fault.TIMEOUT_AFTER:
             effect()
         raise error_for(fault)
+
+
+class FaultyCalls:
+    """Sends each method call of `target` through `faults`, for a cloud that raises the adapter's errors."""
+
+    def __init__(self, target, faults):
+        self._target, self._faults = target, faults
+
+    def __getattr__(self, name):
+        method = getattr(self._target, name)
+        return lambda *arguments: self._faults.run(name, lambda: method(*arguments), self._error_for)
+
+    @staticmethod
+    def _error_for(fault):
+        return (DeniedError if fault is Fault.DENIED else TransientError)(fault.value)
 
 
 class Clock:
@@ -96,6 +111,9 @@ class World(ABC):
 
         Where there are too many and none is marked, it removes the oldest, as a real cloud may.
         """
+
+    def lag(self) -> None:  # noqa: B027
+        """Until the next `settle`, reads show this moment. Only for clouds whose reads can lag."""
 
     @abstractmethod
     def target(self) -> int:

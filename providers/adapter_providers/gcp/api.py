@@ -1,4 +1,4 @@
-"""Compute Engine's calls on managed instance groups, one attempt each, with replies as the REST API's JSON."""
+"""Compute Engine's calls on instance groups, one attempt each, with replies as the REST API's JSON."""
 
 import re
 from collections.abc import Mapping
@@ -51,7 +51,7 @@ class Api:
             return [_as_json(each) for each in self._on_group(ref, "list_managed_instances")]
 
     def resize(self, ref: GroupRef, size: int, request_id: str) -> Reply:
-        """Returns the operation. A request id that GCP has seen returns that request's, and changes nothing."""
+        """Returns the operation: for a request id that GCP has seen, the earlier one."""
         with translated(f"resizing instance group {ref.name}"):
             return _as_json(self._on_group(ref, "resize_unary", size=size, request_id=request_id))
 
