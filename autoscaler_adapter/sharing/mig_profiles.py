@@ -5,6 +5,7 @@ The figures are those of the layouts that ship with NVIDIA's GPU operator 26.7.
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from autoscaler_adapter.errors import UnresolvedPoolError
@@ -64,6 +65,8 @@ _GEOMETRIES = (
     _Geometry(("RTXPRO6000",), (24, 48, 96)),
 )
 
+KNOWN_PROFILES = frozenset(profile for geometry in _GEOMETRIES for profile in geometry.memory_slices())
+
 
 def parse_profile(text: str) -> Profile | None:
     """From NVIDIA's name (`1g.5gb+me`) or a resource's (`1g.5gb.me`)."""
@@ -79,21 +82,33 @@ def resource_of(profile: str) -> str:
     return "nvidia.com/mig-" + profile.replace("+", ".")
 
 
-def is_mig_capable(model: GpuModel) -> bool:
-    return bool(_same_chip(model))
-
-
 def instances_per_card(model: GpuModel, wanted: Mapping[str, int | None]) -> dict[Profile, int]:
     """Fills in the counts that are None. Raises UnresolvedPoolError where the card cannot hold them."""
     if not wanted:
         raise UnresolvedPoolError("mode mig needs a profile; set sharing.profile, such as 1g.10gb")
-    geometry = _geometry_of(model)
+    return _layout(_geometry_of(model), model, wanted)
+
+
+def layouts_of(model: GpuModel, wanted: Mapping[str, int | None]) -> list[dict[Profile, int]]:
+    """Each that a card could have of which little is known, as on a node without labels. Densest first."""
+    known = _geometry_of(model)
+    layouts = []
+    for geometry in [known] if known else [*(_same_chip(model) or _GEOMETRIES), None]:
+        with suppress(UnresolvedPoolError):
+            layouts.append(_layout(geometry, model, wanted))
+    return sorted(layouts, key=lambda layout: -sum(layout.values()))
+
+
+def _layout(
+    geometry: _Geometry | None, model: GpuModel, wanted: Mapping[str, int | None]
+) -> dict[Profile, int]:
     if geometry and list(wanted) == [BALANCED]:
         return _balanced(geometry)
     counts = {_parsed(name, model): count for name, count in wanted.items()}
     if geometry:
         return _fitted(counts, geometry, model)
-    if None in counts.values() or (model.compute_capability and model.compute_capability < (8, 0)):
+    # MIG came with compute capability 8.0.
+    if None in counts.values() or (model.compute_capability or (8, 0)) < (8, 0):
         raise _unknown_card(model)
     return {profile: count for profile, count in counts.items() if count}
 
@@ -138,7 +153,7 @@ def _balanced(geometry: _Geometry) -> dict[Profile, int]:
 def _fitted(wanted: Mapping[Profile, int | None], geometry: _Geometry, model: GpuModel) -> dict[Profile, int]:
     known = geometry.memory_slices()
     compute, memory = geometry.shapes[-1]
-    if len(wanted) > 1 and list(wanted.values()).count(None) > 1:
+    if list(wanted.values()).count(None) > 1:
         raise UnresolvedPoolError("several MIG profiles share a card; give each a count in sharing.profiles")
     counts = {}
     for profile, count in sorted(wanted.items(), key=lambda item: item[1] is None):

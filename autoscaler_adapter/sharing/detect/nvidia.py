@@ -41,9 +41,13 @@ class _Replicated(Section):
         return next((each.replicas for each in self.resources if each.name in names), 1)
 
 
+class _Mps(_Replicated):
+    fail_requests_greater_than_one: bool | None = True
+
+
 class _Sharing(Section):
     time_slicing: _Replicated = _Replicated()
-    mps: _Replicated | None = None
+    mps: _Mps | None = None
 
 
 class _Flags(Section):

@@ -1,0 +1,157 @@
+"""Mode `mig`: each card is cut into fixed instances, which may be time-sliced in turn."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from autoscaler_adapter.errors import UnresolvedPoolError
+from autoscaler_adapter.model.cluster import Node, Pod
+from autoscaler_adapter.model.frozen import Amounts
+from autoscaler_adapter.model.machine import GpuModel, Gpus
+from autoscaler_adapter.model.names import GPU
+from autoscaler_adapter.model.sharing import Card, Cards, SharingSettings
+from autoscaler_adapter.sharing.feature_labels import (
+    COUNT_LABEL,
+    MEMORY_LABEL,
+    PRODUCT_LABEL,
+    feature_labels,
+    label_number,
+    labelled_model,
+    model_named,
+    product_label,
+)
+from autoscaler_adapter.sharing.mig_profiles import (
+    KNOWN_PROFILES,
+    Profile,
+    instances_per_card,
+    layouts_of,
+    parse_profile,
+    resource_of,
+)
+from autoscaler_adapter.sharing.slots import SlotSharing, dealt
+
+_STATE_LABEL = "nvidia.com/mig.config.state"
+
+
+class Mig(SlotSharing):
+    def __init__(self, settings: SharingSettings) -> None:
+        self._mixed = settings.mig_strategy == "mixed"
+        # A live node may have other instances than its pool declares.
+        profiles = {*KNOWN_PROFILES, *filter(None, map(parse_profile, settings.profiles))}
+        super().__init__(settings, map(self._plain_name, profiles))
+        self._profile_by_name = {self._name(profile): profile for profile in profiles}
+
+    def capacity(self, gpus: Gpus) -> Amounts:
+        return {
+            self._name(profile): count * self._replicas for profile, count in self._instances(gpus).items()
+        }
+
+    def labels(self, gpus: Gpus) -> Mapping[str, str]:
+        labels = feature_labels(gpus, replicas=0) | {
+            "nvidia.com/mig.capable": "true",
+            "nvidia.com/mig.strategy": self._settings.mig_strategy,
+            # The MIG manager's. A pod that selects it cannot start on a card that is still whole.
+            _STATE_LABEL: "success",
+        }
+        if not self._mixed:
+            # It becomes an instance's memory, which only the driver knows exactly.
+            labels.pop(MEMORY_LABEL, None)
+        for profile, count in self._instances(gpus).items():
+            figures = {
+                "count": count,
+                "replicas": self._replicas,
+                "sharing-strategy": "time-slicing" if self._replicas > 1 else "none",
+                "slices.gi": profile.slices,
+                "slices.ci": profile.slices,
+            }
+            if name := gpus.model.nvml_name:
+                figures["product"] = (
+                    product_label(f"{name} MIG {_labelled(profile)}") + self._product_suffix()
+                )
+            labels |= {f"{self._plain_name(profile)}.{key}": str(value) for key, value in figures.items()}
+        return labels
+
+    def registered_gpus(self, node: Node) -> Gpus | None:
+        if node.labels.get(_STATE_LABEL) in ("pending", "rebooting") or not self._live_slots(node):
+            return None
+        return self._mixed_gpus(node) if self._mixed else self._single_gpus(node)
+
+    def new_cards(self, gpus: Gpus) -> Cards:
+        instances = self._instances(gpus).items()
+        return sum(
+            (self._cards(self._name(each), n * self._replicas, each, gpus) for each, n in instances), ()
+        )
+
+    def live_cards(self, node: Node, pods: Sequence[Pod]) -> Cards:
+        if not (gpus := self.registered_gpus(node)):
+            return ()
+        cards: Cards = ()
+        for name, slots in self._live_slots(node).items():
+            profile = self._profile_by_name[name] if self._mixed else self._single_profile(node)
+            cards += self._cards(name, slots, profile, gpus)
+        return self._with_pods(cards, pods)
+
+    def _plain_name(self, profile: Profile) -> str:
+        return resource_of(profile.name) if self._mixed else GPU
+
+    def _name(self, profile: Profile) -> str:
+        return self._advertised(self._plain_name(profile))
+
+    def _instances(self, gpus: Gpus) -> dict[Profile, int]:
+        """On the whole node."""
+        per_card = instances_per_card(gpus.model, self._settings.profiles)
+        if len(per_card) > 1 and not self._mixed:
+            raise UnresolvedPoolError(
+                "MIG strategy single allows one profile on a node; set sharing.migStrategy to mixed, "
+                "here and in the device plugin"
+            )
+        return {profile: count * gpus.count for profile, count in per_card.items()}
+
+    def _cards(self, name: str, slots: int, profile: Profile | None, gpus: Gpus) -> Cards:
+        memory_mib, title = (profile.memory_gb * 1024, profile.name) if profile else (0, "instance")
+        like = Card(memory_mib=memory_mib, id=title, model=gpus.model.name, mode=name)
+        return dealt(slots, math.ceil(slots / self._replicas), like)
+
+    def _live_slots(self, node: Node) -> dict[str, int]:
+        names = sorted(self.resource_names & node.allocatable.keys())
+        return {name: node.allocatable[name] for name in names if node.allocatable[name]}
+
+    def _live_instances(self, node: Node, name: str) -> int:
+        """Unhealthy ones too."""
+        return math.ceil(max(node.allocatable[name], node.capacity.get(name, 0)) / self._replicas)
+
+    def _mixed_gpus(self, node: Node) -> Gpus:
+        model = labelled_model(node.labels)
+        live = {
+            self._profile_by_name[name]: self._live_instances(node, name) for name in self._live_slots(node)
+        }
+        return Gpus(label_number(node.labels, COUNT_LABEL) or self._cards_holding(live, model) or 1, model)
+
+    def _single_gpus(self, node: Node) -> Gpus | None:
+        """Here instances and whole cards go by one name, so only labels and the count tell them apart."""
+        (name,) = self.resource_names
+        instances = self._live_instances(node, name)
+        product, partitioned, rest = node.labels.get(PRODUCT_LABEL, "").partition("-MIG-")
+        whole = product and not partitioned and label_number(node.labels, COUNT_LABEL) == instances
+        if whole or rest == "INVALID" or not (profile := self._single_profile(node)):
+            return None
+        model = model_named(product.removesuffix("-SHARED"), None)
+        count = self._cards_holding({profile: instances}, model)
+        return Gpus(count, model) if count else None
+
+    def _single_profile(self, node: Node) -> Profile | None:
+        labelled = node.labels.get(PRODUCT_LABEL, "").partition("-MIG-")[2].removesuffix("-SHARED")
+        return next(filter(None, map(parse_profile, [labelled, *self._settings.profiles])), None)
+
+    def _cards_holding(self, live: Mapping[Profile, int], model: GpuModel) -> int | None:
+        """How many cards give just these instances, cut as the pool declares or else filled with one."""
+        first = next(iter(live))
+        for wanted in (self._settings.profiles, {first.name: None}):
+            for layout in layouts_of(model, wanted):
+                count = live[first] // layout.get(first, live[first] + 1)
+                if live == {profile: each * count for profile, each in layout.items()}:
+                    return count
+        return None
+
+
+def _labelled(profile: Profile) -> str:
+    return profile.name.replace("+", ".")

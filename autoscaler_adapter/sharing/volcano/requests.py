@@ -1,0 +1,105 @@
+"""From a pod to what Volcano looks for. No webhook adds anything, and init containers are not read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from autoscaler_adapter.model.cluster import Container, Pod
+from autoscaler_adapter.model.sharing import Card, SharingSettings
+from autoscaler_adapter.sharing.base import GANG_ANNOTATION, Request, gang_of
+
+_USE_TYPE, _AVOID_TYPE = "nvidia.com/use-gputype", "nvidia.com/nouse-gputype"
+_USE_ID, _AVOID_ID = "volcano.sh/vgpu-use-gpuuuid", "volcano.sh/vgpu-nouse-gpuuuid"
+_MODE = "volcano.sh/vgpu-mode"
+_GANG_POLICY = "volcano.sh/vgpu-podgroup-policy"
+_SELECTORS = frozenset({_USE_TYPE, _AVOID_TYPE, _USE_ID, _AVOID_ID, _MODE})
+ANNOTATIONS = _SELECTORS | {_GANG_POLICY, GANG_ANNOTATION}
+
+_UNSET_PERCENT = 101
+
+
+class Names(NamedTuple):
+    cards: str
+    memory: str
+    percent: str
+    cores: str
+
+    @classmethod
+    def of(cls, settings: SharingSettings) -> "Names":
+        return cls(
+            settings.resource_count_name or "volcano.sh/vgpu-number",
+            settings.resource_memory_name or "volcano.sh/vgpu-memory",
+            settings.resource_memory_percentage_name or "volcano.sh/vgpu-memory-percentage",
+            settings.resource_core_name or "volcano.sh/vgpu-cores",
+        )
+
+
+class Ask(NamedTuple):
+    """One container's request, for each of its cards."""
+
+    cards: int
+    units: int
+    """Of memory, each `gpuMemoryFactor` MiB. 0 where a percentage is given, which wins."""
+    percent: int
+    cores: int
+
+    def memory_on(self, card: Card, factor: int) -> int:
+        return factor * (self.units or card.memory_mib // factor * self.percent // 100)
+
+
+@dataclass(frozen=True, slots=True)
+class Selector:
+    """The cards that a pod's annotations allow."""
+
+    annotations: tuple[tuple[str, str], ...]
+
+    def __call__(self, card: Card) -> bool:
+        return self.objection(card) is None
+
+    def objection(self, card: Card) -> str | None:
+        """The annotation that rules the card out."""
+        return next((key for key, text in self.annotations if not _allows(key, text, card)), None)
+
+
+def _allows(key: str, text: str, card: Card) -> bool:
+    if key == _MODE:
+        return text == card.mode
+    if key in (_USE_TYPE, _AVOID_TYPE):
+        # Not trimmed, and a blank matches every card.
+        return any(part in card.model.upper() for part in text.upper().split(",")) == (key == _USE_TYPE)
+    ids = {part.strip() for part in text.split(",")} - {""}
+    return not ids or (card.id in ids) == (key == _USE_ID)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class VolcanoRequest(Request):
+    asks: tuple[Ask, ...]
+    gang: str | None = None
+    """Set only where the pod keeps off the cards of its gang's other members."""
+    selector: Selector | None = None
+
+
+def asks_of(pod: Pod, names: Names) -> tuple[Ask, ...]:
+    return tuple(filter(None, (ask_of(container, names) for container in pod.spec.containers)))
+
+
+def ask_of(container: Container, names: Names) -> Ask | None:
+    amounts = {**container.requests, **container.limits}
+    cards = container.limits.get(names.cards, int(names.memory in container.limits))
+    if not cards:
+        return None
+    units, percent = amounts.get(names.memory, 0), amounts.get(names.percent, _UNSET_PERCENT)
+    if percent == _UNSET_PERCENT:
+        return Ask(cards, units, 0 if units else 100, amounts.get(names.cores, 0))
+    return Ask(cards, 0, percent, amounts.get(names.cores, 0))
+
+
+def selector_of(annotations: Mapping[str, str]) -> Selector | None:
+    keys = _SELECTORS & annotations.keys()
+    if _USE_TYPE in keys:
+        keys -= {_AVOID_TYPE}
+    return Selector(tuple((key, annotations[key]) for key in sorted(keys))) if keys else None
+
+
+def spreading_gang(pod: Pod) -> str | None:
+    return gang_of(pod) if pod.annotations.get(_GANG_POLICY) == "spread" else None

@@ -1,0 +1,166 @@
+"""Volcano behind the interface of all sharing systems."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+from autoscaler_adapter.errors import UnresolvedPoolError
+from autoscaler_adapter.model.cluster import Node, Pod
+from autoscaler_adapter.model.frozen import EMPTY, Amounts
+from autoscaler_adapter.model.machine import Gpus
+from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB, Card, Cards, SharingSettings
+from autoscaler_adapter.sharing.base import Misfit, Request, gang_of
+from autoscaler_adapter.sharing.feature_labels import MEMORY_LABEL, feature_labels, label_number, model_named
+from autoscaler_adapter.sharing.hami.annotations import CORE_MODE, parse_allocation
+from autoscaler_adapter.sharing.volcano.fit import CORES, Fit, marked
+from autoscaler_adapter.sharing.volcano.requests import (
+    ANNOTATIONS,
+    Names,
+    VolcanoRequest,
+    asks_of,
+    selector_of,
+    spreading_gang,
+)
+from autoscaler_adapter.sharing.whole_cards import MAX_CARDS
+
+REGISTER = "volcano.sh/node-vgpu-register"
+ALLOCATED = "volcano.sh/vgpu-ids-new"
+
+# id, slots, memory, type, health, mode. The scheduler does not look at health.
+_CARD = re.compile(r"([^,]+),([0-9]{1,9}),([0-9]{1,9}),([^,]*),[^,]*,([^,]*)(?:,.*)?")
+
+
+class Volcano:
+    def __init__(self, settings: SharingSettings) -> None:
+        self._settings = settings
+        self._names = Names.of(settings)
+        self._factor = max(settings.gpu_memory_factor, 1)
+        # Volcano has one policy, for cards and nodes alike.
+        self._fit = Fit(self._factor, settings.gpu_scheduler_policy or settings.node_scheduler_policy)
+        self.resource_names = frozenset(self._names)
+        self.annotation_names = ANNOTATIONS
+
+    def capacity(self, gpus: Gpus) -> Amounts:
+        names, settings = self._names, self._settings
+        per_card = {
+            names.cards: settings.device_split_count,
+            names.cores: int(100 * settings.device_core_scaling),
+            names.percent: 100,
+        }
+        if memory_mib := gpus.model.memory_mib:
+            if memory_mib < self._factor:
+                raise UnresolvedPoolError(
+                    f"a unit of {self._factor} MiB is more than the card has; lower sharing.gpuMemoryFactor"
+                )
+            per_card[names.memory] = memory_mib // self._factor
+        return {name: gpus.count * amount for name, amount in per_card.items()}
+
+    def labels(self, gpus: Gpus) -> Mapping[str, str]:
+        return feature_labels(gpus)
+
+    def registered_gpus(self, node: Node) -> Gpus | None:
+        if not (cards := self._registered(node)):
+            return None
+        smallest = min(cards, key=lambda card: card.memory_mib)
+        # The annotation is in whole units; a label that agrees with it is exact.
+        exact = label_number(node.labels, MEMORY_LABEL) or 0
+        memory_mib = exact if 0 <= exact - smallest.memory_mib < self._factor else smallest.memory_mib
+        return Gpus(len(cards), model_named(smallest.model.removeprefix("NVIDIA-"), memory_mib or None))
+
+    def unadvertised(self, node: Node) -> Amounts:
+        cards = self._registered(node)
+        return {self._names.percent: 100 * len(cards)} if cards else EMPTY
+
+    def sure_booking(self, pod: Pod) -> Amounts:
+        if self._names.percent not in pod.spec.requests() or (
+            pod.node_name and ALLOCATED not in pod.annotations
+        ):
+            return EMPTY
+        return {self._names.percent: sum(ask.cards * ask.percent for ask in asks_of(pod, self._names))}
+
+    def request(self, pod: Pod) -> VolcanoRequest | None:
+        if not (asks := asks_of(pod, self._names)):
+            return None
+        largest = max(asks, key=lambda ask: (ask.units, ask.percent, ask.cards))
+        # The kubelet and Volcano's own sums count these, though no card is booked for them.
+        unbooked = any(not self.resource_names.isdisjoint(each.requests) for each in pod.spec.init_containers)
+        doubts = {
+            "a vGPU request in an init container": unbooked,
+            "a vGPU request without Volcano's scheduler": pod.spec.scheduler_name == "default-scheduler",
+        }
+        return VolcanoRequest(
+            cards=largest.cards,
+            memory_mib=largest.units * self._factor,
+            # Rounded down to whole units, a share can be less than its percentage of the card's MiB.
+            memory_percent=largest.percent if self._factor == 1 or largest.percent == 100 else 0,
+            cores=largest.cores,
+            selector=selector_of(pod.annotations),
+            spreads={"spread": True, "binpack": False}.get(self._fit.policy or ""),
+            unmodelled=tuple(doubt for doubt, holds in doubts.items() if holds),
+            asks=asks,
+            gang=spreading_gang(pod),
+        )
+
+    def new_cards(self, gpus: Gpus) -> Cards:
+        card = Card(
+            slots=self._settings.device_split_count,
+            memory_mib=(gpus.model.memory_mib or UNKNOWN_MEMORY_MIB) // self._factor * self._factor,
+            cores=CORES,
+            model=f"NVIDIA-{gpus.model.nvml_name or gpus.model.name}",
+            mode=CORE_MODE,
+        )
+        return tuple(card._replace(id=f"card {at}", index=at) for at in range(min(gpus.count, MAX_CARDS)))
+
+    def live_cards(self, node: Node, pods: Sequence[Pod]) -> Cards:
+        if not (cards := self._registered(node)):
+            return ()
+        unrecorded = []
+        for pod in pods:
+            if after := self._with_allocation(cards, pod):
+                cards = marked(cards, after, gang_of(pod))
+            elif request := self.request(pod):
+                unrecorded.append((pod, request))
+        for pod, request in unrecorded:
+            cards = marked(cards, self._fit.force(request, cards), gang_of(pod))
+        # A file may simply leave the annotation out.
+        if len(cards) > 1 and any(pod.admitted for pod, _ in unrecorded):
+            return tuple(card._replace(doubt="a running pod whose cards are not known") for card in cards)
+        return cards
+
+    def place(self, request: Request, cards: Cards) -> Cards | Misfit:
+        assert isinstance(request, VolcanoRequest)
+        return self._fit.place(request, cards)
+
+    def _registered(self, node: Node) -> Cards:
+        needed = self._names.cards, self._names.memory, self._names.cores
+        if not all(node.allocatable.get(name) for name in needed):
+            return ()
+        return _parse_register(node.annotations.get(REGISTER, ""), self._factor)
+
+    def _with_allocation(self, cards: Cards, pod: Pod) -> Cards | None:
+        """None if the pod's annotation does not say which of these cards it has."""
+        shares = [
+            share for each in parse_allocation(pod.annotations.get(ALLOCATED, "")) or () for share in each
+        ]
+        if not shares:
+            return None
+        by_id = {card.id: card for card in cards}
+        for card_id, units, cores in shares:
+            if card_id not in by_id:
+                return None
+            by_id[card_id] = by_id[card_id].booked(1, units * self._factor, cores)
+        return tuple(by_id.values())
+
+
+@lru_cache(maxsize=8192)
+def _parse_register(text: str, factor: int) -> Cards:
+    """As in Volcano, one bad card spoils them all."""
+    cards = []
+    for index, part in enumerate(filter(None, text.strip().split(":"))):
+        if not (match := _CARD.fullmatch(part)):
+            return ()
+        uuid, slots, units, model, mode = match.groups()
+        card = Card(slots=int(slots), memory_mib=int(units) * factor, cores=CORES, id=uuid, model=model)
+        doubt = "Volcano's dynamic MIG" if mode == "mig" else ""
+        cards.append(card._replace(index=index, mode="mig" if doubt else CORE_MODE, doubt=doubt))
+    return tuple(cards) if len({card.id for card in cards}) == len(cards) else ()
