@@ -38,13 +38,13 @@ def pool_spec(
     backend: BackendSpec | None = None,
 ) -> PoolSpec:
     """Labels, annotations and taints are given as the user wrote them. `id` becomes the pool's label."""
-    node_labels = {_sanitised(key): _sanitised(value) for key, value in labels.items()} | {
+    node_labels = {sanitised(key): sanitised(value) for key, value in labels.items()} | {
         POOL_LABEL: id,
         "claudie.io/node-type": "control" if control else "compute",
         "claudie.io/provider": account.cloud,
         "claudie.io/provider-instance": provider_name,
-        "topology.kubernetes.io/region": _sanitised(account.region),
-        "topology.kubernetes.io/zone": _sanitised(account.zone),
+        "topology.kubernetes.io/region": sanitised(account.region),
+        "topology.kubernetes.io/zone": sanitised(account.zone),
         "kubernetes.io/os": "linux",
         "v1.kubeone.io/operating-system": "ubuntu",
     }
@@ -79,7 +79,7 @@ def pool_spec(
     )
 
 
-def _sanitised(text: str) -> str:
+def sanitised(text: str) -> str:
     return text.lower().translate(_TO_DASHES)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.frozen import EMPTY, Amounts
-from autoscaler_adapter.model.pool import BackendSpec, ScalingOptions
+from autoscaler_adapter.model.pool import BackendSpec, PoolSpec, ScalingOptions
 from autoscaler_adapter.model.sharing import SharingOverrides
 
 
@@ -68,7 +68,12 @@ class Config:
     new_pod_scale_up_delay_seconds: float = 0.0
     device_plugin_timeout_seconds: float | None = None
     """How long a new node may go without cards. None is the provision time."""
+    failure_pause_seconds: float = 300.0
+    """How long a pool is not grown after its first failed launch. Each further one doubles it."""
     state_namespace: str = "kube-system"
     """Where the adapter keeps its Lease and its ConfigMap."""
     silence: frozenset[str] = frozenset()
     """Ids of findings that `check` leaves out."""
+
+    def for_pool(self, spec: PoolSpec) -> PoolConfig:
+        return self.pools.get(spec.id) or self.pools.get(spec.name) or PoolConfig()

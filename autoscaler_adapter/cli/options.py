@@ -1,0 +1,56 @@
+"""The options that say where pools and the cluster come from."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from autoscaler_adapter.model.sharing import SharingMode
+from autoscaler_adapter.wiring.pools import Sources
+
+_OPTIONS = (
+    click.option(
+        "-f",
+        "--file",
+        "files",
+        multiple=True,
+        metavar="FILE",
+        help="YAML or JSON input; - is standard input. Repeatable.",
+    ),
+    click.option("--cluster", metavar="NAME", help="The cluster to use, where the manifest has several."),
+    click.option(
+        "--sharing",
+        type=click.Choice([mode.value for mode in SharingMode], case_sensitive=False),
+        help="How cards are shared. Replaces the Config's sharing.mode.",
+    ),
+    click.option("--offline", is_flag=True, help="Use the bundled catalogue, and search no cloud for pools."),
+    click.option("--kubeconfig", metavar="FILE", help="The workload cluster. Used only when named."),
+    click.option("--in-cluster", is_flag=True, help="The workload cluster is the one that this pod runs in."),
+)
+
+
+def input_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the shared options, and passes them to the command as one `options: Sources`."""
+
+    @functools.wraps(command)
+    def with_sources(
+        *arguments: Any,
+        files: tuple[str, ...],
+        cluster: str | None,
+        sharing: str | None,
+        offline: bool,
+        kubeconfig: str | None,
+        in_cluster: bool,
+        **rest: Any,
+    ) -> Any:
+        if kubeconfig is not None and in_cluster:
+            raise click.UsageError("give either --kubeconfig or --in-cluster, not both")
+        mode = SharingMode(sharing) if sharing else None
+        return command(
+            *arguments, options=Sources(files, cluster, mode, offline, kubeconfig, in_cluster), **rest
+        )
+
+    for option in reversed(_OPTIONS):
+        option(with_sources)
+    return with_sources

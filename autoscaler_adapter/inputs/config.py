@@ -1,0 +1,295 @@
+"""The Config document's schema, from which manifests/config.schema.json is generated."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+from pydantic.alias_generators import to_camel
+from pydantic.json_schema import GenerateJsonSchema
+
+from autoscaler_adapter.inputs import limits
+from autoscaler_adapter.inputs.schema import (
+    Count,
+    LabelValue,
+    Name,
+    Positive,
+    QualifiedName,
+    Strict,
+    TaintEntry,
+    Text,
+    from_text,
+    shown,
+    whole,
+)
+from autoscaler_adapter.inputs.sharing_section import SharingSection, extended_resource
+from autoscaler_adapter.model.config import Config, DiscoverySpec, PoolConfig
+from autoscaler_adapter.model.frozen import Amounts, FrozenMap
+from autoscaler_adapter.model.names import GPU, POOL_LABEL
+from autoscaler_adapter.model.pool import BackendSpec, ScalingOptions
+from autoscaler_adapter.quantity import MAX_INT32, MAX_INT64, parse_amount, parse_duration, parse_quantity
+
+API_VERSION = "autoscaler-adapter/v1"
+_DEFAULTS = Config()
+_YEAR_SECONDS = 365 * 24 * 3600
+_SET_ELSEWHERE = {
+    "cpu": "vcpus",
+    "memory": "memoryMiB",
+    "pods": "maxPods",
+    "ephemeral-storage": "rootDiskGB",
+    GPU: "gpu.count",
+}
+_SEARCH_KEYS = {
+    "aws-asg": {"region", "tags"},
+    "gcp-instance-group": {"project", "zone", "region", "name_prefix", "min_size", "max_size"},
+    "cluster-api": {"namespace", "cluster_name", "labels", "kubeconfig"},
+}
+
+
+def _seconds(text: str) -> float:
+    seconds = parse_duration(text)
+    if seconds > _YEAR_SECONDS:
+        raise ValueError(f"{shown(text)} is past the limit of a year (8760h)")
+    return seconds
+
+
+def _quantity(text: str) -> str:
+    if not 0 <= parse_quantity(text) < MAX_INT64:
+        raise ValueError(f"{shown(text)} must be 0 or more, and below the limit of 8Ei")
+    return text
+
+
+def _extra_resource(name: str) -> str:
+    if name in _SET_ELSEWHERE:
+        raise ValueError(f"is not an extra resource; set the pool's {_SET_ELSEWHERE[name]}")
+    return name if re.fullmatch("hugepages-[0-9]+[KMG]i", name) else extended_resource(name)
+
+
+def _own_label(name: str) -> str:
+    if name == POOL_LABEL:
+        raise ValueError("ties nodes to their pool, and cannot be changed; remove it")
+    return name
+
+
+def _namespace(name: str) -> str:
+    if not re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+        raise ValueError(f"{shown(name)} is not a namespace; write up to 63 small letters, digits and '-'")
+    return name
+
+
+def _amounts(quantities: Mapping[Any, str]) -> Amounts:
+    return FrozenMap({name: parse_amount(name, text) for name, text in quantities.items()})
+
+
+_Duration = Annotated[float, from_text(_seconds, type="string", examples=["90s", "15m"])]
+_Quantity = Annotated[str, from_text(_quantity, type=["string", "number"], examples=["500m", "4Gi"])]
+_Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+_Signed = Annotated[int, whole(-MAX_INT32 - 1)]
+
+
+class Gpu(Strict):
+    """The NVIDIA cards of one node."""
+
+    count: Annotated[int, whole(0, limits.CARDS)] | None = None
+    """Physical cards. 0 means none."""
+    model: Name | None = None
+    """Such as T4, Tesla T4 or nvidia-tesla-t4."""
+    memory_mib: Positive | None = Field(None, alias="memoryMiB")
+    """Of one card, as nvidia-smi reports it."""
+
+
+class Taint(TaintEntry, Strict):
+    pass
+
+
+class Backend(Strict):
+    """The group of machines that the pool resizes. What is left out is the pool's own."""
+
+    type: Literal["simulated", "claudie", "aws-asg", "gcp-instance-group", "cluster-api"]
+    name: str = ""
+    """Of the group or the MachineDeployment."""
+    region: str = ""
+    """AWS, or a regional group on GCP."""
+    zone: str = ""
+    """GCP."""
+    project: str = ""
+    """GCP."""
+    namespace: str = ""
+    """Cluster API."""
+    kubeconfig: str = ""
+    """Cluster API: the management cluster's, if that is not the workload cluster."""
+
+
+class Options(Strict):
+    """The autoscaler's options for this pool, in place of its flags of the same names."""
+
+    utilization_threshold: _Share | None = Field(None, alias="scaleDownUtilizationThreshold")
+    gpu_utilization_threshold: _Share | None = Field(None, alias="scaleDownGpuUtilizationThreshold")
+    unneeded_seconds: _Duration | None = Field(None, alias="scaleDownUnneededTime")
+    unready_seconds: _Duration | None = Field(None, alias="scaleDownUnreadyTime")
+    provision_seconds: _Duration | None = Field(None, alias="maxNodeProvisionTime")
+    ignore_daemon_sets: bool | None = Field(None, alias="ignoreDaemonSetsUtilization")
+
+
+class Pool(Strict):
+    """What is set here beats the manifest and the catalogue."""
+
+    vcpus: Positive | None = None
+    """The CPUs of one node."""
+    memory_mib: Positive | None = Field(None, alias="memoryMiB")
+    """Nominal memory. The kernel's share is taken off."""
+    architecture: Literal["amd64", "arm64"] | None = None
+    root_disk_gb: Positive | None = Field(None, alias="rootDiskGB")
+    """The disk behind ephemeral-storage."""
+    max_pods: Positive | None = None
+    """The kubelet's maxPods."""
+    gpu: Gpu = Field(default_factory=Gpu)
+    sharing: SharingSection = Field(default_factory=SharingSection)
+    labels: dict[Annotated[QualifiedName, AfterValidator(_own_label)], LabelValue] = Field(
+        default_factory=dict
+    )
+    """Labels that the nodes get from elsewhere. Only the template is changed."""
+    taints: list[Taint] = Field(default_factory=list)
+    """Taints that the nodes get from elsewhere. Only the template is changed."""
+    reserved: dict[Literal["cpu", "memory", "ephemeral-storage"], _Quantity] = Field(default_factory=dict)
+    """The kubelet's kubeReserved plus systemReserved."""
+    extra_resources: dict[Annotated[str, AfterValidator(_extra_resource)], _Quantity] = Field(
+        default_factory=dict
+    )
+    """Extended resources and huge pages that the nodes advertise."""
+    backend: Backend | None = None
+    options: Options = Field(default_factory=Options)
+    price_per_hour: Annotated[float, Field(ge=0, le=1_000_000, allow_inf_nan=False)] | None = None
+    """Of one node, in US dollars."""
+    priority: _Signed = 0
+    """A higher one is bought first, whatever the price."""
+
+    def pool_config(self) -> PoolConfig:
+        return PoolConfig(
+            vcpus=self.vcpus,
+            memory_mib=self.memory_mib,
+            architecture=self.architecture,
+            root_disk_gb=self.root_disk_gb,
+            max_pods=self.max_pods,
+            gpu_count=self.gpu.count,
+            gpu_model=self.gpu.model,
+            gpu_memory_mib=self.gpu.memory_mib,
+            sharing=self.sharing.overrides(),
+            labels=FrozenMap(self.labels),
+            taints=tuple(entry.taint() for entry in self.taints),
+            reserved=_amounts(self.reserved),
+            extra_resources=_amounts(self.extra_resources),
+            backend=BackendSpec(**dict(self.backend)) if self.backend else None,
+            options=ScalingOptions(**dict(self.options)),
+            price_per_hour=self.price_per_hour,
+            priority=self.priority,
+        )
+
+
+class Search(Strict):
+    """Finds groups that become pools with no InputManifest."""
+
+    type: Literal["aws-asg", "gcp-instance-group", "cluster-api"]
+    region: str = ""
+    """AWS, or regional groups on GCP."""
+    tags: dict[str, Text] = Field(default_factory=dict)
+    """AWS: all must match, and an empty value matches any."""
+    project: str = ""
+    """GCP."""
+    zone: str = ""
+    """GCP."""
+    name_prefix: str = ""
+    """GCP: how the groups' names start."""
+    min_size: Count = 0
+    """GCP: the least size of each group."""
+    max_size: Count = 0
+    """GCP: the greatest size of each group."""
+    namespace: str = ""
+    """Cluster API."""
+    cluster_name: str = ""
+    """Cluster API."""
+    labels: dict[QualifiedName, LabelValue] = Field(default_factory=dict)
+    """Cluster API: all must match."""
+    kubeconfig: str = ""
+    """Cluster API: the management cluster's, if that is not the workload cluster."""
+
+    @model_validator(mode="after")
+    def _is_narrow(self) -> Self:
+        """A filter that was ignored, or left out, would hand over groups that are not this cluster's."""
+        if strays := sorted(self.model_fields_set - _SEARCH_KEYS[self.type] - {"type"}):
+            raise ValueError(f"type {self.type} has no {', '.join(map(to_camel, strays))}; remove it")
+        if self.type == "aws-asg" and not self.tags:
+            raise ValueError("would match every group in the account; add tags")
+        if self.type == "gcp-instance-group":
+            if not (self.name_prefix and self.max_size and (self.zone or self.region)):
+                raise ValueError("needs namePrefix, maxSize, and zone or region; add them")
+            if self.min_size > self.max_size:
+                raise ValueError("minSize is above maxSize; raise maxSize, or lower minSize")
+        return self
+
+    def spec(self) -> DiscoverySpec:
+        return DiscoverySpec(**dict(self) | {"tags": FrozenMap(self.tags), "labels": FrozenMap(self.labels)})
+
+
+class ConfigDocument(Strict):
+    """The settings of autoscaler-adapter. Every key is optional."""
+
+    api_version: Literal["autoscaler-adapter/v1"] = "autoscaler-adapter/v1"
+    kind: Literal["Config"] = "Config"
+    metadata: dict[str, Any] = Field(default_factory=dict)
+    """Ignored, for tools that want every object to have a name."""
+    sharing: SharingSection = Field(default_factory=SharingSection)
+    pools: dict[Name, Pool] = Field(default_factory=dict)
+    """By the pool's name."""
+    discovery: list[Search] = Field(default_factory=list)
+    max_nodes_total: Count | None = None
+    """The autoscaler's --max-nodes-total. 0 is no limit."""
+    mirror: bool = _DEFAULTS.mirror
+    """Write vGPU totals on live nodes."""
+    steering: bool = _DEFAULTS.steering
+    """Plan card by card, and steer the autoscaler through each pool's bounds."""
+    guard: bool = _DEFAULTS.guard
+    """Keep nodes whose pods would find no card elsewhere."""
+    events: bool = _DEFAULTS.events
+    """Write Events on pods and nodes."""
+    expendable_pods_priority_cutoff: _Signed = _DEFAULTS.expendable_pods_priority_cutoff
+    """The autoscaler's --expendable-pods-priority-cutoff."""
+    new_pod_scale_up_delay_seconds: _Duration | None = Field(None, alias="newPodScaleUpDelay")
+    """The autoscaler's --new-pod-scale-up-delay."""
+    device_plugin_timeout_seconds: _Duration | None = Field(None, alias="devicePluginTimeout")
+    """How long a new node may go without cards."""
+    failure_pause_seconds: _Duration | None = Field(None, alias="failurePause")
+    """How long a pool is not grown after its first failed launch."""
+    state_namespace: Annotated[str, AfterValidator(_namespace)] = _DEFAULTS.state_namespace
+    """Where the adapter keeps its Lease and its ConfigMap."""
+    silence: list[Name] = Field(default_factory=list)
+    """Ids of findings that check leaves out."""
+
+    def config(self) -> Config:
+        given = {key: value for key, value in self if value is not None and hasattr(_DEFAULTS, key)}
+        converted = {
+            "sharing": self.sharing.overrides(),
+            "pools": FrozenMap({name: pool.pool_config() for name, pool in self.pools.items()}),
+            "discovery": tuple(dict.fromkeys(search.spec() for search in self.discovery)),
+            "max_nodes_total": self.max_nodes_total or None,
+            "silence": frozenset(self.silence),
+        }
+        return Config(**given | converted)
+
+
+def json_schema() -> str:
+    schema = ConfigDocument.model_json_schema(schema_generator=_ForEditors)
+    header = {"$schema": _ForEditors.schema_dialect, "title": "autoscaler-adapter Config"}
+    return json.dumps(header | schema | header, indent=2) + "\n"
+
+
+class _ForEditors(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def default_schema(self, schema: Any) -> Any:
+        """A key with no value is unset, so every key that has a default admits null."""
+        inner = self.generate_inner(schema["schema"])
+        default = {} if schema.get("default") in (None, "") else {"default": schema["default"]}
+        return (inner if "anyOf" in inner else {"anyOf": [inner, {"type": "null"}]}) | default

@@ -1,0 +1,69 @@
+"""One object from a file, and the way back from a field to its line."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from autoscaler_adapter.errors import InputError, Problem
+from autoscaler_adapter.inputs import limits
+from autoscaler_adapter.inputs.yaml_reader import YamlList, YamlMap, read_yaml
+
+FieldPath = tuple[str | int, ...]
+
+
+@dataclass
+class Document:
+    file: str
+    line: int
+    value: Any
+    json_text: str | None = None
+    """JSON is parsed without positions, for speed. They are found in this when a message needs one."""
+
+    def problem(self, path: FieldPath, message: str) -> Problem:
+        field = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in path)
+        return Problem(self.file, self.line_of(path), field.removeprefix("."), message)
+
+    def origin(self, path: FieldPath = ()) -> str:
+        return f"{self.file}:{self.line_of(path)}"
+
+    def line_of(self, path: FieldPath) -> int:
+        """The line of the field, or of the nearest one above it that is there."""
+        offset = 0 if self.json_text is None else self.line - 1
+        line, value = self.line, self._with_lines if path else None
+        for step in path:
+            if (isinstance(value, YamlMap) and isinstance(step, str) and step in value) or (
+                isinstance(value, YamlList) and isinstance(step, int) and step < len(value)
+            ):
+                line, value = offset + value.lines[step], value[step]
+            else:
+                break
+        return line
+
+    def as_written(self) -> Any:
+        """The value with each number and boolean as its text, so that the field decides what it means."""
+        left = limits.SETTINGS_VALUES
+
+        def written(value: Any) -> Any:
+            nonlocal left
+            left -= 1
+            if left < 0:
+                message = f"this object is past the limit of {limits.SETTINGS_VALUES:,} values"
+                raise limits.refusal(self.file, self.line, message)
+            if isinstance(value, dict):
+                spellings = value.spellings if isinstance(value, YamlMap) else {}
+                return {k: written(v if v is None else spellings.get(k, v)) for k, v in value.items()}
+            if isinstance(value, list):
+                return [written(item) for item in value]
+            return value if value is None or isinstance(value, str) else json.dumps(value)
+
+        return written(self.value if self.json_text is None else json.loads(self.json_text, parse_float=str))
+
+    @cached_property
+    def _with_lines(self) -> Any:
+        if self.json_text is None:
+            return self.value
+        try:
+            return next(read_yaml(self.file, self.json_text, lambda _: None))[0]
+        except InputError:
+            return None  # the little JSON that is not YAML: messages name the object's first line

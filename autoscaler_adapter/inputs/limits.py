@@ -1,0 +1,31 @@
+"""The stated limits on input. docs/configuration.md lists them, and a test keeps the two in step."""
+
+from autoscaler_adapter.errors import InputError, Problem
+from autoscaler_adapter.quantity import GIB, MIB
+
+JSON_BYTES = GIB
+JSON_OBJECT_CHARACTERS = 16 * MIB
+"""One document, or one item of a List."""
+YAML_BYTES = 64 * MIB
+YAML_VALUES = 3_000_000
+ALIASED_VALUES = 3_000_000
+DEPTH = 100
+NUMBER_CHARACTERS = 100
+OBJECTS = 250_000
+PODS = 200_000
+"""Workloads' replicas included. Kubernetes supports 150,000."""
+SETTINGS_VALUES = 200_000
+"""In one InputManifest, Config or Secret."""
+CARDS = 1024
+"""On one node. The planner holds each."""
+LISTED_PROBLEMS = 200
+
+TOO_DEEP = f"nesting is deeper than the limit of {DEPTH} levels"
+NUMBER_TOO_LONG = (
+    f"a number is longer than the limit of {NUMBER_CHARACTERS} characters; quote it if it is text"
+)
+
+
+def refusal(file: str, line: int | None, message: str) -> InputError:
+    """For a fault that stops the reading of a file."""
+    return InputError([Problem(file, line, "", message)])

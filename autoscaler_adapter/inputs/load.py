@@ -1,0 +1,196 @@
+"""Reads every input file, and reports all their faults in one go."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+
+from autoscaler_adapter.errors import InputError, Problem
+from autoscaler_adapter.inputs import limits, objects
+from autoscaler_adapter.inputs.config import API_VERSION, ConfigDocument
+from autoscaler_adapter.inputs.document import Document
+from autoscaler_adapter.inputs.files import InputFiles, display_name
+from autoscaler_adapter.inputs.manifest import ManifestReader
+from autoscaler_adapter.inputs.reader import read_documents
+from autoscaler_adapter.inputs.schema import resembles, shown, suggestion, validated
+from autoscaler_adapter.inputs.secrets import Secrets
+from autoscaler_adapter.model.cluster import Cluster, ConfigMap
+from autoscaler_adapter.model.config import Config
+from autoscaler_adapter.model.pool import PoolSpec
+
+_KINDS_BY_FOLDED = {kind.lower(): kind for kind in ("InputManifest", "Config", "Secret", *objects.KINDS)}
+
+
+@dataclass(frozen=True, slots=True)
+class Inputs:
+    pools: tuple[PoolSpec, ...] = ()
+    """One for each mention of a dynamic pool in a chosen cluster, autoscaled or not."""
+    config: Config = field(default_factory=Config)
+    cluster: Cluster = field(default_factory=Cluster)
+    config_maps: tuple[ConfigMap, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+    cluster_names: tuple[str, ...] = ()
+    """The chosen cluster, or else all that the manifests have."""
+    pool_names: frozenset[str] = frozenset()
+    """Of every dynamic pool in the manifests, whatever its cluster."""
+    has_manifest: bool = False
+
+
+def load_inputs(
+    files: Sequence[str | Path] | InputFiles, *, cluster: str | None = None, discovering: bool = False
+) -> Inputs:
+    """Raises InputError. `discovering` says that pools come from elsewhere too, so Config may name others."""
+    loader = _Loader()
+    try:
+        loader.read(files if isinstance(files, InputFiles) else InputFiles(files))
+        return loader.inputs(cluster, discovering)
+    except _TooManyProblemsError:
+        message = f"stopped at the limit of {limits.LISTED_PROBLEMS} faults; there may be more"
+        raise loader.failure(Problem("", None, "", message)) from None
+
+
+class _TooManyProblemsError(Exception):
+    pass
+
+
+class _Loader:
+    def __init__(self) -> None:
+        self._problems: dict[Problem, None] = {}
+        self._warnings: dict[Problem, None] = {}
+        self._kept: dict[str, list[Document]] = {"InputManifest": [], "Config": [], "Secret": []}
+        self._objects = objects.ClusterBuilder(self._report, self._warn)
+        self._count = self._reported = 0
+        self._all_read = True
+
+    def read(self, files: InputFiles) -> None:
+        for name in files.names:
+            with self._reporting_refusals():
+                for document in read_documents(display_name(name), files.read(name), self._report):
+                    self._take(document)
+
+    def inputs(self, chosen: str | None, discovering: bool) -> Inputs:
+        clusters: dict[str, tuple[PoolSpec, ...]] = {}
+        pool_names: dict[str, None] = {}
+        config = Config()
+        with self._reporting_refusals():
+            clusters, pool_names = self._manifests()
+        with self._reporting_refusals():
+            config = self._config(None if discovering else pool_names)
+        if chosen is not None and clusters and chosen not in clusters:
+            message = f"the manifest has no cluster {shown(chosen)}; {suggestion(chosen, clusters)}"
+            self._report(Problem("", None, "--cluster", message))
+        if self._problems:
+            raise self.failure()
+        clusters = {name: pools for name, pools in clusters.items() if chosen in (None, name)}
+        return Inputs(
+            pools=tuple(chain.from_iterable(clusters.values())),
+            config=config,
+            cluster=self._objects.cluster(),
+            config_maps=self._objects.config_maps(),
+            warnings=tuple(self._warnings),
+            cluster_names=tuple(clusters),
+            pool_names=frozenset(pool_names),
+            has_manifest=bool(self._kept["InputManifest"]),
+        )
+
+    def _take(self, document: Document) -> None:
+        self._count += 1
+        if self._count > limits.OBJECTS:
+            raise limits.refusal(
+                document.file, document.line, f"is past the limit of {limits.OBJECTS:,} objects"
+            )
+        if document.value is None or document.value == {}:
+            return
+        kind = self._kind(document)
+        if kind in self._kept:
+            self._kept[kind].append(document)
+        elif kind in objects.KINDS:
+            self._objects.add(kind, document)
+
+    def _kind(self, document: Document) -> str | None:
+        """None for what is skipped. A slip in the kind or the API group must not pass for another's object."""
+        if not isinstance(document.value, dict):
+            self._report(document.problem((), "is not an object; each document needs apiVersion and kind"))
+            return None
+        kind, version = document.value.get("kind"), document.value.get("apiVersion")
+        group = version.partition("/")[0] if isinstance(version, str) else ""
+        if isinstance(kind, str) and kind in objects.KINDS:
+            return kind
+        if resembles(group, API_VERSION.partition("/")[0]) or (kind == "Config" and not version):
+            return "Config"
+        if not isinstance(kind, str) or not kind:
+            self._report(document.problem(("kind",), "is missing; add one, such as InputManifest or Config"))
+            return None
+        if kind == "Config":
+            fix = (
+                "give a kubeconfig with --kubeconfig"
+                if "contexts" in document.value
+                else f"ours is {API_VERSION}"
+            )
+            self._warn(
+                document.problem(("apiVersion",), f"this Config is another program's, and is skipped; {fix}")
+            )
+            return None
+        meant = _KINDS_BY_FOLDED.get(kind.lower().strip(), kind)
+        if group == "claudie.io" and resembles(kind, "InputManifest"):
+            meant = "InputManifest"
+        if meant != kind:
+            self._report(document.problem(("kind",), f"{shown(kind)} is not a kind; did you mean {meant}?"))
+        return meant
+
+    def _manifests(self) -> tuple[dict[str, tuple[PoolSpec, ...]], dict[str, None]]:
+        secrets = Secrets(self._kept["Secret"], self._report)
+        clusters: dict[str, tuple[PoolSpec, ...]] = {}
+        pool_names: dict[str, None] = {}
+        for document in self._kept["InputManifest"]:
+            manifest = ManifestReader(document, secrets, self._report, self._warn).read()
+            for name in sorted(manifest.clusters.keys() & clusters.keys()):
+                message = f"another InputManifest has a cluster {shown(name)} too; give only one of them"
+                self._report(document.problem(("spec", "kubernetes", "clusters"), message))
+            clusters |= manifest.clusters
+            pool_names |= dict.fromkeys(manifest.pool_names)
+        return clusters, pool_names
+
+    def _config(self, pool_names: dict[str, None] | None) -> Config:
+        if not self._kept["Config"]:
+            return Config()
+        document, *others = self._kept["Config"]
+        for other in others:
+            self._report(other.problem((), f"a second Config; merge it into the one at {document.origin()}"))
+        written = document.as_written()
+        written.pop("$schema", None)
+        pools = written.get("pools")
+        all_known = self._all_read and self._kept["InputManifest"] and not written.get("discovery")
+        if pool_names is not None and all_known and isinstance(pools, dict):
+            for name in pools:
+                if name.strip() not in pool_names:
+                    message = f"the manifest has no such dynamic pool; {suggestion(name, pool_names)}"
+                    self._report(document.problem(("pools", name), message))
+        checked = validated(ConfigDocument, written, document, (), self._report)
+        return checked.config() if checked else Config()
+
+    @contextmanager
+    def _reporting_refusals(self) -> Iterator[None]:
+        """Goes on to the next file or document, for its faults."""
+        try:
+            yield
+        except InputError as error:
+            self._all_read = False
+            self._problems |= dict.fromkeys(error.problems)
+
+    def _report(self, problem: Problem) -> None:
+        self._problems[problem] = None
+        self._reported += 1
+        if self._reported >= limits.LISTED_PROBLEMS:
+            raise _TooManyProblemsError
+
+    def _warn(self, problem: Problem) -> None:
+        if len(self._warnings) < limits.LISTED_PROBLEMS:
+            self._warnings[problem] = None
+
+    def failure(self, *last: Problem) -> InputError:
+        """In the order of the files' lines."""
+        files = list(dict.fromkeys(problem.file for problem in self._problems))
+        ordered = sorted(self._problems, key=lambda problem: (files.index(problem.file), problem.line or 0))
+        return InputError([*ordered, *last])

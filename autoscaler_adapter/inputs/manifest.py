@@ -1,0 +1,285 @@
+"""Claudie's InputManifest, of any version, to pools. Fields that the adapter does not use are not checked."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, Field
+
+from autoscaler_adapter.errors import Problem
+from autoscaler_adapter.inputs.document import Document, FieldPath
+from autoscaler_adapter.inputs.schema import (
+    Count,
+    Lenient,
+    Name,
+    TaintEntry,
+    Text,
+    label_value,
+    qualified_name,
+    resembles,
+    shown,
+    suggestion,
+    validated,
+    whole,
+)
+from autoscaler_adapter.inputs.secrets import Secrets
+from autoscaler_adapter.model.claudie import pool_spec, sanitised
+from autoscaler_adapter.model.pool import Account, MachineSpec, PoolSpec
+
+_Section = TypeVar("_Section", bound=Lenient)
+_LabelKey = Annotated[str, AfterValidator(sanitised), AfterValidator(qualified_name)]
+_LabelValue = Annotated[
+    Text, AfterValidator(lambda text: sanitised(text.strip())), AfterValidator(label_value)
+]
+
+
+class _Reference(Lenient):
+    name: str = ""
+    namespace: str = ""
+
+
+class _Provider(Lenient):
+    name: Name
+    provider_type: Name
+    secret_ref: _Reference | None = None
+
+
+class _ProviderSpec(Lenient):
+    name: Name
+    region: str = ""
+    zone: str = ""
+
+
+class _Autoscaler(Lenient):
+    min: Count = 0
+    max: Count = 0
+
+
+class _MachineSpec(Lenient):
+    cpu_count: Count = 0
+    memory: Count = 0
+    nvidia_gpu: Count = 0
+    nvidia_gpu_count: Count = 0
+    nvidia_gpu_type: str = ""
+
+
+class _DynamicPool(Lenient):
+    name: Name
+    provider_spec: _ProviderSpec
+    server_type: Name
+    count: Count = 0
+    autoscaler: _Autoscaler | None = None
+    machine_spec: _MachineSpec | None = None
+    storage_disk_size: Annotated[int, whole(-1)] = 50
+    spot: bool = False
+    labels: dict[_LabelKey, _LabelValue] = Field(default_factory=dict)
+    annotations: dict[str, Text] = Field(default_factory=dict)
+    taints: list[TaintEntry] = Field(default_factory=list)
+
+
+class _Named(Lenient):
+    name: Name
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    clusters: dict[str, tuple[PoolSpec, ...]]
+    pool_names: tuple[str, ...]
+    """Of every dynamic pool, used or not."""
+
+
+class ManifestReader:
+    """Checks each entry alone, so that one fault hides no other."""
+
+    def __init__(
+        self,
+        document: Document,
+        secrets: Secrets,
+        report: Callable[[Problem], None],
+        warn: Callable[[Problem], None],
+    ) -> None:
+        self._document, self._secrets, self._report, self._warn = document, secrets, report, warn
+        self._root = document.as_written()
+
+    def read(self) -> Manifest:
+        if self._root.get("spec") is None:
+            self._fault(("spec",), "is missing; indent providers, nodePools and kubernetes under it")
+        providers = {
+            name: self._provider(path, entry) for name, path, entry in self._named("spec", "providers")
+        }
+        pools = {
+            name: (path, self._pool(path, entry, providers))
+            for name, path, entry in self._named("spec", "nodePools", "dynamic")
+        }
+        static = {name for name, _, _ in self._named("spec", "nodePools", "static")}
+        clusters, used = {}, set()
+        for cluster, path, _ in self._named("spec", "kubernetes", "clusters"):
+            specs = []
+            compute = self._mentions((*path, "pools", "compute"), pools, static)
+            control = self._mentions((*path, "pools", "control"), pools, static)
+            for is_control, name in [*((True, n) for n in control), *((False, n) for n in compute)]:
+                used.add(name)
+                pool_path, pool = pools[name]
+                if pool and (provider := providers.get(pool.provider_spec.name)):
+                    spec = self._spec(pool_path, pool, *provider, cluster, control=is_control)
+                    # Claudie makes two pools of one that is in both lists, and ids must differ.
+                    specs.append(
+                        replace(spec, id=f"{name}-control") if is_control and name in compute else spec
+                    )
+            clusters[cluster] = tuple(specs)
+        for name, (path, pool) in pools.items():
+            if pool and pool.autoscaler and name not in used:
+                message = (
+                    f"no cluster uses {name}, so it is left out; list it under a cluster's pools.compute"
+                )
+                self._warn(self._document.problem(path, message))
+        return Manifest(clusters, tuple(pools))
+
+    def _provider(self, path: FieldPath, entry: Any) -> tuple[str, Account] | None:
+        provider = self._validated(_Provider, path, entry)
+        if provider is None:
+            return None
+        secret = provider.secret_ref or _Reference()
+        credentials = self._secrets.credentials(secret.namespace, secret.name)
+        return provider.name, Account(provider.provider_type.lower(), credentials=credentials)
+
+    def _pool(self, path: FieldPath, entry: dict[str, Any], providers: dict[str, Any]) -> _DynamicPool | None:
+        pool = self._validated(_DynamicPool, path, entry)
+        self._warn_of_strays(path, entry)
+        provider = _mapping(entry.get("providerSpec")).get("name")
+        if isinstance(provider, str) and provider.strip() and provider.strip() not in providers:
+            message = f"no provider is named {shown(provider)}; {suggestion(provider, providers)}"
+            self._fault((*path, "providerSpec", "name"), message)
+        machine = _mapping(entry.get("machineSpec"))
+        self._check_machine((*path, "machineSpec"), machine)
+        self._check_size(path, entry)
+        return pool
+
+    def _check_machine(self, path: FieldPath, machine: dict[str, Any]) -> None:
+        given = {key: machine.get(key) not in (None, "0") for key in ("cpuCount", "memory")}
+        if given["cpuCount"] != given["memory"]:
+            there, missing = ("cpuCount", "memory") if given["cpuCount"] else ("memory", "cpuCount")
+            self._fault(
+                (*path, there), f"cpuCount and memory come together; add {missing}, or remove {there}"
+            )
+        old, new = machine.get("nvidiaGpu"), machine.get("nvidiaGpuCount")
+        if old != new and old not in (None, "0") and new not in (None, "0"):
+            message = "differs from nvidiaGpuCount, which is used; remove nvidiaGpu"
+            self._warn(self._document.problem((*path, "nvidiaGpu"), message))
+
+    def _check_size(self, path: FieldPath, entry: dict[str, Any]) -> None:
+        # `_pool` has reported this section's own faults already.
+        bounds = validated(_Autoscaler, entry.get("autoscaler"), self._document, path, lambda _: None)
+        if bounds and bounds.min > bounds.max:
+            message = f"min ({bounds.min}) is above max ({bounds.max}); raise max, or lower min"
+            self._fault((*path, "autoscaler", "max"), message)
+        elif bounds and bounds.max and entry.get("count") not in (None, "0"):
+            self._fault((*path, "count"), "a pool has either count or autoscaler; remove one")
+
+    def _warn_of_strays(self, path: FieldPath, entry: dict[str, Any]) -> None:
+        for section, model in (("machineSpec", _MachineSpec), ("autoscaler", _Autoscaler)):
+            known = model.known_keys()
+            for key in _mapping(entry.get(section)):
+                if key not in known:
+                    message = f"unknown key, which is ignored; {suggestion(key, known)}"
+                    self._warn(self._document.problem((*path, section, key), message))
+            for key in entry:
+                if key in known:
+                    self._warn(
+                        self._document.problem((*path, key), f"is ignored here; move it under {section}")
+                    )
+                elif key != section and resembles(key, section):
+                    message = f"unknown key, which is ignored; did you mean {section}?"
+                    self._warn(self._document.problem((*path, key), message))
+
+    def _mentions(self, path: FieldPath, pools: dict[str, Any], static: set[str]) -> dict[str, None]:
+        """The dynamic pools in one of a cluster's lists."""
+        names: dict[str, None] = {}
+        for index, name in enumerate(self._list(path)):
+            if not isinstance(name, str):
+                self._fault((*path, index), f"must be a pool's name, not {shown(name)}")
+            elif (name := name.strip()) in names:
+                self._fault((*path, index), f"{shown(name)} is listed twice; keep one")
+            elif name in pools:
+                names[name] = None
+            elif name not in static:
+                self._fault(
+                    (*path, index),
+                    f"no pool is named {shown(name)}; {suggestion(name, chain(pools, static))}",
+                )
+        return names
+
+    def _spec(
+        self,
+        path: FieldPath,
+        pool: _DynamicPool,
+        provider_name: str,
+        account: Account,
+        cluster: str,
+        *,
+        control: bool,
+    ) -> PoolSpec:
+        machine, bounds = pool.machine_spec or _MachineSpec(), pool.autoscaler or _Autoscaler()
+        return pool_spec(
+            name=pool.name,
+            id=pool.name,
+            cluster=cluster,
+            control=control,
+            provider_name=provider_name,
+            account=replace(account, region=pool.provider_spec.region, zone=pool.provider_spec.zone),
+            instance_type=pool.server_type,
+            min_size=bounds.min if bounds.max else pool.count,
+            max_size=bounds.max or pool.count,
+            origin=self._document.origin(path),
+            autoscaled=bounds.max > 0,
+            spot=pool.spot,
+            machine=MachineSpec(
+                machine.cpu_count,
+                machine.memory,
+                machine.nvidia_gpu_count or machine.nvidia_gpu,
+                machine.nvidia_gpu_type,
+            ),
+            storage_disk_gb=max(pool.storage_disk_size, 0),
+            labels=pool.labels,
+            annotations=pool.annotations,
+            taints=[entry.taint() for entry in pool.taints],
+        )
+
+    def _named(self, *path: str) -> Iterator[tuple[str, FieldPath, dict[str, Any]]]:
+        """The entries of a list, by their names, which must differ."""
+        seen = set()
+        for index, entry in enumerate(self._list(path)):
+            if named := self._validated(_Named, (*path, index), entry):
+                if named.name in seen:
+                    self._fault((*path, index, "name"), f"{shown(named.name)} is used twice; rename one")
+                seen.add(named.name)
+                yield named.name, (*path, index), entry
+
+    def _list(self, path: FieldPath) -> list[Any]:
+        value = self._root
+        for depth, step in enumerate(path):
+            if isinstance(step, str) and not isinstance(value, dict):
+                self._fault(path[:depth], f"must be a mapping of keys to values, not {shown(value)}")
+                return []
+            parent, value = value, value.get(step) if isinstance(step, str) else value[step]
+            if value is None:
+                for key in parent:
+                    if key != step and resembles(key, str(step)):
+                        message = f"unknown key, which is ignored; did you mean {step}?"
+                        self._warn(self._document.problem((*path[:depth], key), message))
+                return []
+        if not isinstance(value, list):
+            self._fault(path, f"must be a list, with a dash before each entry, not {shown(value)}")
+            return []
+        return value
+
+    def _validated(self, model: type[_Section], path: FieldPath, entry: Any) -> _Section | None:
+        return validated(model, entry, self._document, path, self._report)
+
+    def _fault(self, path: FieldPath, message: str) -> None:
+        self._report(self._document.problem(path, message))
+
+
+def _mapping(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

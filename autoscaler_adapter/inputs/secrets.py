@@ -1,0 +1,49 @@
+"""The Secrets that providers refer to. No message here shows a value."""
+
+import base64
+from collections.abc import Callable, Mapping, Sequence
+
+from autoscaler_adapter.errors import InputError, Problem
+from autoscaler_adapter.inputs.document import Document
+from autoscaler_adapter.inputs.files import text_chunks
+from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
+
+
+class Secrets:
+    """Opens only those that are asked for, so that other programs' Secrets in the files do no harm."""
+
+    def __init__(self, documents: Sequence[Document], report: Callable[[Problem], None]) -> None:
+        self._report = report
+        self._documents: dict[tuple[str, str], Document] = {}
+        for document in documents:
+            metadata = document.as_written().get("metadata")
+            if isinstance(metadata, dict):
+                self._documents[str(metadata.get("namespace") or ""), str(metadata.get("name"))] = document
+
+    def credentials(self, namespace: str, name: str) -> Mapping[str, str]:
+        """Empty where the files have no such Secret. One with no namespace is in any."""
+        document = self._documents.get((namespace or "default", name)) or self._documents.get(("", name))
+        if document is None:
+            return EMPTY
+        return FrozenMap(self._section(document, "data") | self._section(document, "stringData"))
+
+    def _section(self, document: Document, section: str) -> dict[str, str]:
+        entries = document.as_written().get(section) or {}
+        if not isinstance(entries, dict):
+            self._report(document.problem((section,), "must be a mapping of keys to text"))
+            return {}
+        values = {}
+        for key, text in entries.items():
+            if isinstance(text, dict | list):
+                self._report(document.problem((section, key), "must be text; quote it, or start it with |"))
+                continue
+            try:
+                values[key] = (_decoded(text or "") if section == "data" else text or "").strip()
+            except (ValueError, InputError):
+                message = "is not base64; encode it, or move it under stringData"
+                self._report(document.problem((section, key), message))
+        return values
+
+
+def _decoded(text: str) -> str:
+    return "".join(text_chunks("", base64.b64decode("".join(text.split()), validate=True)))

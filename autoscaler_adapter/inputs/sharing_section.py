@@ -1,0 +1,128 @@
+"""Config's `sharing` section, which takes each sharing system's own key names."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from autoscaler_adapter.inputs.schema import (
+    Count,
+    Positive,
+    Strict,
+    from_text,
+    qualified_name,
+    shown,
+    suggestion,
+    whole,
+)
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.sharing import SharingMode, SharingOverrides
+from autoscaler_adapter.sharing.mig_profiles import BALANCED, parse_profile
+
+_GPU_POLICIES = ("binpack", "spread", "mutex", "numa", "topology-aware")
+
+
+def extended_resource(text: str) -> str:
+    if "/" not in qualified_name(text):
+        raise ValueError(f"{shown(text)} has no domain; write a name such as example.com/{text}")
+    return text
+
+
+def _version(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"v?([0-9]{1,3})\.([0-9]{1,3})(\.[0-9]+\S*)?", text.strip())
+    if not match:
+        raise ValueError(f'{shown(text)} is not a version; write one such as "2.10"')
+    # Tools that rewrite YAML turn an unquoted 2.10 into 2.1, and HAMi has no such release.
+    if (version := (int(match[1]), int(match[2]))) < (2, 3):
+        raise ValueError(f'HAMi {text} is not supported; if you meant 2.10, write it in quotes: "2.10"')
+    return version
+
+
+def _profile(text: str) -> str:
+    name = text.removeprefix("nvidia.com/").removeprefix("mig-")
+    profile = parse_profile(name)
+    if name != BALANCED and not profile:
+        raise ValueError(f"{shown(text)} is not a MIG profile; write one such as 1g.10gb, or {BALANCED}")
+    return profile.name if profile else name
+
+
+def _gpu_policy(text: str) -> str:
+    policies = [policy.strip() for policy in text.split(",")]
+    for policy in policies:
+        if policy not in _GPU_POLICIES:
+            raise ValueError(f"{shown(policy)} is not a policy; {suggestion(policy, _GPU_POLICIES)}")
+    return ",".join(policies)
+
+
+_ResourceName = Annotated[str, AfterValidator(extended_resource)]
+_Profile = Annotated[str, AfterValidator(_profile)]
+_Scaling = Annotated[float, Field(ge=0.01, le=1000, allow_inf_nan=False)]
+_Slots = Annotated[int, whole(1, 100_000)]
+
+
+class SharingSection(Strict):
+    """How cards are shared. A mode ignores the keys of the others."""
+
+    mode: SharingMode | None = None
+    """auto detects the sharing system, and is none where it finds none."""
+    device_split_count: _Slots | None = None
+    """HAMi, Volcano: the most containers on one card."""
+    device_memory_scaling: _Scaling | None = None
+    """HAMi: the factor by which a card's memory is oversubscribed."""
+    device_core_scaling: _Scaling | None = None
+    """HAMi, Volcano: the factor by which a card's compute is oversubscribed."""
+    resource_count_name: _ResourceName | None = None
+    """HAMi, Volcano: the resource for the number of cards, if renamed."""
+    resource_memory_name: _ResourceName | None = None
+    """HAMi, Volcano: the resource for memory, if renamed."""
+    resource_memory_percentage_name: _ResourceName | None = None
+    """HAMi, Volcano: the resource for a percentage of memory, if renamed."""
+    resource_core_name: _ResourceName | None = None
+    """HAMi, Volcano: the resource for compute, if renamed."""
+    resource_priority_name: _ResourceName | None = None
+    """HAMi: the resource for priority, if renamed."""
+    node_scheduler_policy: Literal["binpack", "spread"] | None = None
+    """HAMi, Volcano: how the scheduler chooses a node."""
+    gpu_scheduler_policy: Annotated[str, AfterValidator(_gpu_policy)] | None = None
+    """HAMi, Volcano: how the scheduler chooses a card."""
+    version: Annotated[tuple[int, int], from_text(_version, type=["string", "number"])] | None = None
+    """HAMi's version, such as "2.8"."""
+    memory_factor: Positive | None = None
+    """HAMi: the MiB in one unit of the memory resource."""
+    default_memory: Count | None = None
+    """HAMi: the MiB of a container that asks for no memory. 0 is the whole card."""
+    default_cores: Annotated[int, whole(0, 100)] | None = None
+    """HAMi: the compute of a container that asks for none."""
+    default_gpu_num: Count | None = Field(None, alias="defaultGPUNum")
+    """HAMi: the cards of a container that asks only for memory or compute."""
+    gpu_memory_factor: Positive | None = None
+    """Volcano: the MiB in one unit of the memory resource."""
+    replicas: _Slots | None = None
+    """Time-slicing, MPS, MIG: the replicas of each card or instance."""
+    rename_by_default: bool | None = None
+    """Time-slicing, MPS, MIG: shared resources end in .shared."""
+    fail_requests_greater_than_one: bool | None = None
+    """Time-slicing, MPS, MIG: a container may ask for one replica only."""
+    mig_strategy: Literal["none", "single", "mixed"] | None = None
+    """MIG: how instances are advertised."""
+    profile: _Profile | None = None
+    """MIG: fills each card with this profile."""
+    profiles: dict[_Profile, Annotated[int, whole(1, 7)] | None] | None = None
+    """MIG: the instances of each profile on one card."""
+
+    @model_validator(mode="after")
+    def _agrees_with_itself(self) -> Self:
+        if self.profile and self.profiles:
+            raise ValueError("has both profile and profiles; keep one")
+        names = [name for key, name in self if key.startswith("resource_") and name]
+        if len(set(names)) < len(names):
+            raise ValueError("gives two resources the same name; rename one")
+        return self
+
+    def overrides(self) -> SharingOverrides:
+        given = {
+            key: value for key, value in self if value is not None and key not in ("profile", "profiles")
+        }
+        if profiles := ({self.profile: None} if self.profile else self.profiles):
+            given["profiles"] = FrozenMap(profiles)
+        return FrozenMap(given)

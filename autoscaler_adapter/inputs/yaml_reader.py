@@ -1,0 +1,201 @@
+"""YAML to plain values, read as Kubernetes reads it, within the limits.
+
+It builds from the parser's events, since PyYAML's own builder recurses without a bound and keeps the last
+of two equal keys. No message quotes a value: the file may hold Secrets.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import yaml
+
+from autoscaler_adapter.errors import InputError, Problem
+from autoscaler_adapter.inputs import limits
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_WORDS: dict[str, bool | None] = {
+    spelling: value
+    for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, "null ~"))
+    for word in words.split()
+    for spelling in (word, word.title(), word.upper())
+} | {"": None}
+_NUMBER_STARTS = frozenset("+-.0123456789")
+_INTEGER = re.compile(r"[+-]?(?:(0[0-7]+)|0|[1-9][0-9]*|0x[0-9a-fA-F]+|0o[0-7]+|0b[01]+)")
+_FLOAT = re.compile(r"[+-]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][+-]?[0-9]+)?")
+_CORE_TAG = "tag:yaml.org,2002:"
+_TYPED_TAGS = frozenset(_CORE_TAG + name for name in ("int", "float", "bool", "null"))
+_MAPS_OF_TEXT = frozenset({"labels", "annotations", "nodeSelector", "matchLabels"})
+_PASTED_INDENT = re.compile("^[ \u00a0]+", re.MULTILINE)
+
+
+class YamlMap(dict[str, Any]):
+    __slots__ = ("lines", "spellings")
+    lines: dict[str, int]
+    spellings: dict[str, str]
+    """The text of each number and boolean: `2.10` is a version, and `on` a label's value."""
+
+
+class YamlList(list[Any]):
+    __slots__ = ("lines",)
+    lines: list[int]
+
+
+def read_yaml(file: str, text: str, report: Callable[[Problem], None]) -> Iterator[tuple[Any, int]]:
+    """Each document with its line. Duplicate keys are reported; other faults raise InputError."""
+    text = text.rstrip("\x1a\0")
+    if "\u00a0" in text:
+        text = _PASTED_INDENT.sub(lambda indent: " " * len(indent[0]), text)
+    try:
+        yield from _Builder(file, text, report).documents()
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(file, text, error) from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode()[: error.position].count(b"\n") + 1
+        raise limits.refusal(
+            file, line, "has a control character, or is not text; save it as UTF-8"
+        ) from None
+
+
+def _syntax_error(file: str, text: str, error: yaml.MarkedYAMLError) -> InputError:
+    number = error.problem_mark.line + 1 if error.problem_mark else 1
+    start = error.context_mark.line + 1 if error.context_mark else number
+    line = "".join(text.split("\n", number)[number - 1 : number])
+    if "\t" in line[: len(line) - len(line.lstrip())]:
+        fix = "indent with spaces, not tabs"
+    elif "{{" in line:
+        fix = "render the template first"
+    elif line.startswith("```"):
+        fix = "remove the Markdown fence"
+    else:
+        fix = "check the indentation and the quotes" + (f" from line {start} on" if start != number else "")
+    return limits.refusal(file, number, f"not valid YAML: {error.problem}; {fix}")
+
+
+class _Builder:
+    def __init__(self, file: str, text: str, report: Callable[[Problem], None]) -> None:
+        self._file, self._report = file, report
+        self._next_event: Callable[[], Any] = _LOADER(text).get_event
+        self._anchors: dict[str, tuple[Any, str | None, int, int]] = {}
+        """Name to the value, its spelling, the values in it and its height."""
+        self._written = self._aliased = self._deepest = 0
+        self._spelling: str | None = None
+        """Of the value that was built last, if that is a scalar."""
+
+    def documents(self) -> Iterator[tuple[Any, int]]:
+        while event := self._next_event():
+            if type(event) is yaml.DocumentStartEvent:
+                event = self._next_event()
+                yield self._value(event, 1), event.start_mark.line + 1
+
+    def _value(self, event: Any, depth: int) -> Any:
+        self._written += 1
+        if self._written > limits.YAML_VALUES:
+            limit = f"{limits.YAML_VALUES:,} values"
+            raise self._refusal(event, f"is past YAML's limit of {limit}; use JSON (kubectl get -o json)")
+        if type(event) is yaml.AliasEvent:
+            return self._alias(event, depth)
+        if event.anchor is None:
+            return self._scalar(event) if type(event) is yaml.ScalarEvent else self._collection(event, depth)
+        before, deepest, self._deepest = self._written + self._aliased, self._deepest, depth - 1
+        self._anchors.pop(event.anchor, None)
+        value = self._scalar(event) if type(event) is yaml.ScalarEvent else self._collection(event, depth)
+        size = self._written + self._aliased - before + 1 + len(self._spelling or "") // 100
+        self._anchors[event.anchor] = (value, self._spelling, size, self._deepest - depth + 1)
+        self._deepest = max(deepest, self._deepest)
+        return value
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        if event.anchor not in self._anchors:
+            raise self._refusal(
+                event, "an alias has no complete anchor before it; quote text that starts with *"
+            )
+        value, self._spelling, size, height = self._anchors[event.anchor]
+        self._aliased += size
+        if self._aliased > limits.ALIASED_VALUES:
+            raise self._refusal(event, f"aliases expand past the limit of {limits.ALIASED_VALUES:,} values")
+        self._descend(event, depth + height - 1)
+        return value
+
+    def _scalar(self, event: Any) -> Any:
+        text = self._spelling = event.value
+        if not event.implicit[0] and event.tag not in _TYPED_TAGS:
+            if event.tag not in (None, "!", _CORE_TAG + "str", _CORE_TAG + "timestamp"):
+                raise self._refusal(event, "this YAML tag is not supported; quote text that starts with !")
+            return text
+        if text[:1] in _NUMBER_STARTS:
+            return self._number(event, text)
+        return _WORDS.get(text, text)
+
+    def _number(self, event: Any, text: str) -> Any:
+        digits = text.replace("_", "")
+        integer = _INTEGER.fullmatch(digits)
+        if not integer and not _FLOAT.fullmatch(digits):
+            return text
+        if len(text) > limits.NUMBER_CHARACTERS:
+            raise self._refusal(event, limits.NUMBER_TOO_LONG)
+        if integer:
+            return int(digits, 8 if integer[1] else 0)
+        # As in Kubernetes, what overflows a float, such as a hash like 12e4567, is text.
+        return text if abs(float(digits)) == float("inf") else float(digits)
+
+    def _collection(self, event: Any, depth: int) -> Any:
+        if depth > self._deepest:
+            self._descend(event, depth)
+        value = self._mapping(depth + 1) if type(event) is yaml.MappingStartEvent else self._list(depth + 1)
+        self._spelling = None
+        return value
+
+    def _list(self, depth: int) -> YamlList:
+        items = YamlList()
+        items.lines = []
+        while type(event := self._next_event()) is not yaml.SequenceEndEvent:
+            items.lines.append(event.start_mark.line + 1)
+            items.append(self._value(event, depth))
+        return items
+
+    def _mapping(self, depth: int) -> YamlMap:
+        mapping = YamlMap()
+        mapping.lines, mapping.spellings = {}, {}
+        bases: list[tuple[Any, Any]] = []
+        while type(event := self._next_event()) is not yaml.MappingEndEvent:
+            self._value(event, depth)
+            key, line = self._spelling, event.start_mark.line + 1
+            if key is None:
+                raise self._refusal(event, "a key must be text; render templates first, and quote {{ }}")
+            value = self._value(self._next_event(), depth)
+            if key == "<<":
+                bases += [(base, event) for base in (value if isinstance(value, list) else [value])]
+            elif key in mapping:
+                message = f"duplicate key, first on line {mapping.lines[key]}; {_duplicate_fix(key)}"
+                self._report(Problem(self._file, line, key[:80], message))
+            else:
+                mapping[key], mapping.lines[key] = value, line
+                if type(value) in (bool, int, float) and self._spelling:
+                    mapping.spellings[key] = self._spelling
+                elif key in _MAPS_OF_TEXT and type(value) is YamlMap:
+                    value.update(value.spellings)
+        for base, event in bases:
+            self._merge(mapping, base, event)
+        return mapping
+
+    def _merge(self, mapping: YamlMap, base: Any, event: Any) -> None:
+        if not isinstance(base, YamlMap):
+            raise self._refusal(event, "<< takes a mapping, or a list of mappings")
+        for key in base:
+            if key not in mapping:
+                mapping[key], mapping.lines[key] = base[key], base.lines[key]
+                if key in base.spellings:
+                    mapping.spellings[key] = base.spellings[key]
+
+    def _descend(self, event: Any, depth: int) -> None:
+        if depth > limits.DEPTH:
+            raise self._refusal(event, limits.TOO_DEEP)
+        self._deepest = max(self._deepest, depth)
+
+    def _refusal(self, event: Any, message: str) -> InputError:
+        return limits.refusal(self._file, event.start_mark.line + 1, message)
+
+
+def _duplicate_fix(key: str) -> str:
+    return "put --- between documents" if key in ("apiVersion", "kind") else "keep one"

@@ -1,0 +1,123 @@
+"""Pools as declared, to pools with every figure known and a template of their next node."""
+
+import logging
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
+
+from autoscaler_adapter.errors import AdapterError
+from autoscaler_adapter.model.cluster import Node
+from autoscaler_adapter.model.config import Config
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.machine import Gpus
+from autoscaler_adapter.model.names import GPU, GPU_LABEL, HOSTNAME_LABEL, POOL_LABEL
+from autoscaler_adapter.model.pool import BackendSpec, Pool, PoolSpec, Resolution
+from autoscaler_adapter.model.sharing import SharingSettings
+from autoscaler_adapter.ports import Catalogue
+from autoscaler_adapter.sharing.modes import sharing_for
+from autoscaler_adapter.templates import cards, host
+from autoscaler_adapter.templates.draft import CONFIG, Draft
+from autoscaler_adapter.templates.layers import SharingLayers
+from autoscaler_adapter.templates.price import price_per_hour
+
+log = logging.getLogger(__name__)
+
+
+def resolve_pools(
+    specs: Iterable[PoolSpec], config: Config, catalogue: Catalogue, layers: SharingLayers
+) -> Resolution:
+    """A pool that cannot be resolved is left out with its errors, and the others go on."""
+    drafts = [Draft(spec, config.for_pool(spec)) for spec in specs]
+    pools = [pool for draft in drafts if (pool := _guarded(draft, catalogue, layers))]
+    return Resolution(
+        tuple(pools),
+        tuple(dict.fromkeys(note for draft in drafts for note in draft.errors)),
+        tuple(dict.fromkeys(note for draft in drafts for note in draft.warnings)),
+        layers.cluster_wide(),
+    )
+
+
+def _guarded(draft: Draft, catalogue: Catalogue, layers: SharingLayers) -> Pool | None:
+    step = "catalogue-failed"
+    try:
+        draft.listed = catalogue.instance_type(draft.spec) if draft.spec.instance_type else None
+        step = "sharing-unresolved"
+        return _pool(draft, catalogue, layers)
+    except AdapterError as error:
+        draft.fail(step, str(error))
+    except Exception as error:
+        log.exception("resolving pool %s failed", draft.spec.name)
+        draft.fail("internal-error", f"a fault in the adapter ({type(error).__name__}); please report it")
+    return None
+
+
+def _pool(draft: Draft, catalogue: Catalogue, layers: SharingLayers) -> Pool | None:
+    spec, config = draft.spec, draft.config
+    capacity = host.host_capacity(draft)
+    labels = _labels(draft)
+    settings = layers.for_pool(draft, labels) if cards.may_have_cards(draft) else layers.cluster_wide()
+    gpus = cards.cards(draft, catalogue, settings.mode)
+    if draft.errors:
+        return None
+    capacity |= _other_resources(draft, gpus, settings)
+    allocatable = host.allocatable(draft, capacity)
+    if draft.errors:
+        return None
+    if gpus:
+        labels = _gpu_labels(gpus, settings, shows_gpu=bool(capacity.get(GPU))) | labels
+    taints = {(taint.key, taint.effect): taint for taint in (*spec.taints, *config.taints)}
+    template = Node(
+        name=_slug(spec.id).lower().replace("_", "-"),
+        labels=FrozenMap(sorted(labels.items())),
+        annotations=spec.annotations,
+        taints=tuple(taints.values()),
+        capacity=FrozenMap(capacity),
+        allocatable=FrozenMap(allocatable),
+    )
+    options = {name: value for name, value in asdict(config.options).items() if value is not None}
+    return Pool(
+        spec=spec,
+        template=template,
+        gpus=gpus,
+        sharing=settings,
+        backend=config.backend or spec.backend or BackendSpec(),
+        options=replace(spec.options, **options),
+        price_per_hour=price_per_hour(draft, capacity, gpus),
+        priority=config.priority,
+        origins=FrozenMap(draft.origins),
+    )
+
+
+def _labels(draft: Draft) -> dict[str, str]:
+    """All but the GPU's: they are what the sharing system is chosen by."""
+    spec = draft.spec
+    labels = {POOL_LABEL: _slug(spec.id), "kubernetes.io/os": "linux", **spec.labels, **draft.config.labels}
+    architecture = host.architecture(draft)
+    return labels | {
+        HOSTNAME_LABEL: _slug(spec.id).lower().replace("_", "-"),
+        host.ARCH_LABEL: architecture,
+        "beta.kubernetes.io/arch": architecture,
+        "beta.kubernetes.io/os": labels["kubernetes.io/os"],
+    }
+
+
+def _other_resources(draft: Draft, gpus: Gpus | None, settings: SharingSettings) -> Mapping[str, int]:
+    derived = cards.advertised(draft, gpus, settings) if gpus else {}
+    # A stated `nvidia.com/gpu` went into the count of cards.
+    counted = ("cpu", "memory", "pods", host.STORAGE, GPU)
+    stated = {name: amount for name, amount in draft.spec.resources.items() if name not in counted}
+    draft.origins |= {name: draft.spec.origin for name in stated if name not in derived}
+    draft.origins |= dict.fromkeys(draft.config.extra_resources, CONFIG)
+    return stated | derived | dict(draft.config.extra_resources)
+
+
+def _gpu_labels(gpus: Gpus, settings: SharingSettings, *, shows_gpu: bool) -> dict[str, str]:
+    labels = dict(sharing_for(settings).labels(gpus))
+    if shows_gpu:
+        labels[GPU_LABEL] = _slug(gpus.model.name)
+    return labels
+
+
+def _slug(text: str) -> str:
+    """A valid label value."""
+    return re.sub(r"[^A-Za-z0-9_.]+", "-", text)[:63].strip("-_.") or "unknown"

@@ -1,0 +1,81 @@
+"""Pools from outside the files. A search that fails keeps its last good answer, and never stops another."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from autoscaler_adapter.errors import AdapterError
+from autoscaler_adapter.model.config import Config, DiscoverySpec
+from autoscaler_adapter.model.pool import Discovery, PoolNote, PoolSpec
+from autoscaler_adapter.ports import PoolSource
+
+log = logging.getLogger(__name__)
+
+
+def reason(error: Exception) -> str:
+    """Only our own errors' text is known to hold no secret."""
+    if isinstance(error, AdapterError):
+        return str(error)
+    log.debug("unexpected failure", exc_info=error)
+    return f"unexpected {type(error).__name__}"
+
+
+class Search:
+    def __init__(self, name: str, make_source: Callable[[], PoolSource]) -> None:
+        self._name, self._make_source = name, make_source
+        self._source: PoolSource | None = None
+        self._answer: Discovery | None = None
+
+    def run(self, errors: list[PoolNote], warnings: list[PoolNote]) -> tuple[PoolSpec, ...]:
+        try:
+            self._source = self._source or self._make_source()
+            self._answer = self._source.discover()
+        except Exception as error:
+            if self._answer is None:
+                errors.append(PoolNote(self._name, f"found no pools: {reason(error)}", "discovery-failed"))
+                return ()
+            warnings.append(
+                PoolNote(self._name, f"keeps its last answer: {reason(error)}", "discovery-stale")
+            )
+        errors += [replace(note, code=note.code or "group-left-out") for note in self._answer.errors]
+        return self._answer.pools
+
+
+def search_name(index: int, spec: DiscoverySpec) -> str:
+    return f"discovery[{index}] ({spec.type})"
+
+
+def without_clashes(specs: Iterable[PoolSpec], config: Config, errors: list[PoolNote]) -> Iterator[PoolSpec]:
+    """One pool for each id and each group of machines: two that resized one group would undo each other."""
+    ids: dict[str, tuple[PoolSpec, tuple[str, ...] | None]] = {}
+    groups: dict[tuple[str, ...], PoolSpec] = {}
+    for spec in specs:
+        group = _group(spec, config)
+        if spec.id in ids:
+            first, its_group = ids[spec.id]
+            # The same group under the same name, as when two searches overlap, is no fault.
+            if group is None or group != its_group:
+                message = f"{spec.origin} is left out, as {first.origin} has the same name; rename one"
+                errors.append(PoolNote(spec.name, message, "duplicate-pool"))
+        elif group in groups:
+            message = f"{spec.id} is left out, as pool {groups[group].id} resizes the same group; change its backend"
+            errors.append(PoolNote(spec.name, message, "duplicate-backend"))
+        else:
+            ids[spec.id] = spec, group
+            if group:
+                groups[group] = spec
+            yield spec
+
+
+def _group(spec: PoolSpec, config: Config) -> tuple[str, ...] | None:
+    backend = config.for_pool(spec).backend or spec.backend
+    if backend is None or not spec.autoscaled or backend.type in ("simulated", "claudie"):
+        return None
+    name, region = backend.name or spec.name, backend.region or spec.account.region
+    match backend.type:
+        case "aws-asg":
+            return backend.type, name, region
+        case "gcp-instance-group":
+            project = backend.project or spec.account.credentials.get("gcpproject", "")
+            return backend.type, name, project, backend.zone or backend.region or spec.account.zone or region
+    return backend.type, name, backend.namespace, backend.kubeconfig

@@ -1,0 +1,219 @@
+"""From the shared options to resolved pools: files, discovery, sharing detection, the catalogue and Config."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from adapter_providers.claudie.manager import Manager
+from autoscaler_adapter.errors import AdapterError, InputError, Problem
+from autoscaler_adapter.inputs.files import InputFiles, display_name
+from autoscaler_adapter.inputs.load import Inputs, load_inputs
+from autoscaler_adapter.inputs.schema import suggestion
+from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
+from autoscaler_adapter.model.config import DiscoverySpec
+from autoscaler_adapter.model.pool import PoolNote, PoolSpec, Resolution
+from autoscaler_adapter.model.sharing import SharingMode
+from autoscaler_adapter.ports import PoolSource
+from autoscaler_adapter.sharing.detect import detect
+from autoscaler_adapter.templates.layers import SharingLayers
+from autoscaler_adapter.templates.resolve import resolve_pools
+from autoscaler_adapter.wiring.backends import make_source
+from autoscaler_adapter.wiring.catalogues import make_catalogue
+from autoscaler_adapter.wiring.discovery import Search, reason, search_name, without_clashes
+
+if TYPE_CHECKING:
+    from autoscaler_adapter.kube.client import KubeClient
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Sources:
+    """The options that every command shares."""
+
+    files: tuple[str, ...] = ()
+    cluster: str | None = None
+    sharing: SharingMode | None = None
+    offline: bool = False
+    kubeconfig: str | None = None
+    in_cluster: bool = False
+
+
+def connect(sources: Sources) -> "KubeClient | None":
+    """The workload cluster that the options name, or that Claudie's manager hands over."""
+    if client := _named_client(sources):
+        return client
+    manager = Manager.from_environment(os.environ)
+    return _claudies_client(manager) if manager else None
+
+
+def _named_client(sources: Sources) -> "KubeClient | None":
+    if sources.kubeconfig is None and not sources.in_cluster:
+        return None
+    from autoscaler_adapter.kube.client import KubeClient
+
+    return (
+        KubeClient.in_cluster()
+        if sources.kubeconfig is None
+        else KubeClient.from_kubeconfig(sources.kubeconfig)
+    )
+
+
+def _claudies_client(manager: Manager) -> "KubeClient":
+    from autoscaler_adapter.kube.client import KubeClient
+
+    return KubeClient.from_kubeconfig_text(manager.kubeconfig())
+
+
+class PoolResolver:
+    """Building one reads the files, and raises InputError. Call `reload` and `resolve` from one thread.
+
+    A manifest with several clusters needs `sources.cluster`, unless `all_clusters` is set. Ids are then
+    unique only within a cluster.
+    """
+
+    def __init__(self, sources: Sources, *, all_clusters: bool = False, dry_run: bool = False) -> None:
+        self._sources, self._all_clusters = sources, all_clusters
+        self._files = InputFiles(sources.files)
+        self.claudie = Manager.from_environment(os.environ, dry_run=dry_run)
+        self._fingerprint = self._files.fingerprint()
+        self._refusal: InputError | None = None
+        self.inputs = self._load()
+        self.catalogue = make_catalogue(offline=sources.offline)
+        self._client = _named_client(sources)
+        self._no_client = ""
+        """Why Claudie's manager has handed over no cluster yet."""
+        self._searches: dict[DiscoverySpec, Search] = {}
+        manager = self.claudie
+        self._claudies_search = Search("Claudie's manager", lambda: manager) if manager else None
+        self._in_cluster: tuple[Sequence[ConfigMap], Sequence[DaemonSet]] | None = None
+
+    @property
+    def discovers(self) -> bool:
+        """Pools may come and go with no change to the files."""
+        return bool(self.claudie or self.inputs.config.discovery)
+
+    @property
+    def client(self) -> "KubeClient | None":
+        """Under Claudie's manager it is None until the cluster is built: ask again later."""
+        if self._client is None and self.claudie:
+            try:
+                self._client = _claudies_client(self.claudie)
+            except AdapterError as error:
+                if str(error) != self._no_client:
+                    log.warning("no connection to the workload cluster yet: %s", error)
+                self._no_client = str(error)
+        return self._client
+
+    def reload(self) -> bool:
+        """Whether the files changed. Raises InputError while they are bad, and keeps the last good inputs."""
+        fingerprint = self._files.fingerprint()
+        if fingerprint == self._fingerprint:
+            if self._refusal:
+                raise InputError(self._refusal.problems)
+            return False
+        self._fingerprint, self._refusal = fingerprint, None
+        try:
+            self.inputs = self._load()
+        except InputError as error:
+            self._refusal = InputError(error.problems)
+            raise
+        return True
+
+    def resolve(self, *, include_fixed: bool = False, only: str | None = None) -> Resolution:
+        """The autoscaled pools, or also the fixed ones. `only` picks pools by name or id, fixed or not."""
+        errors: list[PoolNote] = []
+        warnings: list[PoolNote] = []
+        specs = self._specs(errors, warnings)
+        if only is not None:
+            self._require_pool(only, specs, errors)
+            specs = [spec for spec in specs if only in (spec.name, spec.id)]
+            errors = [note for note in errors if note.pool == only or not specs]
+        specs = [spec for spec in specs if spec.autoscaled or include_fixed or only]
+        resolved = resolve_pools(specs, self.inputs.config, self.catalogue, self._layers(warnings))
+        return replace(resolved, errors=(*errors, *resolved.errors), warnings=(*warnings, *resolved.warnings))
+
+    def _load(self) -> Inputs:
+        inputs = load_inputs(self._files, cluster=self._sources.cluster, discovering=self.claudie is not None)
+        for warning in inputs.warnings:
+            log.warning("%s", warning)
+        if not (inputs.has_manifest or inputs.config.discovery or self.claudie):
+            message = "no InputManifest was given; name one with -f FILE, or a Config that has discovery"
+            raise InputError([Problem(", ".join(map(display_name, self._files.names)), None, "", message)])
+        if len(inputs.cluster_names) > 1 and not self._all_clusters and not self.claudie:
+            message = f"the manifest has several clusters; pick one of {', '.join(inputs.cluster_names)}"
+            raise InputError([Problem("", None, "--cluster", message)])
+        return inputs
+
+    def _specs(self, errors: list[PoolNote], warnings: list[PoolNote]) -> list[PoolSpec]:
+        config, declared = self.inputs.config, self.inputs.pools
+        found = list(self._discovered(errors, warnings))
+        if self.claudie:
+            # The manager's pools are the manifest's own, with their hashes and their real sizes.
+            backends = ((spec, config.for_pool(spec).backend) for spec in declared)
+            declared = tuple(spec for spec, backend in backends if backend and backend.type != "claudie")
+        if self.discovers and not errors:
+            names = dict.fromkeys(
+                [*self.inputs.pool_names, *(name for spec in found for name in (spec.name, spec.id))]
+            )
+            warnings += [
+                PoolNote(
+                    name,
+                    f"Config names it, and no such pool is found; {suggestion(name, names)}",
+                    "unknown-pool",
+                )
+                for name in config.pools
+                if name not in names
+            ]
+        clusters = [list(specs) for _, specs in groupby(declared, key=lambda spec: spec.cluster)] or [[]]
+        clusters[-1] += found
+        return [spec for specs in clusters for spec in without_clashes(specs, config, errors)]
+
+    def _discovered(self, errors: list[PoolNote], warnings: list[PoolNote]) -> Iterator[PoolSpec]:
+        if self._claudies_search:
+            yield from self._claudies_search.run(errors, warnings)
+        self._searches = {
+            spec: self._searches.get(spec) or Search(search_name(index, spec), partial(self._source, spec))
+            for index, spec in enumerate(self.inputs.config.discovery)
+        }
+        for index, (spec, search) in enumerate(self._searches.items()):
+            if self._sources.offline and spec.type != "cluster-api":
+                warnings.append(
+                    PoolNote(search_name(index, spec), "is skipped under --offline", "discovery-offline")
+                )
+            else:
+                yield from search.run(errors, warnings)
+
+    def _source(self, spec: DiscoverySpec) -> PoolSource:
+        return make_source(spec, workload_client=self.client)
+
+    def _layers(self, warnings: list[PoolNote]) -> SharingLayers:
+        unread = ""
+        if client := self.client:
+            from autoscaler_adapter.wiring.sharing_sources import read_sharing_sources
+
+            try:
+                self._in_cluster = read_sharing_sources(client)
+            except Exception as error:
+                if self._in_cluster is None:
+                    unread = reason(error)
+                else:
+                    message = f"keeps its last answer: {reason(error)}"
+                    warnings.append(PoolNote("sharing detection", message, "sharing-stale"))
+        config_maps, daemon_sets = self._in_cluster or ((), ())
+        detected = detect(
+            (*config_maps, *self.inputs.config_maps), (*daemon_sets, *self.inputs.cluster.daemon_sets)
+        )
+        return SharingLayers(detected, self.inputs.config.sharing, self._sources.sharing, unread)
+
+    @staticmethod
+    def _require_pool(name: str, specs: Sequence[PoolSpec], errors: Sequence[PoolNote]) -> None:
+        names = dict.fromkeys(each for spec in specs for each in (spec.name, spec.id))
+        if name not in names and not errors:
+            raise InputError(
+                [Problem("", None, "--pool", f"no cluster uses a pool {name!r}; {suggestion(name, names)}")]
+            )
