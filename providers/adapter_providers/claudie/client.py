@@ -56,14 +56,12 @@ class Client:
         self,
         settings: Settings,
         channel: grpc.Channel,
-        *,
-        dry_run: bool = False,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.settings = settings
         self.clock = clock
+        self.read_only = False
         self._channel = channel
-        self._dry_run = dry_run
         self._one_reader = threading.Lock()
         self._last: _Reading | None = None
         # Replaced whenever the replies begun so far must no longer be served.
@@ -132,7 +130,7 @@ class Client:
         return cluster_state(cluster)
 
     def _write(self, method: str, request: Message, reply_type: type[_M]) -> _M:
-        if self._dry_run:
+        if self.read_only:
             raise RefusedError("the adapter runs with --dry-run, and changes nothing")
         try:
             return self._call(method, request, reply_type)

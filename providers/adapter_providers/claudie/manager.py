@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from adapter_providers.claudie.backend import NodePoolBackend
 from adapter_providers.claudie.environment import read_settings
+from adapter_providers.claudie.state import ORIGIN
 from autoscaler_adapter.errors import RefusedError, TransientError
 from autoscaler_adapter.model.pool import Discovery, Pool
 from autoscaler_adapter.ports import Backend
@@ -21,13 +22,17 @@ class Manager:
         self._client = client
 
     @classmethod
-    def from_environment(cls, environ: Mapping[str, str], *, dry_run: bool = False) -> "Manager | None":
-        """Does no I/O. With `dry_run` nothing is ever written, not even a mark that Claudie has erased."""
+    def from_environment(cls, environ: Mapping[str, str]) -> "Manager | None":
+        """Does no I/O."""
         if (settings := read_settings(environ)) is None:
             return None
         from adapter_providers.claudie.client import Client, open_channel
 
-        return cls(Client(settings, open_channel(settings), dry_run=dry_run))
+        return cls(Client(settings, open_channel(settings)))
+
+    def forbid_writes(self) -> None:
+        """For a dry run: even reading a pool can write, to restore a mark that Claudie has erased."""
+        self._client.read_only = True
 
     def discover(self) -> Discovery:
         """The cluster's autoscaled pools."""
@@ -40,7 +45,7 @@ class Manager:
         raise TransientError("Claudie's manager has no kubeconfig for the cluster yet")
 
     def backend(self, pool: Pool) -> Backend:
-        if pool.id == pool.spec.name:
+        if pool.spec.origin != ORIGIN:
             raise RefusedError(
                 "Claudie knows a pool by a hash that only its manager has; "
                 "leave the InputManifest out, and the pools come from the manager"

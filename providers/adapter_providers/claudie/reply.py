@@ -3,7 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from adapter_providers.claudie.state import ClusterState, NodePoolState, NodeState, Stage, launch_failure
+from adapter_providers.claudie.state import (
+    ORIGIN,
+    ClusterState,
+    NodePoolState,
+    NodeState,
+    Stage,
+    launch_failure,
+)
 from autoscaler_adapter._proto import claudie_spec_pb2 as wire
 from autoscaler_adapter.model.claudie import pool_spec
 from autoscaler_adapter.model.cluster import Taint
@@ -13,7 +20,8 @@ from autoscaler_adapter.model.pool import Account, BackendSpec, MachineSpec, Poo
 _STAGES = {wire.Node.PREPARING: Stage.COMING, wire.Node.MARKED_FOR_DELETION: Stage.MARKED}
 _OUT_OF_CAPACITY = re.compile(
     rb"quota|(insufficient|sufficient|out of( host)?)[\w .-]{0,30}capacity|resource_pool_exhausted"
-    rb"|enough resources|(vcpu|resource_)limit_?exceeded|resource_unavailable|skunotavailable|allocationfailed",
+    rb"|enough resources|(vcpu|resource_)limit_?exceeded|resource_unavailable"
+    rb"|skunotavailable|allocationfailed",
     re.IGNORECASE,
 )
 
@@ -93,7 +101,7 @@ def _spec(pool: wire.NodePool, cluster: str) -> PoolSpec:
         # Claudie accepts a minimum above the maximum.
         min_size=min(dynamic.autoscaler.min, dynamic.autoscaler.max),
         max_size=dynamic.autoscaler.max,
-        origin="Claudie's manager",
+        origin=ORIGIN,
         spot=dynamic.spot,
         machine=MachineSpec(machine.cpu_count, machine.memory_gb, machine.gpu_count, machine.gpu_type),
         storage_disk_gb=dynamic.storage_disk_gb,

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from autoscaler_adapter.model.group import LaunchFailure
 from autoscaler_adapter.model.pool import PoolSpec
 
-
+ORIGIN = "Claudie's manager"
 BUSY = "Claudie is running a task, and takes no change until it has ended"
 
 

@@ -1,0 +1,110 @@
+"""Cluster API's objects in the management cluster, in whichever version it serves."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from autoscaler_adapter.errors import NotFoundError
+from autoscaler_adapter.kube.client import Json, KubeClient, api_path
+
+GROUP = "cluster.x-k8s.io"
+_VERSIONS = ("v1beta2", "v1beta1")
+
+
+def dig(document: Any, *keys: str) -> Any:
+    """None where the path ends early."""
+    for key in keys:
+        document = document.get(key) if isinstance(document, Mapping) else None
+    return document
+
+
+def name_of(document: Json) -> str:
+    return str(document["metadata"]["name"])
+
+
+def labels_of(document: Json) -> Mapping[str, str]:
+    return dig(document, "metadata", "labels") or {}
+
+
+def annotations_of(document: Json) -> Mapping[str, str]:
+    return dig(document, "metadata", "annotations") or {}
+
+
+def conditions_of(document: Json) -> list[Json]:
+    """v1beta1 keeps the newer kind of condition beside its own."""
+    status = document.get("status")
+    return [*(dig(status, "conditions") or ()), *(dig(status, "v1beta2", "conditions") or ())]
+
+
+def selector_text(selector: Json) -> str:
+    terms = [f"{key}={value}" for key, value in (selector.get("matchLabels") or {}).items()]
+    for term in selector.get("matchExpressions") or ():
+        key, values = term["key"], ",".join(term.get("values") or ())
+        forms = {"In": f"{key} in ({values})", "NotIn": f"{key} notin ({values})", "DoesNotExist": f"!{key}"}
+        terms.append(forms.get(term["operator"], key))
+    return ",".join(terms)
+
+
+class Api:
+    """For one thread. An empty namespace is all of them."""
+
+    def __init__(self, client: KubeClient, namespace: str) -> None:
+        self.namespace = namespace
+        self._client = client
+        self._version: str | None = None
+
+    def get(self, plural: str, name: str) -> Json:
+        return self._client.get(self._path(plural, name))
+
+    def items(self, plural: str, selector: str) -> list[Json]:
+        return self._client.list(self._path(plural), {"labelSelector": selector} if selector else None)
+
+    def patch(self, plural: str, name: str, change: Json, *subresource: str) -> None:
+        self._client.patch(self._path(plural, name, *subresource), change)
+
+    def delete(self, plural: str, name: str) -> None:
+        self._client.delete(self._path(plural, name))
+
+    def referenced(self, reference: Json, namespace: str) -> Json:
+        """An object of a provider. A v1beta2 reference names its group and leaves the version open."""
+        group, _, version = (reference.get("apiVersion") or reference.get("apiGroup") or "").partition("/")
+        kind, name = reference.get("kind", ""), reference.get("name", "")
+        for served in sorted(self._versions_of(group), key=lambda each: each != version):
+            try:
+                path = api_path("apis", group, served, "namespaces", namespace, f"{kind.lower()}s", name)
+                return self._client.get(path)
+            except NotFoundError:
+                continue
+        raise NotFoundError(f"there is no {kind} {name}")
+
+    @contextmanager
+    def expecting(self, what: str) -> Iterator[None]:
+        """Goes round the first call of a series. What is missing may be a version that an upgrade removed."""
+        self._served_version()
+        try:
+            yield
+        except NotFoundError as error:
+            self._version = None
+            raise NotFoundError(f"the management cluster has no {what}") from error
+
+    def _path(self, *segments: str) -> str:
+        scope = ("namespaces", self.namespace) if self.namespace else ()
+        return api_path("apis", GROUP, self._served_version(), *scope, *segments)
+
+    def _served_version(self) -> str:
+        if self._version is None:
+            served = self._versions_of(GROUP)
+            self._version = next((version for version in _VERSIONS if version in served), None)
+        if self._version is None:
+            raise NotFoundError(
+                f"the cluster serves neither {' nor '.join(_VERSIONS)} of {GROUP}; "
+                "set `kubeconfig` beside the type in Config to that of Cluster API's management cluster"
+            )
+        return self._version
+
+    def _versions_of(self, group: str) -> list[str]:
+        """The preferred one first."""
+        try:
+            return [each["version"] for each in self._client.get(api_path("apis", group)).get("versions", ())]
+        except NotFoundError:
+            return []

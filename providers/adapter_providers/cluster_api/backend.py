@@ -1,0 +1,121 @@
+"""Resizes one MachineDeployment.
+
+A deletion is two writes, a mark on the Machine and a scale-down, and anything can happen between them. The
+mark records the size before, so no memory is needed to tell how far a deletion got. That holds as long as
+every resize first clears the marks that no scale-down followed, and a growth first completes the others.
+"""
+
+from contextlib import suppress
+
+from adapter_providers.cluster_api.api import Api
+from adapter_providers.cluster_api.deployment import Deployment, read_deployment
+from adapter_providers.cluster_api.machines import DELETE_ANNOTATION, Machine, mark_for
+from autoscaler_adapter.errors import AdapterError, DeniedError, NotFoundError, RefusedError, TransientError
+from autoscaler_adapter.kube.client import KubeClient
+from autoscaler_adapter.model.group import GroupState
+from autoscaler_adapter.model.pool import Pool
+
+
+class MachineDeploymentBackend:
+    def __init__(self, pool: Pool, client: KubeClient) -> None:
+        self._api = Api(client, pool.backend.namespace or "default")
+        self._name = pool.backend.name or pool.spec.name
+
+    def read(self) -> GroupState:
+        deployment = read_deployment(self._api, self._name)
+        going = deployment.going()
+        instances = tuple(machine.instance(going=machine in going) for machine in deployment.machines)
+        min_size, max_size = deployment.min_size, deployment.max_size
+        # The autoscaler drains a node before it asks, so it must learn beforehand what would be refused.
+        if deployment.frozen or deployment.rolling_out:
+            min_size = max(min_size or 0, min(deployment.replicas, len(deployment.staying())))
+        if deployment.frozen:
+            max_size = deployment.replicas if max_size is None else min(max_size, deployment.replicas)
+        return GroupState(deployment.replicas, instances, None, min_size, max_size)
+
+    def set_target(self, size: int) -> None:
+        deployment = read_deployment(self._api, self._name)
+        if size == deployment.replicas:
+            return
+        _require_resizable(deployment, size)
+        if size < deployment.replicas and size < (staying := len(deployment.staying())):
+            raise RefusedError(
+                f"a size of {size} would let Cluster API remove some of its {staying} Machines"
+            )
+        self._clear_stale_marks(deployment)
+        if size > deployment.replicas:
+            # With no surplus left, the MachineSet would keep them.
+            for machine in deployment.going():
+                self._delete_outright(machine)
+        self._scale(deployment, size)
+
+    def delete(self, instance_id: str) -> None:
+        deployment = read_deployment(self._api, self._name)
+        staying = deployment.staying()
+        machine = next((each for each in staying if instance_id in (each.provider_id, each.pending_id)), None)
+        if machine is None:
+            return
+        if machine.is_counted_off(deployment.replicas):
+            self._delete_outright(machine)
+            return
+        self._clear_stale_marks(deployment)
+        _require_resizable(deployment, deployment.replicas - 1)
+        _require_sure_victim(machine, instance_id, staying)
+        self._mark_and_scale_down(deployment, machine)
+        if len(staying) < deployment.replicas:
+            # The scale-down only cancels a Machine that was still to be made.
+            self._delete_outright(machine)
+
+    def _mark_and_scale_down(self, deployment: Deployment, machine: Machine) -> None:
+        self._set_mark(machine, mark_for(deployment.replicas))
+        try:
+            self._scale(deployment, deployment.replicas - 1)
+        except RefusedError:
+            # After any other error the scale-down may have landed, and the mark must stay to steer it.
+            with suppress(AdapterError):
+                self._set_mark(machine, None)
+            raise
+
+    def _clear_stale_marks(self, deployment: Deployment) -> None:
+        for machine in deployment.staying():
+            if machine.marked_at_replicas is not None:
+                self._set_mark(machine, None)
+
+    def _set_mark(self, machine: Machine, mark: str | None) -> None:
+        self._api.patch("machines", machine.name, {"metadata": {"annotations": {DELETE_ANNOTATION: mark}}})
+
+    def _scale(self, deployment: Deployment, size: int) -> None:
+        """Fails with a conflict if the MachineDeployment has changed since it was judged."""
+        change = {"metadata": {"resourceVersion": deployment.resource_version}, "spec": {"replicas": size}}
+        self._api.patch("machinedeployments", self._name, change, "scale")
+
+    def _delete_outright(self, machine: Machine) -> None:
+        try:
+            with suppress(NotFoundError):
+                self._api.delete("machines", machine.name)
+        except DeniedError as error:
+            # Its scale-down stands, so this is no refusal; and the MachineSet may yet get to it.
+            raise TransientError(f"Machine {machine.name} is still to be deleted: {error}") from error
+
+
+def _require_resizable(deployment: Deployment, size: int) -> None:
+    if deployment.frozen:
+        raise RefusedError(deployment.frozen)
+    if size > deployment.replicas:
+        if deployment.max_size is not None and size > deployment.max_size:
+            raise RefusedError(f"a size of {size} is above its max-size annotation, {deployment.max_size}")
+    elif deployment.rolling_out:
+        raise RefusedError("it is rolling out, and a scale-down now could remove the wrong Machine")
+    elif size < (low := deployment.min_size or 0):
+        raise RefusedError(f"a size of {size} is below its min-size annotation, {low}")
+
+
+def _require_sure_victim(machine: Machine, instance_id: str, staying: list[Machine]) -> None:
+    if instance_id == machine.pending_id and machine.provider_id and machine.node_name:
+        raise RefusedError(f"Machine {machine.name} has become node {machine.node_name} meanwhile")
+    for other in staying:
+        if other is not machine and other.marked and other.marked_at_replicas is None:
+            raise RefusedError(
+                f"Machine {other.name} has the annotation {DELETE_ANNOTATION}, and could go in place of "
+                f"{machine.name}; remove the annotation, or delete that Machine"
+            )

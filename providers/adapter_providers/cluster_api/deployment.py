@@ -1,0 +1,130 @@
+"""One MachineDeployment at one moment, with whatever would make a resize go wrong."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from adapter_providers.cluster_api.api import (
+    GROUP,
+    Api,
+    annotations_of,
+    conditions_of,
+    dig,
+    labels_of,
+    name_of,
+    selector_text,
+)
+from adapter_providers.cluster_api.machines import Machine, next_to_go
+from autoscaler_adapter.errors import DeniedError, NotFoundError, RefusedError, TransientError
+from autoscaler_adapter.kube.client import Json
+
+MIN_SIZE = f"{GROUP}/cluster-api-autoscaler-node-group-min-size"
+MAX_SIZE = f"{GROUP}/cluster-api-autoscaler-node-group-max-size"
+_PAUSED = f"{GROUP}/paused"
+_REVISION = "machinedeployment.clusters.x-k8s.io/revision"
+_NAME_LABEL = f"{GROUP}/deployment-name"
+_TOPOLOGY_NAME_LABEL = f"topology.{GROUP}/deployment-name"
+_STARTS_A_ROLLOUT = (("version",), ("infrastructureRef", "name"), ("bootstrap", "configRef", "name"))
+
+
+@dataclass(frozen=True, slots=True)
+class Deployment:
+    replicas: int
+    resource_version: str
+    min_size: int | None
+    max_size: int | None
+    machines: Sequence[Machine]
+    frozen: str | None
+    """Why it cannot be resized at all."""
+    rolling_out: bool
+
+    def going(self) -> list[Machine]:
+        return next_to_go(self.machines, self.replicas)
+
+    def staying(self) -> list[Machine]:
+        going = self.going()
+        return [machine for machine in self.machines if not machine.deleting and machine not in going]
+
+
+def size_annotation(document: Json, key: str) -> int | None:
+    if (text := annotations_of(document).get(key)) is None:
+        return None
+    if not re.fullmatch(r"[0-9]{1,9}", text.strip()):
+        raise RefusedError(f"its annotation {key} is {text[:40]!r}; write a whole number, 0 or more")
+    return int(text)
+
+
+def cluster_name_of(document: Json) -> str:
+    return dig(document, "spec", "clusterName") or labels_of(document).get(f"{GROUP}/cluster-name", "")
+
+
+def read_deployment(api: Api, name: str) -> Deployment:
+    with api.expecting(f"MachineDeployment {api.namespace}/{name}"):
+        document = api.get("machinedeployments", name)
+    if (replicas := dig(document, "spec", "replicas")) is None:
+        raise TransientError(f"MachineDeployment {name} has no spec.replicas yet")
+    selector = selector_text(dig(document, "spec", "selector") or {}) or f"{_NAME_LABEL}={name}"
+    sets, machines = api.items("machinesets", selector), api.items("machines", selector)
+    # Selectors can overlap, so ownership has the last word.
+    foreign = {name_of(each) for each in sets if _owner(each, "MachineDeployment") not in (None, name)}
+    sets = [each for each in sets if name_of(each) not in foreign]
+    machines = [each for each in machines if _owner(each, "MachineSet") not in foreign]
+    return Deployment(
+        replicas,
+        document["metadata"]["resourceVersion"],
+        size_annotation(document, MIN_SIZE),
+        size_annotation(document, MAX_SIZE),
+        [Machine.of(each) for each in machines],
+        _why_frozen(document, _cluster(api, document)),
+        _is_rolling_out(document, sets),
+    )
+
+
+def _owner(document: Json, kind: str) -> str | None:
+    owners = dig(document, "metadata", "ownerReferences") or ()
+    return next((owner["name"] for owner in owners if owner["kind"] == kind), None)
+
+
+def _cluster(api: Api, document: Json) -> Json:
+    """Empty where it may not be read, as under the autoscaler's own role. The Paused condition remains."""
+    try:
+        return api.get("clusters", name) if (name := cluster_name_of(document)) else {}
+    except (DeniedError, NotFoundError):
+        return {}
+
+
+def _holds(document: Json, condition: str) -> bool:
+    return any(
+        (each.get("type"), each.get("status")) == (condition, "True") for each in conditions_of(document)
+    )
+
+
+def _why_frozen(document: Json, cluster: Json) -> str | None:
+    if dig(document, "metadata", "deletionTimestamp"):
+        return "its MachineDeployment is being deleted"
+    for kind, each in (("Cluster", cluster), ("MachineDeployment", document)):
+        if _PAUSED in annotations_of(each) or dig(each, "spec", "paused") or _holds(each, "Paused"):
+            return f"its {kind} is paused"
+    entries = dig(cluster, "spec", "topology", "workers", "machineDeployments") or ()
+    ours = labels_of(document).get(_TOPOLOGY_NAME_LABEL)
+    if any(entry.get("name") == ours and entry.get("replicas") is not None for entry in entries):
+        return f"its Cluster's topology would undo each resize; remove `replicas` from {ours} there"
+    return None
+
+
+def _is_rolling_out(document: Json, sets: list[Json]) -> bool:
+    updated, total = dig(document, "status", "updatedReplicas"), dig(document, "status", "replicas")
+    if _holds(document, "RollingOut") or (updated and total and updated < total):
+        return True
+    active = [each for each in sets if dig(each, "spec", "replicas") or dig(each, "status", "replicas")]
+    if len(active) != 1:
+        return bool(active)
+    # The template changes before any controller has reacted.
+    wanted, actual = (dig(each, "spec", "template", "spec") for each in (document, active[0]))
+    changed = any(dig(actual, *path) not in (None, dig(wanted, *path)) for path in _STARTS_A_ROLLOUT)
+    return changed or _revision(active[0]) < max(map(_revision, sets))
+
+
+def _revision(machine_set: Json) -> int:
+    text = annotations_of(machine_set).get(_REVISION, "")
+    return int(text) if text.isdecimal() else 0
