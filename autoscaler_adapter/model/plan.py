@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.sharing import Cards
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,17 @@ class Placement:
 
 
 @dataclass(frozen=True, slots=True)
+class PlannedNode:
+    """A node that the plan puts pods on."""
+
+    name: str
+    room: Room
+    pool: str | None
+    cards: Cards
+    """With those pods booked."""
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
     scale_up: Mapping[str, int] = EMPTY
     """Without the pools that have nothing to add."""
@@ -48,6 +60,8 @@ class Plan:
     unplaceable: Mapping[str, str] = EMPTY
     """Pod to reason."""
     cost_per_hour: float = 0.0
+    """Of the nodes to add."""
+    nodes: tuple[PlannedNode, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -147,16 +147,17 @@ class Reader:
 
     def asks(self, pod: Pod) -> tuple[tuple[Ask, ...], tuple[Ask, ...]]:
         """The requests that end with initialisation, and those that last."""
-        running = self._asks_of(pod, pod.spec.containers)
+        webhook = self._meets_webhook(pod)
+        running = self._asks_of(pod.spec.containers, webhook)
         if self._version < V2_9 or not pod.spec.init_containers:
             return (), running
-        init = self._asks_of(pod, pod.spec.init_containers)
+        init = self._asks_of(pod.spec.init_containers, webhook and self._version >= V2_10)
         return ((), init + running) if self._version < V2_10 else (init, running)
 
-    def admitted(self, pod: Pod, container: Container) -> dict[str, int]:
-        """A container's resources after the webhook. Limits beat requests."""
+    def _amounts(self, container: Container, webhook: bool) -> dict[str, int]:
+        """A container's resources, with the webhook's defaults if it is to see them. Limits beat requests."""
         names, amounts = self.names, {**container.requests, **container.limits}
-        if not self._meets_webhook(pod) or (container.privileged and self._version < V2_10):
+        if not webhook or (container.privileged and self._version < V2_10):
             return amounts
         fraction = any(name in container.limits for name in (names.memory, names.percent, names.cores))
         if fraction and names.cards not in container.limits and self._settings.default_gpu_num > 0:
@@ -173,11 +174,11 @@ class Reader:
         scheduler = pod.spec.scheduler_name
         return scheduler in OWN_SCHEDULERS and (scheduler != SCHEDULER or self._version >= V2_9)
 
-    def _asks_of(self, pod: Pod, containers: tuple[Container, ...]) -> tuple[Ask, ...]:
-        asks = (self.ask(self.admitted(pod, container)) for container in containers)
+    def _asks_of(self, containers: tuple[Container, ...], webhook: bool) -> tuple[Ask, ...]:
+        asks = (self._ask(self._amounts(container, webhook)) for container in containers)
         return tuple(ask for ask in asks if ask)
 
-    def ask(self, amounts: Mapping[str, int]) -> Ask | None:
+    def _ask(self, amounts: Mapping[str, int]) -> Ask | None:
         names, settings = self.names, self._settings
         if not (cards := amounts.get(names.cards, 0)):
             return None

@@ -1,0 +1,54 @@
+"""What the planner does not model about a pod, wherever it goes."""
+
+from collections.abc import Iterable, Sequence
+
+from autoscaler_adapter.model.cluster import Cluster, Pod
+from autoscaler_adapter.model.names import HOSTNAME_LABEL
+from autoscaler_adapter.planner.constraints import repels
+from autoscaler_adapter.planner.hosts import Host
+from autoscaler_adapter.planner.shapes import Keys, Shape
+from autoscaler_adapter.sharing.base import Request, Sharing
+
+KAI_ANNOTATIONS = frozenset({"gpu-fraction", "gpu-memory"})
+_KNOWN_SCHEDULERS = ("", "default-scheduler", "hami-scheduler", "volcano")
+_WEBHOOK_LABEL = "hami.io/webhook"
+
+
+class Doubts:
+    def __init__(self, cluster: Cluster, systems: Sequence[Sharing], repellers: Iterable[Pod]) -> None:
+        """`repellers` are all the pods that have an anti-affinity, bound or not."""
+        self._quotas = cluster.quota_resources
+        terms = {(term, pod.namespace) for pod in repellers for term in pod.spec.anti_affinity}
+        self._wide_terms = [each for each in terms if each[0].topology_key != HOSTNAME_LABEL]
+        self._known: dict[tuple[Shape, Sharing], tuple[str, ...]] = {}
+        self.keys = Keys(
+            frozenset({_WEBHOOK_LABEL, *(each.key for term, _ in terms for each in term.selector or ())}),
+            KAI_ANNOTATIONS.union(*(system.annotation_names for system in systems)),
+        )
+
+    def about(self, shape: Shape, host: Host) -> tuple[str, ...]:
+        """Why the pod may not fit the host after all."""
+        if (doubts := self._known.get((shape, host.sharing))) is None:
+            doubts = tuple(dict.fromkeys(self._about_pod(shape, host.sharing)))
+            self._known[shape, host.sharing] = doubts
+        if shape.demand(host.sharing).request is None:
+            return doubts
+        return doubts + tuple(sorted({card.doubt for card in host.cards if card.doubt}))
+
+    def _about_pod(self, shape: Shape, system: Sharing) -> Iterable[str]:
+        pod, request = shape.pod, shape.demand(system).request
+        yield from pod.spec.unmodelled
+        if isinstance(request, Request):
+            yield from request.unmodelled
+            if not system.resource_names.isdisjoint(self._quotas.get(pod.namespace, ())):
+                yield "the namespace's GPU quota"
+        if pod.spec.scheduler_name not in _KNOWN_SCHEDULERS:
+            yield f"scheduler {pod.spec.scheduler_name}"
+        if not KAI_ANNOTATIONS.isdisjoint(pod.annotations):
+            yield "a GPU fraction of the KAI scheduler"
+        for term in pod.spec.anti_affinity:
+            if term.topology_key != HOSTNAME_LABEL:
+                yield f"anti-affinity by {term.topology_key}"
+        if not any(term.topology_key != HOSTNAME_LABEL for term in pod.spec.anti_affinity):
+            keys = {term.topology_key for term, home in self._wide_terms if repels(term, home, pod)}
+            yield from (f"another pod's anti-affinity by {key}" for key in sorted(keys))

@@ -1,0 +1,241 @@
+"""Answers, for one moment of a cluster: what fits where, what to buy, and what may go. No I/O."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+from autoscaler_adapter.model.cluster import Cluster, Pod
+from autoscaler_adapter.model.plan import CardUsage, Plan, Room, Supply
+from autoscaler_adapter.model.sharing import SharingSettings
+from autoscaler_adapter.planner import drains
+from autoscaler_adapter.planner.backlog import Backlog, Load
+from autoscaler_adapter.planner.doubts import KAI_ANNOTATIONS, Doubts
+from autoscaler_adapter.planner.draft import Draft
+from autoscaler_adapter.planner.existing import use_existing
+from autoscaler_adapter.planner.gangs import gangs_among
+from autoscaler_adapter.planner.hosts import Host
+from autoscaler_adapter.planner.offers import Footprint, make_offers
+from autoscaler_adapter.planner.purchase import purchase
+from autoscaler_adapter.planner.reasons import why_unplaceable
+from autoscaler_adapter.planner.rooms import LiveNode, RoomCache, claimed_nodes
+from autoscaler_adapter.planner.shapes import Shape
+from autoscaler_adapter.sharing.base import Misfit, gang_of
+from autoscaler_adapter.sharing.modes import sharing_for
+
+__all__ = ["Explanation", "Planner", "RoomCache"]
+
+_NO_LIMIT = 10**9
+_GANGS_DROPPED_SINGLY = 6
+"""Dropping one gang may make room for another, but each try is a whole plan."""
+
+
+class Explanation(NamedTuple):
+    """What keeps one pod, by itself, off each pool's new node and each existing node. None if it fits."""
+
+    pools: Mapping[str, Misfit | None]
+    nodes: Mapping[str, Misfit | None]
+
+
+class Planner:
+    def __init__(
+        self,
+        cluster: Cluster,
+        supplies: Sequence[Supply],
+        *,
+        sharing: SharingSettings,
+        max_nodes_total: int | None = None,
+        cache: RoomCache | None = None,
+    ) -> None:
+        """`sharing` holds for nodes of no pool. `max_nodes_total` counts all nodes, and those on their way."""
+        cache = cache or RoomCache()
+        self._cluster, self._max_nodes_total = cluster, max_nodes_total
+        self._nodes = cache.read(cluster, supplies, sharing)
+        self._shapes = cache.shapes
+        declared = [sharing_for(each) for each in (*(supply.pool.sharing for supply in supplies), sharing)]
+        self._systems = list(
+            dict.fromkeys(chain(declared, (node.host.sharing for node in self._nodes.values())))
+        )
+        self._repellers = [
+            *(pod for node in self._nodes.values() for pod in node.host.repellers),
+            *(pod for pod in cluster.unbound if pod.spec.anti_affinity),
+            *(each.pod for each in cluster.daemon_sets),
+        ]
+        self._supplies = supplies
+        self._doubts = Doubts(cluster, self._systems, self._repellers)
+        self._offers = make_offers(cluster, supplies, self._shapes, self._doubts.keys)
+
+    def wants_gpu(self, pod: Pod) -> bool:
+        """By the names of any sharing system in use."""
+        return self._wants_gpu(self._shape(pod))
+
+    def usable_pools(self, pod: Pod) -> tuple[str, ...]:
+        """Those whose empty new node could hold it, whatever their bounds."""
+        shape = self._shape(pod)
+        return tuple(offer.id for offer in self._offers if isinstance(offer.footprint(shape), Footprint))
+
+    def fits(self, pod: Pod, node_name: str) -> bool:
+        node = self._nodes.get(node_name)
+        return node is not None and _misfit_on(node, self._shape(pod)) is None
+
+    def usage(self, node_name: str) -> CardUsage | None:
+        """None for a node that has no cards."""
+        node = self._nodes.get(node_name)
+        return node.usage if node else None
+
+    def explain(self, pod: Pod) -> Explanation:
+        shape = self._shape(pod)
+        marks = {offer.id: offer.footprint(shape) for offer in self._offers}
+        return Explanation(
+            {pool: mark if isinstance(mark, Misfit) else None for pool, mark in marks.items()},
+            {name: _misfit_on(self._nodes[name], shape) for name in sorted(self._nodes)},
+        )
+
+    def plan(self, waiting: Sequence[Pod]) -> Plan:
+        """Each pod gets a placement or a reason. The order of `waiting` makes no difference."""
+        pods = _in_turn(waiting)
+        gangs = gangs_among(pods, self._cluster)
+        refused = {
+            pod.key: f"its gang {gang.name} has fewer pods than its minMember"
+            for gang in gangs
+            if gang.needed > len(gang.waiting)
+            for pod in gang.waiting
+        }
+        tries = 0
+        while True:
+            plan = self._plan_pods([pod for pod in pods if pod.key not in refused] if refused else pods)
+            if not (short := [gang for gang in gangs if gang.is_short_in(plan)]):
+                return replace(plan, unplaceable={**plan.unplaceable, **refused})
+            tries += 1
+            for gang in short[-1:] if tries <= _GANGS_DROPPED_SINGLY else short:
+                refused |= dict.fromkeys((pod.key for pod in gang.waiting), gang.reason(plan))
+
+    def review_drains(self, plan: Plan, thresholds: Mapping[str, float]) -> dict[str, str]:
+        """Of the candidates, each with its GPU utilisation threshold, those that must stay, and why.
+
+        Among equals, an earlier candidate is let go first. The rest can go together, or any part of them.
+        """
+        planned = {each.node for each in plan.placements.values() if each.room is Room.EXISTING}
+        planned.update(claimed_nodes(self._cluster))
+        kept, candidates = {}, []
+        for name, threshold in thresholds.items():
+            if (node := self._nodes.get(name)) is None or node.host.node.deleting:
+                continue
+            if reason := self._must_stay(node, threshold, name in planned):
+                kept[name] = reason
+            else:
+                candidates.append(node)
+        candidates.sort(
+            key=lambda node: (bool(self._movable(node)), node.usage.fullness if node.usage else 0)
+        )
+        leaving = (node for node in self._nodes.values() if node.host.node.deleting)
+        return kept | drains.review(
+            self._room_after(plan),
+            {node.host.node.name: self._movable(node) for node in candidates},
+            [shape for node in leaving for shape in self._movable(node)],
+            self._systems,
+        )
+
+    def _shape(self, pod: Pod) -> Shape:
+        return self._shapes.of(pod, self._doubts.keys)
+
+    def _movable(self, node: LiveNode) -> list[Shape]:
+        return node.movable(self._shapes, self._doubts.keys)
+
+    def _wants_gpu(self, shape: Shape) -> bool:
+        return any(shape.demand(system).request is not None for system in self._systems)
+
+    @cached_property
+    def _room(self) -> list[LiveNode]:
+        """The nodes that take pods, fullest first."""
+        usable = (node for node in self._nodes.values() if not node.closed)
+        return sorted(usable, key=lambda node: (-node.score, node.host.node.name))
+
+    def _nodes_allowed(self) -> int:
+        if self._max_nodes_total is None:
+            return _NO_LIMIT
+        unlisted = 0
+        for supply in self._supplies:
+            # A node that is on its way may be in the cluster already, and must not count twice.
+            nodes = [self._nodes[name] for name in supply.nodes if name in self._nodes]
+            lasting = [node for node in nodes if not node.host.node.deleting]
+            usable = sum(not node.closed for node in lasting)
+            unlisted += min(max(max(supply.size, supply.coming + usable) - len(lasting), 0), supply.coming)
+        return max(self._max_nodes_total - len(self._nodes) - unlisted, 0)
+
+    def _plan_pods(self, pods: Sequence[Pod]) -> Plan:
+        if not pods:
+            return Plan()
+        doubts = self._doubts
+        if repellers := [pod for pod in pods if pod.spec.anti_affinity]:
+            # They need not be in the cluster.
+            doubts = Doubts(self._cluster, self._systems, self._repellers + repellers)
+        queues: dict[Shape, list[Pod]] = defaultdict(list)
+        for pod in pods:
+            queues[self._shapes.of(pod, doubts.keys)].append(pod)
+        wanted = {shape: len(queue) for shape, queue in queues.items()}
+        loads: list[Load] = []
+        if self._room:
+            # A pod that no pool can serve has the first call on existing room.
+            growing = [offer for offer in self._offers if offer.headroom or offer.supply.coming]
+            loads, wanted = use_existing(Backlog(wanted, growing, self._systems), self._room)
+        packing = purchase(wanted, self._offers, self._nodes_allowed())
+        draft = Draft(queues, doubts)
+        for load in loads:
+            name = load.host.node.name
+            draft.seat(load, name, Room.EXISTING, self._nodes[name].pool)
+        draft.seat_on_new_nodes(packing)
+        bought = packing.nodes() - Counter({offer: offer.supply.coming for offer in self._offers})
+        unplaceable: dict[str, str] = {}
+        for shape in packing.left:
+            reason = why_unplaceable(
+                shape, self._offers, bought, self._max_nodes_total, self._wants_gpu(shape)
+            )
+            unplaceable.update((pod.key, reason) for pod in draft.queues[shape])
+        return Plan(
+            {offer.id: bought[offer] for offer in self._offers if bought[offer]},
+            draft.placements,
+            unplaceable,
+            sum(offer.supply.pool.price_per_hour * bought[offer] for offer in self._offers),
+            tuple(draft.nodes.values()),
+        )
+
+    def _must_stay(self, node: LiveNode, threshold: float, planned: bool) -> str | None:
+        if node.usage and node.usage.fullness > threshold and self._movable(node):
+            return "its cards are fuller than the GPU utilisation threshold"
+        if planned:
+            return "a waiting pod is planned on it"
+        for shape in dict.fromkeys(self._movable(node)):
+            doubts = self._doubts.about(shape, node.host)
+            if doubts and (self._wants_gpu(shape) or not KAI_ANNOTATIONS.isdisjoint(shape.pod.annotations)):
+                return f"a GPU pod on it may fit nowhere else, as this is not modelled: {doubts[0]}"
+        return None
+
+    def _room_after(self, plan: Plan) -> list[Host]:
+        """With the plan's pods on it. A node whose state is in doubt is left out."""
+        hosts = {node.host.node.name: node.host for node in self._room}
+        waiting = {pod.key: pod for pod in self._cluster.unbound}
+        for key, placement in plan.placements.items():
+            if placement.room is Room.EXISTING and placement.node in hosts:
+                after = hosts[placement.node].take(self._shape(waiting[key])) if key in waiting else None
+                if isinstance(after, Host):
+                    hosts[placement.node] = after
+                else:
+                    del hosts[placement.node]
+        return [host for host in hosts.values() if not any(card.doubt for card in host.cards)]
+
+
+def _in_turn(pods: Iterable[Pod]) -> list[Pod]:
+    """Oldest first, each gang's members together, and `web-2` before `web-10`."""
+    ordered = sorted(pods, key=lambda pod: (pod.created_at, pod.namespace, len(pod.name), pod.name))
+    turns: dict[object, list[Pod]] = defaultdict(list)
+    for at, pod in enumerate(ordered):
+        turns[(pod.annotations and gang_of(pod)) or at].append(pod)
+    return list(chain.from_iterable(turns.values()))
+
+
+def _misfit_on(node: LiveNode, shape: Shape) -> Misfit | None:
+    after = Misfit("node", node.closed) if node.closed else node.host.admit(shape)
+    return after if isinstance(after, Misfit) else None

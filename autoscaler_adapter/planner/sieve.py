@@ -1,0 +1,153 @@
+"""Which of many shapes may fit a host, in a few operations on bit sets.
+
+Bit i stands for shape i. The answer never leaves out a shape that fits, and Host.take has the last word.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+from autoscaler_adapter.model.cluster import Node, PodSpec
+from autoscaler_adapter.model.sharing import Card, Cards
+from autoscaler_adapter.planner.constraints import NAME_FIELD, node_refusal, selected_keys
+from autoscaler_adapter.planner.hosts import Host
+from autoscaler_adapter.planner.shapes import Shape
+from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
+
+_MAX_STEPS = 1024
+"""Beyond this many distinct needs, neighbours share a step, so that memory stays linear."""
+
+
+def bits(positions: Iterable[int]) -> int:
+    mask = 0
+    for position in positions:
+        mask |= 1 << position
+    return mask
+
+
+class _Ladder:
+    """For one dimension, the shapes that need no more than a given amount."""
+
+    __slots__ = ("masks", "steps")
+
+    def __init__(self, needs: Sequence[tuple[int, int]], everyone: int) -> None:
+        """Takes (need, position) pairs. A shape that has none needs nothing."""
+        needs = sorted(each for each in needs if each[0] > 0)
+        distinct = sorted({need for need, _ in needs})
+        self.steps = distinct[:: len(distinct) // _MAX_STEPS + 1]
+        self.masks = [everyone & ~bits(position for _, position in needs)]
+        for need, position in needs:
+            if bisect_right(self.steps, need) == len(self.masks):
+                self.masks.append(self.masks[-1])
+            self.masks[-1] |= 1 << position
+
+    def within(self, amount: int) -> int:
+        return self.masks[bisect_right(self.steps, amount)]
+
+
+class _SystemSieve:
+    """Amounts and cards, under one sharing system."""
+
+    def __init__(self, shapes: Sequence[Shape], sharing: Sharing) -> None:
+        self._everyone = everyone = (1 << len(shapes)) - 1
+        amounts: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        self._requests: dict[int, Request] = {}
+        self._cardless = 0
+        for position, shape in enumerate(shapes):
+            demand = shape.demand(sharing)
+            for name, amount in demand.amounts:
+                amounts[name].append((amount, position))
+            if demand.request is None:
+                self._cardless |= 1 << position
+            elif not isinstance(demand.request, Misfit):
+                self._requests[position] = demand.request
+        self._amounts = [(name, _Ladder(needs, everyone)) for name, needs in amounts.items()]
+        self._cores = _Ladder([(each.cores, at) for at, each in self._requests.items()], everyone)
+        self._memory: dict[int, _Ladder] = {}
+        self._by_count: dict[int, int] = defaultdict(int)
+        self._by_selector: dict[Callable[[Card], bool], int] = defaultdict(int)
+        self.spreading = bits(at for at, each in self._requests.items() if each.spreads)
+        for position, request in self._requests.items():
+            self._by_count[request.cards] |= 1 << position
+            if request.selector:
+                self._by_selector[request.selector] |= 1 << position
+        self._most_cards = max(self._by_count, default=0)
+
+    def unselected(self, cards: Cards) -> int:
+        return sum(mask for selector, mask in self._by_selector.items() if not any(map(selector, cards)))
+
+    def fitting(self, host: Host) -> int:
+        mask = self._cardless | self._fitting_cards(host.cards) if self._requests else self._cardless
+        free = host.free
+        for name, ladder in self._amounts if mask else ():
+            mask &= ladder.masks[bisect_right(ladder.steps, free.get(name, 0))]
+        return mask
+
+    def _fitting_cards(self, cards: Cards) -> int:
+        # on_more_than[n] is the shapes that fit on more than n of the cards so far.
+        on_more_than = [0] * min(self._most_cards, len(cards))
+        downwards = range(len(on_more_than) - 1, 0, -1)
+        core_steps, core_masks = self._cores.steps, self._cores.masks
+        for card in cards:
+            used_slots, used_memory, used_cores, slots, memory, cores = card[:6]
+            if used_slots >= slots or used_cores == cores != 0 or not card.usable:
+                continue
+            ladder = self._memory.get(memory) or self._memory_ladder(memory)
+            spare_cores = 99 if used_slots and not used_cores and cores == 100 else cores - used_cores
+            mask = ladder.masks[bisect_right(ladder.steps, memory - used_memory)]
+            if mask := mask & core_masks[bisect_right(core_steps, spare_cores)]:
+                for count in downwards:
+                    on_more_than[count] |= on_more_than[count - 1] & mask
+                on_more_than[0] |= mask
+        fitting = 0
+        for count, mask in self._by_count.items():
+            if count <= len(on_more_than):
+                fitting |= mask & on_more_than[count - 1]
+        return fitting
+
+    def _memory_ladder(self, card_mib: int) -> _Ladder:
+        needs = [
+            (max(request.memory_mib, card_mib * request.memory_percent // 100), position)
+            for position, request in self._requests.items()
+        ]
+        ladder = self._memory[card_mib] = _Ladder(needs, self._everyone)
+        return ladder
+
+
+class Sieve:
+    def __init__(self, shapes: Sequence[Shape]) -> None:
+        self.shapes = shapes
+        self._systems: dict[Sharing, _SystemSieve] = {}
+        classes: dict[Hashable, tuple[PodSpec, list[int]]] = {}
+        for position, shape in enumerate(shapes):
+            spec = shape.pod.spec
+            key = tuple(spec.node_selector.items()), spec.node_affinity, spec.tolerations
+            classes.setdefault(key, (spec, []))[1].append(position)
+        self._classes = [(spec, bits(positions)) for spec, positions in classes.values()]
+        self._node_keys = sorted(set().union(*(selected_keys(spec) for spec, _ in self._classes)))
+        self._allowed: dict[Hashable, int] = {}
+
+    def allowed(self, host: Host) -> int:
+        """By what no pod changes: exactly by labels and taints, and roughly by the kind of card."""
+        return self._allowed_on(host.node) & ~self._system(host.sharing).unselected(host.cards)
+
+    def fitting(self, host: Host) -> int:
+        """By what is free."""
+        return self._system(host.sharing).fitting(host)
+
+    def spreading(self, host: Host) -> int:
+        """Those whose scheduler prefers the emptiest node."""
+        return self._system(host.sharing).spreading
+
+    def _allowed_on(self, node: Node) -> int:
+        values = [node.name if key == NAME_FIELD else node.labels.get(key) for key in self._node_keys]
+        kind = (node.taints, *values)
+        if (mask := self._allowed.get(kind)) is None:
+            mask = sum(members for spec, members in self._classes if not node_refusal(spec, node))
+            self._allowed[kind] = mask
+        return mask
+
+    def _system(self, sharing: Sharing) -> _SystemSieve:
+        if (system := self._systems.get(sharing)) is None:
+            system = self._systems[sharing] = _SystemSieve(self.shapes, sharing)
+        return system

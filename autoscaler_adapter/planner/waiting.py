@@ -1,0 +1,46 @@
+"""The pods that the cluster-autoscaler would scale for. A floor bypasses its filters, so they are here too."""
+
+from contextlib import suppress
+
+from autoscaler_adapter.model.cluster import Cluster, Pod
+from autoscaler_adapter.model.config import Config
+from autoscaler_adapter.quantity import parse_duration
+from autoscaler_adapter.sharing.base import gang_of
+
+_DELAY_ANNOTATION = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
+
+
+def waiting_pods(cluster: Cluster, config: Config, now: float | None) -> list[Pod]:
+    """`now` is None for pods from files, whose age means nothing."""
+    eligible = [pod for pod in cluster.unbound if why_passed_over(pod, config, now) is None]
+    # Volcano does not call a member unschedulable if it would fit but for the rest of its gang.
+    stuck = {gang_of(pod) for pod in eligible if pod.unschedulable} - {None}
+    return [pod for pod in eligible if pod.unschedulable or gang_of(pod) in stuck]
+
+
+def why_passed_over(pod: Pod, config: Config, now: float | None) -> str | None:
+    """Why an unbound pod gets no node even if it is unschedulable."""
+    if pod.deleting:
+        return "it is being deleted"
+    if pod.gated:
+        return "it has a scheduling gate"
+    if pod.tied_to_node:
+        return "it belongs to a DaemonSet, or is a static pod"
+    if pod.nominated_node:
+        return f"it waits for a preemption on node {pod.nominated_node}"
+    if pod.spec.priority < config.expendable_pods_priority_cutoff:
+        return (
+            f"its priority is below the cutoff for expendable pods, {config.expendable_pods_priority_cutoff}"
+        )
+    if now is not None and (delay := _delay_seconds(pod, config)) and now - pod.created_at <= delay:
+        return f"it is younger than its scale-up delay of {delay:g} s"
+    return None
+
+
+def _delay_seconds(pod: Pod, config: Config) -> float:
+    """A pod may lengthen the delay, but not shorten it."""
+    delay = config.new_pod_scale_up_delay_seconds
+    if _DELAY_ANNOTATION in pod.annotations:
+        with suppress(ValueError):
+            delay = max(delay, parse_duration(pod.annotations[_DELAY_ANNOTATION]))
+    return delay
