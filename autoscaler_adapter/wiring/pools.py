@@ -1,4 +1,4 @@
-"""From the shared options to resolved pools: files, discovery, sharing detection, the catalogue and Config."""
+"""From the shared options to pools: files, discovery, sharing detection, the catalogue and Config."""
 
 import logging
 import os
@@ -76,10 +76,10 @@ class PoolResolver:
     unique only within a cluster.
     """
 
-    def __init__(self, sources: Sources, *, all_clusters: bool = False, dry_run: bool = False) -> None:
+    def __init__(self, sources: Sources, *, all_clusters: bool = False) -> None:
         self._sources, self._all_clusters = sources, all_clusters
         self._files = InputFiles(sources.files)
-        self.claudie = Manager.from_environment(os.environ, dry_run=dry_run)
+        self.claudie = Manager.from_environment(os.environ)
         self._fingerprint = self._files.fingerprint()
         self._refusal: InputError | None = None
         self.inputs = self._load()
