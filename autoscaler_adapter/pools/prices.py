@@ -1,11 +1,15 @@
 """Hourly prices for the autoscaler's price expander."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 from autoscaler_adapter.errors import NotFoundError
 from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.names import POOL_LABEL
 from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.sharing import Card
+from autoscaler_adapter.sharing.base import Misfit
+from autoscaler_adapter.sharing.modes import sharing_for
 
 _COPY_PREFIX = "template-node-for-"
 
@@ -13,27 +17,44 @@ _COPY_PREFIX = "template-node-for-"
 def node_price(node: Node, pool_id: str | None, pools: Sequence[Pool]) -> float:
     """The autoscaler prices copies of a template, which keep its labels and are named after the group."""
     by_id = {pool.id: pool for pool in pools}
-    copy_of = (
-        node.name.removeprefix(_COPY_PREFIX).rpartition("-")[0]
-        if node.name.startswith(_COPY_PREFIX)
-        else None
-    )
-    for key in (pool_id, copy_of, node.labels.get(POOL_LABEL)):
-        if key in by_id:
+    copy_of = node.name.removeprefix(_COPY_PREFIX).rpartition("-")[0]
+    for key in (pool_id, node.labels.get(POOL_LABEL), node.name.startswith(_COPY_PREFIX) and copy_of):
+        if key and key in by_id:
             return by_id[key].price_per_hour
     raise NotFoundError(f"node {node.name[:100]!r} belongs to no pool")
 
 
 def pod_price(pod: Pod, pools: Sequence[Pool]) -> float:
-    """The least that the pod's share of a node costs in any pool. Its largest share of a resource counts."""
-    shares = [(_share(pod, pool), pool.price_per_hour) for pool in pools]
-    fitting = [share * price for share, price in shares if share <= 1]
-    return min(fitting or [max((price for _, price in shares), default=0.0)])
+    """The least that the pod's share of a node costs in any pool: its largest share of one resource.
+
+    A pod that no pool can hold is priced as the dearest node, since an error would drop the whole option.
+    """
+    shares = [(max(_shares(pod, pool), default=0.0), pool.price_per_hour) for pool in pools]
+    dearest = max((pool.price_per_hour for pool in pools), default=0.0)
+    return min((share * price for share, price in shares if share <= 1), default=dearest)
 
 
-def _share(pod: Pod, pool: Pool) -> float:
-    offered = pool.template.allocatable
-    requests = {name: amount for name, amount in pod.spec.requests().items() if amount}
-    return max(
-        (amount / offered[name] if offered.get(name) else 2 for name, amount in requests.items()), default=0
+def _shares(pod: Pod, pool: Pool) -> Iterator[float]:
+    offered, by_card = pool.template.allocatable, frozenset[str]()
+    if pool.gpus:
+        sharing = sharing_for(pool.sharing)
+        by_card = sharing.resource_names
+        if (request := sharing.request(pod)) is not None:
+            cards = (
+                request
+                if isinstance(request, Misfit)
+                else sharing.place(request, sharing.new_cards(pool.gpus))
+            )
+            yield math.inf if isinstance(cards, Misfit) else sum(map(_card_share, cards)) / len(cards)
+    for name, amount in pod.spec.requests().items():
+        if amount and name not in by_card:
+            yield amount / offered[name] if offered.get(name) else math.inf
+
+
+def _card_share(card: Card) -> float:
+    parts = (
+        (card.used_memory_mib, card.memory_mib),
+        (card.used_cores, card.cores),
+        (card.used_slots, card.slots),
     )
+    return max((used / whole for used, whole in parts if whole), default=0.0)

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Collection, Mapping
 from typing import Protocol
 
@@ -39,6 +40,7 @@ class Provider:
     def __init__(self, fleet: Fleet, *, dry_run: bool = False) -> None:
         self.config = Config()
         self.advisor: Advisor | None = None
+        self.refreshed_at = time.monotonic()
         self._fleet = fleet
         self._dry_run = dry_run
         self._lock = threading.Lock()
@@ -47,6 +49,7 @@ class Provider:
 
     def refresh(self, report: LoopReport | None) -> None:
         """`report` is None for the bounds that stand before the autoscaler's first loop."""
+        self.refreshed_at = time.monotonic()
         self._fleet.read_soon()
         if report:
             self._learn(report)

@@ -37,7 +37,7 @@ class Server:
     def __init__(
         self, servicer: Servicer, address: Address, tls: TlsFiles | None, metrics: RpcMetrics
     ) -> None:
-        methods = {
+        methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
             name: grpc.unary_unary_rpc_method_handler(_guarded(name, getattr(servicer, name), metrics))
             for name in _SERVICE.methods_by_name
         }
