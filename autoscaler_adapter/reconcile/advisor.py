@@ -1,0 +1,89 @@
+"""Runs planning passes over the live cluster, and answers the Provider from the latest."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from autoscaler_adapter.kube.view import ClusterView
+from autoscaler_adapter.model.group import LaunchFailure
+from autoscaler_adapter.pools.fleet import Fleet
+from autoscaler_adapter.pools.state import Bounds, LoopReport, PoolState
+from autoscaler_adapter.reconcile.bounds import LoopBounds
+from autoscaler_adapter.reconcile.decider import NO_CARDS, Decider, Decision, Settings
+from autoscaler_adapter.reconcile.loop import Loop
+
+_WAIT_FOR_PASS_SECONDS = 1.0
+_QUICK_PASS_SECONDS = 0.1
+"""Refresh waits for a pass of its own only while passes take less processor time than this."""
+_BETWEEN_PASSES_SECONDS = 1.0
+_OLDEST_DECISION_SECONDS = 60.0
+
+
+class LiveAdvisor:
+    def __init__(self, view: ClusterView, fleet: Fleet, settings: Settings, *, dry_run: bool) -> None:
+        self.settings = settings
+        self.decider = Decider()
+        self.decision: Decision | None = None
+        self.on_decision: Callable[[], None] = lambda: None
+        self.pass_seconds = 0.0
+        self.called_at = -math.inf
+        self.loop_bounds = LoopBounds(dry_run=dry_run)
+        self.planning = Loop("planning", self._pass)
+        self._view = view
+        self._fleet = fleet
+        self._pass_began_at = -math.inf
+        self._passed = threading.Condition()
+
+    def prepare(self, report: LoopReport | None) -> None:
+        with self._passed:
+            asked_at = time.monotonic()
+            if report:
+                self.called_at = asked_at
+                self.loop_bounds.begin_loop(self._fleet.states(), time.time())
+                self.settings = replace(self.settings, autoscaler=report.defaults or self.settings.autoscaler)
+            if self.pass_seconds < _QUICK_PASS_SECONDS and not self._view.stale_reason():
+                self.planning.wake()
+                self._passed.wait_for(lambda: self._pass_began_at >= asked_at, _WAIT_FOR_PASS_SECONDS)
+
+    def bounds(self, states: Mapping[str, PoolState]) -> Mapping[str, Bounds]:
+        with self._passed:
+            decision = self.fresh_decision()
+            stale = None if decision else self._view.stale_reason() or "there is no recent plan"
+            return self.loop_bounds.bounds(decision, stale, states, self.settings)
+
+    def fresh_decision(self) -> Decision | None:
+        decision = self.decision
+        recent = decision and time.time() - decision.at < _OLDEST_DECISION_SECONDS
+        return decision if recent and not self._view.stale_reason() else None
+
+    def node_ids(self) -> frozenset[str] | None:
+        if self._view.stale_reason():
+            return None
+        nodes = self._view.snapshot().nodes
+        return frozenset({*nodes, *(node.provider_id for node in nodes.values())} - {""})
+
+    def foreign_nodes(self) -> int:
+        return self.decision.census.foreign_nodes if self.decision else 0
+
+    def _pass(self) -> float:
+        if self._view.stale_reason():
+            self.decision = None
+            return _BETWEEN_PASSES_SECONDS / 4
+        began, processor_time = time.monotonic(), time.thread_time()
+        states, cluster = self._fleet.states(), self._view.snapshot()
+        decision = self.decider.decide(
+            cluster, states, self.settings, self.loop_bounds.unanswered(), time.time()
+        )
+        for managed in self._fleet.pools():
+            if managed.pool.id in decision.newly_broken.values():
+                managed.report_failure(LaunchFailure("NoCards", NO_CARDS))
+        with self._passed:
+            self.loop_bounds.observe(decision, self.settings)
+            self.decision, self._pass_began_at = decision, began
+            self.pass_seconds = time.thread_time() - processor_time
+            self._passed.notify_all()
+        self.on_decision()
+        # A large cluster's passes leave most of the processor to the watches.
+        return max(_BETWEEN_PASSES_SECONDS, 3 * self.pass_seconds)

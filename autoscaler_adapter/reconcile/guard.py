@@ -1,0 +1,98 @@
+"""Decides which nodes the autoscaler must not remove, and which it must stop counting on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from autoscaler_adapter.model.cluster import Node, Pod
+from autoscaler_adapter.model.names import KEEP_ANNOTATION, SCALE_DOWN_DISABLED
+from autoscaler_adapter.model.plan import Room
+from autoscaler_adapter.planner.planner import Planner
+from autoscaler_adapter.reconcile.census import Census, Phase, PoolCensus
+from autoscaler_adapter.reconcile.steering import Steering
+from autoscaler_adapter.reconcile.written import written_on
+
+_KEPT_BY_USER = f"it has the annotation {KEEP_ANNOTATION}"
+_AWAITED = "waiting pods count on it"
+_CARDS_UNKNOWN = "it has GPU pods, and its cards cannot be read"
+
+
+@dataclass(frozen=True, slots=True)
+class Marks:
+    """What the last planning pass wants on nodes."""
+
+    keep: dict[str, str] = field(default_factory=dict)
+    """Node to the reason why it stays."""
+    idle: frozenset[str] = frozenset()
+    broken: frozenset[str] = frozenset()
+
+
+def nodes_to_keep(
+    planner: Planner, census: Census, steering: Steering, default_threshold: float
+) -> dict[str, str]:
+    awaited = {each.pool for each in steering.plan.placements.values() if each.room is Room.COMING}
+    keep: dict[str, str] = {}
+    candidates: list[tuple[Node, float]] = []
+    for pool_id, pool in census.pools.items():
+        keep.update(_kept_outright(planner, census, pool, pool_id in awaited))
+        own = pool.pool.options.gpu_utilization_threshold
+        candidates += [
+            (node, default_threshold if own is None else own)
+            for node in pool.nodes[Phase.USABLE]
+            if pool.pool.gpus and node.name not in keep and not _has_foreign_mark(node)
+        ]
+    # Among equals, the node that is free to go stays so: a choice that flips never lets a timer run out.
+    candidates.sort(key=lambda each: (SCALE_DOWN_DISABLED in each[0].annotations, each[0].name))
+    return keep | planner.review_drains(steering.plan, {node.name: limit for node, limit in candidates})
+
+
+def _kept_outright(
+    planner: Planner, census: Census, pool: PoolCensus, awaited: bool
+) -> Iterator[tuple[str, str]]:
+    for phase, nodes in pool.nodes.items():
+        for node in nodes:
+            if node.annotations.get(KEEP_ANNOTATION) == "true":
+                yield node.name, _KEPT_BY_USER
+            elif phase is Phase.BOOTING and awaited:
+                yield node.name, _AWAITED
+            elif phase is Phase.UNUSABLE and node.ready:
+                # With no cards showing, the autoscaler reads the node as idle.
+                hosted = census.cluster.pods_by_node.get(node.name, ())
+                if any(planner.wants_gpu(pod) and not pod.tied_to_node for pod in hosted):
+                    yield node.name, _CARDS_UNKNOWN
+
+
+def _has_foreign_mark(node: Node) -> bool:
+    written = written_on(node)
+    return node.annotations.get(SCALE_DOWN_DISABLED) == "true" and not (written and written.keep)
+
+
+def idle_nodes(
+    planner: Planner, census: Census, steering: Steering, waiting: Sequence[Pod], keep: dict[str, str]
+) -> frozenset[str]:
+    """Empty nodes that the autoscaler would keep for a pod that fits their totals but none of their cards."""
+    hopeless = {pod.spec for pod in steering.pods if pod.key in steering.plan.unplaceable}
+    if not hopeless:
+        return frozenset()
+    requests = [spec.requests() for spec in hopeless]
+    shapes = {(pod.spec, pod.labels, pod.annotations): pod for pod in waiting}.values()
+    idle = set()
+    for pool_id, course in steering.courses.items():
+        pool = census.pools[pool_id]
+        # In an open pool the autoscaler would buy the pod another node.
+        if course.open or pool.state.target <= pool.state.min_size:
+            continue
+        for node in pool.nodes[Phase.USABLE]:
+            if (
+                node.name not in keep
+                and not _has_foreign_mark(node)
+                and all(pod.tied_to_node for pod in census.cluster.pods_by_node.get(node.name, ()))
+                and any(_fits_totals(each, node) for each in requests)
+                and not any(planner.fits(pod, node.name) for pod in shapes)
+            ):
+                idle.add(node.name)
+    return frozenset(idle)
+
+
+def _fits_totals(requests: dict[str, int], node: Node) -> bool:
+    """Without the mirror, the autoscaler is told to ignore the names that a node lacks."""
+    return all(amount <= node.allocatable.get(name, amount) for name, amount in requests.items())

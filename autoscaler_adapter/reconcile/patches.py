@@ -1,0 +1,102 @@
+"""Turns what we want on a node into merge patches that touch nothing of anyone else's."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from autoscaler_adapter.model.cluster import Node, Taint
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.names import GPU_LABEL, IDLE_TAINT, SCALE_DOWN_DISABLED, WRITTEN_ANNOTATION
+from autoscaler_adapter.reconcile.written import Written
+
+
+@dataclass(frozen=True, slots=True)
+class Patch:
+    body: dict[str, Any]
+    on_status: bool
+    summary: str
+
+
+def next_patch(node: Node, written: Written, wanted: Written) -> Patch | None:
+    """One patch toward `wanted`. It carries the record with the change, so the two cannot part.
+
+    The API server takes status and spec through different paths, so a node may need two in a row.
+    The resource version makes a patch fail if the node has changed since we saw it.
+    """
+    resources, amounts = _resources(node, written, wanted)
+    label, labels = _label(node, written, wanted)
+    keep, annotations = _keep(node, written, wanted)
+    record, spec = replace(written, resources=resources, gpu_label=label, keep=keep), dict[str, Any]()
+    if not amounts:
+        record, spec = _spec(node, record, wanted)
+    elif wanted.cordon and not written.cordon:
+        # Without the label and the cordon together, the autoscaler may take the node as a template.
+        record, labels = replace(record, gpu_label=written.gpu_label), {}
+    if record == written and not (amounts or labels or annotations or spec):
+        return None
+    changes = {**amounts, **labels, **annotations, **dict.fromkeys(spec, "changed")}
+    metadata = {"resourceVersion": node.resource_version, "labels": labels, "annotations": annotations}
+    annotations[WRITTEN_ANNOTATION] = record.encode()
+    body = {"status": {"capacity": amounts, "allocatable": amounts}} if amounts else {"spec": spec}
+    summary = ", ".join(f"{key} {'removed' if new is None else new}" for key, new in changes.items())
+    return Patch({"metadata": metadata, **body}, bool(amounts), summary or "its record")
+
+
+def _resources(node: Node, written: Written, wanted: Written) -> tuple[FrozenMap[int], dict[str, str | None]]:
+    """A name that someone else has set is theirs: a device plugin's number always comes back.
+
+    A 0 under our own name is the kubelet's doing, on a recreated machine, and leaves the name ours.
+    """
+    ours = {name for name, amount in written.resources.items() if node.capacity.get(name, 0) in (0, amount)}
+    resources = FrozenMap(
+        {
+            name: amount
+            for name, amount in wanted.resources.items()
+            if name in ours or name not in node.capacity
+        }
+    )
+    amounts: dict[str, str | None] = {
+        name: str(amount)
+        for name, amount in resources.items()
+        if (node.capacity.get(name), node.allocatable.get(name)) != (amount, amount)
+    }
+    amounts.update((name, None) for name in sorted(ours - resources.keys()) if name in node.capacity)
+    return resources, amounts
+
+
+def _label(node: Node, written: Written, wanted: Written) -> tuple[str, dict[str, str | None]]:
+    present = node.labels.get(GPU_LABEL)
+    if present is not None and (not written.gpu_label or present != written.gpu_label):
+        return "", {}
+    value = wanted.gpu_label or None
+    return wanted.gpu_label, {} if value == present else {GPU_LABEL: value}
+
+
+def _keep(node: Node, written: Written, wanted: Written) -> tuple[str, dict[str, str | None]]:
+    present = node.annotations.get(SCALE_DOWN_DISABLED)
+    if present is not None and not (written.keep and present == "true"):
+        return "", {}
+    value = "true" if wanted.keep else None
+    return wanted.keep, {} if value == present else {SCALE_DOWN_DISABLED: value}
+
+
+def _spec(node: Node, record: Written, wanted: Written) -> tuple[Written, dict[str, Any]]:
+    spec: dict[str, Any] = {}
+    cordon = wanted.cordon and (record.cordon or not node.cordoned)
+    # Whoever uncordons a node that we cordoned has the last word.
+    if cordon and not record.cordon:
+        spec["unschedulable"] = True
+    elif record.cordon and not cordon and node.cordoned:
+        spec["unschedulable"] = None
+    others = [taint for taint in node.taints if taint.key != IDLE_TAINT]
+    tainted = len(others) < len(node.taints)
+    idle_taint = wanted.idle_taint and (record.idle_taint or not tainted)
+    if idle_taint and not tainted:
+        spec["taints"] = [*map(_taint, others), _taint(Taint(IDLE_TAINT))]
+    elif record.idle_taint and not idle_taint and tainted:
+        spec["taints"] = [*map(_taint, others)]
+    return replace(record, cordon=cordon, idle_taint=idle_taint), spec
+
+
+def _taint(taint: Taint) -> dict[str, str]:
+    fields = {"key": taint.key, "value": taint.value, "effect": taint.effect, "timeAdded": taint.time_added}
+    return {name: value for name, value in fields.items() if value}

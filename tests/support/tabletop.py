@@ -1,0 +1,172 @@
+"""A cluster in memory under the real census, steering, guard, mirror and bounds, with time on a string."""
+
+import json
+from dataclasses import replace
+
+from autoscaler_adapter.model.cluster import Cluster, Node, Owner, Taint
+from autoscaler_adapter.model.config import Config
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.group import LaunchFailure
+from autoscaler_adapter.model.names import GPU, HOSTNAME_LABEL, POOL_LABEL, SCALE_DOWN_DISABLED
+from autoscaler_adapter.pools.managed import ManagedPool
+from autoscaler_adapter.reconcile.bounds import LoopBounds
+from autoscaler_adapter.reconcile.decider import NO_CARDS, Decider, Settings
+from autoscaler_adapter.reconcile.wishes import Wishes
+from tests.support.builders import GPUCORES, GPUMEM, HAMI, a_container, a_pod
+from tests.support.scripted import Clock, ScriptedBackend
+
+REGISTER = "hami.io/node-nvidia-register"
+
+
+def registration(name, count, model, memory_mib=None):
+    card = {
+        "count": 10,
+        "devcore": 100,
+        "type": f"NVIDIA-{model.nvml_name}",
+        "mode": "hami-core",
+        "health": True,
+    }
+    card["devmem"] = memory_mib or model.memory_mib
+    return json.dumps([card | {"id": f"GPU-{name}-{index}", "index": index} for index in range(count)])
+
+
+def merged(mapping, changes):
+    return FrozenMap({key: value for key, value in {**mapping, **changes}.items() if value is not None})
+
+
+def patched(node, body):
+    """As the API server would apply the merge patch."""
+    amounts = {name: text and int(text) for name, text in body.get("status", {}).get("capacity", {}).items()}
+    spec = body.get("spec", {})
+    taints = [Taint(each["key"], each.get("value", ""), each["effect"]) for each in spec.get("taints", ())]
+    return replace(
+        node,
+        labels=merged(node.labels, body["metadata"]["labels"]),
+        annotations=merged(node.annotations, body["metadata"]["annotations"]),
+        capacity=merged(node.capacity, amounts),
+        allocatable=merged(node.allocatable, amounts),
+        cordoned=bool(spec.get("unschedulable", node.cordoned)),
+        taints=tuple(taints) if "taints" in spec else node.taints,
+    )
+
+
+class Tabletop:
+    def __init__(self, *pools, **config):
+        self.clock = Clock()
+        self.pools = {pool.id: ManagedPool(pool, ScriptedBackend(), clock=self.clock) for pool in pools}
+        self.settings = Settings(Config(**config), HAMI)
+        self.nodes, self.pods, self.patches = {}, {}, []
+        self.writes = True
+        self.restart()
+
+    def restart(self):
+        self.decider, self.loop_bounds, self.wishes = Decider(), LoopBounds(), Wishes()
+
+    def node(self, pool_id, name, *, cards=True, age=3600, **fields):
+        """A machine that joins. With `cards`, its device plugin has registered."""
+        managed = self.pools[pool_id]
+        managed.backend.launch(name)
+        managed.backend.target = max(managed.backend.target, len(managed.backend.machines))
+        host = FrozenMap({key: managed.pool.template.allocatable[key] for key in ("cpu", "memory", "pods")})
+        labels = FrozenMap({POOL_LABEL: pool_id, HOSTNAME_LABEL: name})
+        born = self.clock.now - age
+        self.nodes[name] = Node(
+            name, labels, capacity=host, allocatable=host, provider_id=name, created_at=born
+        )
+        self.change(name, **fields)
+        if cards and managed.pool.gpus:
+            self.register(name)
+
+    def register(self, name, memory_mib=None):
+        gpus = self.pools[self.nodes[name].labels[POOL_LABEL]].pool.gpus
+        self.annotate(name, {REGISTER: registration(name, gpus.count, gpus.model, memory_mib)})
+        self.advertise(name, {GPU: 10 * gpus.count})
+
+    def change(self, name, **fields):
+        self.nodes[name] = replace(self.nodes[name], **fields)
+
+    def annotate(self, name, annotations):
+        self.change(name, annotations=merged(self.nodes[name].annotations, annotations))
+
+    def advertise(self, name, amounts):
+        node = self.nodes[name]
+        self.change(
+            name, capacity=merged(node.capacity, amounts), allocatable=merged(node.allocatable, amounts)
+        )
+
+    def remove(self, name):
+        self.pools[self.nodes.pop(name).labels[POOL_LABEL]].delete([name])
+
+    def pod(self, name, mem=None, *, count=1, on="", cpu=100, container=None, **fields):
+        container = container or (a_container(gpus=1, mem=mem, cpu=cpu) if mem else a_container(cpu=cpu))
+        fields.setdefault("owner", Owner("ReplicaSet", name, f"uid-of-{name}"))
+        for each in [name] if count == 1 else [f"{name}-{index}" for index in range(count)]:
+            self.pods[each] = a_pod(each, container, **fields)
+            if on:
+                self.bind(each, on, card=len(self.pods) if count > 1 else 0)
+
+    def bind(self, name, node, card=0):
+        """Cards are counted round, so that replicas get one each."""
+        limits = self.pods[name].spec.containers[0].limits
+        cards = json.loads(self.nodes[node].annotations[REGISTER])
+        booked = (
+            f"{cards[card % len(cards)]['id']},NVIDIA,{limits[GPUMEM]},{min(limits.get(GPUCORES, 0), 100)}:;"
+        )
+        annotations = FrozenMap({"hami.io/vgpu-devices-allocated": booked, "hami.io/vgpu-node": node})
+        self.pods[name] = replace(
+            self.pods[name], node_name=node, unschedulable=False, annotations=annotations
+        )
+
+    def states(self):
+        return {key: managed.state() for key, managed in self.pools.items()}
+
+    def loop(self, seconds=10, *, answer=False, stale=None):
+        """One loop of the autoscaler; with `answer`, it raises pools to their floors. Returns the bounds."""
+        self.clock.advance(seconds)
+        for managed in self.pools.values():
+            managed.step()
+        self._decide()
+        self.loop_bounds.begin_loop(self.states(), self.clock.now)
+        self._decide()
+        bounds = self.loop_bounds.bounds(
+            None if stale else self.decision, stale, self.states(), self.settings
+        )
+        while self.writes and self._write():
+            pass
+        for key, state in self.states().items():
+            if answer and bounds[key].min_size > state.target:
+                self.pools[key].increase(bounds[key].min_size - state.target)
+                self.pools[key].step()
+        return {key: (each.min_size, each.max_size) for key, each in bounds.items()}
+
+    def settle(self, loops=4, **options):
+        return [self.loop(**options) for _ in range(loops)][-1]
+
+    def kept(self):
+        return {
+            name for name, node in self.nodes.items() if node.annotations.get(SCALE_DOWN_DISABLED) == "true"
+        }
+
+    def cause(self, pool_id):
+        return self.loop_bounds.verdicts[pool_id].cause
+
+    def _cluster(self):
+        return Cluster.of(self.nodes.values(), self.pods.values())
+
+    def _decide(self):
+        unanswered = self.loop_bounds.unanswered()
+        self.decision = self.decider.decide(
+            self._cluster(), self.states(), self.settings, unanswered, self.clock.now
+        )
+        for pool_id in self.decision.newly_broken.values():
+            self.pools[pool_id].report_failure(LaunchFailure("NoCards", NO_CARDS))
+        self.loop_bounds.observe(self.decision, self.settings)
+
+    def _write(self):
+        due = list(
+            self.wishes.patches(self._cluster(), self.states(), self.decision.marks, self.settings.config)
+        )
+        for node, patch in due:
+            self.nodes[node.name] = patched(node, patch.body)
+            self.patches.append(patch)
+        return due

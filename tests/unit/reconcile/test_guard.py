@@ -1,0 +1,155 @@
+from dataclasses import replace
+
+from autoscaler_adapter.model.cluster import Taint
+from autoscaler_adapter.model.names import IDLE_TAINT, KEEP_ANNOTATION, SCALE_DOWN_DISABLED
+from autoscaler_adapter.model.pool import ScalingOptions
+from tests.support.builders import a_pool
+from tests.support.tabletop import Tabletop
+
+
+def table(*nodes, cards=1, **config):
+    top = Tabletop(a_pool("t4", cards=cards), **config)
+    for name in nodes:
+        top.node("t4", name)
+    return top
+
+
+def tainted(top):
+    return {name for name, node in top.nodes.items() if any(each.key == IDLE_TAINT for each in node.taints)}
+
+
+def test_of_two_half_empty_nodes_one_may_go_and_the_choice_holds():
+    top = table("a", "b")
+    top.pod("left", 4000, on="a")
+    top.pod("right", 4000, on="b")
+    top.loop()
+    first = top.kept()
+    top.settle()
+    assert (len(first), top.kept()) == (1, first)
+
+
+def test_a_node_stays_when_its_pods_have_no_room_card_by_card():
+    top = table("a", "b", cards=4)
+    top.pod("full", 9000, count=4, on="a")
+    top.pod("lone", 9000, on="b")
+    top.loop()
+    assert top.kept() == {"a", "b"}
+
+
+def test_an_empty_node_and_a_full_one_that_could_move_to_it_do_not_both_go():
+    top = table("empty", "full")
+    top.pod("model", 7000, on="full")
+    top.loop()
+    assert top.kept() == {"full"}
+
+
+def test_the_threshold_is_the_autoscalers_own():
+    top = table("a", "b")
+    top.pod("left", 4000, on="a")
+    top.pod("right", 4000, on="b")
+    top.settings = replace(top.settings, autoscaler=ScalingOptions(gpu_utilization_threshold=0.2))
+    top.loop()
+    assert top.kept() == {"a", "b"}
+
+
+def test_a_node_being_deleted_is_no_room():
+    top = table("a", "b")
+    top.pod("model", 4000, on="a")
+    top.annotate("b", {KEEP_ANNOTATION: "true"})
+    top.loop()
+    assert "a" not in top.kept()
+    top.change("b", deleting=True)
+    top.loop()
+    assert "a" in top.kept()
+
+
+def test_an_empty_node_that_the_plan_counts_on_stays_and_an_idle_pool_may_return_to_zero():
+    top = table("a")
+    top.pod("model", 4000)
+    top.loop()
+    assert top.kept() == {"a"}
+    top.pods.clear()
+    assert (top.loop(), top.kept()) == ({"t4": (0, 10)}, set())
+
+
+def test_the_size_is_held_until_a_new_mark_has_stood_for_a_whole_loop():
+    top = table("a")
+    top.pod("model", 15000, on="a")
+    assert [top.loop()["t4"][0] for _ in range(4)] == [1, 1, 0, 0]
+
+
+def test_the_size_is_held_while_a_mark_cannot_be_written_or_the_view_is_stale():
+    top = table("a")
+    assert top.loop(stale="no answer") == {"t4": (1, 10)}
+    top.pod("model", 15000, on="a")
+    top.writes = False
+    assert top.settle(10) == {"t4": (1, 10)}
+
+
+def test_a_node_too_new_to_be_removed_does_not_hold_its_pool():
+    top = table()
+    top.settings = replace(top.settings, autoscaler=ScalingOptions(unneeded_seconds=600))
+    top.node("t4", "a", cards=False, age=0)
+    top.loop()
+    top.register("a")
+    top.pod("model", 15000, on="a")
+    assert (top.loop(), top.kept()) == ({"t4": (0, 10)}, {"a"})
+
+
+def test_someone_elses_mark_is_never_removed():
+    top = table("a")
+    top.annotate("a", {SCALE_DOWN_DISABLED: "true"})
+    top.pod("model", 15000, on="a")
+    top.loop()
+    top.pods.clear()
+    top.settle()
+    assert top.kept() == {"a"}
+
+
+def test_the_users_key_keeps_a_node_for_as_long_as_it_stands():
+    top = table("a")
+    top.annotate("a", {KEEP_ANNOTATION: "true"})
+    top.loop()
+    assert top.kept() == {"a"}
+    top.annotate("a", {KEEP_ANNOTATION: None})
+    top.loop()
+    assert top.kept() == set()
+
+
+def test_a_busy_node_stays_while_its_device_plugin_is_away():
+    top = table("a")
+    top.pod("model", 1000, on="a")
+    top.annotate("a", {"hami.io/node-nvidia-register": None})
+    top.loop()
+    assert top.kept() == {"a"}
+
+
+def test_switching_the_guard_off_takes_its_marks_back():
+    top = table("a")
+    top.pod("model", 15000, on="a")
+    top.loop()
+    top.settings = replace(top.settings, config=replace(top.settings.config, guard=False))
+    assert (top.loop(), top.kept()) == ({"t4": (0, 10)}, set())
+
+
+def idle_beside_a_pod_that_fits_no_card():
+    top = table("a", cards=4)
+    top.change("a", taints=(Taint("other", "x", "PreferNoSchedule"),))
+    top.pod("huge", 20000)
+    top.loop()
+    assert tainted(top) == {"a"}
+    return top
+
+
+def test_the_idle_taint_is_lifted_for_a_pod_that_fits_and_other_taints_stay():
+    top = idle_beside_a_pod_that_fits_no_card()
+    top.pod("model", 4000)
+    assert top.loop()["t4"][1] == 1
+    assert top.nodes["a"].taints == (Taint("other", "x", "PreferNoSchedule"),)
+
+
+def test_the_idle_taint_is_lifted_before_the_pool_fails_open():
+    top = idle_beside_a_pod_that_fits_no_card()
+    top.pod("spread", 4000, spec={"unmodelled": ("topology spread",)})
+    assert (top.loop()["t4"][1], tainted(top)) == (1, set())
+    assert top.settle()["t4"][1] == 10
