@@ -1,0 +1,114 @@
+"""`serve`: the gRPC provider."""
+
+import logging
+import signal
+import threading
+import time
+
+import click
+
+from autoscaler_adapter.cli.options import input_options
+from autoscaler_adapter.errors import AdapterError
+from autoscaler_adapter.rpc.endpoint import Address, Endpoints, TlsFiles
+from autoscaler_adapter.rpc.launcher import FrontProcess
+from autoscaler_adapter.rpc.tls import read_certificates
+from autoscaler_adapter.telemetry.logs import log_for_server
+from autoscaler_adapter.wiring.pools import PoolResolver, Sources
+from autoscaler_adapter.wiring.service import Service
+
+log = logging.getLogger(__name__)
+
+_DEFAULT_PORT = 8086
+
+
+def _address(_context: click.Context, _parameter: click.Parameter, text: str | None) -> Address | None:
+    try:
+        return None if text is None else Address.parse(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+@click.command("serve")
+@input_options
+@click.option("--listen", metavar="HOST:PORT", callback=_address, help="For gRPC.  [default: 127.0.0.1:8086]")
+@click.option("--http-listen", metavar="HOST:PORT", callback=_address, help="For probes and metrics.")
+@click.option("--tls-cert", metavar="FILE", help="The server's certificate, for mutual TLS.")
+@click.option("--tls-key", metavar="FILE", help="Its key.")
+@click.option(
+    "--tls-client-ca", metavar="FILE", help="The authority that signs the autoscaler's certificate."
+)
+@click.option("--insecure", is_flag=True, help="Allow plain gRPC on an address that is not loopback.")
+@click.option("--dry-run", is_flag=True, help="Log every decision and change nothing.")
+@click.option("--log-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@click.option(
+    "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info", show_default=True
+)
+def command(
+    options: Sources,
+    listen: Address | None,
+    http_listen: Address | None,
+    tls_cert: str | None,
+    tls_key: str | None,
+    tls_client_ca: str | None,
+    insecure: bool,
+    dry_run: bool,
+    log_format: str,
+    log_level: str,
+) -> None:
+    """Serve the cluster-autoscaler as its externalgrpc cloud provider."""
+    tls = _tls_files(tls_cert, tls_key, tls_client_ca)
+    if listen and not (listen.is_loopback or tls or insecure):
+        raise click.UsageError(
+            f"whoever reaches {listen} could delete machines. Listen on 127.0.0.1, or give --tls-cert,"
+            " --tls-key and --tls-client-ca, or accept the risk with --insecure"
+        )
+    log_for_server(log_format, log_level)
+    resolver = PoolResolver(options)
+    port = resolver.claudie.adapter_port if resolver.claudie else _DEFAULT_PORT
+    endpoints = Endpoints(listen or Address("127.0.0.1", port), tls, http_listen)
+    service = Service(resolver, dry_run=dry_run)
+    stopping = _on_signal()
+    front = FrontProcess(service.desk, endpoints, log_format, log_level)
+    try:
+        _run(service, front, stopping)
+    finally:
+        front.stop()
+        service.stop()
+    log.info("stopped")
+
+
+def _tls_files(cert: str | None, key: str | None, client_ca: str | None) -> TlsFiles | None:
+    if cert and key and client_ca:
+        files = TlsFiles(cert, key, client_ca)
+        read_certificates(files)
+        return files
+    if cert or key or client_ca:
+        raise click.UsageError("mutual TLS needs all of --tls-cert, --tls-key and --tls-client-ca")
+    return None
+
+
+def _on_signal() -> list[int]:
+    """A list, as a handler that took a lock could deadlock with the code that it interrupts."""
+    received: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _frame: received.append(number))
+    return received
+
+
+def _run(service: Service, front: FrontProcess, stopping: list[int]) -> None:
+    """Starts the service aside, so that a signal is obeyed while a cloud keeps it waiting."""
+    errors: list[Exception] = []
+
+    def start() -> None:
+        try:
+            service.start()
+        except Exception as error:
+            errors.append(error)
+
+    threading.Thread(target=start, name="starting", daemon=True).start()
+    while not stopping:
+        if errors:
+            raise errors[0]
+        if failure := front.failure():
+            raise AdapterError(failure)
+        time.sleep(0.1)

@@ -1,0 +1,161 @@
+"""Puts `serve` together, and keeps it in step with its inputs."""
+
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from autoscaler_adapter.errors import InputError, UnresolvedPoolError
+from autoscaler_adapter.model.pool import Pool, Resolution
+from autoscaler_adapter.model.sharing import SharingMode
+from autoscaler_adapter.pools.fleet import Fleet
+from autoscaler_adapter.pools.measured import MeasuredBackend
+from autoscaler_adapter.pools.provider import Provider
+from autoscaler_adapter.ports import Backend
+from autoscaler_adapter.reconcile.controller import Controller
+from autoscaler_adapter.reconcile.decider import Settings
+from autoscaler_adapter.reconcile.loop import Loop
+from autoscaler_adapter.reconcile.readings import cluster_readings
+from autoscaler_adapter.rpc.desk import Desk
+from autoscaler_adapter.telemetry.metrics import Metrics, Reading
+from autoscaler_adapter.wiring.backends import make_backend
+from autoscaler_adapter.wiring.pools import PoolResolver
+
+log = logging.getLogger(__name__)
+
+_RELOAD_SECONDS = 2.0
+_RESOLVE_SECONDS = 15.0
+_FIRST_ANSWER_SECONDS = 10.0
+"""How long a back end or the cluster may keep the other pools from being served."""
+_DRAIN_WRITES_SECONDS = 3.0
+
+
+class Service:
+    def __init__(self, resolver: PoolResolver, *, dry_run: bool) -> None:
+        if dry_run and resolver.claudie:
+            resolver.claudie.forbid_writes()
+        self._resolver = resolver
+        self._dry_run = dry_run
+        self._metrics = Metrics(self._readings)
+        self._fleet = Fleet(self._backend)
+        self._provider = Provider(self._fleet, dry_run=dry_run)
+        self._controller: Controller | None = None
+        self._following = Loop("following the inputs", self._follow_inputs)
+        self._resolution = Resolution()
+        self._resolved_at = 0.0
+        self._input_error: str | None = None
+        self._said: set[str] = set()
+        self.desk = Desk(self._provider, metrics=self._metrics.exposition, fault=self._fault)
+
+    def start(self) -> None:
+        self._resolve()
+        if self._resolution.errors and not self._resolution.pools and not self._resolver.discovers:
+            raise UnresolvedPoolError("no pool could be resolved, so there is nothing to serve")
+        self._fleet.wait_for_first_reads(_FIRST_ANSWER_SECONDS)
+        self._connect()
+        self.desk.open()
+        self._following.start()
+
+    def stop(self) -> None:
+        self._following.stop()
+        if self._controller:
+            self._controller.stop()
+        self._fleet.stop(_DRAIN_WRITES_SECONDS)
+
+    def _follow_inputs(self) -> float:
+        changed = False
+        try:
+            changed = self._resolver.reload()
+            self._input_error = None
+        except InputError as error:
+            if str(error) != self._input_error:
+                for problem in error.problems:
+                    log.error("keeping the last good input: %s", problem)
+            self._input_error = str(error)
+        if changed:
+            log.info("loaded the changed input")
+        if changed or time.monotonic() - self._resolved_at > _RESOLVE_SECONDS:
+            self._resolve()
+            self._connect()
+        return _RELOAD_SECONDS
+
+    def _resolve(self) -> None:
+        resolution = self._resolver.resolve()
+        self._resolved_at = time.monotonic()
+        served = {pool.id: pool for pool in self._provider.pools()}
+        # An unchanged pool stays the same object, which is what the caches go by.
+        pools = {
+            pool.id: served[pool.id] if served.get(pool.id) == pool else pool for pool in resolution.pools
+        }
+        broken = {note.pool for note in resolution.errors}
+        kept = {
+            key: pool for key, pool in served.items() if key not in pools and {key, pool.spec.name} & broken
+        }
+        self._resolution, self._provider.config = resolution, self._resolver.inputs.config
+        self._fleet.set_pools([*pools.values(), *kept.values()])
+        if self._controller:
+            advisor = self._controller.advisor
+            advisor.settings = replace(
+                advisor.settings, config=self._provider.config, sharing=resolution.sharing
+            )
+        self._say_once(dict(self._notices(kept)))
+
+    def _connect(self) -> None:
+        if self._controller is None and (client := self._resolver.client):
+            settings = Settings(self._provider.config, self._resolution.sharing)
+            controller = Controller(client, self._fleet, settings, dry_run=self._dry_run)
+            controller.start(_FIRST_ANSWER_SECONDS)
+            self._controller, self._provider.advisor = controller, controller.advisor
+
+    def _backend(self, pool: Pool) -> Backend:
+        backend = make_backend(pool, workload_client=self._resolver.client, claudie=self._resolver.claudie)
+        return MeasuredBackend(backend, pool.id, self._metrics)
+
+    def _notices(self, kept: dict[str, Pool]) -> Iterator[tuple[str, int]]:
+        pools = self._resolution.pools
+        yield from ((str(note), logging.ERROR) for note in self._resolution.errors)
+        yield from ((str(note), logging.WARNING) for note in self._resolution.warnings)
+        yield from ((f"pool {key} keeps its last good figures", logging.WARNING) for key in kept)
+        yield f"serving {', '.join(pool.id for pool in pools) or 'no pools'}", logging.INFO
+        if simulated := [pool.id for pool in pools if pool.backend.type == "simulated"]:
+            fix = "name one under pools.NAME.backend in Config"
+            yield (
+                f"simulated, in memory, for want of a back end: {', '.join(simulated)}; {fix}",
+                logging.WARNING,
+            )
+        shared = [pool.id for pool in pools if pool.gpus and pool.sharing.mode is not SharingMode.NONE]
+        if shared and self._resolver.client is None:
+            yield (
+                f"no cluster connection, and {', '.join(shared)} share their GPUs: the autoscaler may buy"
+                " nodes up to max for a pod that no card can hold, and may not grow a pool that has a node."
+                " Give --kubeconfig or --in-cluster",
+                logging.WARNING,
+            )
+        if self._dry_run:
+            yield "dry run: decisions are logged, and nothing is changed", logging.INFO
+
+    def _say_once(self, notices: dict[str, int]) -> None:
+        for message, level in notices.items():
+            if message not in self._said:
+                log.log(level, "%s", message)
+        self._said = set(notices)
+
+    def _fault(self) -> str | None:
+        loops = [self._following, *(self._controller.loops if self._controller else ())]
+        return next((f"{loop.name} is stuck" for loop in loops if loop.stuck), None)
+
+    def _readings(self) -> Iterator[Reading]:
+        offers = self._provider.offers()
+        for key, offer in offers.items():
+            yield "pool_target_nodes", (key,), offer.state.target
+            yield "pool_min_nodes", (key,), offer.bounds.min_size
+            yield "pool_max_nodes", (key,), offer.bounds.max_size
+            yield "pool_paused", (key,), offer.state.paused is not None
+        unserved = {pool.id for pool in self._resolution.pools} - offers.keys()
+        yield "pools_left_out", (), len(unserved | {note.pool for note in self._resolution.errors})
+        yield "inputs_valid", (), self._input_error is None
+        yield "last_refresh_age_seconds", (), time.monotonic() - self._provider.refreshed_at
+        for cloud, age in self._resolver.catalogue.age_seconds().items():
+            yield "catalogue_age_seconds", (cloud,), age
+        if self._controller:
+            yield from cluster_readings(self._controller)
