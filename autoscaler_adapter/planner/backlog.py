@@ -39,7 +39,7 @@ class Backlog:
             return shape.pod.spec.priority, size[0] > 0, -len(options[shape]), values[shape], size
 
         # Among equals, the first of `wanted` ends up highest.
-        self.shapes = sorted(reversed(list(wanted)), key=urgency)
+        self.shapes = sorted(wanted, key=urgency, reverse=True)[::-1]
         self.counts = {position: wanted[shape] for position, shape in enumerate(self.shapes)}
         self.options = [options[shape] for shape in self.shapes]
         self.values = [values[shape] for shape in self.shapes]

@@ -60,7 +60,7 @@ def _drain(board: "_Board", name: str, rising: list[int]) -> dict[str, str]:
 
 
 def _stranded_together(sieve: Sieve, hosts: list[Host], going: Mapping[str, list[int]]) -> set[str]:
-    """Drains overlap. This tries all their pods in one queue, smallest first, and gives the nodes that fail."""
+    """Drains overlap: tries all their pods in one queue, smallest first. Gives the nodes that fail."""
     stranded: set[str] = set()
     if sum(map(bool, going.values())) > 1:
         board = _Board(sieve, [host for host in hosts if host.node.name not in going], undecided=())

@@ -25,7 +25,7 @@ class Gang(NamedTuple):
 
 
 def gangs_among(waiting: Sequence[Pod], cluster: Cluster) -> list[Gang]:
-    """In the order of their first members. With no PodGroup to say otherwise, a gang needs all of its pods."""
+    """In the order of their first members. A gang with no PodGroup needs all of its pods."""
     members: dict[str, list[Pod]] = defaultdict(list)
     for pod in waiting:
         if pod.annotations and (name := gang_of(pod)):

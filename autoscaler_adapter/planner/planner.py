@@ -49,7 +49,7 @@ class Planner:
         max_nodes_total: int | None = None,
         cache: RoomCache | None = None,
     ) -> None:
-        """`sharing` holds for nodes of no pool. `max_nodes_total` counts all nodes, and those on their way."""
+        """`sharing` holds for nodes of no pool. `max_nodes_total` counts all nodes, and coming ones."""
         cache = cache or RoomCache()
         self._cluster, self._max_nodes_total = cluster, max_nodes_total
         self._nodes = cache.read(cluster, supplies, sharing)

@@ -1,4 +1,4 @@
-"""The pods that the cluster-autoscaler would scale for. A floor bypasses its filters, so they are here too."""
+"""The pods that the cluster-autoscaler would scale for. A floor bypasses its filters, so we apply them."""
 
 from contextlib import suppress
 

@@ -1,0 +1,165 @@
+"""`plan`: the nodes to add for the waiting pods, and the pods that no node would help."""
+
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import click
+
+from autoscaler_adapter.cli import render
+from autoscaler_adapter.cli.options import input_options
+from autoscaler_adapter.cli.plan_inputs import Situation, read_situation
+from autoscaler_adapter.model.plan import Plan, PlannedNode, Room
+from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB, Card
+from autoscaler_adapter.wiring.pools import Sources
+
+_BAR_WIDTH = 20
+_MOST_NODES = 30
+_MOST_NAMES = 5
+
+
+@click.command("plan")
+@input_options
+@click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table", show_default=True)
+def command(options: Sources, output: str) -> None:
+    """Show the nodes to add for the waiting pods, card by card. Changes nothing."""
+    situation = read_situation(options)
+    plan = situation.planner.plan(situation.waiting)
+    if output == "json":
+        render.print_json(_document(plan, situation))
+    else:
+        _print_tables(plan, situation)
+    if not situation.complete:
+        raise SystemExit(1)
+
+
+def _document(plan: Plan, situation: Situation) -> dict[str, Any]:
+    return {
+        "scaleUp": dict(plan.scale_up),
+        "costPerHour": round(plan.cost_per_hour, 6),
+        "unplaceable": [{"pod": pod, "reason": reason} for pod, reason in sorted(plan.unplaceable.items())],
+        "skipped": [{"pod": pod, "reason": reason} for pod, reason in sorted(situation.passed_over.items())],
+        "placements": [
+            {"pod": pod, "node": at.node, "room": at.room, "pool": at.pool, "unmodelled": at.unmodelled}
+            for pod, at in sorted(plan.placements.items())
+        ],
+        "nodes": [
+            {"name": node.name, "room": node.room, "pool": node.pool, "cards": list(map(_card, node.cards))}
+            for node in plan.nodes
+        ],
+    }
+
+
+def _card(card: Card) -> dict[str, Any]:
+    known, books = _has_known_memory(card), card.cores > 0
+    return {
+        "id": card.id,
+        "slots": card.slots,
+        "usedSlots": card.used_slots,
+        "memoryMiB": card.memory_mib if known else None,
+        "usedMemoryMiB": card.used_memory_mib if known and books else None,
+        "cores": card.cores if books else None,
+        "usedCores": card.used_cores if books else None,
+    }
+
+
+def _has_known_memory(card: Card) -> bool:
+    # A system may round the mark for an unknown size down to its own unit.
+    return 0 < card.memory_mib < UNKNOWN_MEMORY_MIB // 2
+
+
+def _print_tables(plan: Plan, situation: Situation) -> None:
+    render.print_line(_summary(plan))
+    if plan.scale_up:
+        render.print_line()
+        headers = ("pool", "type", "now", "add", "max", "$/hour", "price from")
+        render.print_table(headers, _purchases(plan, situation), title="Nodes to add")
+    if plan.nodes:
+        _print_cards(plan)
+    doubts = {pod: ", ".join(at.unmodelled) for pod, at in plan.placements.items() if at.unmodelled}
+    _print_pods("Cannot run", "reason", plan.unplaceable)
+    _print_pods("Planned, but may not fit", "not modelled", doubts)
+    _print_pods("Left out", "reason", situation.passed_over)
+
+
+def _summary(plan: Plan) -> str:
+    if not plan.placements and not plan.unplaceable:
+        return "No pod is waiting."
+    rooms = Counter(placement.room for placement in plan.placements.values())
+    parts = {
+        "on existing nodes": rooms[Room.EXISTING],
+        "on nodes on their way": rooms[Room.COMING],
+        "on new nodes": rooms[Room.NEW],
+        "cannot run": len(plan.unplaceable),
+    }
+    pods = ", ".join(f"{count} {where}" for where, count in parts.items() if count)
+    nodes = sum(plan.scale_up.values())
+    purchase = (
+        f"Add {_counted(nodes, 'node')}, for ${plan.cost_per_hour:.3f} an hour." if nodes else "Add no node."
+    )
+    return f"{purchase} {_counted(sum(parts.values()), 'waiting pod')}: {pods}."
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _purchases(plan: Plan, situation: Situation) -> Iterator[Sequence[object]]:
+    for supply in situation.supplies:
+        pool = supply.pool
+        if count := plan.scale_up.get(pool.id):
+            cost, origin = f"{count * pool.price_per_hour:.3f}", pool.origins.get("price", "")
+            yield pool.id, pool.spec.instance_type, supply.size, f"+{count}", supply.max_size, cost, origin
+
+
+def _print_cards(plan: Plan) -> None:
+    pods = Counter(placement.node for placement in plan.placements.values())
+    nodes = sorted(plan.nodes, key=lambda node: node.room is not Room.NEW)
+    render.print_line()
+    rows = [row for node in nodes[:_MOST_NODES] for row in _card_rows(node, pods[node.name])]
+    render.print_table(
+        ("node", "pods", "card", "fill", "MiB", "cores", "slots"), rows, title="Cards afterwards"
+    )
+    if len(nodes) > _MOST_NODES:
+        render.print_line(f"and {_counted(len(nodes) - _MOST_NODES, 'more node')}; -o json lists them all")
+
+
+def _card_rows(node: PlannedNode, pods: int) -> Iterator[Sequence[object]]:
+    if not node.cards:
+        yield node.name, f"+{pods}", "-", "", "", "", ""
+    for number, card in enumerate(node.cards):
+        memory = cores = "-"
+        fill = card.used_slots / (card.slots or 1)
+        if card.cores:
+            fill = max(card.used_memory_mib / (card.memory_mib or 1), card.used_cores / card.cores)
+            memory = f"{card.used_memory_mib}/{card.memory_mib}" if _has_known_memory(card) else "unknown"
+            cores = f"{card.used_cores}/{card.cores}"
+        first = (node.name, f"+{pods}") if number == 0 else ("", "")
+        bar = _bar(fill) if card.usable else "unusable"
+        yield *first, number, bar, memory, cores, f"{card.used_slots}/{card.slots}"
+
+
+def _bar(fill: float) -> str:
+    full, empty = "█░" if (sys.stdout.encoding or "").lower().startswith("utf") else "#."
+    filled = min(max(round(fill * _BAR_WIDTH), fill > 0), _BAR_WIDTH)
+    return f"{full * filled}{empty * (_BAR_WIDTH - filled)} {fill:4.0%}"
+
+
+def _print_pods(title: str, header: str, texts: Mapping[str, str]) -> None:
+    by_text: dict[str, list[str]] = defaultdict(list)
+    for pod, text in texts.items():
+        by_text[text].append(pod)
+    if by_text:
+        render.print_line()
+        render.print_table(
+            ("pod", header),
+            [(pod, text) for text, pods in by_text.items() for pod in _some(pods)],
+            title=title,
+        )
+
+
+def _some(pods: Sequence[str]) -> Iterable[str]:
+    return (
+        pods if len(pods) <= _MOST_NAMES + 1 else [*pods[:_MOST_NAMES], f"and {len(pods) - _MOST_NAMES} more"]
+    )

@@ -1,0 +1,82 @@
+"""What `plan` and `explain` both start from."""
+
+import logging
+import time
+from dataclasses import dataclass, replace
+
+from autoscaler_adapter.model.cluster import Cluster, Pod
+from autoscaler_adapter.model.config import Config
+from autoscaler_adapter.model.plan import Supply
+from autoscaler_adapter.model.pool import Resolution
+from autoscaler_adapter.planner.planner import Planner
+from autoscaler_adapter.planner.supply import as_seen_live, supplies_from
+from autoscaler_adapter.planner.waiting import waiting_pods, why_passed_over
+from autoscaler_adapter.wiring.pools import PoolResolver, Sources
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    cluster: Cluster
+    supplies: list[Supply]
+    planner: Planner
+    waiting: list[Pod]
+    passed_over: dict[str, str]
+    """The other pods that have no node, and why none is planned for them."""
+    complete: bool
+    """Every pool was resolved."""
+
+
+def read_situation(options: Sources) -> Situation:
+    resolver = PoolResolver(options)
+    resolution, config = resolver.resolve(), resolver.inputs.config
+    cluster, now = resolver.inputs.cluster, None
+    if client := resolver.client:
+        from autoscaler_adapter.kube.view import read_cluster
+
+        cluster, now = _with_files(read_cluster(client), cluster), time.time()
+    supplies = supplies_from(cluster, resolution.pools)
+    _log_notes(resolution, cluster, supplies)
+    planner = Planner(cluster, supplies, sharing=resolution.sharing, max_nodes_total=config.max_nodes_total)
+    waiting = waiting_pods(cluster, config, now)
+    passed_over = _passed_over(cluster, waiting, config, now)
+    return Situation(cluster, supplies, planner, waiting, passed_over, complete=not resolution.errors)
+
+
+def _passed_over(cluster: Cluster, waiting: list[Pod], config: Config, now: float | None) -> dict[str, str]:
+    planned = {pod.key for pod in waiting}
+    return {
+        pod.key: why_passed_over(pod, config, now) or "no scheduler has found it unschedulable yet"
+        for pod in cluster.unbound
+        if pod.key not in planned
+    }
+
+
+def _with_files(live: Cluster, files: Cluster) -> Cluster:
+    """Where both have an object of one name, the live one counts."""
+    pods = {pod.key: pod for pod in live.pods()}
+    if twice := [pod.key for pod in files.pods() if pod.key in pods]:
+        log.warning("%d pods of the files, such as %s, are in the cluster already", len(twice), twice[0])
+    sets = {each.pod.key: each for each in files.daemon_sets + live.daemon_sets}
+    groups = {(each.namespace, each.name): each for each in files.pod_groups + live.pod_groups}
+    merged = Cluster.of(
+        {**files.nodes, **live.nodes}.values(),
+        [*pods.values(), *(pod for pod in files.pods() if pod.key not in pods)],
+    )
+    return replace(
+        merged,
+        daemon_sets=tuple(sets.values()),
+        pod_groups=tuple(groups.values()),
+        quota_resources={**files.quota_resources, **live.quota_resources},
+    )
+
+
+def _log_notes(resolution: Resolution, cluster: Cluster, supplies: list[Supply]) -> None:
+    for note in resolution.warnings:
+        log.warning("%s", note)
+    for note in resolution.errors:
+        log.error("%s", note)
+    for pool, supply in zip(resolution.pools, supplies, strict=True):
+        for difference in as_seen_live(pool, [cluster.nodes[name] for name in sorted(supply.nodes)])[1]:
+            log.warning("pool %s: %s; planning with the live figures", pool.id, difference)
