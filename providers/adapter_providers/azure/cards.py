@@ -1,6 +1,6 @@
 """The NVIDIA cards of Azure's sizes.
 
-The API names no model. Its `GPUs` figure also counts AMD cards and FPGAs, and is missing on some NVIDIA sizes.
+The API names no model. Its `GPUs` also counts AMD cards and FPGAs, and is missing on some NVIDIA sizes.
 """
 
 import re

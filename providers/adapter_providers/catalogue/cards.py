@@ -1,6 +1,6 @@
 """NVIDIA cards as their driver reports them, and the names that they go by.
 
-Driver names and memory are `nvidia-smi` readings published by Spare Cores (sc-inspector-data at 804d3c71ddae).
+Driver names and memory are `nvidia-smi` readings from Spare Cores (sc-inspector-data at 804d3c71ddae).
 A figure without a reading is None: the clouds' own figures are off by up to 7%, in either direction.
 """
 

@@ -27,7 +27,7 @@ class Timing:
     """In seconds."""
 
     patience: float = 6
-    """How long callers wait for one account in all, until it has answered and a `first_back_off` has passed."""
+    """How long callers wait for one account in all. A sound account earns it back in `first_back_off`."""
     expiry: float = 6 * 3600
     retry_pauses: tuple[float, ...] = (0.25, 1)
     """Between the attempts of one look-up."""

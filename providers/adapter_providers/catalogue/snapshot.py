@@ -1,4 +1,4 @@
-"""The stored catalogue of one cloud: a JSON file with a line for each type, so that an update reads as a diff."""
+"""The stored catalogue of one cloud: JSON with a line for each type, so that an update reads as a diff."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from typing import Any
 from adapter_providers.catalogue.cloud import Listing
 from adapter_providers.catalogue.prices import PriceList
 from autoscaler_adapter.errors import InputError, Problem
+from autoscaler_adapter.model.frozen import EMPTY
 
 FORMAT = 1
 BUNDLED = Path(__file__).parent / "data"
@@ -51,11 +52,17 @@ def read(cloud: str, directory: Path | None) -> Snapshot:
         if document["cloud"] != cloud:
             raise ValueError(f"it is not about {cloud}")
         types = by_name(Listing(*row) for row in document["types"])
-        prices = PriceList(**document["prices"])
+        prices = _prices(**document["prices"])
         return Snapshot(cloud, document["date"], tuple(document["sources"]), types, prices)
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         message = f"not a usable catalogue ({error}). Remove it, and run `catalogue update` again"
         raise InputError([Problem(str(path), None, "", message)]) from error
+
+
+def _prices(date: str = "", region: str = "", rates: Any = EMPTY, **tables: Any) -> PriceList:
+    numbers = {part: {key: float(price) for key, price in table.items()} for part, table in tables.items()}
+    pairs = {key: [float(per_vcpu), float(per_gib)] for key, (per_vcpu, per_gib) in rates.items()}
+    return PriceList(date, region, rates=pairs, **numbers)
 
 
 def write(snapshot: Snapshot, directory: Path) -> Path:

@@ -23,8 +23,10 @@ class Gcp(Cloud):
     home = "us-central1"
 
     def place(self, account: Account) -> str:
-        """Types are listed by zone. Not every region has a zone `a`."""
-        return account.zone or (account.region and f"{account.region}-b")
+        """Types are listed by zone. Every region has a zone `b`, and some have no `a`."""
+        if account.zone or not re.search(r"[0-9]$", account.region):
+            return account.zone or account.region
+        return f"{account.region}-b"
 
     def connect(self, account: Account, loading: Loading) -> Ask:
         with loading():
