@@ -149,10 +149,10 @@ class _Section:
 
     def entry(self, kind: str, name: str) -> "_Section":
         entries = self.children(f"{kind}s")
-        for entry in entries:
-            if entry.text("name") == name or (not name and len(entries) == 1):
-                return entry.child(kind)
-        self.refuse(f"{kind}s", f"has no {kind} named {name!r}; add it, or set current-context to another")
+        named = [entry for entry in entries if entry.text("name") == name or (not name and len(entries) == 1)]
+        if not named:
+            self.refuse(f"{kind}s", f"has no {kind} named {name!r}; add it, or correct current-context")
+        return named[0].child(kind)
 
     def url(self, key: str) -> str:
         url = self.text(key)
@@ -187,16 +187,14 @@ def _plugin(section: _Section, cluster: _Section) -> ExecPlugin:
         "server": cluster.text("server"),
         "certificate-authority-data": base64.b64encode(cluster.pem("certificate-authority")).decode(),
     }
-    configs = {
-        "config": extension.values.get("extension")
-        for extension in cluster.children("extensions")
-        if extension.text("name") == "client.authentication.k8s.io/exec"
-    }
+    for extension in cluster.children("extensions"):
+        if extension.text("name") == "client.authentication.k8s.io/exec":
+            told["config"] = extension.values.get("extension")
     return ExecPlugin(
         section.text("apiVersion"),
         (str(section.folder / command) if "/" in command else command, *map(str, section.items("args"))),
         {variable.text("name"): variable.text("value") for variable in section.children("env")},
-        told | configs if section.has("provideClusterInfo") else None,
+        told if section.has("provideClusterInfo") else None,
     )
 
 

@@ -93,7 +93,7 @@ class ClusterView:
                 self._client.get(NODES.path, {"limit": 1}, timeout=_PROBE_TIMEOUT_SECONDS)
                 self._answered_at = time.monotonic()
             except AdapterError:
-                # The watches may hang on the same dead route, and must not vouch for the view once it is back.
+                # The watches may hang on the same dead route, and then cannot vouch for the view.
                 for reflector in self._reflectors:
                     reflector.reconnect()
             reason = self.stale_reason()

@@ -24,6 +24,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes, nodes/status]
     verbs: [patch]
+  # `cleanup` reads a node again after a conflict.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
   # Events on waiting pods.
   - apiGroups: [""]
     resources: [events]

@@ -45,6 +45,8 @@ class ControlPlane:
         self.trust.load_verify_locations(self.authority.certificate)
         self.kubeconfig = self.write_kubeconfig("admin", {"token": ADMIN_TOKEN})
         self.client = KubeClient.from_kubeconfig(self.kubeconfig)
+        self.restarts = 0
+        """Of the API server, since the last `clean_up`."""
         self._created = []
         etcd, peer = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
         self._etcd = Program(
@@ -94,6 +96,7 @@ class ControlPlane:
             self._api_server.start().wait_until(self._is_ready)
 
     def stop_api_server(self):
+        self.restarts += 1
         self._api_server.kill()
 
     @contextmanager
@@ -141,6 +144,7 @@ class ControlPlane:
     def clean_up(self):
         """Removes what `create` made, and all nodes, pods and the like. Namespaces stay."""
         self.start_api_server()
+        self.restarts = 0
         while self._created:
             path = self._created.pop()
             if not path.startswith("/api/v1/namespaces/") or path.count("/") > 4:
@@ -186,7 +190,7 @@ class ControlPlane:
         return review["status"]["allowed"]
 
     def shipped_kubeconfig(self):
-        """Installs the shipped RBAC. The kubeconfig has the adapter's own rights and none of the autoscaler's."""
+        """Installs the shipped RBAC. The kubeconfig has the adapter's rights, not the autoscaler's."""
         self.create(*yaml.safe_load_all(RBAC.read_text()))
         account = "autoscaler-adapter"
         eventually(lambda: self.allows(account, "watch", "nodes"), "the cluster role")

@@ -1,0 +1,82 @@
+"""Clouds, machines and control planes that misbehave."""
+
+import time
+
+import pytest
+
+pytestmark = pytest.mark.e2e
+
+SHORT_PAUSE = {"failurePause": "20s"}
+
+
+def test_a_pool_recovers_from_a_node_whose_device_plugin_is_broken(world):
+    world.build({"t4": 0})
+    world.kubelets.broken_plugins = 1
+    world.submit("half", 2, mem=7000)
+    world.start(config={"devicePluginTimeout": "15s", **SHORT_PAUSE}, scale_down=True)
+    world.wait_for(lambda: world.bought() == 1, "the node that will be broken")
+    world.scale("half", 0)
+    world.expect({"t4": 0}, bought=1)
+
+    world.scale("half", 2)
+    world.expect({"t4": 1}, bought=2)
+
+
+def test_a_waiting_pod_gets_a_second_node_when_the_first_shows_no_cards(world):
+    world.build({"t4": 0})
+    world.kubelets.broken_plugins = 1
+    world.submit("half", 2, mem=7000)
+    world.start(config={"devicePluginTimeout": "15s", **SHORT_PAUSE}, scale_down=True)
+    world.expect({"t4": 1}, bought=2)
+
+
+def test_a_sold_out_pool_gives_way_to_the_next(world):
+    world.build({"t4": 0, "a10g": 0})
+    world.cloud.sold_out.add("t4")
+    world.submit("half", mem=7000)
+    world.start()
+    world.expect({"t4": 0, "a10g": 1}, bought=1)
+    assert world.cloud.resizes.count(("t4", 1)) == 1
+
+
+def test_a_pool_whose_machines_never_register_gives_way_to_the_next(world):
+    world.build({"t4": 0, "a10g": 0})
+    world.kubelets.never_register.add("t4")
+    world.submit("half", mem=7000)
+    world.start(flags=["--max-node-provision-time=25s"])
+    world.expect({"t4": 0, "a10g": 1}, bought=2)
+
+
+def test_a_size_that_lags_by_ten_seconds_buys_nothing_twice(world):
+    world.build({"t4": 0})
+    world.cloud.lag_seconds = 10
+    world.submit("half", 4, mem=7000)
+    world.start()
+    world.expect({"t4": 2}, bought=2, hold=20)
+    assert set(world.cloud.resizes) <= {("t4", 1), ("t4", 2)}
+
+
+def test_an_adapter_killed_in_the_middle_of_a_scale_up_buys_nothing_twice(world):
+    world.build({"t4": 0})
+    world.kubelets.boot_seconds = 25
+    world.submit("half", 6, mem=7000)
+    world.start()
+    world.wait_for(world.bought, "the scale-up to begin")
+    world.kill_and_restart_adapter()
+    world.expect({"t4": 3}, bought=3)
+
+
+def test_a_minute_without_the_api_server_changes_nothing_and_scaling_then_goes_on(world):
+    world.build({"t4x4": 2})
+    world.run("four", 4, mem=9000, node=0)
+    world.run("one", mem=9000, node=1)
+    world.start(scale_down=True)
+    world.expect({"t4x4": 2}, bought=0, hold=5)
+
+    world.plane.stop_api_server()
+    time.sleep(60)
+    world.plane.start_api_server()
+    assert world.cloud.resizes == []
+
+    world.submit("more", 4, mem=9000)
+    world.expect({"t4x4": 3}, bought=1, seconds=300)

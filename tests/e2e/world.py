@@ -1,0 +1,230 @@
+"""One scenario's cloud, cluster, adapter and autoscaler, and the checks on what they do together.
+
+world.build({"t4": 1})                   # pools, named as in shapes.SHAPES, and their sizes
+world.run("old", 2, mem=7000, node=0)    # pods that run before the autoscaler starts
+world.submit("new", 2, mem=7000)         # pods for which it must find room
+world.start()
+world.expect({"t4": 2}, bought=1)
+"""
+
+import sys
+import time
+from datetime import timedelta
+
+from tests.e2e import autoscaler
+from tests.e2e.cloud import IMAGE, Cloud
+from tests.e2e.kubelets import NODES, Kubelets, is_running
+from tests.e2e.schedulers import start_schedulers, write_yaml
+from tests.e2e.shapes import GPU, GPUCORES, GPUMEM, HAMI, PERCENTAGE, REGION, SHAPES, ZONE
+from tests.support.documents import pod_document, workload_document
+from tests.support.processes import Program, eventually, free_port, listens, require
+
+REPLICA_SETS = "/apis/apps/v1/namespaces/default/replicasets"
+_HOLD_SECONDS = 8
+_HOLD_SECONDS_WHILE_PODS_WAIT = 40  # the autoscaler gives a new GPU pod 30 s before it acts
+
+
+def require_programs():
+    programs = (autoscaler.PROGRAM, "hami-scheduler", "kube-scheduler", "kube-controller-manager")
+    require(*programs, insist_with="REQUIRE_E2E")
+
+
+class World:
+    def __init__(self, plane, moto_url, folder):
+        self.plane, self.client, self.folder = plane, plane.client, folder
+        self.cloud = Cloud(moto_url)
+        self.port = free_port()
+        self.kubelets = self.adapter = self.autoscaler = None
+        self.replicas = {}
+        self._programs = []
+        self._scale_down = False
+
+    def build(self, sizes, sharing=HAMI, *, max_size=10, refusing_scheduler=False):
+        """Returns once the first nodes work."""
+        self._sharing, self._max_size = sharing, max_size
+        for pool, size in sizes.items():
+            self.cloud.add_group(pool, size, max_size)
+        self._first_nodes = list(self.cloud.machines)
+        self.kubelets = Kubelets(self.client, self.cloud, sharing)
+        self.wait_for(lambda: len(self.kubelets.working) == len(self._first_nodes), "the first nodes")
+        self.kubelets.node_age, self.kubelets.boot_seconds = timedelta(0), 3
+        hami = sharing["mode"] == "hami"
+        start_schedulers(self.launch, self.plane, self.folder, hami=hami, refusing=refusing_scheduler)
+
+    def submit(self, name, count=1, *, gpus=1, mem=None, percent=None, cores=None, cpu="200m", **more):
+        """A ReplicaSet. `more` holds other `limits`, `annotations`, and fields of the pod's spec."""
+        asked = {GPU: gpus, GPUMEM: mem, PERCENTAGE: percent, GPUCORES: cores} | more.pop("limits", {})
+        limits = {resource: str(amount) for resource, amount in asked.items() if amount}
+        pod = pod_document(name, limits, {"annotations": more.pop("annotations", {})}, **more)
+        pod["spec"]["containers"][0]["resources"]["requests"] = {"cpu": cpu, "memory": "256Mi"}
+        self.client.create(REPLICA_SETS, workload_document("ReplicaSet", name, pod, replicas=count))
+        self.replicas[name] = count
+
+    def run(self, name, count=1, *, node, **asked):
+        """Submits pods, and has them land on that one of the first nodes."""
+        others = [f"{NODES}/{each}" for each in self._first_nodes if each != self._first_nodes[node]]
+        for path in others:
+            self.client.patch(path, {"spec": {"unschedulable": True}})
+        self.submit(name, count, **asked)
+        self.wait_for(lambda: self.waiting() == 0, f"{name} to run")
+        for path in others:
+            self.client.patch(path, {"spec": {"unschedulable": False}})
+
+    def scale(self, name, count):
+        self.client.patch(f"{REPLICA_SETS}/{name}", {"spec": {"replicas": count}})
+        self.replicas[name] = count
+
+    def start(self, *, config=None, prices=None, flags=(), scale_down=False, tls=None):
+        """`config` adds keys to Config, `flags` go to the autoscaler, and `tls` is a pki.Authority."""
+        config = self._config(prices or {}) | (config or {})
+        inputs = write_yaml(self.folder / "input.yaml", self._manifest(), config)
+        arguments, dialling = ["-f", inputs, "--kubeconfig", self.plane.shipped_kubeconfig()], {}
+        if tls:
+            certificate, key = tls.issue("adapter")
+            arguments += ["--tls-cert", certificate, "--tls-key", key, "--tls-client-ca", tls.certificate]
+            certificate, key = tls.issue("autoscaler")
+            dialling = {"cert": str(certificate), "key": str(key), "cacert": str(tls.certificate)}
+        self.start_adapter(*arguments)
+        if config.get("mirror") is False:
+            flags = (*flags, autoscaler.NO_MIRROR_FLAG)
+        self.start_autoscaler(*flags, scale_down=scale_down, dialling=dialling)
+
+    def start_adapter(self, *arguments, env=()):
+        serve = (sys.executable, "-m", "autoscaler_adapter", "serve", "--listen", f"127.0.0.1:{self.port}")
+        env = self.cloud.environment() | dict(env)
+        self.adapter = self.launch(Program(self.folder / "adapter.log", *serve, *arguments, env=env))
+        self.adapter.wait_until(lambda: listens(self.port))
+
+    def start_autoscaler(self, *flags, scale_down=False, dialling=()):
+        self._scale_down = scale_down
+        cloud_config = write_yaml(
+            self.folder / "cloud.yaml", {"address": f"127.0.0.1:{self.port}", **dict(dialling)}
+        )
+        log, kubeconfig = self.folder / "autoscaler.log", autoscaler.shipped_kubeconfig(self.plane)
+        self.autoscaler = self.launch(
+            autoscaler.autoscaler(log, kubeconfig, cloud_config, *flags, scale_down=scale_down)
+        )
+        # Until its first loop, "nothing was bought" would prove nothing.
+        self.autoscaler.wait_until(lambda: "Starting main loop" in self.autoscaler.output())
+
+    def kill_and_restart_adapter(self):
+        self.adapter.kill()
+        eventually(lambda: not listens(self.port), "the serving process to follow its parent")
+        self.adapter.start().wait_until(lambda: listens(self.port))
+
+    def launch(self, program):
+        self._programs.append(program)
+        return program.start()
+
+    def close(self):
+        for program in reversed(self._programs):
+            program.kill()
+        if self.kubelets:
+            self.kubelets.stop()
+        self.cloud.close()
+        self.plane.clean_up()
+
+    def waiting(self):
+        """Replicas that do not run. It is negative while surplus pods end."""
+        return sum(self.replicas.values()) - sum(map(is_running, self.kubelets.pods))
+
+    def bought(self):
+        return len(self.cloud.launched) - len(self._first_nodes)
+
+    def events(self):
+        events = self.client.list("/api/v1/namespaces/default/events")
+        return [event["message"] for event in events if "autoscaler-adapter" in str(event.get("source"))]
+
+    def check_sound(self):
+        for program in self._programs:
+            program.check_alive()
+        if self.kubelets.error:
+            raise self.kubelets.error
+        assert not self.kubelets.harm, self.report()
+
+    def wait_for(self, check, what, seconds=180):
+        deadline = time.monotonic() + seconds
+        while not check():
+            self.check_sound()
+            assert time.monotonic() < deadline, f"waited {seconds} s for {what}\n{self.report()}"
+            time.sleep(0.25)
+
+    def expect(self, sizes, *, bought, waiting=0, evicted=0, hold=None, seconds=180):
+        """Waits for this outcome to hold unbroken. `bought` and `evicted` count from the scenario's start."""
+        if hold is None:
+            hold = _HOLD_SECONDS + (
+                2 * autoscaler.UNNEEDED_SECONDS if self._scale_down and any(sizes.values()) else 0
+            )
+            hold = _HOLD_SECONDS_WHILE_PODS_WAIT if waiting else hold
+        wanted, differed_at = (sizes, bought, waiting, evicted), time.monotonic()
+
+        def has_held():
+            nonlocal differed_at
+            assert self.bought() <= bought, f"more than {bought} bought\n{self.report()}"
+            assert len(self.kubelets.evicted) <= evicted, f"more than {evicted} evicted\n{self.report()}"
+            if (self.cloud.sizes, self.bought(), self.waiting(), len(self.kubelets.evicted)) != wanted:
+                differed_at = time.monotonic()
+                return False
+            return time.monotonic() - differed_at >= hold
+
+        self.wait_for(
+            has_held, f"sizes {sizes}, {bought} bought, {waiting} waiting, {evicted} evicted", seconds + hold
+        )
+        self.check_logs()
+
+    def check_logs(self):
+        assert "Traceback" not in self.adapter.output(), self.report()
+        for program in (self.adapter, self.autoscaler):
+            # An API server that has just started forbids everything until it has loaded its roles.
+            refused = [line for line in program.output().splitlines() if "is forbidden" in line]
+            assert not refused or self.plane.restarts, f"the shipped RBAC falls short: {refused[0]}"
+
+    def report(self):
+        return (
+            f"sizes {self.cloud.sizes}, {self.bought()} bought, {self.waiting()} waiting, "
+            f"{len(self.kubelets.evicted)} evicted, resizes {self.cloud.resizes[-20:]}, harm {self.kubelets.harm}\n"
+            f"logs are in {self.folder}; the adapter's ends:\n{self.adapter.output()[-3000:] if self.adapter else ''}"
+        )
+
+    def _config(self, prices):
+        pools = {
+            pool: {
+                "backend": {"type": "aws-asg", "name": pool},
+                "pricePerHour": prices.get(pool, SHAPES[pool].price),
+            }
+            for pool in self.cloud.sizes
+        }
+        return {
+            "apiVersion": "autoscaler-adapter/v1",
+            "kind": "Config",
+            "sharing": dict(self._sharing),
+            "pools": pools,
+        }
+
+    def _manifest(self):
+        pools = [
+            {
+                "name": pool,
+                "providerSpec": {"name": "aws", "region": REGION, "zone": ZONE},
+                "serverType": SHAPES[pool].instance_type,
+                "image": IMAGE,
+                "autoscaler": {"min": 0, "max": self._max_size},
+            }
+            for pool in self.cloud.sizes
+        ]
+        cluster = {"name": "test", "version": "1.34.0", "network": "192.168.2.0/24"}
+        spec = {
+            "providers": [
+                {"name": "aws", "providerType": "aws", "secretRef": {"name": "aws", "namespace": "default"}}
+            ],
+            "nodePools": {"dynamic": pools},
+            "kubernetes": {
+                "clusters": [cluster | {"pools": {"control": [], "compute": list(self.cloud.sizes)}}]
+            },
+        }
+        return {
+            "apiVersion": "claudie.io/v1beta1",
+            "kind": "InputManifest",
+            "metadata": {"name": "test"},
+            "spec": spec,
+        }
