@@ -65,7 +65,7 @@ class Driver:
         placeholders = set(ids) & set(self.placeholders())
         machines = {key for key in ids if not key.startswith("placeholder://")}
         self._gave_up(len(placeholders), self.pool.delete(ids))
-        self.wanted -= len(machines - self.doomed)
+        self.wanted = max(0, self.wanted - len(machines - self.doomed))
         self.doomed |= machines
 
     def delete_failed(self):
@@ -76,7 +76,7 @@ class Driver:
         machines = self.world.machines()
         self._launched |= machines
         assert self._launched - machines <= self.doomed, "a machine went that nobody asked to delete"
-        assert self.world.target() <= MAX_SIZE
+        assert self.world.target() <= MAX_SIZE, "the cloud was asked for more than the maximum"
 
     def finish(self):
         """With no more faults, everything must come to rest at the size that was asked for."""
@@ -92,7 +92,9 @@ class Driver:
             raise AssertionError(f"never came to rest: {self.pool.state().instances}, {world.machines()}")
         # A machine can arrive before its unit is given up, or the cloud can deny that. It then stays.
         kept = sum(count for count, writes in self._shrinks if any(write.error for write in writes))
-        assert self.wanted <= world.target() <= self.wanted + kept
+        assert self.wanted <= world.target() <= self.wanted + kept, (
+            f"wanted {self.wanted}, got {world.target()}"
+        )
         assert world.foreign_is_intact()
 
     def _repeat_refused_deletes(self):

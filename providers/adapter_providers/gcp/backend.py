@@ -26,7 +26,7 @@ class InstanceGroupBackend:
         self._api = api
         self._ref = ref
         self._launches = Launches(api, clock)
-        self._operations = Operations(api, ref)
+        self._operations = Operations(api, ref, clock)
 
     def read(self) -> GroupState:
         group = self._api.group(self._ref)

@@ -15,6 +15,8 @@ from autoscaler_adapter.errors import (
     TransientError,
 )
 
+DOUBT_SECONDS = 30.0
+"""How long a write whose operation cannot be followed gets to land, before another is sent."""
 _PASSING_CODES = ("RATE_LIMIT", "RATE_EXCEEDED", "NOT_READY", "INTERNAL_ERROR", "UNAVAILABLE", "TIMEOUT")
 
 
@@ -22,6 +24,7 @@ _PASSING_CODES = ("RATE_LIMIT", "RATE_EXCEEDED", "NOT_READY", "INTERNAL_ERROR", 
 class _Write:
     what: str
     request_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    sent_at: float = 0.0
     operation: str = ""
     """Once GCP has named it."""
 
@@ -29,34 +32,47 @@ class _Write:
 class Operations:
     """One write at a time. Until its outcome is known, a repeat takes it up again and starts nothing new."""
 
-    def __init__(self, api: Api, ref: GroupRef) -> None:
+    def __init__(self, api: Api, ref: GroupRef, clock: Callable[[], float]) -> None:
         self._api = api
         self._ref = ref
+        self._clock = clock
         self._open: _Write | None = None
 
     def resume(self, what: str) -> bool:
-        """Waits for the running operation, so that writes land in order. True if it did `what`."""
+        """Lets the open write end first, and says whether it did `what`.
+
+        A growth that landed after the next write's checks would turn that write into a shrink, for which
+        GCP picks the victims.
+        """
         write = self._open
-        if write is None or not write.operation:
+        if write is None:
             return False
-        try:
-            operation = self._api.wait(self._ref, write.operation)
-        except RefusedError:
-            # The group itself still tells what happened, and so does a repeat with the same request id.
-            write.operation = ""
-            return False
-        error = self._outcome(write, operation)
-        if error and write.what == what:
-            raise error
-        return write.what == what
+        if write.operation:
+            try:
+                operation = self._api.wait(self._ref, write.operation)
+            except RefusedError:
+                write.operation = ""  # A repeat with the same request id also tells the outcome.
+            else:
+                if (failure := self._outcome(write, operation)) and write.what == what:
+                    raise failure
+                return write.what == what
+        if write.what != what and self._clock() < write.sent_at + DOUBT_SECONDS:
+            raise TransientError(f"waiting to see whether GCP has begun {write.what}")
+        return False
 
     def start(self, what: str, send: Callable[[str], Reply]) -> None:
         """`send` takes the request id."""
-        if self._open is None or self._open.what != what:
-            self._open = _Write(what)
-        write = self._open
-        operation = send(write.request_id)
-        write.operation = operation["name"]
+        earlier = self._open if self._open and self._open.what == what else None
+        write = self._open = earlier or _Write(what)
+        try:
+            operation = send(write.request_id)
+        except RefusedError:
+            self._open = earlier
+            raise
+        except TransientError:
+            write.sent_at = self._clock()
+            raise
+        write.operation, write.sent_at = operation["name"], self._clock()
         if operation.get("status") != "DONE":
             try:
                 operation = self._api.wait(self._ref, write.operation)
