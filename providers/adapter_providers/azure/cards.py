@@ -20,7 +20,7 @@ _NVIDIA = {
     "A100-SXM4-40GB": "nd96asr_v4:8",
     "A100-SXM4-80GB": "nd96amsr_a100_v4:8",
     "H100-NVL": "nc40ads_h100_v5:1 nc80adis_h100_v5:2 ncc40ads_h100_v5:1",
-    "H100-SXM": "nd96isr_h100_v5:8",
+    "H100-SXM-80GB": "nd96isr_h100_v5:8",
     "H200": "nd96isr_h200_v5:8",
     "GB200": "nd128isr_ndr_gb200_v6:4",
     "GB300": "nd128isr_gb300_v6:4",

@@ -25,7 +25,7 @@ _CARDS = (
     GpuModel("A100-80GB-PCIe", "NVIDIA A100 80GB PCIe", 81920, (8, 0)),
     GpuModel("L4", "NVIDIA L4", 23034, (8, 9)),
     GpuModel("L40S", "NVIDIA L40S", 46068, (8, 9)),
-    GpuModel("H100-SXM", "NVIDIA H100 80GB HBM3", 81559, (9, 0)),
+    GpuModel("H100-SXM-80GB", "NVIDIA H100 80GB HBM3", 81559, (9, 0)),
     GpuModel("H100-PCIe", "NVIDIA H100 PCIe", 81559, (9, 0)),
     GpuModel("H100-NVL", "NVIDIA H100 NVL", 95830, (9, 0)),
     GpuModel("H200", "NVIDIA H200", 143771, (9, 0)),
@@ -58,9 +58,10 @@ _CLOUD_NAMES = {
     "nvidia-tesla-v100": "V100-SXM2-16GB",
     "nvidia-tesla-a100": "A100-SXM4-40GB",
     "nvidia-a100-80gb": "A100-SXM4-80GB",
-    "nvidia-h100-80gb": "H100-SXM",
-    "nvidia-h100-mega-80gb": "H100-SXM",
+    "nvidia-h100-80gb": "H100-SXM-80GB",
+    "nvidia-h100-mega-80gb": "H100-SXM-80GB",
     "nvidia-h200-141gb": "H200",
+    "h100-sxm": "H100-SXM-80GB",
     "rtx pro server 6000": "RTX-PRO-6000",
 }
 

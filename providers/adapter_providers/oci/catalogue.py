@@ -27,7 +27,7 @@ _CARDS = {
     "GPU.A10": "A10",
     "GPU.L40S": "L40S",
     "GPU.L40S-NC": "L40S",
-    "GPU.H100": "H100-SXM",
+    "GPU.H100": "H100-SXM-80GB",
     "GPU.H200": "H200",
     "GPU.B200": "B200",
     "GPU.B300": "B300",
