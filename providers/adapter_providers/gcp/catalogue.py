@@ -37,15 +37,8 @@ class Gcp(Cloud):
         client = make_client("MachineTypesClient", account)
 
         def ask(_names: Collection[str]) -> Iterator[Listing]:
-            # Page by page, since the SDK's pager forgets the time-out after the first.
-            paging: dict[str, str] = {}
             with translated("calling compute.machineTypes.list"):
-                while True:
-                    page = client.list(request=request | paging, **ONE_ATTEMPT)
-                    yield from map(listing_of, page.items)
-                    if not page.next_page_token:
-                        return
-                    paging = {"page_token": page.next_page_token}
+                yield from map(listing_of, client.list(request=request, **ONE_ATTEMPT))
 
         return ask
 
