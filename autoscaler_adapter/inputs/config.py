@@ -292,4 +292,7 @@ class _ForEditors(GenerateJsonSchema):
         """A key with no value is unset, so every key that has a default admits null."""
         inner = self.generate_inner(schema["schema"])
         default = {} if schema.get("default") in (None, "") else {"default": schema["default"]}
-        return (inner if "anyOf" in inner else {"anyOf": [inner, {"type": "null"}]}) | default
+        only = inner["anyOf"][0] if "anyOf" in inner else inner
+        if isinstance(only.get("type"), str) and not only.keys() & {"enum", "const"}:
+            return only | {"type": [only["type"], "null"]} | default
+        return {"anyOf": [only, {"type": "null"}]} | default

@@ -7,7 +7,7 @@ from typing import Any
 
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs import limits
-from autoscaler_adapter.inputs.yaml_reader import YamlList, YamlMap, read_yaml
+from autoscaler_adapter.inputs.yaml_reader import YamlMap, read_yaml
 
 FieldPath = tuple[str | int, ...]
 
@@ -30,13 +30,12 @@ class Document:
     def line_of(self, path: FieldPath) -> int:
         """The line of the field, or of the nearest one above it that is there."""
         offset = 0 if self.json_text is None else self.line - 1
-        line, value = self.line, self._with_lines if path else None
+        value: Any = self._with_lines if path else None
+        line = self.line
         for step in path:
-            if (isinstance(value, YamlMap) and isinstance(step, str) and step in value) or (
-                isinstance(value, YamlList) and isinstance(step, int) and step < len(value)
-            ):
+            try:
                 line, value = offset + value.lines[step], value[step]
-            else:
+            except (AttributeError, LookupError, TypeError):
                 break
         return line
 

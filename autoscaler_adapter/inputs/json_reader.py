@@ -92,6 +92,8 @@ class JsonReader:
                 continue
             field = self._value()
             fields[key.value] = field.value
+            if is_list:
+                last_line = field.line
             texts.append("\n" * (field.line - last_line) + f"{key.json_text}: {field.json_text}")
             last_line, size = self._line, size + len(texts[-1])
             self._check_size(size, line)

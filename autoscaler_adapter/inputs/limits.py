@@ -4,15 +4,16 @@ from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.quantity import GIB, MIB
 
 JSON_BYTES = GIB
-JSON_OBJECT_CHARACTERS = 16 * MIB
+JSON_OBJECT_CHARACTERS = 8 * MIB
 """One document, or one item of a List."""
 YAML_BYTES = 64 * MIB
-YAML_VALUES = 3_000_000
+YAML_ENTRIES = 3_000_000
+"""Lines, commas, dashes and opening brackets, which bound the values and are counted in an instant."""
 ALIASED_VALUES = 3_000_000
 DEPTH = 100
 NUMBER_CHARACTERS = 100
 OBJECTS = 250_000
-PODS = 200_000
+PODS = 250_000
 """Workloads' replicas included. Kubernetes supports 150,000."""
 SETTINGS_VALUES = 200_000
 """In one InputManifest, Config or Secret."""
@@ -20,6 +21,7 @@ CARDS = 1024
 """On one node. The planner holds each."""
 LISTED_PROBLEMS = 200
 
+TOO_MANY_OBJECTS = f"is past the limit of {OBJECTS:,} objects"
 TOO_DEEP = f"nesting is deeper than the limit of {DEPTH} levels"
 NUMBER_TOO_LONG = (
     f"a number is longer than the limit of {NUMBER_CHARACTERS} characters; quote it if it is text"

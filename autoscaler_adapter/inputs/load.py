@@ -1,5 +1,6 @@
 """Reads every input file, and reports all their faults in one go."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,18 +9,17 @@ from pathlib import Path
 
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs import limits, objects
-from autoscaler_adapter.inputs.config import API_VERSION, ConfigDocument
+from autoscaler_adapter.inputs.config import ConfigDocument
 from autoscaler_adapter.inputs.document import Document
 from autoscaler_adapter.inputs.files import InputFiles, display_name
+from autoscaler_adapter.inputs.kinds import kind_of
 from autoscaler_adapter.inputs.manifest import ManifestReader
-from autoscaler_adapter.inputs.reader import read_documents
-from autoscaler_adapter.inputs.schema import resembles, shown, suggestion, validated
+from autoscaler_adapter.inputs.reader import is_blank, read_documents
+from autoscaler_adapter.inputs.schema import shown, suggestion, validated
 from autoscaler_adapter.inputs.secrets import Secrets
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.pool import PoolSpec
-
-_KINDS_BY_FOLDED = {kind.lower(): kind for kind in ("InputManifest", "Config", "Secret", *objects.KINDS)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +35,7 @@ class Inputs:
     pool_names: frozenset[str] = frozenset()
     """Of every dynamic pool in the manifests, whatever its cluster."""
     has_manifest: bool = False
+    empty_files: frozenset[str] = frozenset()
 
 
 def load_inputs(
@@ -43,11 +44,24 @@ def load_inputs(
     """Raises InputError. `discovering` says that pools come from elsewhere too, so Config may name others."""
     loader = _Loader()
     try:
-        loader.read(files if isinstance(files, InputFiles) else InputFiles(files))
-        return loader.inputs(cluster, discovering)
+        with _collector_paused():
+            loader.read(files if isinstance(files, InputFiles) else InputFiles(files))
+            return loader.inputs(cluster, discovering)
     except _TooManyProblemsError:
         message = f"stopped at the limit of {limits.LISTED_PROBLEMS} faults; there may be more"
         raise loader.failure(Problem("", None, "", message)) from None
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes millions of values and no cycles; searching them again and again doubles its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _TooManyProblemsError(Exception):
@@ -62,12 +76,12 @@ class _Loader:
         self._objects = objects.ClusterBuilder(self._report, self._warn)
         self._count = self._reported = 0
         self._all_read = True
+        self._empty_files: list[str] = []
 
     def read(self, files: InputFiles) -> None:
         for name in files.names:
             with self._reporting_refusals():
-                for document in read_documents(display_name(name), files.read(name), self._report):
-                    self._take(document)
+                self._read(display_name(name), files.read(name))
 
     def inputs(self, chosen: str | None, discovering: bool) -> Inputs:
         clusters: dict[str, tuple[PoolSpec, ...]] = {}
@@ -91,56 +105,31 @@ class _Loader:
             warnings=tuple(self._warnings),
             cluster_names=tuple(clusters),
             pool_names=frozenset(pool_names),
+            empty_files=frozenset(self._empty_files),
             has_manifest=bool(self._kept["InputManifest"]),
         )
 
+    def _read(self, file: str, data: bytearray) -> None:
+        for document in read_documents(file, data, self._report):
+            self._take(document)
+        if is_blank(file, data):
+            self._empty_files.append(file)
+            self._warn(Problem(file, None, "", "is empty"))
+
     def _take(self, document: Document) -> None:
         self._count += 1
-        if self._count > limits.OBJECTS:
-            raise limits.refusal(
-                document.file, document.line, f"is past the limit of {limits.OBJECTS:,} objects"
-            )
+        if self._count == limits.OBJECTS + 1:
+            raise limits.refusal(document.file, document.line, limits.TOO_MANY_OBJECTS)
         if document.value is None or document.value == {}:
             return
-        kind = self._kind(document)
+        kind = kind_of(document, self._report, self._warn)
         if kind in self._kept:
             self._kept[kind].append(document)
-        elif kind in objects.KINDS:
+        elif kind:
             self._objects.add(kind, document)
 
-    def _kind(self, document: Document) -> str | None:
-        """None for what is skipped. A slip in the kind or the API group must not pass for another's object."""
-        if not isinstance(document.value, dict):
-            self._report(document.problem((), "is not an object; each document needs apiVersion and kind"))
-            return None
-        kind, version = document.value.get("kind"), document.value.get("apiVersion")
-        group = version.partition("/")[0] if isinstance(version, str) else ""
-        if isinstance(kind, str) and kind in objects.KINDS:
-            return kind
-        if resembles(group, API_VERSION.partition("/")[0]) or (kind == "Config" and not version):
-            return "Config"
-        if not isinstance(kind, str) or not kind:
-            self._report(document.problem(("kind",), "is missing; add one, such as InputManifest or Config"))
-            return None
-        if kind == "Config":
-            fix = (
-                "give a kubeconfig with --kubeconfig"
-                if "contexts" in document.value
-                else f"ours is {API_VERSION}"
-            )
-            self._warn(
-                document.problem(("apiVersion",), f"this Config is another program's, and is skipped; {fix}")
-            )
-            return None
-        meant = _KINDS_BY_FOLDED.get(kind.lower().strip(), kind)
-        if group == "claudie.io" and resembles(kind, "InputManifest"):
-            meant = "InputManifest"
-        if meant != kind:
-            self._report(document.problem(("kind",), f"{shown(kind)} is not a kind; did you mean {meant}?"))
-        return meant
-
     def _manifests(self) -> tuple[dict[str, tuple[PoolSpec, ...]], dict[str, None]]:
-        secrets = Secrets(self._kept["Secret"], self._report)
+        secrets = Secrets(self._kept["Secret"], self._report, self._warn)
         clusters: dict[str, tuple[PoolSpec, ...]] = {}
         pool_names: dict[str, None] = {}
         for document in self._kept["InputManifest"]:

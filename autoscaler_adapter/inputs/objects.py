@@ -14,8 +14,8 @@ from autoscaler_adapter.model.frozen import FrozenMap
 
 KINDS = objects.WORKLOAD_KINDS | {"Pod", "Node", "DaemonSet", "PodGroup", "ConfigMap", "ResourceQuota"}
 
-# A dump holds each pod three times: in its Deployment, in its ReplicaSet and as itself.
-_MOST_PODS_WITH_REPEATS = 3 * limits.PODS
+# A dump holds each pod three times (Deployment, ReplicaSet, Pod), and a cluster has at most 150,000.
+_MOST_PODS_WITH_REPEATS = 2 * limits.PODS
 
 _Key = tuple[str, str, str]
 """Kind, namespace and name."""

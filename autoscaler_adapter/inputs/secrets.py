@@ -6,24 +6,36 @@ from collections.abc import Callable, Mapping, Sequence
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs.document import Document
 from autoscaler_adapter.inputs.files import text_chunks
+from autoscaler_adapter.inputs.schema import shown
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 
 
 class Secrets:
     """Opens only those that are asked for, so that other programs' Secrets in the files do no harm."""
 
-    def __init__(self, documents: Sequence[Document], report: Callable[[Problem], None]) -> None:
-        self._report = report
+    def __init__(
+        self,
+        documents: Sequence[Document],
+        report: Callable[[Problem], None],
+        warn: Callable[[Problem], None],
+    ) -> None:
+        self._report, self._warn = report, warn
         self._documents: dict[tuple[str, str], Document] = {}
         for document in documents:
             metadata = document.as_written().get("metadata")
-            if isinstance(metadata, dict):
+            if not isinstance(metadata, dict) or not (metadata.get("name") or metadata.get("generateName")):
+                report(document.problem(("metadata", "name"), "is missing; give the Secret a name"))
+            else:
                 self._documents[str(metadata.get("namespace") or ""), str(metadata.get("name"))] = document
 
     def credentials(self, namespace: str, name: str) -> Mapping[str, str]:
         """Empty where the files have no such Secret. One with no namespace is in any."""
         document = self._documents.get((namespace or "default", name)) or self._documents.get(("", name))
         if document is None:
+            for (_, its_name), namesake in self._documents.items():
+                if its_name == name:
+                    message = f"a provider wants this Secret in {shown(namespace)}, so it is not used"
+                    self._warn(namesake.problem(("metadata", "namespace"), f"{message}; make the two agree"))
             return EMPTY
         return FrozenMap(self._section(document, "data") | self._section(document, "stringData"))
 

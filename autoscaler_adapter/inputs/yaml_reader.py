@@ -26,7 +26,6 @@ _FLOAT = re.compile(r"[+-]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][+-]?[0-9]+)?"
 _CORE_TAG = "tag:yaml.org,2002:"
 _TYPED_TAGS = frozenset(_CORE_TAG + name for name in ("int", "float", "bool", "null"))
 _MAPS_OF_TEXT = frozenset({"labels", "annotations", "nodeSelector", "matchLabels"})
-_PASTED_INDENT = re.compile("^[ \u00a0]+", re.MULTILINE)
 
 
 class YamlMap(dict[str, Any]):
@@ -43,9 +42,6 @@ class YamlList(list[Any]):
 
 def read_yaml(file: str, text: str, report: Callable[[Problem], None]) -> Iterator[tuple[Any, int]]:
     """Each document with its line. Duplicate keys are reported; other faults raise InputError."""
-    text = text.rstrip("\x1a\0")
-    if "\u00a0" in text:
-        text = _PASTED_INDENT.sub(lambda indent: " " * len(indent[0]), text)
     try:
         yield from _Builder(file, text, report).documents()
     except yaml.MarkedYAMLError as error:
@@ -58,6 +54,8 @@ def read_yaml(file: str, text: str, report: Callable[[Problem], None]) -> Iterat
 
 
 def _syntax_error(file: str, text: str, error: yaml.MarkedYAMLError) -> InputError:
+    if "nesting depth" in str(error.problem):
+        return limits.refusal(file, None, limits.TOO_DEEP)
     number = error.problem_mark.line + 1 if error.problem_mark else 1
     start = error.context_mark.line + 1 if error.context_mark else number
     line = "".join(text.split("\n", number)[number - 1 : number])
@@ -65,8 +63,6 @@ def _syntax_error(file: str, text: str, error: yaml.MarkedYAMLError) -> InputErr
         fix = "indent with spaces, not tabs"
     elif "{{" in line:
         fix = "render the template first"
-    elif line.startswith("```"):
-        fix = "remove the Markdown fence"
     else:
         fix = "check the indentation and the quotes" + (f" from line {start} on" if start != number else "")
     return limits.refusal(file, number, f"not valid YAML: {error.problem}; {fix}")
@@ -90,9 +86,6 @@ class _Builder:
 
     def _value(self, event: Any, depth: int) -> Any:
         self._written += 1
-        if self._written > limits.YAML_VALUES:
-            limit = f"{limits.YAML_VALUES:,} values"
-            raise self._refusal(event, f"is past YAML's limit of {limit}; use JSON (kubectl get -o json)")
         if type(event) is yaml.AliasEvent:
             return self._alias(event, depth)
         if event.anchor is None:

@@ -59,8 +59,8 @@ def advertised(draft: Draft, gpus: Gpus, settings: SharingSettings) -> dict[str,
         if stated != amount and not (name == GPU and stated == gpus.count) and draft.config.gpu_count is None:
             draft.warn(
                 "stated-resource-ignored",
-                f"{draft.spec.origin} states {stated} {name}, and {gpus.count} card(s) under {settings.mode} give "
-                f"{amount}, which is used; correct the group, or set {draft.key('gpu')} in Config",
+                f"{draft.spec.origin} states {stated} {name}, and {gpus.count} card(s) under "
+                f"{settings.mode} give {amount}, which is used; to change it, set {draft.key('gpu')}",
             )
     return derived
 

@@ -57,5 +57,5 @@ class Draft:
             self.warn(
                 "override-contradicts-catalogue",
                 f"{self.origins[figure]} sets {figure} to {used}, and {self.listed.name} has {listed} "
-                f"({self.listed.origin}); {used} is used. Remove the override unless real nodes agree with it",
+                f"({self.listed.origin}); {used} is used. Remove the override unless real nodes agree",
             )

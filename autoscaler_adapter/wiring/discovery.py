@@ -58,7 +58,7 @@ def without_clashes(specs: Iterable[PoolSpec], config: Config, errors: list[Pool
                 message = f"{spec.origin} is left out, as {first.origin} has the same name; rename one"
                 errors.append(PoolNote(spec.name, message, "duplicate-pool"))
         elif group in groups:
-            message = f"{spec.id} is left out, as pool {groups[group].id} resizes the same group; change its backend"
+            message = f"{spec.id} is left out, as {groups[group].id} resizes the same group; change a backend"
             errors.append(PoolNote(spec.name, message, "duplicate-backend"))
         else:
             ids[spec.id] = spec, group

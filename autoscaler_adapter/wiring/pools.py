@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -76,13 +76,15 @@ class PoolResolver:
     unique only within a cluster.
     """
 
-    def __init__(self, sources: Sources, *, all_clusters: bool = False) -> None:
+    def __init__(self, sources: Sources, *, all_clusters: bool = False, dry_run: bool = False) -> None:
         self._sources, self._all_clusters = sources, all_clusters
         self._files = InputFiles(sources.files)
         self.claudie = Manager.from_environment(os.environ)
+        if dry_run and self.claudie:
+            self.claudie.forbid_writes()
         self._fingerprint = self._files.fingerprint()
         self._refusal: InputError | None = None
-        self.inputs = self._load()
+        self.inputs = self._load(may_be_empty=map(display_name, self._files.names))
         self.catalogue = make_catalogue(offline=sources.offline)
         self._client = _named_client(sources)
         self._no_client = ""
@@ -118,7 +120,7 @@ class PoolResolver:
             return False
         self._fingerprint, self._refusal = fingerprint, None
         try:
-            self.inputs = self._load()
+            self.inputs = self._load(may_be_empty=self.inputs.empty_files)
         except InputError as error:
             self._refusal = InputError(error.problems)
             raise
@@ -137,8 +139,13 @@ class PoolResolver:
         resolved = resolve_pools(specs, self.inputs.config, self.catalogue, self._layers(warnings))
         return replace(resolved, errors=(*errors, *resolved.errors), warnings=(*warnings, *resolved.warnings))
 
-    def _load(self) -> Inputs:
+    def _load(self, may_be_empty: Iterable[str]) -> Inputs:
         inputs = load_inputs(self._files, cluster=self._sources.cluster, discovering=self.claudie is not None)
+        # A file that is being rewritten is empty for a moment, which must not drop its settings.
+        if emptied := sorted(inputs.empty_files.difference(may_be_empty)):
+            raise InputError(
+                Problem(name, None, "", "has become empty; restore it, or restart") for name in emptied
+            )
         for warning in inputs.warnings:
             log.warning("%s", warning)
         if not (inputs.has_manifest or inputs.config.discovery or self.claudie):
