@@ -50,8 +50,10 @@ class InstanceGroupBackend:
         if size > group.get("targetSize", 0):
             self._launches.require_alike(group)
         elif size < group.get("targetSize", 0):
-            machines = sum(bool(_provider_id(each)) and not _is_going(each) for each in self._members())
-            if size < machines:
+            staying = [each for each in self._members() if not _is_going(each)]
+            machines = sum(bool(_provider_id(each)) for each in staying)
+            # GCP promises no order of removal, so a member with no zone yet is no shield for the others.
+            if machines and size < len(staying):
                 raise RefusedError(f"a size of {size} would let GCP remove some of its {machines} machines")
         self._operations.start(what, lambda request_id: self._api.resize(self._ref, size, request_id))
 

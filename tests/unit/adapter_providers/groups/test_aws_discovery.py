@@ -1,4 +1,4 @@
-"""Against moto. What it lacks is stubbed on the real client, which checks each request against AWS's model."""
+"""Against moto. What it lacks is stubbed on the real client, which checks requests against AWS's model."""
 
 import pytest
 from botocore.stub import Stubber

@@ -77,18 +77,27 @@ def test_an_error_fails_only_a_machine_that_has_not_come_up(gcp, backend, action
     assert (failure and (codes.index(failure.code), failure.out_of_capacity)) == wanted
 
 
-def test_a_machine_that_found_no_zone_fails_its_unit_which_can_be_given_up(gcp):
+def short_of_a_zone(gcp, machines):
     ref = regional("gpu")
-    gcp.add_group(ref, 1)
-    gcp.managers[ref]["targetSize"] = 2
-    gcp.machines[ref].insert(
-        0, {"name": "new", "currentAction": "CREATING", "lastAttempt": failed_attempt(SOLD_OUT)}
+    gcp.add_group(ref, machines)
+    gcp.managers[ref]["targetSize"] += 1
+    gcp.machines[ref].append(
+        {"name": "new", "currentAction": "CREATING", "lastAttempt": failed_attempt(SOLD_OUT)}
     )
-    backend = InstanceGroupBackend(gcp.api, ref)
+    return InstanceGroupBackend(gcp.api, ref)
+
+
+def test_a_machine_that_found_no_zone_fails_its_unit_which_an_empty_group_can_give_up(gcp):
+    backend = short_of_a_zone(gcp, 0)
     state = backend.read()
-    assert (state.target, len(state.instances), state.failure.out_of_capacity) == (2, 1, True)
-    backend.set_target(1)
-    assert backend.read().target == 1
+    assert (state.target, state.instances, state.failure.out_of_capacity) == (1, (), True)
+    backend.set_target(0)
+    assert backend.read().target == 0
+
+
+def test_gcp_is_never_left_to_choose_between_such_a_unit_and_a_machine(gcp):
+    with pytest.raises(RefusedError, match="would let GCP remove"):
+        short_of_a_zone(gcp, 1).set_target(1)
 
 
 def test_a_long_operation_is_followed_and_not_sent_again(gcp, backend):

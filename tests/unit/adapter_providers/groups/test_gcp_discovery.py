@@ -11,9 +11,10 @@ from tests.support.fake_gcp import PROJECT, REGION, ZONES, regional, zonal
 KUBE_ENV = """
 KUBELET_KEY: c2VjcmV0
 NODE_LABELS: unused=yes
-AUTOSCALER_ENV_VARS: kube_reserved=cpu=60m;node_labels=team=vision,clusterautoscaler-nodetemplate-resources.b=3;\
-node_taints=nvidia.com/gpu=present:NoSchedule,bare:NoExecute; extended_resources='example.com/a=2';arch=arm64;\
-autoscaling_options=scaledownunneededtime=5m
+AUTOSCALER_ENV_VARS: kube_reserved=cpu=60m;node_labels=team=vision,\
+clusterautoscaler-nodetemplate-resources.b=3;\
+node_taints=nvidia.com/gpu=present:NoSchedule,bare:NoExecute; extended_resources='example.com/a=2';\
+arch=arm64;autoscaling_options=scaledownunneededtime=5m
 """
 
 
