@@ -79,9 +79,21 @@ class Ledger:
                 writes.append(self._queue(Write(now + HOLD_DELETE_SECONDS, machine.id)))
         return writes
 
-    def size_to_write(self) -> int:
-        """For a resize at the head of the queue: the deletes behind it will each take one off."""
-        return self.target + sum(write.instance_id is not None for write in self.writes)
+    def size_to_write(self, max_size: int) -> int:
+        """For a resize at the head of the queue: the deletes behind it will each take one off.
+
+        What passes the maximum until they have is left to a resize further back.
+        """
+        size = self.target + sum(write.instance_id is not None for write in self.writes)
+        return min(size, max(max_size, self._backend_target))
+
+    def is_hopeless(self, error: AdapterError, now: float) -> bool:
+        """Whether to stop trying the head of the queue."""
+        write = self.writes[0]
+        if not isinstance(error, RefusedError):
+            write.uncertain_until = now + UNSEEN_LAG_SECONDS
+            return now > write.give_up_at
+        return write.instance_id is None or now > write.uncertain_until
 
     def may_write(self, size: int, now: float) -> bool:
         """While reads lag behind a growth they hide new machines, and a shrink would cost one of them."""
@@ -97,9 +109,8 @@ class Ledger:
             self._grown_at = now
         self._backend_target, self._written_at, self._write_seen = size, now, False
 
-    def abandon(self, error: AdapterError, now: float) -> LaunchFailure | None:
+    def abandon(self, size: int, error: AdapterError, now: float) -> LaunchFailure | None:
         """The head of the queue will never go through. Returns the failed launch, if it was a growth."""
-        missing = self.size_to_write() - self._backend_target
         write = self.writes.popleft()
         write.error = error
         if write.instance_id is not None:
@@ -109,7 +120,7 @@ class Ledger:
             return None
         sold_out = isinstance(error, OutOfCapacityError)
         failure = LaunchFailure("OutOfCapacity" if sold_out else "ResizeFailed", str(error), sold_out)
-        return failure if self.placeholders.fail_newest(missing, failure) else None
+        return failure if self.placeholders.fail_newest(size - self._backend_target, failure) else None
 
     def record_read(self, state: GroupState, now: float) -> LaunchFailure | None:
         """Returns a failed launch that this read is the first to show."""

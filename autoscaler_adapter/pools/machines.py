@@ -38,6 +38,10 @@ class Machines:
     def ever_held(self, instance_id: str) -> bool:
         return instance_id in self._listed or instance_id in self._gone_at
 
+    def is_gone(self, instance_id: str) -> bool:
+        """Or going, by the back end's own word."""
+        return instance_id not in self._listed or self._listed[instance_id].state is InstanceState.DELETING
+
     def has_registered(self, instance_id: str) -> bool:
         return instance_id in self._registered
 

@@ -130,7 +130,7 @@ class ManagedPool:
             if not (ledger := self._ledger) or not ledger.writes:
                 self._trouble.pop("resize", None)
                 return None
-            write, size = ledger.writes[0], ledger.size_to_write()
+            write, size = ledger.writes[0], ledger.size_to_write(self._bounds()[1])
             if write.instance_id is None and not ledger.may_write(size, self._clock()):
                 return None
         machine = write.instance_id
@@ -138,12 +138,12 @@ class ManagedPool:
             "resize", lambda: self.backend.delete(machine) if machine else self.backend.set_target(size)
         )
         with self._lock:
-            if outcome is None:
+            if outcome is None or (machine and ledger.machines.is_gone(machine)):
                 ledger.confirm(size, self._clock())
-            elif isinstance(outcome, RefusedError) or self._clock() > write.give_up_at:
+            elif ledger.is_hopeless(outcome, self._clock()):
                 action = f"removing {machine}" if machine else f"resizing to {size}"
                 log.error("pool %s: gave up %s: %s", self.pool.id, action, outcome)
-                self._launch_failed(ledger.abandon(outcome, self._clock()))
+                self._launch_failed(ledger.abandon(size, outcome, self._clock()))
             else:
                 return None
         return write

@@ -1,5 +1,6 @@
 """Size changes that were accepted and have not reached the back end yet."""
 
+import math
 import threading
 from dataclasses import dataclass, field
 
@@ -15,5 +16,7 @@ class Write:
 
     give_up_at: float
     instance_id: str | None = None
+    uncertain_until: float = -math.inf
+    """An earlier try may have gone through, and until then reads may not show it."""
     error: AdapterError | None = None
     finished: threading.Event = field(default_factory=threading.Event)

@@ -295,3 +295,25 @@ def test_a_pause_doubles_from_five_minutes_to_thirty_and_starts_over_after_a_sou
         assert not pause.begin("the same scale-up", now + 1)
         lengths.append(pause.seconds / 60)
     assert lengths == [5, 10, 20, 30, 30, 5]
+
+
+def test_a_resize_ahead_of_waiting_deletes_never_asks_for_more_than_the_maximum(start):
+    pool, backend = start(*"abcde", max_size=8)
+    pool.increase(3)
+    pool.delete(["a", "b"])
+    pool.increase(2)
+    pool.step()
+    assert backend.writes == [8, "a", "b", 8]
+
+
+def test_a_delete_that_went_through_unseen_is_not_undone_when_its_retry_is_refused(start):
+    pool, backend = start("a", "b")
+    backend.freeze()
+    backend.delete("a")
+    pool.delete(["a"])
+    for backend.write_error in (TransientError("timed out"), DeniedError("no")):
+        pool.step()
+    backend.frozen = None
+    pool.step()
+    pool.step()
+    assert (pool.state().target, pool.waiting_writes()) == (1, [])
