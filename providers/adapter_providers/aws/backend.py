@@ -14,7 +14,7 @@ from autoscaler_adapter.model.group import GroupState, Instance, InstanceState, 
 log = logging.getLogger(__name__)
 
 DOUBT_SECONDS = 15.0
-"""After a termination with no clear answer, how long reads get to show it before it is sent again."""
+"""How long reads get to show a write that had no clear answer, before anything is built on them."""
 _READ_LAG = timedelta(seconds=60)
 _BEFORE_FIRST_READ = timedelta(minutes=10)
 _SUSPENDED = LaunchFailure("LaunchSuspended", "the group's Launch process is suspended; resume it")
@@ -31,6 +31,7 @@ class AutoScalingGroupBackend:
         # AWS lowers the size for each termination that it accepts, even of the same instance.
         self._terminated: set[str] = set()
         self._in_doubt_until: dict[str, float] = {}
+        self._size_in_doubt = (0, 0.0)
 
     def read(self) -> GroupState:
         group, now = self._describe()
@@ -48,19 +49,29 @@ class AutoScalingGroupBackend:
         group, now = self._describe()
         require_counted_in_instances(group)
         _require_within_bounds(group, size)
+        doubted, until = self._size_in_doubt
+        if doubted > max(size, group["DesiredCapacity"]) and self._clock() < until:
+            # This read may hide that growth's instances, and AWS would pick victims to undo it.
+            raise TransientError(f"waiting to see whether AWS has begun to grow it to {doubted}")
         machines = len(_staying(_instances(group)) - self._terminated)
         if size < min(machines, group["DesiredCapacity"]):
             raise RefusedError(f"a size of {size} would let AWS remove some of its {machines} instances")
         if size > group["DesiredCapacity"]:
             self._launches.require_alike(group)
             self._failures_since = now
-        self._api.call(
-            "autoscaling",
-            "set_desired_capacity",
-            AutoScalingGroupName=self._name,
-            DesiredCapacity=size,
-            HonorCooldown=False,
-        )
+        try:
+            self._api.call(
+                "autoscaling",
+                "set_desired_capacity",
+                AutoScalingGroupName=self._name,
+                DesiredCapacity=size,
+                HonorCooldown=False,
+            )
+        except TransientError as error:
+            if not had_no_effect(error):
+                self._size_in_doubt = (size, self._clock() + DOUBT_SECONDS)
+            raise
+        self._size_in_doubt = (0, 0.0)
 
     def delete(self, instance_id: str) -> None:
         group, _ = self._describe()

@@ -33,7 +33,7 @@ class Survey:
                 continue
             hints = Hints()
             try:
-                pools[name] = hints.applied_to(describe(group, hints))
+                pools[name] = _described(describe, group, hints)
             except AdapterError as error:
                 if isinstance(error, TransientError) and name in self._last:
                     pools[name] = self._last[name]
@@ -45,3 +45,13 @@ class Survey:
                 log.warning("%s", warning)
         self._last, self._warned = pools, set(warnings)
         return Discovery(tuple(pools.values()), tuple(errors.values()))
+
+
+def _described(describe: Callable[[_G, Hints], PoolSpec], group: _G, hints: Hints) -> PoolSpec:
+    try:
+        return hints.applied_to(describe(group, hints))
+    except (LookupError, TypeError, ValueError) as error:
+        # Only the kind, as the text could quote metadata that holds secrets.
+        raise TransientError(
+            f"its cloud describes it in an unexpected way ({type(error).__name__})"
+        ) from error

@@ -103,6 +103,19 @@ def test_a_termination_with_no_clear_answer_is_not_repeated_until_reads_could_sh
     assert account.group["DesiredCapacity"] == 2
 
 
+def test_a_growth_with_no_clear_answer_is_not_taken_back_on_the_word_of_a_lagging_read(account):
+    account.aws.lag()
+    account.fail("set_desired_capacity", Fault.TIMEOUT_AFTER)
+    with pytest.raises(TransientError):
+        account.backend.set_target(5)
+    account.fail("set_desired_capacity", None)
+    with pytest.raises(TransientError, match="waiting to see"):
+        account.backend.set_target(3)
+    account.aws.settle("gpu")
+    with pytest.raises(RefusedError, match="would let AWS remove"):
+        account.backend.set_target(3)
+
+
 def test_a_throttled_termination_is_repeated_at_once(account):
     account.fail(TERMINATE, Fault.THROTTLED)
     with pytest.raises(TransientError):

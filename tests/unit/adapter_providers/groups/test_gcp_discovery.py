@@ -129,6 +129,14 @@ def test_a_broken_kube_env_leaves_its_group_out_and_is_never_quoted(gcp, caplog)
     assert "c2VjcmV0" not in repr(found) + caplog.text
 
 
+def test_a_reply_that_lacks_a_figure_leaves_only_its_group_out(gcp):
+    gcp.machine_types |= {"odd-1": {}, "odd-2": {}}
+    gcp.add_group(zonal("k8s-a"), **flexible("odd-1", "odd-2"))
+    gcp.add_group(zonal("k8s-b"))
+    found = source(gcp).discover()
+    assert ([pool.id for pool in found.pools], [note.pool for note in found.errors]) == (["k8s-b"], ["k8s-a"])
+
+
 def test_groups_of_one_name_in_two_zones_are_both_left_out(gcp):
     for zone in ZONES:
         gcp.add_group(zonal("k8s-a", zone))
