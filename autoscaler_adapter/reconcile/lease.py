@@ -8,6 +8,7 @@ import socket
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from autoscaler_adapter.errors import ConflictError, NotFoundError, RefusedError, TransientError
@@ -27,12 +28,18 @@ class Lease:
     """The copy that the autoscaler calls takes over from one that it does not: its sizes are newer."""
 
     def __init__(
-        self, client: KubeClient, namespace: str, *, clock: Callable[[], float] = time.monotonic
+        self,
+        client: KubeClient,
+        namespace: str,
+        *,
+        host: str = "",
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._client = client
         self._clock = clock
         self._namespace = namespace
-        self._identity = f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(4)}"
+        self._process = f"{host or socket.gethostname()}_{os.getpid()}"
+        self._identity = f"{self._process}_{secrets.token_hex(4)}"
         self._held_until = -math.inf
         self._record: object = None
         self._record_seen_at = 0.0
@@ -91,20 +98,21 @@ class Lease:
             holder in (None, "", self._identity)
             or self._clock() - self._record_seen_at > LEASE_SECONDS
             or (called and not holder_is_called)
-            or _has_ended(str(holder))
+            or _has_ended(str(holder), self._process)
         )
 
     def _path(self, *name: str) -> str:
         return api_path("apis", "coordination.k8s.io", "v1", "namespaces", self._namespace, "leases", *name)
 
 
-def _has_ended(holder: str) -> bool:
-    """Spares a restart on the same host the wait for its own old Lease."""
-    host, _, process = holder.rpartition("_")[0].rpartition("_")
-    if host != socket.gethostname() or not (process.isascii() and process.isdigit() and len(process) < 10):
+def _has_ended(holder: str, own_process: str) -> bool:
+    """Spares a restart on the same host the wait for its own old Lease. A container keeps its process id."""
+    process = holder.rpartition("_")[0]
+    host, _, number = process.rpartition("_")
+    if host != own_process.rpartition("_")[0] or not number.isdecimal() or not Path("/proc/self").exists():
         return False
     try:
-        os.kill(int(process), 0)
+        state = Path("/proc", number, "stat").read_text().rpartition(")")[2].split()[0]
     except OSError as error:
-        return isinstance(error, ProcessLookupError)
-    return False
+        return isinstance(error, FileNotFoundError)
+    return state == "Z" or process == own_process

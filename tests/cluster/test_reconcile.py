@@ -1,0 +1,159 @@
+"""`serve` and `cleanup` against a real API server, under the shipped RBAC."""
+
+import pytest
+from click.testing import CliRunner
+
+from autoscaler_adapter.cli.main import cli
+from autoscaler_adapter.model.names import GPU, GPU_LABEL, IDLE_TAINT, POOL_LABEL, SCALE_DOWN_DISABLED
+from tests.support.adapter import running_adapter
+from tests.support.builders import GPUMEM, T4
+from tests.support.documents import node_document, pod_document
+from tests.support.processes import eventually
+from tests.support.tabletop import REGISTER, registration
+
+PODS = "/api/v1/namespaces/default/pods"
+
+
+class Stage:
+    def __init__(self, plane, folder):
+        self.plane, self.client, self.folder = plane, plane.client, folder
+        self.kubeconfig = plane.shipped_kubeconfig()
+
+    def adapter(self, *options, **inputs):
+        return running_adapter(self.folder, "--kubeconfig", self.kubeconfig, *options, **inputs)
+
+    def add_node(self, name, cards=1, pool="t4", **spec):
+        metadata = {"labels": {POOL_LABEL: pool}, "annotations": {REGISTER: registration(name, cards, T4)}}
+        return self.plane.create(node_document(name, {GPU: str(10 * cards)}, metadata, **spec))
+
+    def add_pod(self, name, mem, on=None):
+        limits = {GPU: "1", GPUMEM: str(mem)}
+        if on:
+            annotations = {"hami.io/vgpu-devices-allocated": f"GPU-{on}-0,NVIDIA,{mem},0:;"}
+            self.plane.create(pod_document(name, limits, {"annotations": annotations}, nodeName=on))
+        else:
+            self.plane.create(pod_document(name, limits))
+            condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+            self.client.patch(f"{PODS}/{name}/status", {"status": {"conditions": [condition]}})
+
+    def node(self, name):
+        return self.client.get(f"/api/v1/nodes/{name}")
+
+    def memory(self, name):
+        return self.node(name)["status"]["allocatable"].get(GPUMEM)
+
+    def kept(self, name):
+        return SCALE_DOWN_DISABLED in self.node(name)["metadata"]["annotations"]
+
+    def taints(self, name):
+        return [taint["key"] for taint in self.node(name)["spec"].get("taints", [])]
+
+    def events(self):
+        events = self.client.list("/api/v1/namespaces/default/events")
+        return sorted((event["involvedObject"]["name"], event["reason"]) for event in events)
+
+
+@pytest.fixture
+def stage(control_plane, tmp_path):
+    return Stage(control_plane, tmp_path)
+
+
+def without_bookkeeping(node):
+    metadata = {key: node["metadata"].get(key) for key in ("labels", "annotations")}
+    return metadata, node["spec"], node["status"]
+
+
+def test_the_mirror_follows_watch_events_with_no_refresh_and_mends_a_zeroed_node(stage):
+    with stage.adapter():
+        foreign = stage.add_node("foreign", pool="other")
+        stage.add_node("a")
+        eventually(lambda: stage.memory("a") == "15360")
+        assert stage.node("a")["metadata"]["labels"][GPU_LABEL] == "T4"
+        zeros = {GPUMEM: "0"}
+        stage.client.patch("/api/v1/nodes/a/status", {"status": {"capacity": zeros, "allocatable": zeros}})
+        eventually(lambda: stage.memory("a") == "15360")
+    assert stage.node("foreign") == foreign
+
+
+def test_the_guard_marks_a_full_node_and_lets_it_go_when_its_pod_ends(stage):
+    stage.add_node("a")
+    stage.add_pod("model", 12000, on="a")
+    with stage.adapter(min_size=0) as adapter:
+        eventually(lambda: stage.kept("a"))
+        assert adapter.metric('card_memory_used_bytes{pool="t4"}') == 12000 * 2**20
+        stage.client.patch(f"{PODS}/model/status", {"status": {"phase": "Succeeded"}})
+        eventually(lambda: not stage.kept("a"))
+
+
+def test_cleanup_leaves_nodes_as_they_were_found(stage):
+    taint = {"key": "theirs", "effect": "PreferNoSchedule"}
+    before = [stage.add_node("full", cards=4), stage.add_node("idle", cards=4, taints=[taint])]
+    stage.client.patch("/api/v1/nodes/full", {"metadata": {"annotations": {SCALE_DOWN_DISABLED: "true"}}})
+    before[0] = stage.node("full")
+    stage.add_pod("huge", 20000)
+    with stage.adapter(server_type="g4dn.12xlarge") as adapter:
+        adapter.autoscaler.increase("t4", 2)
+        eventually(lambda: stage.taints("idle") == ["theirs", IDLE_TAINT] and stage.memory("full"))
+    command = ["cleanup", "--kubeconfig", str(stage.kubeconfig)]
+    assert "2 node(s) would be cleaned" in CliRunner().invoke(cli, [*command, "--dry-run"]).stdout
+    assert stage.memory("idle")
+    assert CliRunner().invoke(cli, command).exit_code == 0
+    after = [stage.node("full"), stage.node("idle")]
+    assert [*map(without_bookkeeping, after)] == [*map(without_bookkeeping, before)]
+
+
+def test_pods_get_a_floor_and_one_event_each_also_across_a_restart(stage):
+    stage.add_pod("model", 7000)
+    stage.add_pod("huge", 20000)
+    told = [("huge", "NoPoolFits"), ("model", "PoolGrows")]
+    for _ in range(2):
+        with stage.adapter() as adapter:
+            assert adapter.autoscaler.refresh() == {"t4": (1, 1)}
+            eventually(lambda: stage.events() == told and "pod default/model" in adapter.output())
+            assert (adapter.metric("waiting_pods"), adapter.metric("unplaceable_pods")) == (2, 1)
+    assert stage.events() == told
+
+
+def test_a_dry_run_logs_its_decisions_and_writes_nothing(stage):
+    node = stage.add_node("a")
+    stage.add_pod("running", 15000, on="a")
+    stage.add_pod("model", 7000)
+    with stage.adapter("--dry-run") as adapter:
+        assert adapter.autoscaler.refresh() == {"t4": (0, 10)}
+        for decision in ("node a: would patch", "pool t4: floor of 1", "pod default/model: pool t4 grows"):
+            eventually(lambda decision=decision: f"dry run: {decision}" in adapter.output(), decision)
+    leases = stage.client.list("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases")
+    assert (stage.node("a"), stage.events()) == (node, [])
+    assert "autoscaler-adapter" not in [lease["metadata"]["name"] for lease in leases]
+
+
+def test_two_copies_with_different_figures_do_not_fight_and_the_second_takes_over(stage):
+    stage.add_node("a")
+    with stage.adapter() as first:
+        eventually(lambda: stage.memory("a") == "15360")
+        with stage.adapter(sharing={"mode": "hami", "memoryFactor": 2}) as second:
+            settled = stage.node("a")
+            eventually(lambda: second.metric("plan_seconds") is not None)
+            assert (first.metric("leader"), second.metric("leader"), stage.node("a")) == (1, 0, settled)
+            first.process.terminate()
+            eventually(lambda: stage.memory("a") == "7680")
+
+
+def test_a_stale_view_opens_the_ceiling_holds_the_size_and_recovers(stage):
+    stage.add_pod("huge", 20000)
+    with stage.adapter() as adapter:
+        adapter.autoscaler.increase("t4", 2)
+        assert adapter.autoscaler.refresh() == {"t4": (0, 2)}
+        with stage.plane.hanging():
+            eventually(lambda: adapter.autoscaler.refresh() == {"t4": (2, 10)})
+            assert adapter.metric('steering_open{pool="t4",reason="stale-view"}') == 1
+        eventually(lambda: adapter.autoscaler.refresh() == {"t4": (0, 2)})
+
+
+def test_a_change_of_hamis_own_config_map_reaches_the_template(stage):
+    data = {"device-config.yaml": "nvidia: {deviceSplitCount: 4}"}
+    metadata = {"name": "hami-scheduler-device", "namespace": "kube-system"}
+    with stage.adapter(sharing={"mode": "auto"}) as adapter:
+        assert adapter.autoscaler.template("t4").status.allocatable[GPU].text == "1"
+        stage.plane.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+        eventually(lambda: adapter.autoscaler.template("t4").status.allocatable[GPU].text == "4")

@@ -1,0 +1,65 @@
+"""The Lease and the ConfigMap, on a real API server."""
+
+from autoscaler_adapter.kube.client import KubeClient
+from autoscaler_adapter.reconcile.lease import LEASE_SECONDS, Lease
+from autoscaler_adapter.reconcile.strike_store import StrikeStore
+from tests.support.scripted import Clock
+
+
+def two_copies(plane, clock, hosts="ab"):
+    client = KubeClient.from_kubeconfig(plane.shipped_kubeconfig())
+    first, second = (Lease(client, "kube-system", host=host, clock=clock) for host in hosts)
+    first.renew(called=False)
+    second.renew(called=False)
+    return first, second
+
+
+def test_a_holder_that_stops_renewing_lets_go_before_the_other_takes_over(control_plane):
+    clock = Clock()
+    first, second = two_copies(control_plane, clock)
+    held = []
+    for _ in range(LEASE_SECONDS + 1):
+        clock.advance(1)
+        second.renew(called=False)
+        held.append((first.held, second.held))
+    assert list(dict.fromkeys(held)) == [(True, False), (False, False), (False, True)]
+
+
+def test_the_copy_that_the_autoscaler_calls_takes_over_and_keeps_the_lease(control_plane):
+    first, second = two_copies(control_plane, Clock())
+    second.renew(called=True)
+    first.renew(called=True)
+    assert (first.held, second.held) == (False, True)
+
+
+def test_a_restarted_container_takes_its_old_lease_at_once(control_plane):
+    _, restarted = two_copies(control_plane, Clock(), hosts="aa")
+    assert restarted.held
+
+
+def test_strikes_outlast_a_restart(control_plane):
+    client = KubeClient.from_kubeconfig(control_plane.shipped_kubeconfig())
+    for strikes in ({"default/a": 5.0}, {"default/b": 6.0}):
+        StrikeStore(client, "kube-system").save(strikes)
+        assert StrikeStore(client, "kube-system").load() == strikes
+
+
+def stored(plane, text):
+    metadata = {"name": "autoscaler-adapter", "namespace": "kube-system"}
+    plane.create(
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"state.json": text}}
+    )
+    return StrikeStore(plane.client, "kube-system")
+
+
+def test_version_1_of_the_state_opens_whole(control_plane):
+    store = stored(control_plane, '{"version": 1, "didNotLand": {"default/uid": 1800000000.5}}')
+    assert store.load() == {"default/uid": 1800000000.5}
+
+
+def test_the_state_of_a_later_release_is_not_overwritten(control_plane, caplog):
+    store = stored(control_plane, '{"version": 2}')
+    assert store.load() == {}
+    store.save({"default/a": 5.0})
+    config_map = control_plane.client.get("/api/v1/namespaces/kube-system/configmaps/autoscaler-adapter")
+    assert (config_map["data"], "later release" in caplog.text) == ({"state.json": '{"version": 2}'}, True)
