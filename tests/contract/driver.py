@@ -3,7 +3,7 @@
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.group import InstanceState
 from autoscaler_adapter.pools.managed import ManagedPool
-from tests.contract.harness import MAX_SIZE
+from tests.contract.harness import MAX_SIZE, MIN_SIZE
 
 START_SIZE = 3
 _MOST_LOOPS = 40
@@ -18,6 +18,7 @@ class Driver:
         """The machines that it asked to delete."""
         self._launched = world.machines()
         self._shrinks = []
+        self._below_minimum = 0
         self.restart()
 
     def restart(self):
@@ -65,7 +66,7 @@ class Driver:
         placeholders = set(ids) & set(self.placeholders())
         machines = {key for key in ids if not key.startswith("placeholder://")}
         self._gave_up(len(placeholders), self.pool.delete(ids))
-        self.wanted = max(0, self.wanted - len(machines - self.doomed))
+        self._lower(len(machines - self.doomed))
         self.doomed |= machines
 
     def delete_failed(self):
@@ -92,7 +93,7 @@ class Driver:
             raise AssertionError(f"never came to rest: {self.pool.state().instances}, {world.machines()}")
         # A machine can arrive before its unit is given up, or the cloud can deny that. It then stays.
         kept = sum(count for count, writes in self._shrinks if any(write.error for write in writes))
-        assert self.wanted <= world.target() <= self.wanted + kept, (
+        assert self.wanted <= world.target() <= self.wanted + kept + self._below_minimum, (
             f"wanted {self.wanted}, got {world.target()}"
         )
         assert world.foreign_is_intact()
@@ -117,5 +118,10 @@ class Driver:
         )
 
     def _gave_up(self, count, writes):
-        self.wanted -= count
+        self._lower(count)
         self._shrinks.append((count, writes))
+
+    def _lower(self, count):
+        # A failed launch may go even at the minimum, where a group with bounds of its own replaces it.
+        self._below_minimum += max(0, min(count, MIN_SIZE - (self.wanted - count)))
+        self.wanted = max(0, self.wanted - count)
