@@ -98,6 +98,11 @@ class Mig(SlotSharing):
 
     def _instances(self, gpus: Gpus) -> dict[Profile, int]:
         """On the whole node."""
+        if self._settings.mig_strategy == "none":
+            raise UnresolvedPoolError(
+                "under MIG strategy none the device plugin advertises no instance; set sharing.migStrategy "
+                "to single or mixed, here and in the device plugin"
+            )
         per_card = instances_per_card(gpus.model, self._settings.profiles)
         if len(per_card) > 1 and not self._mixed:
             raise UnresolvedPoolError(

@@ -107,8 +107,9 @@ def _layout(
     counts = {_parsed(name, model): count for name, count in wanted.items()}
     if geometry:
         return _fitted(counts, geometry, model)
-    # MIG came with compute capability 8.0.
-    if None in counts.values() or (model.compute_capability or (8, 0)) < (8, 0):
+    # Of the cards before Hopper (9.0), only those of capability 8.0 have MIG.
+    capability = model.compute_capability
+    if None in counts.values() or (capability and (8, 0) != capability < (9, 0)):
         raise _unknown_card(model)
     return {profile: count for profile, count in counts.items() if count}
 

@@ -9,6 +9,7 @@ from autoscaler_adapter.kube.client import KubeClient, api_path
 from autoscaler_adapter.kube.objects import config_map_from, daemon_set_from, pods_from
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
 from autoscaler_adapter.sharing.detect.components import Component, options_in, role_of
+from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER
 from autoscaler_adapter.sharing.detect.vgpu import VOLCANO_CONFIG_MAP
 
 _HAMI_SCHEDULER = "app.kubernetes.io/component=hami-scheduler"
@@ -40,7 +41,7 @@ def read_sharing_sources(client: KubeClient) -> tuple[tuple[ConfigMap, ...], tup
     for namespace, name in sorted(mounted - found.keys()):
         with _needing("get", "configmaps"), suppress(NotFoundError):
             path = api_path("api", "v1", "namespaces", namespace, "configmaps", name)
-            found[namespace, name] = config_map_from(client.get(path))
+            found[namespace, name] = config_map_from(client.get(path), FROM_CLUSTER)
     for namespace in sorted({each.namespace for each in found.values() if _is_hamis(each)}):
         workloads += _hami_scheduler(client, namespace)
     return tuple(found[key] for key in sorted(found)), tuple(workloads)
@@ -53,13 +54,13 @@ def _needing(verb: str, resource: str) -> Iterator[None]:
     except DeniedError as error:
         raise DeniedError(
             f"detecting the sharing mode needs the permission to {verb} {resource} in all namespaces; "
-            f"grant it, or set sharing.mode in Config ({error})"
+            "grant it"
         ) from error
 
 
 def _list(client: KubeClient, *segments: str, **selector: str) -> list[dict[str, Any]]:
     with _needing("list", segments[-1]):
-        return list(client.list(api_path(*segments), _FROM_CACHE | selector))
+        return client.list(api_path(*segments), _FROM_CACHE | selector)
 
 
 def _device_plugins(client: KubeClient) -> Iterator[DaemonSet]:
@@ -73,7 +74,8 @@ def _usual_config_maps(client: KubeClient) -> Iterator[ConfigMap]:
     selectors: list[Mapping[str, str]] = [{"labelSelector": labels} for labels in _USUAL_LABELS]
     selectors += [{"fieldSelector": f"metadata.name={name}"} for name in _USUAL_NAMES]
     for selector in selectors:
-        yield from map(config_map_from, _list(client, "api", "v1", "configmaps", **selector))
+        for document in _list(client, "api", "v1", "configmaps", **selector):
+            yield config_map_from(document, FROM_CLUSTER)
 
 
 def _is_hamis(config_map: ConfigMap) -> bool:
@@ -86,6 +88,6 @@ def _hami_scheduler(client: KubeClient, namespace: str) -> list[DaemonSet]:
     schedulers = [
         Component(pod, (), options_in(document["spec"]))
         for document in documents
-        for pod in pods_from({"kind": "Pod", **document})
+        for pod in pods_from(document)
     ]
     return [max(schedulers, key=lambda each: each.pod.created_at)] if schedulers else []

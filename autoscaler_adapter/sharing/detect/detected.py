@@ -31,7 +31,15 @@ class Detected:
         installed = [each for each in installed if mode is SharingMode.AUTO or mode in each.modes]
         reaching = [each for each in installed if each.reaches(labels)]
         # Where none reaches the pool, a label is missing, which `check` reports.
-        return _agreed(_picked_by_label(reaching or installed, labels), labels)
+        candidates = _picked_by_label(reaching or installed, labels)
+        try:
+            found = _agreed(candidates, labels)
+        except UnresolvedPoolError:
+            # These modes have no default that could be wrong: Config gives their figures, or the pool fails.
+            if mode in NvidiaInstallation.modes:
+                return EMPTY
+            raise
+        return _as_mig(found) if mode is SharingMode.MIG else found
 
     def cluster_wide(self) -> SharingOverrides:
         """For nodes of no pool. HAMi and Volcano come first, as their nodes describe their own cards."""
@@ -52,6 +60,16 @@ def detect(config_maps: Iterable[ConfigMap], daemon_sets: Iterable[DaemonSet]) -
 
 def _asks_for_mig(labels: Mapping[str, str]) -> bool:
     return labels.get(MIG_CONFIG_LABEL, "all-disabled") != "all-disabled"
+
+
+def _as_mig(found: SharingOverrides) -> SharingOverrides:
+    """Cards can be partitioned with no label that says so. The plugin's strategy holds all the same."""
+    if found.get("mode") is SharingMode.MIG or "mig_strategy" not in found:
+        return found
+    # Under `single`, instances go by the name of whole cards, and so get their replicas.
+    sliced = found["mode"] is SharingMode.TIME_SLICING and found["mig_strategy"] == "single"
+    kept = found if sliced else {"mig_strategy": found["mig_strategy"]}
+    return FrozenMap({**kept, "mode": SharingMode.MIG})
 
 
 def _picked_by_label(installed: Sequence[Installation], labels: Mapping[str, str]) -> Sequence[Installation]:

@@ -59,6 +59,4 @@ def read(config_map: ConfigMap, key: str, schema: type[_S]) -> _S:
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         fault = "not valid YAML" + (f" at line {mark.line + 1}" if mark else "")
-    raise UnresolvedPoolError(
-        f"{describe(config_map)}, key {key}: {fault}; correct it, or set sharing.mode in Config"
-    )
+    raise UnresolvedPoolError(f"{describe(config_map)}, key {key}: {fault}; correct it")

@@ -17,6 +17,7 @@ from autoscaler_adapter.sharing.detect.installation import Installation, mounts
 
 DEVICE_CONFIG_KEY = "device-config.yaml"
 VOLCANO_CONFIG_MAP = "volcano-vgpu-device-config"
+VOLCANO_SCHEDULER_KEY = "volcano-scheduler.conf"
 
 _NVIDIA_SECTION = re.compile(r"""(?:^|[{,])\s{0,40}["']?nvidia["']?\s{0,9}:""", re.MULTILINE)
 _VOLCANO_MARK = re.compile(r"^[^#\n]*volcano\.sh/vgpu-", re.MULTILINE)
@@ -120,7 +121,7 @@ class VolcanoInstallation(Installation):
         except ValueError:
             raise UnresolvedPoolError(
                 f"{self}: one of its device plugin's flags ({', '.join(_VOLCANO_FLAGS)}) is not a usable "
-                "number; correct it, or set sharing.mode in Config"
+                "number; correct it"
             ) from None
 
 
@@ -160,12 +161,10 @@ def find_vgpu(config_maps: Sequence[ConfigMap], workloads: Sequence[DaemonSet]) 
     for config_map, plugin in _pairs(hamis, having_role(workloads, Role.HAMI_PLUGIN)):
         yield HamiInstallation(config_map, plugin, scheduler)
 
-    policies = _VOLCANO_POLICY.findall("\n".join(volcano_scheduler_configs(config_maps)))
+    policies = _VOLCANO_POLICY.findall(
+        "\n".join(each.data.get(VOLCANO_SCHEDULER_KEY, "") for each in config_maps)
+    )
     policy = policies[0] if len(set(policies)) == 1 else None
     volcanos = list(filter(_is_volcanos, device_configs))
     for config_map, plugin in _pairs(volcanos, having_role(workloads, Role.VOLCANO_PLUGIN)):
         yield VolcanoInstallation(config_map, plugin, policy)
-
-
-def volcano_scheduler_configs(config_maps: Sequence[ConfigMap]) -> list[str]:
-    return [text for each in config_maps if (text := each.data.get("volcano-scheduler.conf"))]

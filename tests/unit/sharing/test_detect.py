@@ -278,3 +278,17 @@ def test_only_known_options_are_kept_from_a_containers_environment():
     assert options_in({"containers": [{"env": env, "args": ["--mig-strategy=mixed"]}]}) == {
         "mig-strategy": "mixed"
     }
+
+
+def test_a_mode_that_config_names_gets_past_what_cannot_be_told():
+    assert detect([NAMED], []).for_pool({}, SharingMode.TIME_SLICING) == {}
+    assert detect([], []).for_pool({MIG: "mine"}, SharingMode.MIG) == {}
+
+
+def test_the_plugins_strategy_serves_a_pool_that_config_puts_in_mig():
+    config = a_config_map("c", {"any": replicated(4) | {"flags": {"migStrategy": "mixed"}}})
+    assert detect([config], []).for_pool({}, SharingMode.MIG) == {"mode": "mig", "mig_strategy": "mixed"}
+
+
+def test_nvidias_mps_refuses_more_than_one_slot_unless_told_otherwise():
+    assert found(a_config_map("c", {"any": replicated(4, "mps")})).fail_requests_greater_than_one is True

@@ -1,0 +1,106 @@
+"""The cluster-autoscaler's flags, against what the adapter's Config counts on."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from autoscaler_adapter.checks.finding import Finding, Level, finding
+from autoscaler_adapter.checks.setup import Setup
+from autoscaler_adapter.model.config import Config
+from autoscaler_adapter.model.sharing import SharingMode
+from autoscaler_adapter.quantity import parse_duration
+from autoscaler_adapter.sharing.detect.components import flags_in
+from autoscaler_adapter.sharing.hami.annotations import TRUE_WORDS
+
+# The plan buys the cheapest nodes that hold the pods, which none of these contradicts.
+_HARMLESS_EXPANDERS = frozenset({"least-waste", "price", "random"})
+
+
+def check_autoscaler(setup: Setup) -> Iterator[Finding]:
+    found = [
+        (subject, flags)
+        for subject, pod in setup.workloads
+        for container in pod.spec.containers
+        if container.args and "cloud-provider" in (flags := flags_in(container.args))
+    ]
+    ours = [(subject, flags) for subject, flags in found if flags["cloud-provider"] == "externalgrpc"]
+    for subject, flags in () if ours else found:
+        yield finding(
+            "autoscaler-provider",
+            Level.ERROR,
+            subject,
+            fault=f"it runs with --cloud-provider={flags['cloud-provider']}",
+            consequence="it never calls the adapter",
+            fix="set --cloud-provider=externalgrpc, and give the adapter's address in --cloud-config",
+        )
+    for subject, flags in ours:
+        if setup.config.steering:
+            yield from _steering(subject, flags, setup)
+            yield from _filters(subject, flags, setup.config)
+        unmirrored = not setup.config.mirror and setup.gpu_pools(SharingMode.HAMI)
+        if unmirrored and "scheduler-config-file" not in flags:
+            yield finding(
+                "autoscaler-scheduler-config",
+                Level.ERROR,
+                subject,
+                fault="Config turns the mirror off, and it has no --scheduler-config-file",
+                consequence="it believes that no vGPU pod fits a live node, which shows no vGPU totals",
+                fix="set mirror: true, or give it a file whose NodeResourcesFit ignores the vGPU names",
+            )
+
+
+def _steering(subject: str, flags: Mapping[str, str], setup: Setup) -> Iterator[Finding]:
+    if flags.get("enforce-node-group-min-size") not in TRUE_WORDS:
+        yield finding(
+            "autoscaler-min-size",
+            Level.ERROR,
+            subject,
+            fault="it runs without --enforce-node-group-min-size",
+            consequence="it ignores the plan, and a pod that fits a node's totals but no card waits for good",
+            fix="add --enforce-node-group-min-size=true",
+        )
+    bypassed = [
+        name for name in flags.get("expander", "").split(",") if name not in {"", *_HARMLESS_EXPANDERS}
+    ]
+    if bypassed:
+        yield finding(
+            "autoscaler-expander",
+            Level.WARNING,
+            subject,
+            fault=f"steering bypasses its expander {','.join(bypassed)}",
+            consequence="GPU pods get the pools that the adapter's plan picks",
+            fix="rank GPU pools with pools.NAME.priority in Config, or set steering: false",
+        )
+
+
+def _filters(subject: str, flags: Mapping[str, str], config: Config) -> Iterator[Finding]:
+    """A floor bypasses the autoscaler's own filters on pods, so the adapter must apply the same."""
+    pairs: tuple[tuple[str, str, Callable[[str], float], str, float], ...] = (
+        (
+            "expendable-pods-priority-cutoff",
+            "-10",
+            int,
+            "expendablePodsPriorityCutoff",
+            config.expendable_pods_priority_cutoff,
+        ),
+        (
+            "new-pod-scale-up-delay",
+            "0s",
+            parse_duration,
+            "newPodScaleUpDelay",
+            config.new_pod_scale_up_delay_seconds,
+        ),
+    )
+    for flag, default, parse, key, configured in pairs:
+        text = flags.get(flag, default)
+        try:
+            if parse(text) == configured:
+                continue
+        except ValueError:
+            continue  # Such as $(VARIABLE), which the kubelet fills in.
+        yield finding(
+            "autoscaler-filter",
+            Level.WARNING,
+            subject,
+            fault=f"its --{flag} is {text}, and Config's {key} differs",
+            consequence="the two disagree on which pods deserve a node",
+            fix=f"set {key}: {text} in Config",
+        )

@@ -1,0 +1,105 @@
+"""Live nodes against their pool's template."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from autoscaler_adapter.checks.finding import Finding, Level, finding
+from autoscaler_adapter.checks.setup import Setup, pool_name
+from autoscaler_adapter.model.cluster import Node
+from autoscaler_adapter.model.names import GPU, GPU_LABEL
+from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.planner.rooms import shown_mode
+from autoscaler_adapter.planner.supply import as_seen_live
+from autoscaler_adapter.sharing.modes import sharing_for
+
+GPU_DOMAINS = ("nvidia.com/", "volcano.sh/")
+
+_BOOT_SECONDS = 900.0
+"""The autoscaler's default provision time."""
+_UNITS_GAP = 0.02
+"""A card's memory varies a little with its driver."""
+
+
+def check_nodes(setup: Setup) -> Iterator[Finding]:
+    for pool in setup.resolution.pools:
+        yield from _against_template(pool, setup)
+        if GPU_LABEL in pool.template.labels and not pool.template.capacity.get(GPU):
+            yield _label_without_gpu(pool_name(pool))
+    members = {name for supply in setup.supplies for name in supply.nodes}
+    for node in setup.cluster.nodes.values():
+        mislabelled = GPU_LABEL in node.labels and not node.allocatable.get(GPU)
+        if mislabelled and node.name not in members and _has_settled(node, setup.now, _BOOT_SECONDS):
+            yield _label_without_gpu(f"Node {node.name}")
+
+
+def _has_settled(node: Node, now: float, patience: float) -> bool:
+    return node.ready and not node.deleting and (not node.created_at or now - node.created_at > patience)
+
+
+def _against_template(pool: Pool, setup: Setup) -> Iterator[Finding]:
+    patience = setup.config.device_plugin_timeout_seconds or pool.options.provision_seconds or _BOOT_SECONDS
+    drifting: dict[str, list[str]] = defaultdict(list)
+    cardless: dict[str, list[str]] = defaultdict(list)
+    for node in setup.nodes_of(pool):
+        if not node.ready or node.deleting:
+            continue
+        if pool.gpus and shown_mode(node) not in (None, pool.sharing.mode):
+            drifting[f"live nodes run {shown_mode(node)}, not {pool.sharing.mode}"].append(node.name)
+        elif pool.gpus and not sharing_for(pool.sharing).registered_gpus(node):
+            if _has_settled(node, setup.now, patience):
+                cardless[_listed(_gpu_amounts(node.allocatable))].append(node.name)
+        elif differences := [*as_seen_live(pool, [node])[1], *_advertised_gap(pool, node)]:
+            drifting["; ".join(differences)].append(node.name)
+    for difference, names in drifting.items():
+        yield finding(
+            "template-drift",
+            Level.WARNING,
+            _some_nodes(names),
+            fault=f"the template of {pool_name(pool)} is off ({difference})",
+            consequence="from zero the wrong number of nodes may be bought",
+            fix=f"correct the node's set-up, or the figures under pools.{pool.spec.name} in Config",
+        )
+    for shown, names in cardless.items():
+        yield finding(
+            "node-without-cards",
+            Level.WARNING,
+            _some_nodes(names),
+            fault=f"it has no cards registered for mode {pool.sharing.mode}: it shows {shown}, "
+            f"and the template of {pool_name(pool)} has {_listed(_gpu_amounts(pool.template.allocatable))}",
+            consequence="it is paid for and holds none of the pods that it was bought for",
+            fix="see to its driver and device plugin, or correct the pool's sharing in Config",
+        )
+
+
+def _advertised_gap(pool: Pool, node: Node) -> Iterator[str]:
+    """Of what the device plugin advertises. The mirror's names are left out: they move with the pods."""
+    system = sharing_for(pool.sharing)
+    names = system.resource_names - system.unadvertised(node).keys()
+    live = {name: amount for name, amount in node.allocatable.items() if name in names and amount}
+    declared = {name: amount for name, amount in pool.template.allocatable.items() if name in names}
+    agree = all(amount <= live.get(name, 0) <= amount * (1 + _UNITS_GAP) for name, amount in declared.items())
+    if pool.gpus and live and not agree:
+        yield f"live nodes advertise {_listed(live)}, not {_listed(declared)}"
+
+
+def _gpu_amounts(amounts: Mapping[str, int]) -> dict[str, int]:
+    return {name: amount for name, amount in amounts.items() if name.startswith(GPU_DOMAINS) and amount}
+
+
+def _listed(amounts: Mapping[str, int]) -> str:
+    return " and ".join(f"{name}: {amount}" for name, amount in sorted(amounts.items())) or "no GPU"
+
+
+def _some_nodes(names: list[str]) -> str:
+    return f"Node {names[0]}" + (f" and {len(names) - 1} more" if len(names) > 1 else "")
+
+
+def _label_without_gpu(subject: str) -> Finding:
+    return finding(
+        "gpu-label-without-gpu",
+        Level.WARNING,
+        subject,
+        fault=f"it has the label {GPU_LABEL} and no {GPU}",
+        consequence="the autoscaler counts such nodes as not ready, and past its limit stops all scaling",
+        fix="remove the label",
+    )

@@ -1,0 +1,70 @@
+"""The rights in the workload cluster that `serve` needs under a Config."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from autoscaler_adapter.checks.finding import Finding, Level, finding
+from autoscaler_adapter.checks.setup import Setup
+from autoscaler_adapter.model.sharing import SharingMode
+
+_STATE_NAME = "autoscaler-adapter"
+
+
+@dataclass(frozen=True, slots=True)
+class Right:
+    resource: str
+    verbs: tuple[str, ...]
+    consequence: str
+    """Of not having it."""
+    group: str = ""
+    namespace: str = ""
+    name: str = ""
+    level: Level = Level.ERROR
+
+    def attributes(self, verb: str) -> dict[str, str]:
+        """As a SelfSubjectAccessReview takes them. RBAC cannot limit `create` by name."""
+        resource, _, subresource = self.resource.partition("/")
+        name = "" if verb == "create" else self.name
+        place = {"group": self.group, "namespace": self.namespace, "name": name}
+        return {"verb": verb, "resource": resource, "subresource": subresource, **place}
+
+
+def check_permissions(setup: Setup, allows: Callable[[dict[str, str]], bool]) -> Iterator[Finding]:
+    for right in _rights(setup):
+        if missing := [verb for verb in right.verbs if not allows(right.attributes(verb))]:
+            resource = ".".join(filter(None, (right.resource, right.group)))
+            where = f" in namespace {right.namespace}" if right.namespace else ""
+            yield finding(
+                "rbac-missing",
+                right.level,
+                f"RBAC {resource}{where}",
+                fault=f"these credentials may not {' or '.join(missing)} {resource}{where}",
+                consequence=right.consequence,
+                fix=f"add the rule to the adapter's {'Role' if right.namespace else 'ClusterRole'}",
+            )
+
+
+def _rights(setup: Setup) -> Iterator[Right]:
+    config = setup.config
+    if not (config.mirror or config.steering or config.guard or config.events):
+        return
+    watched = Right(
+        "nodes", ("list", "watch"), "the adapter cannot follow the cluster, and only templates work"
+    )
+    yield watched
+    yield replace(watched, resource="pods")
+    yield replace(watched, resource="daemonsets", group="apps")
+    yield Right("resourcequotas", watched.verbs, "plans overlook quotas on GPU memory", level=Level.WARNING)
+    if setup.gpu_pools(SharingMode.VOLCANO) or setup.cluster.pod_groups:
+        yield Right("podgroups", watched.verbs, "a part of a gang may get nodes", "scheduling.volcano.sh")
+    if config.mirror or config.guard or config.steering:
+        yield Right("nodes", ("patch",), "the adapter cannot mark nodes, and busy ones may be removed")
+    if config.mirror:
+        yield Right("nodes/status", ("patch",), "live nodes never show their vGPU totals")
+    if config.events:
+        yield Right("events", ("create",), "waiting pods are not told why they wait", level=Level.WARNING)
+    kept = ("get", "create", "update")
+    own = {"namespace": config.state_namespace, "name": _STATE_NAME}
+    yield Right("leases", kept, "the adapter never writes to the cluster", "coordination.k8s.io", **own)
+    if config.steering:
+        yield Right("configmaps", kept, "a restart may buy a second node for one pod", **own)

@@ -1,0 +1,124 @@
+"""Whether the right device plugin, and no other, will run on each pool's nodes."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from autoscaler_adapter.checks.finding import Finding, Level, finding
+from autoscaler_adapter.checks.setup import Setup, pool_name
+from autoscaler_adapter.model.cluster import DaemonSet, Requirement
+from autoscaler_adapter.model.frozen import EMPTY
+from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.sharing import SharingMode
+from autoscaler_adapter.planner.constraints import node_refusal
+from autoscaler_adapter.sharing.base import Misfit
+from autoscaler_adapter.sharing.detect.components import Role, role_of, unmet_selectors
+from autoscaler_adapter.sharing.detect.installation import mounts
+from autoscaler_adapter.sharing.detect.nvidia import is_plugin_config
+
+_OWN_PLUGINS = {SharingMode.HAMI: Role.HAMI_PLUGIN, SharingMode.VOLCANO: Role.VOLCANO_PLUGIN}
+_NO_CARDS = "its nodes come up with no usable card"
+
+
+def check_plugins(setup: Setup) -> Iterator[Finding]:
+    for pool in setup.gpu_pools():
+        role = _OWN_PLUGINS.get(pool.sharing.mode, Role.NVIDIA_PLUGIN)
+        if plugins := setup.plugins(role):
+            yield from _reach(pool, role, plugins)
+        elif role is Role.HAMI_PLUGIN:
+            yield from _default_label(pool)
+        if role is not Role.NVIDIA_PLUGIN:
+            yield from _rival(pool, role, setup)
+    yield from _unused_configs(setup)
+
+
+def _untolerated(plugin: DaemonSet, pool: Pool) -> Misfit | None:
+    return node_refusal(replace(plugin.pod.spec, node_selector=EMPTY, node_affinity=None), pool.template)
+
+
+def _runs_on(plugin: DaemonSet, pool: Pool) -> bool:
+    return not unmet_selectors(plugin, pool.template.labels) and not _untolerated(plugin, pool)
+
+
+def _reach(pool: Pool, role: Role, plugins: tuple[DaemonSet, ...]) -> Iterator[Finding]:
+    if any(_runs_on(plugin, pool) for plugin in plugins):
+        return
+    plugin = min(plugins, key=lambda each: len(unmet_selectors(each, pool.template.labels)))
+    title = f"{role.value} (DaemonSet {plugin.pod.key})"
+    if unmet := unmet_selectors(plugin, pool.template.labels):
+        yield finding(
+            "device-plugin-label",
+            Level.ERROR,
+            pool_name(pool),
+            fault=f"{title} selects {' and '.join(map(_spelled, unmet))}, which the pool does not meet",
+            consequence=_NO_CARDS,
+            fix="label the pool to match, or change the plugin's selector",
+        )
+    if misfit := _untolerated(plugin, pool):
+        yield finding(
+            "device-plugin-taint",
+            Level.ERROR,
+            pool_name(pool),
+            fault=f"{title} {misfit.text}",
+            consequence=_NO_CARDS,
+            fix="add a toleration to the plugin",
+        )
+
+
+def _spelled(requirement: Requirement) -> str:
+    """As kubectl's selectors write it."""
+    key, operator, values = requirement.key, requirement.operator, requirement.values
+    if not values:
+        return key if operator == "Exists" else f"!{key}"
+    if operator == "In" and len(values) == 1:
+        return f"{key}={values[0]}"
+    return f"{key} {operator.lower()} ({','.join(values)})"
+
+
+def _default_label(pool: Pool) -> Iterator[Finding]:
+    if pool.template.labels.get("gpu") != "on":
+        yield finding(
+            "device-plugin-label",
+            Level.WARNING,
+            pool_name(pool),
+            fault="it lacks the label gpu=on, which HAMi's device plugin selects by default",
+            consequence=_NO_CARDS,
+            fix='add gpu: "on" to the pool\'s labels, or if the plugin selects others, pass its '
+            "DaemonSet with -f",
+        )
+
+
+def _rival(pool: Pool, role: Role, setup: Setup) -> Iterator[Finding]:
+    rivals = [
+        f"DaemonSet {each.pod.key}" for each in setup.plugins(Role.NVIDIA_PLUGIN) if _runs_on(each, pool)
+    ]
+    hosted = (pod for node in setup.nodes_of(pool) for pod in setup.cluster.pods_by_node.get(node.name, ()))
+    rivals += [
+        f"Pod {pod.key}"
+        for pod in hosted
+        if pod.tied_to_node and role_of(DaemonSet(pod)) is Role.NVIDIA_PLUGIN
+    ]
+    if rivals:
+        yield finding(
+            "two-device-plugins",
+            Level.ERROR,
+            pool_name(pool),
+            fault=f"NVIDIA's device plugin ({rivals[0]}) runs on its nodes beside {role.value}",
+            consequence="both hand out the same cards",
+            fix="keep NVIDIA's off the pool; under the GPU operator, label the pool "
+            "nvidia.com/gpu.deploy.device-plugin=false",
+        )
+
+
+def _unused_configs(setup: Setup) -> Iterator[Finding]:
+    plugins = setup.plugins(Role.NVIDIA_PLUGIN)
+    configs = list(filter(is_plugin_config, setup.config_maps))
+    if plugins and not any(mounts(plugin, config) for plugin in plugins for config in configs):
+        for config in configs:
+            yield finding(
+                "sharing-config-unused",
+                Level.WARNING,
+                f"ConfigMap {config.namespace}/{config.name}",
+                fault=f"NVIDIA's device plugin (DaemonSet {plugins[0].pod.key}) does not mount it",
+                consequence="nodes show whole cards, whatever it says",
+                fix="name it in the chart's config.name or the operator's devicePlugin.config.name",
+            )

@@ -1,0 +1,205 @@
+"""Requests to HAMi and Volcano that do not mean what they seem to."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from autoscaler_adapter.checks.finding import Finding, Level, finding
+from autoscaler_adapter.checks.images import suspect_libc
+from autoscaler_adapter.checks.setup import Setup
+from autoscaler_adapter.model.cluster import Container, Pod
+from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
+from autoscaler_adapter.planner.constraints import node_refusal
+from autoscaler_adapter.sharing.hami import requests as hami
+from autoscaler_adapter.sharing.modes import sharing_for
+from autoscaler_adapter.sharing.volcano import requests as volcano
+
+_SURELY_BYTES = 1_000_000
+"""`1M` and up. In MiB it would be a terabyte."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Use:
+    """One container under one system's settings."""
+
+    subject: str
+    pod: Pod
+    container: Container
+    settings: SharingSettings
+    names: hami.Names | volcano.Names
+    ask: hami.Ask | volcano.Ask | None
+
+    @property
+    def amounts(self) -> Mapping[str, int]:
+        return {**self.container.requests, **self.container.limits}
+
+    @property
+    def hami_version(self) -> tuple[int, int] | None:
+        return self.settings.version if self.settings.mode is SharingMode.HAMI else None
+
+    def report(self, id: str, level: Level, fault: str, consequence: str, fix: str) -> Finding:
+        kind = "init container" if self.container in self.pod.spec.init_containers else "container"
+        fault = " ".join(filter(None, (kind, self.container.name, fault)))
+        return finding(id, level, self.subject, fault=fault, consequence=consequence, fix=fix)
+
+
+def check_requests(setup: Setup) -> Iterator[Finding]:
+    for subject, pod in setup.workloads:
+        systems = _systems_for(pod, setup)
+        for settings in systems:
+            for use in _uses(subject, pod, settings):
+                for check in (_percentage, _memory_unit, _control, _image):
+                    yield from check(use)
+                # Where whole cards are on offer too, one that is asked for plainly is meant.
+                if len({each.mode for each in systems}) == 1 or use.names.cores in use.amounts:
+                    yield from _whole_card(use)
+            yield from _scheduler(subject, pod, settings)
+            yield from _mps_share(subject, pod, settings)
+
+
+def _systems_for(pod: Pod, setup: Setup) -> list[SharingSettings]:
+    """Those that know all of the pod's GPU names, on the pools that it may use, else on any."""
+    asked = pod.spec.requests().keys()
+    if not any("/" in name for name in asked):
+        return []
+    pools = setup.gpu_pools()
+    known = {settings: asked & sharing_for(settings).resource_names for settings in _all_settings(setup)}
+    most = max(map(len, known.values()))
+    fitting = [settings for settings, names in known.items() if names and len(names) == most]
+    open_to_it = {pool.sharing for pool in pools if not node_refusal(pod.spec, pool.template)}
+    return [settings for settings in fitting if settings in open_to_it] or fitting
+
+
+def _all_settings(setup: Setup) -> list[SharingSettings]:
+    own = [pool.sharing for pool in setup.gpu_pools()]
+    everywhere = setup.resolution.sharing
+    is_moot = own and (
+        everywhere.mode is SharingMode.NONE or any(each.mode is everywhere.mode for each in own)
+    )
+    return own if is_moot else [*own, everywhere]
+
+
+def _uses(subject: str, pod: Pod, settings: SharingSettings) -> Iterator[_Use]:
+    for container in pod.spec.init_containers + pod.spec.containers:
+        if settings.mode is SharingMode.HAMI:
+            alone = replace(pod, spec=replace(pod.spec, containers=(container,), init_containers=()))
+            _, asks = hami.Reader(settings).asks(alone)
+            yield _Use(subject, pod, container, settings, hami.Names.of(settings), next(iter(asks), None))
+        elif settings.mode is SharingMode.VOLCANO:
+            names = volcano.Names.of(settings)
+            yield _Use(subject, pod, container, settings, names, volcano.ask_of(container, names))
+
+
+def _percentage(use: _Use) -> Iterator[Finding]:
+    name, version = use.names.percent, use.hami_version
+    percent = use.amounts.get(name)
+    fix = "write 1 to 100, or leave it out"
+    if percent == 0:
+        if version and use.amounts.get(use.names.memory):
+            level, consequence = Level.WARNING, f"it has no effect beside {use.names.memory}"
+        elif version and version >= hami.V2_10:
+            level, consequence = (
+                Level.WARNING,
+                "it counts as unset, and older HAMi sets no memory limit at all",
+            )
+        else:
+            level, consequence = Level.ERROR, "no memory is booked for it and it has no limit"
+        yield use.report("percentage-zero", level, f"sets {name} to 0", consequence, fix)
+    elif percent and percent > 100:
+        consequence = "it fits no card" if percent > 101 else "it counts as unset"
+        if version and version >= hami.V2_10:
+            consequence = "HAMi's webhook refuses the pod"
+        yield use.report("percentage-above-100", Level.ERROR, f"sets {name} to {percent}", consequence, fix)
+
+
+def _memory_unit(use: _Use) -> Iterator[Finding]:
+    if (amount := use.amounts.get(use.names.memory, 0)) < _SURELY_BYTES:
+        return
+    factor = max(use.settings.memory_factor if use.hami_version else use.settings.gpu_memory_factor, 1)
+    meant = -(-amount // (factor * 2**20))
+    yield use.report(
+        "memory-in-bytes",
+        Level.ERROR,
+        f"sets {use.names.memory} to {amount}, as if in bytes, but its unit is {factor} MiB",
+        "the pod fits no card, or runs without the memory that it meant",
+        f"write {meant}, with no suffix",
+    )
+
+
+def _whole_card(use: _Use) -> Iterator[Finding]:
+    names, amounts = use.names, use.amounts
+    if not use.ask or use.ask.percent != 100 or amounts.get(names.memory) or names.percent in amounts:
+        return
+    # 100 says that the card is wanted whole, unless HAMi's webhook put it there.
+    if amounts.get(names.cores) == 100 and not (use.hami_version and (use.pod.admitted or use.pod.uid)):
+        return
+    yield use.report(
+        "whole-card",
+        Level.WARNING,
+        "names no GPU memory",
+        "it takes a whole card's memory, and no other pod can share that card",
+        f"set {names.memory}, or {names.percent}: 100 if the whole card is meant",
+    )
+
+
+def _control(use: _Use) -> Iterator[Finding]:
+    if not use.ask or not use.container.cuda_control_disabled:
+        return
+    oversold = use.hami_version and use.settings.device_core_scaling > 1
+    if use.ask.cores != 100 or oversold:
+        yield use.report(
+            "cuda-control-disabled",
+            Level.WARNING,
+            "sets CUDA_DISABLE_CONTROL=true on a card that others may share",
+            "its limits are not enforced and its monitoring is lost",
+            "remove it, or if vLLM or NCCL hangs without it, keep others off the card with "
+            f"{use.names.cores}: 100" + (" on a pool whose deviceCoreScaling is 1" if oversold else ""),
+        )
+
+
+def _image(use: _Use) -> Iterator[Finding]:
+    libc = suspect_libc(use.container.image, use.hami_version)
+    if not use.ask or not libc or use.container.cuda_control_disabled:
+        return
+    names, amounts = use.names, use.amounts
+    limited = {
+        "memory": not libc.holds_memory
+        and (amounts.get(names.memory) or 0 < amounts.get(names.percent, 0) < 100),
+        "compute": 0 < amounts.get(names.cores, 0) < 100,
+    }
+    if at_risk := " and ".join(kind for kind, is_set in limited.items() if is_set):
+        yield use.report(
+            "limit-not-enforced",
+            Level.WARNING,
+            f"seems to use {libc.name}, judged only from its image's name, {use.container.image}",
+            f"its limit on GPU {at_risk} may fail silently"
+            + (", as was reported with HAMi 2.8" if libc.only_on else ""),
+            "test the limit, or use an image with " + ("glibc below 2.34" if libc.only_on else "glibc"),
+        )
+
+
+def _scheduler(subject: str, pod: Pod, settings: SharingSettings) -> Iterator[Finding]:
+    by_default = pod.spec.scheduler_name == "default-scheduler"
+    if settings.mode is SharingMode.VOLCANO and by_default and sharing_for(settings).request(pod):
+        yield finding(
+            "volcano-scheduler-name",
+            Level.WARNING,
+            subject,
+            fault="it asks for Volcano's vGPUs through the default scheduler",
+            consequence="no card is chosen for it, and it fails to start",
+            fix="set schedulerName: volcano",
+        )
+
+
+def _mps_share(subject: str, pod: Pod, settings: SharingSettings) -> Iterator[Finding]:
+    if settings.mode is not SharingMode.MPS or settings.fail_requests_greater_than_one is not None:
+        return
+    (name,) = sharing_for(settings).resource_names
+    if any(each.requests.get(name, 0) > 1 for each in pod.spec.init_containers + pod.spec.containers):
+        yield finding(
+            "mps-request-above-one",
+            Level.WARNING,
+            subject,
+            fault=f"a container asks for more than 1 of {name}, which NVIDIA's MPS refuses by default",
+            consequence="a node may be bought on which it fails to start",
+            fix="ask for 1, or state sharing.failRequestsGreaterThanOne in Config",
+        )

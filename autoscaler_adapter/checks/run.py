@@ -1,0 +1,34 @@
+"""Runs the checks that need no I/O, and orders their findings."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from autoscaler_adapter.checks.autoscaler import check_autoscaler
+from autoscaler_adapter.checks.finding import Finding, Level
+from autoscaler_adapter.checks.fit import check_fit
+from autoscaler_adapter.checks.nodes import check_nodes
+from autoscaler_adapter.checks.plugins import check_plugins
+from autoscaler_adapter.checks.requests import check_requests
+from autoscaler_adapter.checks.setup import Setup
+from autoscaler_adapter.checks.units import check_units
+from autoscaler_adapter.checks.volcano import check_volcano
+
+_EXPLAIN_A_MISFIT = ("memory-in-bytes", "percentage-above-100")
+
+
+def check_setup(setup: Setup) -> Iterator[Finding]:
+    for level, notes in ((Level.ERROR, setup.resolution.errors), (Level.WARNING, setup.resolution.warnings)):
+        for note in notes:
+            left_out = "it is left out and never scaled: " if level is Level.ERROR else ""
+            yield Finding(note.code or "pool", level, f"pool {note.pool}", left_out + note.message)
+    for check in (check_autoscaler, check_plugins, check_units, check_nodes, check_volcano):
+        yield from check(setup)
+    requests = list(check_requests(setup))
+    yield from requests
+    explained = {each.subject for each in requests if each.id in _EXPLAIN_A_MISFIT}
+    yield from (each for each in check_fit(setup) if each.subject not in explained)
+
+
+def reported(findings: Iterable[Finding], silenced: Collection[str]) -> list[Finding]:
+    """Each once, errors first."""
+    kept = dict.fromkeys(each for each in findings if each.id not in silenced)
+    return sorted(kept, key=lambda each: (each.level is not Level.ERROR, each.id, each.subject))

@@ -1,0 +1,133 @@
+"""Gathers what `check` looks at from the files, the cluster and the clouds. It only reads."""
+
+import time
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from autoscaler_adapter.checks.finding import Finding, Level, finding
+from autoscaler_adapter.checks.permissions import check_permissions
+from autoscaler_adapter.checks.run import check_setup, reported
+from autoscaler_adapter.checks.setup import Setup, pool_name
+from autoscaler_adapter.errors import AdapterError, DeniedError, InputError, RefusedError
+from autoscaler_adapter.model.cluster import Cluster
+from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.wiring.backends import make_backend
+from autoscaler_adapter.wiring.discovery import reason
+from autoscaler_adapter.wiring.pools import PoolResolver, Sources
+
+if TYPE_CHECKING:
+    from autoscaler_adapter.kube.client import KubeClient
+
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_CLOUD_BACKENDS = ("aws-asg", "gcp-instance-group")
+_PARALLEL_READS = 8
+
+
+def run_checks(sources: Sources, silenced: Collection[str] = ()) -> list[Finding]:
+    resolver = PoolResolver(sources)
+    inputs = resolver.inputs
+    setup = Setup(resolver.resolve(), inputs.config, inputs.cluster, inputs.config_maps, time.time())
+    findings = [*_catalogue_failures(resolver), *_backend_failures(resolver, setup, sources)]
+    if client := resolver.client:
+        setup = _with_cluster(setup, client, findings)
+    return reported([*findings, *check_setup(setup)], {*silenced, *inputs.config.silence})
+
+
+def _with_cluster(setup: Setup, client: "KubeClient", findings: list[Finding]) -> Setup:
+    """Adds to `findings` what kept the cluster, or a part of it, from being read."""
+    from autoscaler_adapter.kube.view import read_cluster
+    from autoscaler_adapter.wiring.sharing_sources import read_sharing_sources
+
+    try:
+        try:
+            setup = replace(setup, cluster=_merged(read_cluster(client), setup.cluster))
+        finally:
+            findings += check_permissions(setup, partial(_allows, client))
+    except InputError:
+        raise
+    except AdapterError as error:
+        fault = f"it could not be read ({error})"
+        consequence = "serve cannot follow it either, and only the files were checked"
+        fix = "see to the kubeconfig's address, credentials and rights"
+        findings.append(
+            finding(
+                "cluster-unreadable",
+                Level.ERROR,
+                "the cluster",
+                fault=fault,
+                consequence=consequence,
+                fix=fix,
+            )
+        )
+        return setup
+    try:
+        return replace(setup, config_maps=(*read_sharing_sources(client)[0], *setup.config_maps))
+    except AdapterError:
+        return setup  # The pools that needed these say so themselves.
+
+
+def _allows(client: "KubeClient", attributes: dict[str, str]) -> bool:
+    review = client.create(_REVIEWS, {"spec": {"resourceAttributes": attributes}})
+    return bool(review.get("status", {}).get("allowed"))
+
+
+def _merged(live: Cluster, given: Cluster) -> Cluster:
+    """An object in a file stands in for its namesake in the cluster."""
+    both = (live, given)
+    return Cluster.of(
+        {**live.nodes, **given.nodes}.values(),
+        {pod.key: pod for each in both for pod in each.pods()}.values(),
+        daemon_sets=tuple({one.pod.key: one for each in both for one in each.daemon_sets}.values()),
+        pod_groups=tuple(
+            {(one.namespace, one.name): one for each in both for one in each.pod_groups}.values()
+        ),
+        quota_resources={**live.quota_resources, **given.quota_resources},
+    )
+
+
+def _catalogue_failures(resolver: PoolResolver) -> Iterator[Finding]:
+    for account, error in resolver.catalogue.failures().items():
+        yield finding(
+            "catalogue-unavailable",
+            Level.WARNING,
+            account,
+            fault=f"the cloud's catalogue could not be read ({error})",
+            consequence="bundled figures stand in, and a newer type is unknown",
+            fix="see to the account's credentials and permissions, or pass --offline",
+        )
+
+
+def _backend_failures(resolver: PoolResolver, setup: Setup, sources: Sources) -> list[Finding]:
+    """Files alone give no way to a cloud under --offline, to a cluster or to Claudie's manager."""
+    skipped = {"simulated", *(_CLOUD_BACKENDS if sources.offline else ())}
+    if resolver.claudie is None and resolver.client is None:
+        skipped.add("claudie")
+    pools = [
+        pool
+        for pool in setup.resolution.pools
+        if pool.backend.type not in skipped
+        and (pool.backend.type != "cluster-api" or pool.backend.kubeconfig or resolver.client)
+    ]
+    with ThreadPoolExecutor(_PARALLEL_READS) as readers:
+        return list(filter(None, readers.map(partial(_backend_failure, resolver), pools)))
+
+
+def _backend_failure(resolver: PoolResolver, pool: Pool) -> Finding | None:
+    try:
+        make_backend(pool, workload_client=resolver.client, claudie=resolver.claudie).read()
+    except Exception as error:
+        is_denied = isinstance(error, DeniedError)
+        return finding(
+            "backend-denied" if is_denied else "backend-unreadable",
+            Level.ERROR if isinstance(error, RefusedError) else Level.WARNING,
+            pool_name(pool),
+            fault=f"its {pool.backend.type} back end could not be read ({reason(error)})",
+            consequence="the pool cannot be scaled",
+            fix="give the adapter's account the credentials and that permission"
+            if is_denied
+            else f"see that the group exists as pools.{pool.spec.name}.backend in Config names it",
+        )
+    return None
