@@ -28,7 +28,7 @@ def write_yaml(path, *documents):
 
 
 def start_schedulers(start, plane, folder, *, hami, refusing):
-    """`start` runs a Program. A `refusing` scheduler binds nothing, for a reason that no pod or node shows."""
+    """`start` runs a Program. A `refusing` scheduler binds nothing, for a reason that no object shows."""
     config = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",

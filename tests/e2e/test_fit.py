@@ -1,4 +1,4 @@
-"""Where a node's totals and its cards disagree. Each outcome is the cheapest that runs every pod that can run."""
+"""Where a node's totals and its cards disagree. Each outcome is the cheapest that serves its pods."""
 
 import pytest
 

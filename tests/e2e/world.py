@@ -142,34 +142,32 @@ class World:
             raise self.kubelets.error
         assert not self.kubelets.harm, self.report()
 
-    def wait_for(self, check, what, seconds=180):
-        deadline = time.monotonic() + seconds
-        while not check():
+    def wait_for(self, check, what, seconds=180, hold=0):
+        """Until `check` has been true for `hold` seconds on end."""
+        began = failed_at = time.monotonic()
+        while True:
             self.check_sound()
-            assert time.monotonic() < deadline, f"waited {seconds} s for {what}\n{self.report()}"
+            if not check():
+                failed_at = time.monotonic()
+            elif time.monotonic() - failed_at >= hold:
+                return
+            assert failed_at - began < seconds, f"waited {seconds} s for {what}\n{self.report()}"
             time.sleep(0.25)
 
     def expect(self, sizes, *, bought, waiting=0, evicted=0, hold=None, seconds=180):
-        """Waits for this outcome to hold unbroken. `bought` and `evicted` count from the scenario's start."""
+        """Waits for this outcome to last. `bought` and `evicted` count from the scenario's start."""
         if hold is None:
-            hold = _HOLD_SECONDS + (
-                2 * autoscaler.UNNEEDED_SECONDS if self._scale_down and any(sizes.values()) else 0
-            )
+            may_shrink = self._scale_down and any(sizes.values())
+            hold = _HOLD_SECONDS + 2 * autoscaler.UNNEEDED_SECONDS * may_shrink
             hold = _HOLD_SECONDS_WHILE_PODS_WAIT if waiting else hold
-        wanted, differed_at = (sizes, bought, waiting, evicted), time.monotonic()
 
-        def has_held():
-            nonlocal differed_at
+        def is_so():
             assert self.bought() <= bought, f"more than {bought} bought\n{self.report()}"
             assert len(self.kubelets.evicted) <= evicted, f"more than {evicted} evicted\n{self.report()}"
-            if (self.cloud.sizes, self.bought(), self.waiting(), len(self.kubelets.evicted)) != wanted:
-                differed_at = time.monotonic()
-                return False
-            return time.monotonic() - differed_at >= hold
+            now = self.cloud.sizes, self.bought(), self.waiting(), len(self.kubelets.evicted)
+            return now == (sizes, bought, waiting, evicted)
 
-        self.wait_for(
-            has_held, f"sizes {sizes}, {bought} bought, {waiting} waiting, {evicted} evicted", seconds + hold
-        )
+        self.wait_for(is_so, f"{sizes}, {bought} bought, {waiting} waiting, {evicted} evicted", seconds, hold)
         self.check_logs()
 
     def check_logs(self):
@@ -180,10 +178,11 @@ class World:
             assert not refused or self.plane.restarts, f"the shipped RBAC falls short: {refused[0]}"
 
     def report(self):
+        log = self.adapter.output()[-3000:] if self.adapter else ""
         return (
             f"sizes {self.cloud.sizes}, {self.bought()} bought, {self.waiting()} waiting, "
-            f"{len(self.kubelets.evicted)} evicted, resizes {self.cloud.resizes[-20:]}, harm {self.kubelets.harm}\n"
-            f"logs are in {self.folder}; the adapter's ends:\n{self.adapter.output()[-3000:] if self.adapter else ''}"
+            f"{len(self.kubelets.evicted)} evicted, harm {self.kubelets.harm}\n"
+            f"last resizes: {self.cloud.resizes[-20:]}\nlogs are in {self.folder}; the adapter's ends:\n{log}"
         )
 
     def _config(self, prices):

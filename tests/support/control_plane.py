@@ -130,12 +130,15 @@ class ControlPlane:
         namespace = document["metadata"].get("namespace", "default")
         return f"{root}{f'/namespaces/{namespace}' if resource['namespaced'] else ''}/{resource['name']}"
 
+    def ensure_namespace(self, name, labels=()):
+        with suppress(ConflictError):
+            self.client.create("/api/v1/namespaces", {"metadata": {"name": name, "labels": dict(labels)}})
+
     def create(self, *documents):
         """Creates objects of any kind, and their namespaces, until `clean_up`. Returns the last."""
         for document in documents:
             if namespace := document["metadata"].get("namespace"):
-                with suppress(ConflictError):
-                    self.client.create("/api/v1/namespaces", {"metadata": {"name": namespace}})
+                self.ensure_namespace(namespace)
             path = self.path_of(document)
             created = self.client.create(path, document)
             self._created.append(f"{path}/{created['metadata']['name']}")

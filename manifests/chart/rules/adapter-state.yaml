@@ -1,0 +1,16 @@
+# The Lease that picks one writer, and the ConfigMap that outlasts a restart.
+# RBAC cannot limit `create` by name.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [autoscaler-adapter]
+  verbs: [get, update]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [autoscaler-adapter]
+  verbs: [get, update]

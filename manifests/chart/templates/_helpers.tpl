@@ -1,0 +1,44 @@
+{{- define "adapter.name" -}}
+{{- if contains .Chart.Name .Release.Name }}{{ .Release.Name }}{{ else }}{{ .Release.Name }}-{{ .Chart.Name }}{{ end }}
+{{- end }}
+
+{{- define "adapter.stateNamespace" -}}
+{{ .Values.config.stateNamespace | default .Release.Namespace }}
+{{- end }}
+
+{{- define "adapter.selector" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "adapter.withoutMirror" -}}
+{{- if eq (toString .Values.config.mirror) "false" }}true{{ end }}
+{{- end }}
+
+{{- define "adapter.containerSecurity" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* A role and its binding to the pod's account. Takes root, suffix, rules (a file) and, for a Role, namespace. */}}
+{{- define "adapter.grant" -}}
+{{- $name := print (include "adapter.name" .root) .suffix }}
+{{- $kind := ternary "Role" "ClusterRole" (hasKey . "namespace") }}
+{{- $metadata := merge (dict "name" $name) (pick . "namespace") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{ toJson $metadata }}
+rules:
+{{ .root.Files.Get (print "rules/" .rules ".yaml") | trim }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{ toJson $metadata }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "adapter.name" .root }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end }}

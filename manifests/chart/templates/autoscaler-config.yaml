@@ -1,0 +1,12 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "adapter.name" . }}-autoscaler
+  namespace: {{ .Release.Namespace | quote }}
+data:
+  cloud-config.yaml: |
+    address: 127.0.0.1:8086
+  {{- if include "adapter.withoutMirror" . }}
+  scheduler.yaml: |
+    {{- .Files.Get "scheduler.yaml" | nindent 4 }}
+  {{- end }}

@@ -1,0 +1,127 @@
+{{- $name := include "adapter.name" . -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "adapter.selector" . | nindent 4 }}
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      {{- include "adapter.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "adapter.selector" . | nindent 8 }}
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+        kubectl.kubernetes.io/default-container: adapter
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8087"
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      priorityClassName: {{ .Values.priorityClassName | quote }}
+      enableServiceLinks: false
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      affinity: {{ toJson .Values.affinity }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: adapter
+          image: {{ .Values.adapter.image.repository }}:{{ .Values.adapter.image.tag | default .Chart.AppVersion }}
+          args:
+            - serve
+            - --in-cluster
+            - --file=/etc/autoscaler-adapter/config.yaml
+            {{- if .Values.inputManifest }}
+            - --file=/etc/autoscaler-adapter/manifest.yaml
+            {{- end }}
+            {{- if .Values.inputSecret }}
+            - --file=/etc/autoscaler-adapter-secret/input.yaml
+            {{- end }}
+            - --listen=127.0.0.1:8086
+            - --http-listen=0.0.0.0:8087
+            - --log-format=json
+            {{- range .Values.adapter.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env: {{ toJson .Values.adapter.env }}
+          envFrom: {{ toJson .Values.adapter.envFrom }}
+          ports:
+            - {name: http, containerPort: 8087}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 90
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {{ toJson .Values.adapter.resources }}
+          securityContext:
+            {{- include "adapter.containerSecurity" . | nindent 12 }}
+          volumeMounts:
+            - {name: input, mountPath: /etc/autoscaler-adapter, readOnly: true}
+            {{- if .Values.inputSecret }}
+            - {name: secret, mountPath: /etc/autoscaler-adapter-secret, readOnly: true}
+            {{- end }}
+        - name: cluster-autoscaler
+          image: {{ .Values.autoscaler.image.repository }}:{{ .Values.autoscaler.image.tag }}
+          command: [/cluster-autoscaler]
+          args:
+            - --cloud-provider=externalgrpc
+            - --cloud-config=/etc/cluster-autoscaler/cloud-config.yaml
+            - --enforce-node-group-min-size=true
+            - --ignore-daemonsets-utilization=true
+            - --expander={{ .Values.autoscaler.expander }}
+            - --namespace={{ .Release.Namespace }}
+            {{- with .Values.config.maxNodesTotal }}
+            - --max-nodes-total={{ int64 . }}
+            {{- end }}
+            {{- if not (kindIs "invalid" .Values.config.expendablePodsPriorityCutoff) }}
+            - --expendable-pods-priority-cutoff={{ int64 .Values.config.expendablePodsPriorityCutoff }}
+            {{- end }}
+            {{- with .Values.config.newPodScaleUpDelay }}
+            - --new-pod-scale-up-delay={{ . }}
+            {{- end }}
+            {{- if include "adapter.withoutMirror" . }}
+            - --scheduler-config-file=/etc/cluster-autoscaler/scheduler.yaml
+            {{- end }}
+            {{- range .Values.autoscaler.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - {name: autoscaler, containerPort: 8085}
+          livenessProbe:
+            httpGet: {path: /health-check, port: autoscaler}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {{ toJson .Values.autoscaler.resources }}
+          securityContext:
+            {{- include "adapter.containerSecurity" . | nindent 12 }}
+          volumeMounts:
+            - {name: autoscaler, mountPath: /etc/cluster-autoscaler, readOnly: true}
+      volumes:
+        - name: input
+          configMap: {name: {{ $name }}-input}
+        - name: autoscaler
+          configMap: {name: {{ $name }}-autoscaler}
+        {{- with .Values.inputSecret }}
+        - name: secret
+          secret: {secretName: {{ quote . }}}
+        {{- end }}

@@ -1,0 +1,12 @@
+{{- $fixed := dict "apiVersion" "autoscaler-adapter/v1" "kind" "Config" "stateNamespace" (include "adapter.stateNamespace" .) -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "adapter.name" . }}-input
+  namespace: {{ .Release.Namespace | quote }}
+data:
+  config.yaml: |
+    {{- toYaml (mergeOverwrite (deepCopy .Values.config) $fixed) | nindent 4 }}
+  {{- with .Values.inputManifest }}
+  manifest.yaml: {{ toJson . }}
+  {{- end }}

@@ -1,0 +1,44 @@
+# The adapter's Config, without apiVersion and kind. stateNamespace defaults to the release's namespace.
+# maxNodesTotal, expendablePodsPriorityCutoff, newPodScaleUpDelay and `mirror: false` also set the
+# autoscaler's matching flags.
+config: {}
+
+# An InputManifest as text, where `config.discovery` does not find the pools: --set-file inputManifest=FILE
+inputManifest: ""
+
+# A Secret of yours whose key `input.yaml` holds more input, such as the InputManifest's credentials.
+inputSecret: ""
+
+adapter:
+  image:
+    repository: autoscaler-adapter
+    tag: "" # the chart's appVersion
+  extraArgs: []
+  env: []
+  envFrom: []
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+
+autoscaler:
+  image:
+    repository: registry.k8s.io/autoscaling/cluster-autoscaler
+    tag: v1.34.0 # the cluster's minor version
+  expander: least-waste
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 600Mi}
+
+serviceAccount:
+  annotations: {}
+
+# Grants the rights to resize Cluster API's MachineDeployments in these namespaces of this cluster.
+clusterApiNamespaces: []
+
+imagePullSecrets: []
+podAnnotations: {}
+priorityClassName: system-cluster-critical
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}

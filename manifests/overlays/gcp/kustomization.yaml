@@ -1,0 +1,24 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../../base
+images:
+  - name: autoscaler-adapter
+    newName: registry.example.com/autoscaler-adapter # where you pushed the image
+  - name: registry.k8s.io/autoscaling/cluster-autoscaler
+    newTag: v1.34.0 # the cluster's minor version
+configMapGenerator:
+  - name: autoscaler-adapter-input
+    namespace: kube-system
+    behavior: replace
+    files: [config.yaml]
+    options: {disableNameSuffixHash: true}
+patches:
+  - patch: |
+      apiVersion: v1
+      kind: ServiceAccount
+      metadata:
+        name: autoscaler-adapter
+        namespace: kube-system
+        annotations:
+          iam.gke.io/gcp-service-account: autoscaler-adapter@my-project.iam.gserviceaccount.com

@@ -1,0 +1,166 @@
+"""Each shipped way to install: it renders, a real API server takes it, and its pod is wired rightly."""
+
+import functools
+import json
+import subprocess
+
+import pytest
+import yaml
+
+from autoscaler_adapter.cli.serve import command as serve
+from autoscaler_adapter.inputs.load import load_inputs
+from tests.support.processes import require
+from tests.support.shared import ROOT
+
+MANIFESTS = ROOT / "manifests"
+FULL_VALUES = {
+    "config": {
+        "mirror": False,
+        "maxNodesTotal": 40,
+        "expendablePodsPriorityCutoff": 0,
+        "newPodScaleUpDelay": "30s",
+        "discovery": [{"type": "cluster-api", "namespace": "machines"}],
+    },
+    "inputManifest": (MANIFESTS / "examples" / "input-manifest.yaml").read_text(),
+    "inputSecret": "credentials",
+    "clusterApiNamespaces": ["machines"],
+    "adapter": {"extraArgs": ["--dry-run"], "env": [{"name": "AWS_REGION", "value": "us-east-1"}]},
+    "tolerations": [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}],
+}
+
+
+def run(*argv, text=None):
+    require(argv[0], insist_with="REQUIRE_CONTROL_PLANE")
+    done = subprocess.run(argv, input=text, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return [document for document in yaml.safe_load_all(done.stdout) if document]
+
+
+def kustomize(folder):
+    return run("kubectl", "kustomize", MANIFESTS / folder)
+
+
+def helm(namespace, values):
+    release = ("autoscaler-adapter", MANIFESTS / "chart", "--namespace", namespace)
+    return run("helm", "template", *release, "--values=-", text=json.dumps(values))
+
+
+INSTALLS = {
+    "base": lambda: kustomize("base"),
+    **{
+        name: functools.partial(kustomize, f"overlays/{name}")
+        for name in ("aws", "claudie", "cluster-api", "gcp")
+    },
+    "chart": lambda: helm("kube-system", {}),
+    "full chart": lambda: helm("scaling", FULL_VALUES),
+}
+
+
+@functools.cache
+def rendered(name):
+    return INSTALLS[name]()
+
+
+@pytest.fixture(params=INSTALLS)
+def documents(request):
+    return rendered(request.param)
+
+
+def of_kind(documents, *kinds):
+    return [document for document in documents if document["kind"] in kinds]
+
+
+def pod_of(documents):
+    (deployment,) = of_kind(documents, "Deployment")
+    return deployment["spec"]["template"]["spec"]
+
+
+def flags_of(container):
+    return dict(argument.partition("=")[::2] for argument in container["args"])
+
+
+def files_of(documents, container):
+    """Path to text, for what the container mounts from ConfigMaps."""
+    data = {each["metadata"]["name"]: each["data"] for each in of_kind(documents, "ConfigMap")}
+    volumes = {
+        v["name"]: data[v["configMap"]["name"]] for v in pod_of(documents)["volumes"] if "configMap" in v
+    }
+    return {
+        f"{mount['mountPath']}/{key}": text
+        for mount in container["volumeMounts"]
+        for key, text in volumes.get(mount["name"], {}).items()
+    }
+
+
+def test_the_api_server_accepts_every_field_and_the_pod_is_restricted(control_plane, documents):
+    strictly = "?dryRun=All&fieldValidation=Strict"
+    for namespace in {document["metadata"].get("namespace") for document in documents} - {None}:
+        control_plane.ensure_namespace(namespace)
+    for document in documents:
+        control_plane.client.create(control_plane.path_of(document) + strictly, document)
+
+    control_plane.ensure_namespace("restricted", {"pod-security.kubernetes.io/enforce": "restricted"})
+    pod = {"metadata": {"name": "adapter"}, "spec": pod_of(documents)}
+    admitted = control_plane.client.create(f"/api/v1/namespaces/restricted/pods{strictly}", pod)
+    assert all(each["securityContext"]["readOnlyRootFilesystem"] for each in admitted["spec"]["containers"])
+
+
+def test_the_autoscaler_dials_where_the_adapter_listens_and_obeys_floors(documents):
+    adapter, autoscaler = pod_of(documents)["containers"]
+    options = serve.make_context("serve", adapter["args"][1:]).params
+    flags = flags_of(autoscaler)
+
+    dialled = yaml.safe_load(files_of(documents, autoscaler)[flags["--cloud-config"]])["address"]
+    assert dialled == str(options["listen"])
+    assert options["listen"].is_loopback
+    assert options["http_listen"].port == adapter["ports"][0]["containerPort"]
+    assert options["in_cluster"] != ("--kubeconfig" in flags)
+    assert flags["--enforce-node-group-min-size"] == "true"
+
+
+def test_the_adapter_loads_its_input_and_may_keep_its_state_where_that_says(documents, tmp_path):
+    adapter = pod_of(documents)["containers"][0]
+    paths = []
+    for path, text in files_of(documents, adapter).items():
+        assert f"--file={path}" in adapter["args"]
+        paths.append(tmp_path / path.rpartition("/")[2])
+        paths[-1].write_text(text)
+
+    inputs = load_inputs(paths)
+
+    roles = [role for role in of_kind(documents, "Role") if role["metadata"]["name"] == "autoscaler-adapter"]
+    expected = [inputs.config.state_namespace] if "--in-cluster" in adapter["args"] else []
+    assert [role["metadata"]["namespace"] for role in roles] == expected
+
+
+def test_the_chart_grants_what_the_overlays_grant():
+    def grants(documents):
+        kinds = ("ClusterRole", "Role", "ClusterRoleBinding", "RoleBinding")
+        return sorted(json.dumps(document, sort_keys=True) for document in of_kind(documents, *kinds))
+
+    assert grants(helm("kube-system", {"clusterApiNamespaces": ["default"]})) == grants(
+        rendered("cluster-api")
+    )
+
+
+def test_the_chart_gives_the_autoscaler_the_flags_that_config_implies():
+    documents = rendered("full chart")
+    autoscaler = pod_of(documents)["containers"][1]
+    flags = flags_of(autoscaler)
+    assert flags["--max-nodes-total"] == "40"
+    assert flags["--expendable-pods-priority-cutoff"] == "0"
+    assert flags["--new-pod-scale-up-delay"] == "30s"
+    tested = (MANIFESTS / "components" / "no-mirror" / "scheduler.yaml").read_text()
+    assert files_of(documents, autoscaler)[flags["--scheduler-config-file"]] == tested
+
+
+def test_the_no_mirror_component_mounts_the_file_that_it_names(tmp_path):
+    (tmp_path / "manifests").symlink_to(MANIFESTS)
+    overlay = {"resources": ["manifests/overlays/aws"], "components": ["manifests/components/no-mirror"]}
+    (tmp_path / "kustomization.yaml").write_text(json.dumps(overlay))
+    documents = kustomize(tmp_path)
+    autoscaler = pod_of(documents)["containers"][1]
+    assert (
+        "nvidia.com/gpumem"
+        in files_of(documents, autoscaler)[flags_of(autoscaler)["--scheduler-config-file"]]
+    )

@@ -1,0 +1,91 @@
+"""The shipped rights are enough for the adapter, and it has no others."""
+
+import sys
+
+from autoscaler_adapter.kube.client import KubeClient
+from autoscaler_adapter.wiring.sharing_sources import read_sharing_sources
+from tests.e2e.shapes import GPU, GPUMEM, SHAPES
+from tests.support.documents import node_document, pod_document
+from tests.support.processes import Program, free_port
+from tests.support.shared import ROOT
+
+EVERYWHERE = {
+    "nodes": {"get", "list", "watch", "patch"},
+    "nodes/status": {"patch"},
+    "pods": {"list", "watch"},
+    "daemonsets": {"list", "watch"},
+    "podgroups": {"list", "watch"},
+    "resourcequotas": {"list", "watch"},
+    "configmaps": {"get", "list"},
+    "events": {"create"},
+}
+
+
+def rights(client, namespace):
+    """By resource, or by `resource:name`, without what every account has."""
+    review = client.create(
+        "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", {"spec": {"namespace": namespace}}
+    )
+    found = {}
+    for rule in review["status"]["resourceRules"]:
+        for resource in rule["resources"]:
+            for key in [f"{resource}:{name}" for name in rule.get("resourceNames", ())] or [resource]:
+                found.setdefault(key, set()).update(rule["verbs"])
+    return {key: verbs for key, verbs in found.items() if not key.startswith("selfsubject")}
+
+
+def test_the_adapter_has_these_rights_and_no_others(control_plane):
+    client = KubeClient.from_kubeconfig(control_plane.shipped_kubeconfig())
+    assert rights(client, "default") == EVERYWHERE
+    assert rights(client, "kube-system") == EVERYWHERE | {
+        "configmaps": {"get", "list", "create"},
+        "configmaps:autoscaler-adapter": {"get", "update"},
+        "leases": {"create"},
+        "leases:autoscaler-adapter": {"get", "update"},
+    }
+
+
+def test_they_are_enough_to_detect_the_sharing_system(control_plane):
+    metadata = {"name": "hami-scheduler-device", "namespace": "hami"}
+    control_plane.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
+    config_maps, _ = read_sharing_sources(KubeClient.from_kubeconfig(control_plane.shipped_kubeconfig()))
+    assert [each.name for each in config_maps] == ["hami-scheduler-device"]
+
+
+def test_they_are_enough_to_hold_the_lease_mirror_a_node_and_explain_a_pod(control_plane, tmp_path):
+    manifest = ROOT / "manifests" / "examples" / "input-manifest.yaml"
+    metadata = {
+        "labels": {"claudie.io/nodepool": "t4x4"},
+        "annotations": {"hami.io/node-nvidia-register": SHAPES["t4x4"].hami_registration("a")},
+    }
+    control_plane.create(
+        node_document("a", {GPU: "40"}, metadata), pod_document("huge", {GPU: "1", GPUMEM: "900000"})
+    )
+    client, refusal = (
+        control_plane.client,
+        {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"},
+    )
+    client.patch("/api/v1/namespaces/default/pods/huge/status", {"status": {"conditions": [refusal]}})
+    serve = Program(
+        tmp_path / "serve.log",
+        *(
+            sys.executable,
+            "-m",
+            "autoscaler_adapter",
+            "serve",
+            "-f",
+            manifest,
+            "--offline",
+            "--sharing",
+            "hami",
+        ),
+        *("--listen", f"127.0.0.1:{free_port()}", "--kubeconfig", control_plane.shipped_kubeconfig()),
+    )
+    try:
+        serve.start().wait_until(lambda: GPUMEM in client.get("/api/v1/nodes/a")["status"]["capacity"], 90)
+        serve.wait_until(lambda: client.list("/api/v1/namespaces/default/events"), 90)
+        lease = client.get("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/autoscaler-adapter")
+    finally:
+        serve.kill()
+    assert lease["spec"]["holderIdentity"]
+    assert "forbidden" not in serve.output()
