@@ -296,3 +296,7 @@ class _ForEditors(GenerateJsonSchema):
         if isinstance(only.get("type"), str) and not only.keys() & {"enum", "const"}:
             return only | {"type": [only["type"], "null"]} | default
         return {"anyOf": [only, {"type": "null"}]} | default
+
+
+if __name__ == "__main__":
+    print(json_schema(), end="")

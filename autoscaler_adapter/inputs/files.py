@@ -6,6 +6,7 @@ import os
 import stat
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from io import BufferedIOBase
 from pathlib import Path
 from typing import cast
@@ -33,10 +34,29 @@ class InputFiles:
     def __init__(self, names: Sequence[str | Path]) -> None:
         self.names = tuple(dict.fromkeys(map(str, names)))
         self._streams: dict[str, bytearray] = {}
+        self._digests: dict[str, str] = {}
+        """Of the bytes that were last read, or else why there were none."""
 
     def read(self, name: str) -> bytearray:
         if name in self._streams:
             return self._streams[name]
+        try:
+            data = self._read(name)
+        except InputError as error:
+            self._digests[name] = str(error)
+            raise
+        self._digests[name] = hashlib.sha256(data).hexdigest()
+        return data
+
+    def changed(self) -> bool:
+        """Since they were last read, or this was last asked."""
+        before = dict(self._digests)
+        for name in self.names:
+            with suppress(InputError):
+                self.read(name)
+        return self._digests != before
+
+    def _read(self, name: str) -> bytearray:
         try:
             if name == "-":
                 if sys.stdin is None:
@@ -54,16 +74,6 @@ class InputFiles:
         if not stat.S_ISREG(status.st_mode):
             self._streams[name] = data
         return data
-
-    def fingerprint(self) -> tuple[str, ...]:
-        """Changes when a file's bytes do, or the reason that it cannot be read."""
-        return tuple(map(self._digest, self.names))
-
-    def _digest(self, name: str) -> str:
-        try:
-            return hashlib.sha256(self.read(name)).hexdigest()
-        except InputError as error:
-            return str(error)
 
 
 def _read_bounded(name: str, file: BufferedIOBase) -> bytearray:

@@ -88,12 +88,11 @@ class JsonReader:
             kind = fields.get("kind", "List")
             if key.value == "items" and self._peek() == "[" and str(kind).endswith("List"):
                 fields["items"], is_list = None, True
-                yield from self._items(str(kind).removesuffix("List"))
+                yield from self._items(str(kind).removesuffix("List") if "kind" in fields else None)
                 continue
             field = self._value()
             fields[key.value] = field.value
-            if is_list:
-                last_line = field.line
+            last_line = field.line if is_list else last_line
             texts.append("\n" * (field.line - last_line) + f"{key.json_text}: {field.json_text}")
             last_line, size = self._line, size + len(texts[-1])
             self._check_size(size, line)
@@ -104,11 +103,16 @@ class JsonReader:
         if not is_list:
             yield Document(self._file, line, fields, "{" + ",".join(texts) + "}")
 
-    def _items(self, kind: str) -> Iterator[Document]:
+    def _items(self, kind: str | None) -> Iterator[Document]:
+        """`kind` is what the List says of its items: empty if nothing, None if it has not said yet."""
         for _ in self._members("]"):
             item = self._value()
-            if kind and isinstance(item.value, dict):
-                item.value.setdefault("kind", kind)  # the API server leaves it out of a PodList's items
+            # The API server leaves the kind out of a PodList's items.
+            if isinstance(item.value, dict) and item.value and "kind" not in item.value:
+                if kind is None:
+                    message = "is missing; add it, or put the List's own kind before its items"
+                    raise NotJsonError([item.problem(("kind",), message)])
+                item.value["kind"] = kind
             yield item
 
     def _members(self, closing: str) -> Iterator[None]:

@@ -1,6 +1,6 @@
 """Claudie's InputManifest, of any version, to pools. Fields that the adapter does not use are not checked."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Annotated, Any, TypeVar
@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, Field
 
 from autoscaler_adapter.errors import Problem
+from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.document import Document, FieldPath
 from autoscaler_adapter.inputs.schema import (
     Count,
@@ -27,6 +28,7 @@ from autoscaler_adapter.inputs.secrets import Secrets
 from autoscaler_adapter.model.claudie import pool_spec, sanitised
 from autoscaler_adapter.model.pool import Account, MachineSpec, PoolSpec
 
+_VALUES_OF_A_POOL = 20
 _Section = TypeVar("_Section", bound=Lenient)
 _LabelKey = Annotated[str, AfterValidator(sanitised), AfterValidator(qualified_name)]
 _LabelValue = Annotated[
@@ -86,7 +88,7 @@ class _Named(Lenient):
 class Manifest:
     clusters: dict[str, tuple[PoolSpec, ...]]
     pool_names: tuple[str, ...]
-    """Of every dynamic pool, used or not."""
+    """The name of every dynamic pool, used or not, and every id."""
 
 
 class ManifestReader:
@@ -101,6 +103,7 @@ class ManifestReader:
     ) -> None:
         self._document, self._secrets, self._report, self._warn = document, secrets, report, warn
         self._root = document.as_written()
+        self._values = 0
 
     def read(self) -> Manifest:
         if self._root.get("spec") is None:
@@ -113,28 +116,23 @@ class ManifestReader:
             for name, path, entry in self._named("spec", "nodePools", "dynamic")
         }
         static = {name for name, _, _ in self._named("spec", "nodePools", "static")}
-        clusters, used = {}, set()
+        clusters, used = {}, set[str]()
         for cluster, path, _ in self._named("spec", "kubernetes", "clusters"):
-            specs = []
-            compute = self._mentions((*path, "pools", "compute"), pools, static)
             control = self._mentions((*path, "pools", "control"), pools, static)
-            for is_control, name in [*((True, n) for n in control), *((False, n) for n in compute)]:
-                used.add(name)
+            compute = self._mentions((*path, "pools", "compute"), pools, static)
+            used.update(control, compute)
+            specs = []
+            for name, id, is_control in _roles(control, compute):
                 pool_path, pool = pools[name]
                 if pool and (provider := providers.get(pool.provider_spec.name)):
                     spec = self._spec(pool_path, pool, *provider, cluster, control=is_control)
-                    # Claudie makes two pools of one that is in both lists, and ids must differ.
-                    specs.append(
-                        replace(spec, id=f"{name}-control") if is_control and name in compute else spec
-                    )
+                    specs.append(replace(spec, id=id))
             clusters[cluster] = tuple(specs)
         for name, (path, pool) in pools.items():
             if pool and pool.autoscaler and name not in used:
-                message = (
-                    f"no cluster uses {name}, so it is left out; list it under a cluster's pools.compute"
-                )
+                message = f"no cluster uses {name}, so it is left out; list it under a cluster's pools"
                 self._warn(self._document.problem(path, message))
-        return Manifest(clusters, tuple(pools))
+        return Manifest(clusters, (*pools, *(spec.id for specs in clusters.values() for spec in specs)))
 
     def _provider(self, path: FieldPath, entry: Any) -> tuple[str, Account] | None:
         provider = self._validated(_Provider, path, entry)
@@ -220,6 +218,11 @@ class ManifestReader:
         *,
         control: bool,
     ) -> PoolSpec:
+        # Each cluster that uses a pool gets its own copy of it.
+        self._values += _VALUES_OF_A_POOL + len(pool.labels) + len(pool.annotations) + len(pool.taints)
+        if self._values > limits.SETTINGS_VALUES:
+            message = f"the clusters' pools are past the limit of {limits.SETTINGS_VALUES:,} values"
+            raise limits.refusal(self._document.file, self._document.line, message)
         machine, bounds = pool.machine_spec or _MachineSpec(), pool.autoscaler or _Autoscaler()
         return pool_spec(
             name=pool.name,
@@ -279,6 +282,13 @@ class ManifestReader:
 
     def _fault(self, path: FieldPath, message: str) -> None:
         self._report(self._document.problem(path, message))
+
+
+def _roles(control: Collection[str], compute: Collection[str]) -> Iterator[tuple[str, str, bool]]:
+    """Name, id and whether it is control. Claudie makes two pools of one in both lists; ids must differ."""
+    yield from ((name, name, True) for name in control if name not in compute)
+    yield from ((name, name, False) for name in compute)
+    yield from ((name, f"{name}-control", True) for name in control if name in compute)
 
 
 def _mapping(value: object) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from pydantic import (
     GetPydanticSchema,
     StringConstraints,
     ValidationError,
+    WithJsonSchema,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
@@ -130,6 +131,7 @@ Text = Annotated[
     str,
     StringConstraints(strip_whitespace=False, min_length=0),
     BeforeValidator(lambda value: "" if value is None else value),
+    WithJsonSchema({"type": ["string", "number", "boolean", "null"]}),
 ]
 QualifiedName = Annotated[str, AfterValidator(qualified_name)]
 LabelValue = Annotated[Text, AfterValidator(label_value)]

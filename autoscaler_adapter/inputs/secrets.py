@@ -21,6 +21,7 @@ class Secrets:
     ) -> None:
         self._report, self._warn = report, warn
         self._documents: dict[tuple[str, str], Document] = {}
+        self._opened: dict[tuple[str, str], Mapping[str, str]] = {}
         for document in documents:
             metadata = document.as_written().get("metadata")
             if not isinstance(metadata, dict) or not (metadata.get("name") or metadata.get("generateName")):
@@ -30,6 +31,11 @@ class Secrets:
 
     def credentials(self, namespace: str, name: str) -> Mapping[str, str]:
         """Empty where the files have no such Secret. One with no namespace is in any."""
+        if (namespace, name) not in self._opened:
+            self._opened[namespace, name] = self._open(namespace, name)
+        return self._opened[namespace, name]
+
+    def _open(self, namespace: str, name: str) -> Mapping[str, str]:
         document = self._documents.get((namespace or "default", name)) or self._documents.get(("", name))
         if document is None:
             for (_, its_name), namesake in self._documents.items():

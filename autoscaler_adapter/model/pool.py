@@ -113,12 +113,13 @@ class PoolNote:
     """An error or a warning about one pool."""
 
     pool: str
+    """Its name, or a phrase for a whole source of pools: `Claudie's manager`."""
     message: str
     code: str = ""
     """A stable name for the kind of note, which `check` uses as the finding's id."""
 
     def __str__(self) -> str:
-        return f"pool {self.pool}: {self.message}"
+        return f"{'' if ' ' in self.pool else 'pool '}{self.pool}: {self.message}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -76,13 +76,10 @@ class PoolResolver:
     unique only within a cluster.
     """
 
-    def __init__(self, sources: Sources, *, all_clusters: bool = False, dry_run: bool = False) -> None:
+    def __init__(self, sources: Sources, *, all_clusters: bool = False) -> None:
         self._sources, self._all_clusters = sources, all_clusters
         self._files = InputFiles(sources.files)
         self.claudie = Manager.from_environment(os.environ)
-        if dry_run and self.claudie:
-            self.claudie.forbid_writes()
-        self._fingerprint = self._files.fingerprint()
         self._refusal: InputError | None = None
         self.inputs = self._load(may_be_empty=map(display_name, self._files.names))
         self.catalogue = make_catalogue(offline=sources.offline)
@@ -113,12 +110,11 @@ class PoolResolver:
 
     def reload(self) -> bool:
         """Whether the files changed. Raises InputError while they are bad, and keeps the last good inputs."""
-        fingerprint = self._files.fingerprint()
-        if fingerprint == self._fingerprint:
+        if not self._files.changed():
             if self._refusal:
                 raise InputError(self._refusal.problems)
             return False
-        self._fingerprint, self._refusal = fingerprint, None
+        self._refusal = None
         try:
             self.inputs = self._load(may_be_empty=self.inputs.empty_files)
         except InputError as error:

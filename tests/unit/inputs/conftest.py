@@ -1,0 +1,3 @@
+from tests.support.input_files import folder
+
+__all__ = ["folder"]

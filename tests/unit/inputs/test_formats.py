@@ -1,0 +1,157 @@
+import json
+from dataclasses import replace
+
+import pytest
+import yaml
+
+from autoscaler_adapter.inputs import files
+from autoscaler_adapter.inputs.load import load_inputs
+from autoscaler_adapter.inputs.yaml_reader import read_yaml
+from tests.support.input_files import EXAMPLES, a_config, a_dynamic_pool, a_manifest
+
+TEXT = (EXAMPLES / "input-manifest.yaml").read_text() + "# café\n"
+VALUE = yaml.safe_load(TEXT)
+JSON = json.dumps(VALUE, indent=4)
+SAVED = {
+    "UTF-8 with a mark": TEXT.encode("utf-8-sig"),
+    "PowerShell": TEXT.replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 without a mark": TEXT.encode("utf-16-le"),
+    "UTF-16, big-endian": ("\ufeff" + TEXT).encode("utf-16-be"),
+    "UTF-32": TEXT.encode("utf-32"),
+    "Windows-1252": TEXT.encode("cp1252"),
+    "old Mac line ends": TEXT.replace("\n", "\r").encode(),
+    "joined files": "---\n".encode("utf-8-sig") + TEXT.encode("utf-8-sig") + b"---\n\x1a",
+    "pasted from a page": TEXT.replace("  ", "\u00a0\u00a0").replace(": ", ":\u00a0").encode(),
+    "pasted from Markdown": f"```yaml\n{TEXT}```\n".encode(),
+    "flow style": yaml.safe_dump(VALUE, default_flow_style=True).encode(),
+    "JSON": JSON.encode(),
+    "JSON from PowerShell": JSON.encode("utf-16"),
+    "JSON with tabs": json.dumps(VALUE, indent="\t").encode(),
+    "JSON with comments": f"// exported\n{JSON}".encode(),
+    "JSON with separators": f"{JSON}\n---\n{{}}".encode(),
+    "JSON lines": f'{{"kind": "Service"}}\n{json.dumps(VALUE)}\n'.encode(),
+    "a JSON array": f"[{JSON}]".encode(),
+    "kubectl's JSON": json.dumps({"apiVersion": "v1", "items": [VALUE], "kind": "List"}).encode(),
+    "kubectl's YAML": yaml.safe_dump({"apiVersion": "v1", "items": [VALUE], "kind": "List"}).encode(),
+}
+
+
+def pools(inputs):
+    return [replace(pool, origin="") for pool in inputs.pools]
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_files_pools(folder, form):
+    clean = pools(load_inputs([EXAMPLES / "input-manifest.yaml"]))
+    assert len(clean) == 5
+    assert pools(folder.load(SAVED[form])) == clean
+
+
+@pytest.mark.parametrize("chunk_bytes", [8, 9, 61, 250])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_json_reads_the_same_wherever_its_chunks_are_cut(folder, monkeypatch, chunk_bytes, encoding):
+    manifest = a_manifest(a_dynamic_pool(annotations={"note": 'é😀\\"' * 100}, storageDiskSize=1234567))
+    data = json.dumps({"items": [manifest], "kind": "List"}, ensure_ascii=False, indent=0).encode(encoding)
+    whole = folder.load(data).pools
+    monkeypatch.setattr(files, "_CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr("autoscaler_adapter.inputs.reader._SECOND_TRY_BYTES", 0)
+    monkeypatch.setattr("autoscaler_adapter.inputs.reader._is_json", lambda *_: True)
+    assert folder.load(data).pools == whole
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("no", False),
+        ("y", True),
+        ("~", None),
+        ("017", 15),
+        ("0x1f", 31),
+        ("1_000", 1000),
+        ("1e3", 1000.0),
+        ("12:30", "12:30"),
+        ("2026-01-02", "2026-01-02"),
+        ("12e4567", "12e4567"),
+        ("!!str 5", "5"),
+        ("'no'", "no"),
+    ],
+)
+def test_scalars_mean_what_they_do_to_kubernetes(text, value):
+    [(document, _)] = read_yaml("f", f"key: {text}", print)
+    assert (document["key"], type(document["key"])) == (value, type(value))
+
+
+def test_merge_keys_fill_in_what_a_mapping_does_not_say():
+    [(document, _)] = read_yaml("f", "a: &a {x: 1, y: 1}\nb: {y: 2, <<: [*a, {x: 3, z: 3}]}", print)
+    assert document["b"] == {"x": 1, "y": 2, "z": 3}
+
+
+@pytest.mark.parametrize("dump", [yaml.safe_dump, lambda value: json.dumps(value, indent=2)])
+@pytest.mark.parametrize("wrap", [lambda value: value, lambda value: {"items": [value], "kind": "List"}])
+def test_an_error_names_its_line_in_every_format(folder, dump, wrap):
+    [problem] = folder.problems(dump(wrap(a_manifest(a_dynamic_pool(machineSpec={"nvidiaGpu": -1})))))
+    assert (problem.file, problem.line) == (str(folder.path), folder.line_with("nvidiaGpu"))
+    assert problem.field == "spec.nodePools.dynamic[0].machineSpec.nvidiaGpu"
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["kind: Config\nmirror: true\nmirror: false", '{"kind": "Config",\n"mirror": true,\n"mirror": false}'],
+)
+def test_a_duplicate_key_is_an_error(folder, text):
+    [problem] = folder.problems(text)
+    assert (problem.line, problem.field) == (3, "mirror")
+    assert "duplicate key, first on line 2" in problem.message
+
+
+def test_a_duplicate_key_is_an_error_in_large_json_too(folder, monkeypatch):
+    monkeypatch.setattr("autoscaler_adapter.inputs.reader._SECOND_TRY_BYTES", 0)
+    [problem] = folder.problems('{"items": [\n{"kind": "Pod", "spec": {"a": 1, "a": 2}}]}')
+    assert (problem.line, problem.field) == (2, "a")
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("spec:\n\ta: 1", "spaces, not tabs"),
+        ("kind: Pod\nname: {{ .Values.name }}", "render templates"),
+        ('{"kind": "Pod", "spec": {"a": ', "ends too early"),
+        ("just words", "is not an object"),
+        ("sharing: {mode: hami}", "is missing; add one"),
+        ("kind: Config\nkind: Pod", "put --- between"),
+        ("a: !!python/object/apply:os.getcwd []\nb: !secret x", "tag is not supported"),
+        ("a: &a [*a]", "no complete anchor"),
+        ("a: \x07", "control character"),
+        ("apiVersion: apps/v1\nkind: Deploymnet", "did you mean Deployment?"),
+        ("apiVersion: v1\nkind: Secret.", "did you mean Secret?"),
+        ("kind: Ｎｏｄｅ", "did you mean Node?"),  # noqa: RUF001
+        ("apiVersion: autoscaler-adaptor/v1\nkind: Config", "must be 'autoscaler-adapter/v1'"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(folder, text, said):
+    [problem] = folder.problems(text)
+    assert said in problem.message
+
+
+def test_other_programs_objects_are_skipped(folder):
+    kinds = [
+        "Service",
+        "ServiceAccount",
+        "Namespace",
+        "PodTemplate",
+        "PersistentVolume",
+        "ControllerRevision",
+    ]
+    others = [{"apiVersion": "v1", "kind": kind} for kind in kinds]
+    inputs = folder.load(*others, {"apiVersion": "longhorn.io/v1beta2", "kind": "Node"}, a_config())
+    assert not inputs.cluster.nodes
+    assert not inputs.warnings
+
+
+def test_a_kubeconfig_among_the_files_gets_a_hint(folder):
+    [warning] = folder.load({"apiVersion": "v1", "kind": "Config", "contexts": []}).warnings
+    assert "--kubeconfig" in warning.message
+
+
+def test_an_empty_file_gets_a_warning(folder):
+    assert [warning.message for warning in folder.load(b"\n").warnings] == ["is empty"]
