@@ -20,33 +20,40 @@ def check_fit(setup: Setup) -> Iterator[Finding]:
     if not waiting:
         return
     planner = Planner(setup.cluster, setup.supplies, sharing=setup.resolution.sharing)
+    # Pods with no controller are each a workload, and the search walks every node.
+    reasons: dict[object, str | None] = {}
     for subject, pod in waiting:
         yield from _invisible(subject, pod)
-        if not planner.usable_pools(pod):
-            yield from _too_large(subject, pod, planner, is_certain=not setup.resolution.errors)
+        shape = pod.namespace, pod.spec, pod.labels, pod.annotations
+        if shape not in reasons:
+            reasons[shape] = _why_no_pool(pod, planner)
+        if reasons[shape]:
+            # A pool that is left out might have held it.
+            is_certain = _wants_gpu(pod, planner) and not setup.resolution.errors
+            yield finding(
+                "pod-fits-no-pool",
+                Level.ERROR if is_certain else Level.WARNING,
+                subject,
+                fault=f"no pool can hold it ({reasons[shape]})",
+                consequence="no new node will end its wait",
+                fix="change what it asks for, or add a pool that offers it",
+            )
 
 
-def _too_large(subject: str, pod: Pod, planner: Planner, *, is_certain: bool) -> Iterator[Finding]:
-    """It is not certain while a pool that might hold the pod is left out."""
+def _wants_gpu(pod: Pod, planner: Planner) -> bool:
+    return planner.wants_gpu(pod) or any(name.startswith(GPU_DOMAINS) for name in pod.spec.requests())
+
+
+def _why_no_pool(pod: Pod, planner: Planner) -> str | None:
+    if planner.usable_pools(pod):
+        return None
     explanation = planner.explain(pod)
-    if None in explanation.nodes.values():
-        return
-    wants_gpu = planner.wants_gpu(pod) or any(name.startswith(GPU_DOMAINS) for name in pod.spec.requests())
+    too_large = any(misfit and misfit.resource in _HOST_RESOURCES for misfit in explanation.pools.values())
     # A pod without a GPU that selectors or taints keep off every pool is meant for other nodes.
-    if not wants_gpu and not any(
-        each and each.resource in _HOST_RESOURCES for each in explanation.pools.values()
-    ):
-        return
+    if None in explanation.nodes.values() or not (too_large or _wants_gpu(pod, planner)):
+        return None
     alone = FrozenMap({key: value for key, value in pod.annotations.items() if key != GANG_ANNOTATION})
-    if reason := planner.plan([replace(pod, annotations=alone)]).unplaceable.get(pod.key):
-        yield finding(
-            "pod-fits-no-pool",
-            Level.ERROR if wants_gpu and is_certain else Level.WARNING,
-            subject,
-            fault=f"no pool can hold it ({reason})",
-            consequence="no new node will end its wait",
-            fix="change what it asks for, or add a pool that offers it",
-        )
+    return planner.plan([replace(pod, annotations=alone)]).unplaceable.get(pod.key)
 
 
 def _invisible(subject: str, pod: Pod) -> Iterator[Finding]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup
@@ -64,7 +65,7 @@ def _rights(setup: Setup) -> Iterator[Right]:
     if config.events:
         yield Right("events", ("create",), "waiting pods are not told why they wait", level=Level.WARNING)
     kept = ("get", "create", "update")
-    own = {"namespace": config.state_namespace, "name": _STATE_NAME}
-    yield Right("leases", kept, "the adapter never writes to the cluster", "coordination.k8s.io", **own)
+    own = partial(Right, namespace=config.state_namespace, name=_STATE_NAME)
+    yield own("leases", kept, "the adapter never writes to the cluster", "coordination.k8s.io")
     if config.steering:
-        yield Right("configmaps", kept, "a restart may buy a second node for one pod", **own)
+        yield own("configmaps", kept, "a restart may buy a second node for one pod")

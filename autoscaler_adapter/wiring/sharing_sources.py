@@ -8,7 +8,7 @@ from autoscaler_adapter.errors import DeniedError, NotFoundError
 from autoscaler_adapter.kube.client import KubeClient, api_path
 from autoscaler_adapter.kube.objects import config_map_from, daemon_set_from, pods_from
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
-from autoscaler_adapter.sharing.detect.components import Component, options_in, role_of
+from autoscaler_adapter.sharing.detect.components import role_of, with_options
 from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER
 from autoscaler_adapter.sharing.detect.vgpu import VOLCANO_CONFIG_MAP
 
@@ -67,7 +67,7 @@ def _device_plugins(client: KubeClient) -> Iterator[DaemonSet]:
     for document in _list(client, "apis", "apps", "v1", "daemonsets"):
         plugin = daemon_set_from(document)
         if role_of(plugin):
-            yield Component(plugin.pod, plugin.config_maps, options_in(document["spec"]["template"]["spec"]))
+            yield with_options(plugin, document)
 
 
 def _usual_config_maps(client: KubeClient) -> Iterator[ConfigMap]:
@@ -86,8 +86,6 @@ def _hami_scheduler(client: KubeClient, namespace: str) -> list[DaemonSet]:
     """The newest pod, since an old one lingers through a rollout."""
     documents = _list(client, "api", "v1", "namespaces", namespace, "pods", labelSelector=_HAMI_SCHEDULER)
     schedulers = [
-        Component(pod, (), options_in(document["spec"]))
-        for document in documents
-        for pod in pods_from(document)
+        with_options(DaemonSet(pod), document) for document in documents for pod in pods_from(document)
     ]
     return [max(schedulers, key=lambda each: each.pod.created_at)] if schedulers else []

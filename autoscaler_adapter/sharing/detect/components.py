@@ -65,8 +65,16 @@ def having_role(workloads: Iterable[DaemonSet], role: Role) -> tuple[DaemonSet, 
     return tuple(workload for workload in workloads if role_of(workload) is role)
 
 
-def options_in(pod_spec: Mapping[str, Any]) -> Mapping[str, str]:
-    """A Component's options, from a pod spec that has been checked. A flag beats a variable."""
+def with_options(workload: DaemonSet, document: Mapping[str, Any]) -> DaemonSet:
+    """A sharing system's workload as a Component, from the document that it was read from."""
+    if role_of(workload) is None:
+        return workload
+    pod = document["spec"].get("template", document)
+    return Component(workload.pod, workload.config_maps, _options_in(pod["spec"]))
+
+
+def _options_in(pod_spec: Mapping[str, Any]) -> Mapping[str, str]:
+    """A flag beats a variable."""
     found: dict[str, str] = {}
     for container in pod_spec.get("containers") or ():
         for variable in container.get("env") or ():

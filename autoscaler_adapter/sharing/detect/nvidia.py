@@ -124,7 +124,7 @@ class NvidiaInstallation(Installation):
         key = labels.get(CONFIG_LABEL) or self._default_key(self.config_map)
         if key == "":
             return _PluginFile()
-        if key not in self.config_map.data:
+        if key is None or key not in self.config_map.data:
             fault = "does not say which is the default" if key is None else f"has none named {key}"
             raise UnresolvedPoolError(
                 f"{describe(self.config_map)} holds the configurations {', '.join(self.config_map.data)} "

@@ -51,7 +51,7 @@ class _HamiKeys(_Common):
     memory_factor: _Factor | None = None
     default_memory: _Whole | None = None
     default_cores: _Whole | None = None
-    default_gpu_num: _Whole | None = Field(None, alias="defaultGPUNum")
+    default_gpu_num: _Whole | None = Field(default=None, alias="defaultGPUNum")
 
 
 class _VolcanoKeys(_Common):
@@ -147,10 +147,12 @@ def _pairs(
     config_maps: Sequence[ConfigMap], plugins: Sequence[DaemonSet]
 ) -> Iterator[tuple[ConfigMap | None, DaemonSet | None]]:
     """Each plugin with the ConfigMap that it mounts, else with each: Volcano's reads its own by name."""
-    for plugin in plugins or [None]:
-        mounted = [config_map for config_map in config_maps if plugin and mounts(plugin, config_map)]
+    if not plugins:
+        yield from ((config_map, None) for config_map in config_maps)
+    for plugin in plugins:
+        mounted = [config_map for config_map in config_maps if mounts(plugin, config_map)]
         yield from ((config_map, plugin) for config_map in mounted or config_maps)
-        if plugin and not config_maps:
+        if not config_maps:
             yield None, plugin
 
 

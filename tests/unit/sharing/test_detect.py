@@ -6,7 +6,7 @@ from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import NodeSelectorTerm, Requirement
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
 from autoscaler_adapter.sharing.detect import detect
-from autoscaler_adapter.sharing.detect.components import Role, flags_in, options_in, role_of
+from autoscaler_adapter.sharing.detect.components import Role, flags_in, role_of, with_options
 from tests.support.installs import (
     a_config_map,
     a_daemon_set,
@@ -274,10 +274,9 @@ def test_flags_are_read_in_each_way_of_writing_them():
 
 def test_only_known_options_are_kept_from_a_containers_environment():
     env = [{"name": "TOKEN", "value": "secret"}, {"name": "MIG_STRATEGY", "value": "single"}]
-    assert options_in({"containers": [{"env": env}]}) == {"mig-strategy": "single"}
-    assert options_in({"containers": [{"env": env, "args": ["--mig-strategy=mixed"]}]}) == {
-        "mig-strategy": "mixed"
-    }
+    for args, strategy in (([], "single"), (["--mig-strategy=mixed"], "mixed")):
+        document = {"spec": {"template": {"spec": {"containers": [{"env": env, "args": args}]}}}}
+        assert with_options(nvidia_plugin(), document).options == {"mig-strategy": strategy}
 
 
 def test_a_mode_that_config_names_gets_past_what_cannot_be_told():

@@ -1,0 +1,109 @@
+"""Detection and `check` against a real API server."""
+
+import sys
+
+import pytest
+import yaml
+
+from autoscaler_adapter.errors import DeniedError
+from autoscaler_adapter.kube.client import KubeClient
+from autoscaler_adapter.sharing.detect import detect
+from autoscaler_adapter.wiring.pools import PoolResolver, Sources
+from autoscaler_adapter.wiring.sharing_sources import read_sharing_sources
+from tests.support.commands_in_files import config, config_map, daemon_set, findings, manifest, nvidia
+from tests.support.documents import pod_document
+from tests.support.installs import replicated
+from tests.support.processes import eventually
+
+GPU = "nvidia.com/gpu"
+
+
+def hami_config(name="hami-scheduler-device", labels=(), **keys):
+    return config_map(name, {"device-config.yaml": {"nvidia": keys}}, labels=dict(labels))
+
+
+def detected(control_plane):
+    client = KubeClient.from_kubeconfig(control_plane.shipped_kubeconfig())
+    return detect(*read_sharing_sources(client)).for_pool({"gpu": "on"})
+
+
+def checked(kubeconfig, *documents):
+    return findings(manifest(), *documents, options=["--offline", "--kubeconfig", str(kubeconfig)])
+
+
+@pytest.fixture
+def no_rights(control_plane):
+    metadata = {"name": "nobody", "namespace": "kube-system"}
+    control_plane.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
+    return control_plane.write_kubeconfig("nobody", {"token": control_plane.token_of("nobody")})
+
+
+def test_hami_is_found_by_its_charts_labels_with_its_version_and_policy(control_plane):
+    labels = {"app.kubernetes.io/component": "hami-scheduler", "app.kubernetes.io/version": "2.8.1"}
+    scheduler = pod_document("gpus-hami-scheduler-x", metadata={"namespace": "kube-system", "labels": labels})
+    scheduler["spec"]["containers"][0]["command"] = ["scheduler", "--gpu-scheduler-policy=binpack"]
+    control_plane.create(hami_config("gpus-hami-scheduler-device", labels, deviceSplitCount=4), scheduler)
+    assert detected(control_plane) == {
+        "mode": "hami",
+        "device_split_count": 4,
+        "version": (2, 8),
+        "gpu_scheduler_policy": "binpack",
+    }
+
+
+def test_a_config_map_of_any_name_is_found_through_its_plugin_and_no_other_is_fetched(control_plane):
+    default = {"env": [{"name": "DEFAULT_CONFIG", "value": "two"}]}
+    control_plane.create(
+        config_map("ours", {"four": replicated(4), "two": replicated(2)}),
+        config_map("unrelated", {"any": replicated(9)}),
+        daemon_set("nvidia-device-plugin", ["ours", "missing"], default),
+        daemon_set("logs", ["unrelated"]),
+    )
+    assert detected(control_plane)["replicas"] == 2
+    assert [each.name for each in read_sharing_sources(control_plane.client)[0]] == ["ours"]
+
+
+def test_a_change_to_the_config_map_reaches_the_template_without_a_restart(control_plane, tmp_path):
+    (path := tmp_path / "manifest.yaml").write_text(yaml.safe_dump(manifest()))
+    kubeconfig = str(control_plane.shipped_kubeconfig())
+    resolver = PoolResolver(Sources((str(path),), offline=True, kubeconfig=kubeconfig))
+    assert resolver.resolve().pools[0].template.capacity[GPU] == 1
+    control_plane.create(config_map("time-slicing-config", {"any": replicated(4)}))
+    eventually(lambda: resolver.resolve().pools[0].template.capacity[GPU] == 4, "the new figure")
+
+
+def test_a_refusal_names_the_permission(no_rights):
+    with pytest.raises(DeniedError, match="permission to list daemonsets"):
+        read_sharing_sources(KubeClient.from_kubeconfig(no_rights))
+
+
+def test_the_shipped_rights_suffice_and_live_pods_are_checked(control_plane):
+    kubeconfig = control_plane.shipped_kubeconfig()
+    control_plane.create(hami_config(deviceSplitCount=10))
+    assert checked(kubeconfig) == []
+    control_plane.create(pod_document("llm", nvidia(gpu=1, gpumem="4Gi")))
+    assert [(each["id"], each["subject"]) for each in checked(kubeconfig)] == [
+        ("memory-in-bytes", "Pod default/llm")
+    ]
+
+
+def test_each_missing_right_is_named_unless_its_switch_is_off(no_rights):
+    def missing(**switches):
+        found = checked(no_rights, config("none", switches))
+        return {each["subject"].split()[1] for each in found if each["id"] == "rbac-missing"}
+
+    always = {"nodes", "pods", "daemonsets.apps", "resourcequotas", "leases.coordination.k8s.io"}
+    assert missing() == always | {"nodes/status", "events", "configmaps"}
+    assert missing(mirror=False, steering=False, events=False) == always
+    assert missing(mirror=False, steering=False, events=False, guard=False) == set()
+
+
+def test_a_failing_exec_plugin_is_a_finding(control_plane):
+    plugin = {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": sys.executable,
+        "args": ["-c", "exit(3)"],
+    }
+    (found,) = checked(control_plane.write_kubeconfig("exec", {"exec": plugin}), config("none"))
+    assert (found["id"], found["level"]) == ("cluster-unreadable", "error")
+    assert "exited with 3" in found["message"]
