@@ -12,9 +12,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
-from urllib.parse import urlsplit
 
 import yaml
+from urllib3.util import parse_url
 
 from autoscaler_adapter.errors import InputError, Problem
 
@@ -157,8 +157,8 @@ class _Section:
     def url(self, key: str) -> str:
         url = self.text(key)
         try:
-            parts = urlsplit(url)
-            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+            parts = parse_url(url)
+            valid = parts.scheme in ("http", "https") and parts.host
         except ValueError:
             valid = False
         if not valid:

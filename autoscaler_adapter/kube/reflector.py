@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 _WATCH_SECONDS = 30
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.25, 5.0
 _ABSENT_RETRY_SECONDS = 30.0
+# An API server that has just started forbids everything, and knows no custom kind, for a moment.
+_REFUSALS_BEFORE_FORGETTING = 4
 
 
 class Reflector:
@@ -32,6 +34,7 @@ class Reflector:
         self.tried = False
         self._client, self._table, self._on_change = client, table, on_change
         self._version = ""
+        self._refusals = 0
         self._malformed: set[str] = set()
         self._watch: Watch | None = None
         self._stopping = threading.Event()
@@ -83,6 +86,7 @@ class Reflector:
                 watch.interrupt()
             opened, recovered = time.monotonic(), self.problem is not None
             self.problem, self.behind_since, self.tried = None, None, True
+            self._refusals = 0
             if recovered:
                 self._on_change()
             try:
@@ -130,8 +134,10 @@ class Reflector:
             problem = f"reading {self.kind.name} failed with {type(error).__name__}"
             if problem != self.problem and not self._stopping.is_set():
                 log.error(problem, exc_info=error)
-        absent = self.kind.optional and isinstance(error, DeniedError | NotFoundError)
-        if absent and isinstance(error, DeniedError) and problem != self.problem:
+        self._refusals = self._refusals + 1 if isinstance(error, DeniedError | NotFoundError) else 0
+        enough = _REFUSALS_BEFORE_FORGETTING if self._table.rows else 1
+        absent = self.kind.optional and self._refusals >= enough
+        if absent and isinstance(error, DeniedError) and self._refusals == enough:
             log.info("going on without %s: %s", self.kind.name, error)
         was_sound, self.problem, self.tried = self.problem is None, problem, True
         if (absent and self._remove(set(self._table.rows))) or (was_sound and not self.kind.optional):

@@ -21,11 +21,11 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, url = self.server, urlsplit(self.path)
         kind = url.path.rpartition("/")[2]
+        server.lists[kind] += "watch=true" not in url.query
         self.send_response(server.codes.get(kind, 200))
         self.end_headers()
         with suppress(ConnectionError):
-            if "watch=true" not in url.query:
-                server.lists[kind] += 1
+            if "watch=true" not in url.query or kind in server.codes:
                 page = {"metadata": {"resourceVersion": "1"}, "items": server.items.get(kind)}
                 self.wfile.write(json.dumps(page).encode())
                 return
@@ -112,6 +112,16 @@ def test_only_the_node_whose_pods_changed_gets_a_new_tuple(server):
 def test_quotas_and_pod_groups_may_be_forbidden_or_absent(server, code):
     server.codes = {"resourcequotas": code, "podgroups": code}
     assert started(server).snapshot() == read_cluster(server.client)
+
+
+def test_pod_groups_outlast_one_refusal_but_not_many(server):
+    server.items["podgroups"] = [{"metadata": {"name": "gang"}}]
+    view = started(server)
+    server.codes["podgroups"] = 403
+    server.events["podgroups"].put(None)
+    eventually(lambda: not view.snapshot().pod_groups)
+    assert server.lists["podgroups"] >= 4
+    assert view.stale_reason() is None
 
 
 @pytest.mark.parametrize("code", [403, 429, 500])
