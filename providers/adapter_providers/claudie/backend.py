@@ -23,6 +23,7 @@ class NodePoolBackend:
         self._marks = Marks()
         self._failure: LaunchFailure | None = None
         self._failed_scale_ups = 0
+        self._coming: set[str] = set()
 
     def read(self) -> GroupState:
         """Also makes again the marks that Claudie has erased, as no other call may come."""
@@ -91,8 +92,9 @@ class NodePoolBackend:
             self._failure = None
         elif pool.failure:
             self._failure = pool.failure
-        elif pool.failed_scale_ups > self._failed_scale_ups:
+        elif pool.failed_scale_ups > self._failed_scale_ups or self._coming - pool.nodes.keys():
             self._failure = self._failure or launch_failure()
+        self._coming = {name for name, node in pool.nodes.items() if node.stage is Stage.COMING}
         self._failed_scale_ups = pool.failed_scale_ups
 
     def _mark_again(self) -> None:
@@ -119,4 +121,4 @@ class NodePoolBackend:
 
     def _target(self, pool: NodePoolState) -> int:
         """The size that Claudie will end at."""
-        return max(pool.target_size, self._staying(pool))
+        return max(pool.target_size, self._staying(pool), pool.spec.min_size)

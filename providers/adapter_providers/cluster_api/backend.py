@@ -2,7 +2,7 @@
 
 A deletion is two writes, a mark on the Machine and a scale-down, and anything can happen between them. The
 mark records the size before, so no memory is needed to tell how far a deletion got. That holds as long as
-every resize first clears the marks that no scale-down followed, and a growth first completes the others.
+each change first clears the marks that no scale-down followed, and completes the others.
 """
 
 from contextlib import suppress
@@ -44,9 +44,7 @@ class MachineDeploymentBackend:
             )
         self._clear_stale_marks(deployment)
         if size > deployment.replicas:
-            # With no surplus left, the MachineSet would keep them.
-            for machine in deployment.going():
-                self._delete_outright(machine)
+            self._complete_deletions(deployment)
         self._scale(deployment, size)
 
     def delete(self, instance_id: str) -> None:
@@ -59,11 +57,16 @@ class MachineDeploymentBackend:
             self._delete_outright(machine)
             return
         self._clear_stale_marks(deployment)
-        _require_resizable(deployment, deployment.replicas - 1)
+        # Cluster API never retries a failed Machine, so where no scale-down may go it is replaced.
+        failed_at_minimum = machine.failure and deployment.replicas <= (deployment.min_size or 0)
+        size = deployment.replicas if failed_at_minimum else deployment.replicas - 1
+        _require_resizable(deployment, size)
         _require_sure_victim(machine, instance_id, staying)
-        self._mark_and_scale_down(deployment, machine)
-        if len(staying) < deployment.replicas:
-            # The scale-down only cancels a Machine that was still to be made.
+        self._complete_deletions(deployment)
+        if size < deployment.replicas:
+            self._mark_and_scale_down(deployment, machine)
+        # A MachineSet deletes only its surplus, and one that was short of Machines has none.
+        if failed_at_minimum or len(staying) <= size:
             self._delete_outright(machine)
 
     def _mark_and_scale_down(self, deployment: Deployment, machine: Machine) -> None:
@@ -80,6 +83,11 @@ class MachineDeploymentBackend:
         for machine in deployment.staying():
             if machine.marked_at_replicas is not None:
                 self._set_mark(machine, None)
+
+    def _complete_deletions(self, deployment: Deployment) -> None:
+        """A Machine that still waits for its MachineSet would lose its turn to a growth or a new mark."""
+        for machine in deployment.going():
+            self._delete_outright(machine)
 
     def _set_mark(self, machine: Machine, mark: str | None) -> None:
         self._api.patch("machines", machine.name, {"metadata": {"annotations": {DELETE_ANNOTATION: mark}}})
@@ -106,12 +114,12 @@ def _require_resizable(deployment: Deployment, size: int) -> None:
             raise RefusedError(f"a size of {size} is above its max-size annotation, {deployment.max_size}")
     elif deployment.rolling_out:
         raise RefusedError("it is rolling out, and a scale-down now could remove the wrong Machine")
-    elif size < (low := deployment.min_size or 0):
+    elif size < min(low := deployment.min_size or 0, deployment.replicas):
         raise RefusedError(f"a size of {size} is below its min-size annotation, {low}")
 
 
 def _require_sure_victim(machine: Machine, instance_id: str, staying: list[Machine]) -> None:
-    if instance_id == machine.pending_id and machine.provider_id and machine.node_name:
+    if instance_id == machine.pending_id and machine.node_name:
         raise RefusedError(f"Machine {machine.name} has become node {machine.node_name} meanwhile")
     for other in staying:
         if other is not machine and other.marked and other.marked_at_replicas is None:

@@ -30,6 +30,7 @@ class Machine:
     node_name: str
     deleting: bool
     failure: LaunchFailure | None
+    """Of its launch: never once it has a node."""
     marked: bool
     marked_at_replicas: int | None
     """None unless the mark is ours."""
@@ -74,7 +75,7 @@ def next_to_go(machines: Sequence[Machine], replicas: int) -> list[Machine]:
 def _failure(document: Json) -> LaunchFailure | None:
     """A message alone is no failure: providers also leave one while they retry."""
     status = document.get("status")
-    if dig(status, "phase") != "Failed":
+    if dig(status, "phase") != "Failed" or dig(status, "nodeRef", "name"):
         return None
     details = dig(status, "deprecated", "v1beta1") or status
     reason = dig(details, "failureReason") or "MachineFailed"
