@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -95,7 +96,7 @@ class Gpu(Strict):
     """Physical cards. 0 means none."""
     model: Name | None = None
     """Such as T4, Tesla T4 or nvidia-tesla-t4."""
-    memory_mib: Positive | None = Field(None, alias="memoryMiB")
+    memory_mib: Positive | None = Field(default=None, alias="memoryMiB")
     """Of one card, as nvidia-smi reports it."""
 
 
@@ -124,12 +125,12 @@ class Backend(Strict):
 class Options(Strict):
     """The autoscaler's options for this pool, in place of its flags of the same names."""
 
-    utilization_threshold: _Share | None = Field(None, alias="scaleDownUtilizationThreshold")
-    gpu_utilization_threshold: _Share | None = Field(None, alias="scaleDownGpuUtilizationThreshold")
-    unneeded_seconds: _Duration | None = Field(None, alias="scaleDownUnneededTime")
-    unready_seconds: _Duration | None = Field(None, alias="scaleDownUnreadyTime")
-    provision_seconds: _Duration | None = Field(None, alias="maxNodeProvisionTime")
-    ignore_daemon_sets: bool | None = Field(None, alias="ignoreDaemonSetsUtilization")
+    utilization_threshold: _Share | None = Field(default=None, alias="scaleDownUtilizationThreshold")
+    gpu_utilization_threshold: _Share | None = Field(default=None, alias="scaleDownGpuUtilizationThreshold")
+    unneeded_seconds: _Duration | None = Field(default=None, alias="scaleDownUnneededTime")
+    unready_seconds: _Duration | None = Field(default=None, alias="scaleDownUnreadyTime")
+    provision_seconds: _Duration | None = Field(default=None, alias="maxNodeProvisionTime")
+    ignore_daemon_sets: bool | None = Field(default=None, alias="ignoreDaemonSetsUtilization")
 
 
 class Pool(Strict):
@@ -137,10 +138,10 @@ class Pool(Strict):
 
     vcpus: Positive | None = None
     """The CPUs of one node."""
-    memory_mib: Positive | None = Field(None, alias="memoryMiB")
+    memory_mib: Positive | None = Field(default=None, alias="memoryMiB")
     """Nominal memory. The kernel's share is taken off."""
     architecture: Literal["amd64", "arm64"] | None = None
-    root_disk_gb: Positive | None = Field(None, alias="rootDiskGB")
+    root_disk_gb: Positive | None = Field(default=None, alias="rootDiskGB")
     """The disk behind ephemeral-storage."""
     max_pods: Positive | None = None
     """The kubelet's maxPods."""
@@ -229,7 +230,7 @@ class Search(Strict):
         return self
 
     def spec(self) -> DiscoverySpec:
-        return DiscoverySpec(**dict(self) | {"tags": FrozenMap(self.tags), "labels": FrozenMap(self.labels)})
+        return replace(DiscoverySpec(**dict(self)), tags=FrozenMap(self.tags), labels=FrozenMap(self.labels))
 
 
 class ConfigDocument(Strict):
@@ -255,11 +256,11 @@ class ConfigDocument(Strict):
     """Write Events on pods and nodes."""
     expendable_pods_priority_cutoff: _Signed = _DEFAULTS.expendable_pods_priority_cutoff
     """The autoscaler's --expendable-pods-priority-cutoff."""
-    new_pod_scale_up_delay_seconds: _Duration | None = Field(None, alias="newPodScaleUpDelay")
+    new_pod_scale_up_delay_seconds: _Duration | None = Field(default=None, alias="newPodScaleUpDelay")
     """The autoscaler's --new-pod-scale-up-delay."""
-    device_plugin_timeout_seconds: _Duration | None = Field(None, alias="devicePluginTimeout")
+    device_plugin_timeout_seconds: _Duration | None = Field(default=None, alias="devicePluginTimeout")
     """How long a new node may go without cards."""
-    failure_pause_seconds: _Duration | None = Field(None, alias="failurePause")
+    failure_pause_seconds: _Duration | None = Field(default=None, alias="failurePause")
     """How long a pool is not grown after its first failed launch."""
     state_namespace: Annotated[str, AfterValidator(_namespace)] = _DEFAULTS.state_namespace
     """Where the adapter keeps its Lease and its ConfigMap."""
@@ -268,7 +269,7 @@ class ConfigDocument(Strict):
 
     def config(self) -> Config:
         given = {key: value for key, value in self if value is not None and hasattr(_DEFAULTS, key)}
-        converted = {
+        converted: dict[str, Any] = {
             "sharing": self.sharing.overrides(),
             "pools": FrozenMap({name: pool.pool_config() for name, pool in self.pools.items()}),
             "discovery": tuple(dict.fromkeys(search.spec() for search in self.discovery)),

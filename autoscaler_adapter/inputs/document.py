@@ -56,7 +56,9 @@ class Document:
                 return [written(item) for item in value]
             return value if value is None or isinstance(value, str) else json.dumps(value)
 
-        return written(self.value if self.json_text is None else json.loads(self.json_text, parse_float=str))
+        if self.json_text is None:
+            return written(self.value)
+        return written(json.loads(self.json_text, parse_float=str, parse_constant=str))
 
     @cached_property
     def _with_lines(self) -> Any:

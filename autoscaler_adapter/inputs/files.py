@@ -113,7 +113,5 @@ def _encoding(data: bytes | bytearray) -> str:
         if data.startswith(mark):
             return encoding
     # With no mark, the zero bytes beside the first two ASCII characters tell.
-    zeros = tuple(byte == 0 for byte in data[:4])
-    return {(False, True, False, True): "utf-16-le", (True, False, True, False): "utf-16-be"}.get(
-        zeros, "utf-8"
-    )
+    zeros = [index for index, byte in enumerate(data[:4]) if byte == 0]
+    return "utf-16-le" if zeros == [1, 3] else "utf-16-be" if zeros == [0, 2] else "utf-8"

@@ -1,6 +1,7 @@
 """JSON, one object at a time, so that the dump of a large cluster never has to fit in memory as values."""
 
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -43,8 +44,8 @@ def _short(number: str) -> str:
 
 def _finite(number: str) -> float:
     value = float(_short(number))
-    if value - value != 0:
-        raise _PastLimitError("a number is past the limit of a 64-bit float, or is NaN")
+    if math.isinf(value):
+        raise _PastLimitError("a number is past the limit of a 64-bit float")
     return value
 
 
@@ -52,7 +53,7 @@ _DECODER = json.JSONDecoder(
     object_pairs_hook=_unique,
     parse_int=lambda text: int(_short(text)),
     parse_float=_finite,
-    parse_constant=_finite,
+    parse_constant=str,
 )
 
 

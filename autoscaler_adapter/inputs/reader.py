@@ -88,7 +88,8 @@ def _without_paste_marks(text: str) -> str:
 def _opened(document: Document) -> Iterator[Document]:
     value, kind = document.value, ""
     if isinstance(value, dict) and "items" in value and str(value.get("kind", "List")).endswith("List"):
-        value, kind = value["items"] or [], str(value.get("kind", "")).removesuffix("List")
+        kind = str(value.get("kind", "")).removesuffix("List")
+        value = value["items"] or []
     if not isinstance(value, list):
         yield document
         return

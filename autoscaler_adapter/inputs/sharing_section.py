@@ -93,7 +93,7 @@ class SharingSection(Strict):
     """HAMi: the MiB of a container that asks for no memory. 0 is the whole card."""
     default_cores: Annotated[int, whole(0, 100)] | None = None
     """HAMi: the compute of a container that asks for none."""
-    default_gpu_num: Count | None = Field(None, alias="defaultGPUNum")
+    default_gpu_num: Count | None = Field(default=None, alias="defaultGPUNum")
     """HAMi: the cards of a container that asks only for memory or compute."""
     gpu_memory_factor: Positive | None = None
     """Volcano: the MiB in one unit of the memory resource."""

@@ -30,35 +30,8 @@ DOCUMENTS = [
 ]
 TEXTS = [json.dumps({"items": DOCUMENTS, "kind": "List"}).encode(), yaml.safe_dump_all(DOCUMENTS).encode()]
 TOKENS = [
-    *(
-        token.encode()
-        for token in [
-            "&a",
-            "*a",
-            "<<:",
-            "---",
-            "[",
-            "]",
-            "{",
-            "}",
-            ",",
-            ":",
-            "-",
-            "?",
-            "|",
-            "'",
-            '"',
-            "#",
-            "!",
-            "!!int",
-            "\\ud800",
-            "\\",
-            "1e99",
-            "~",
-            "%",
-        ]
-    ),
-    *(b"\n", b"\t", b" ", b"\0", b"\xff", b"\xff\xfe", b"\r", b""),
+    *(b"&a", b"*a", b"<<:", b"---", b"!!int", b"\\ud800", b"1e99", b"\xff\xfe", b""),
+    *(bytes([byte]) for byte in b"[]{},:-?|'\"#!\\~%\n\t \0\xff\r"),
 ]
 scalars = st.sampled_from(
     [None, True, 0, -1, 2**31 - 1, 2**64, 1e308, 0.5, "", "\ud800", "List", "1_", "9Ei"]
