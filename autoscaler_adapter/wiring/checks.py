@@ -49,24 +49,24 @@ def _with_cluster(setup: Setup, client: "KubeClient", findings: list[Finding]) -
     except InputError:
         raise
     except AdapterError as error:
-        fault = f"it could not be read ({error})"
-        consequence = "serve cannot follow it either, and only the files were checked"
-        fix = "see to the kubeconfig's address, credentials and rights"
-        findings.append(
-            finding(
-                "cluster-unreadable",
-                Level.ERROR,
-                "the cluster",
-                fault=fault,
-                consequence=consequence,
-                fix=fix,
-            )
-        )
+        findings.append(_unreadable(error))
         return setup
     try:
-        return replace(setup, config_maps=(*read_sharing_sources(client)[0], *setup.config_maps))
+        both = (*read_sharing_sources(client)[0], *setup.config_maps)
     except AdapterError:
         return setup  # The pools that needed these say so themselves.
+    return replace(setup, config_maps=tuple({(each.namespace, each.name): each for each in both}.values()))
+
+
+def _unreadable(error: AdapterError) -> Finding:
+    return finding(
+        "cluster-unreadable",
+        Level.ERROR,
+        "the cluster",
+        fault=f"it could not be read ({error})",
+        consequence="serve cannot follow it either, and only the files were checked",
+        fix="see to the kubeconfig's address, credentials and rights",
+    )
 
 
 def _allows(client: "KubeClient", attributes: dict[str, str]) -> bool:

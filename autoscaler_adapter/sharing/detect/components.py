@@ -54,11 +54,12 @@ _MARKS = (
 
 
 def role_of(workload: DaemonSet) -> Role | None:
+    """By its own name, else by its containers'."""
     pod = workload.pod
-    names = [pod.name, pod.labels.get("app.kubernetes.io/component", "")]
-    names += [text for container in pod.spec.containers for text in (container.name, container.image)]
-    text = " ".join(names)
-    return next((role for role, marks in _MARKS if any(mark in text for mark in marks)), None)
+    own = f"{pod.name} {pod.labels.get('app.kubernetes.io/component', '')}"
+    inner = " ".join(f"{container.name} {container.image}" for container in pod.spec.containers)
+    roles = (role for text in (own, inner) for role, marks in _MARKS if any(mark in text for mark in marks))
+    return next(roles, None)
 
 
 def having_role(workloads: Iterable[DaemonSet], role: Role) -> tuple[DaemonSet, ...]:

@@ -1,0 +1,48 @@
+"""The scale-down guard's review, under the modes other than HAMi."""
+
+from dataclasses import replace
+
+import pytest
+
+from autoscaler_adapter.model.cluster import Cluster
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.machine import GpuModel
+from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
+from autoscaler_adapter.planner.planner import Planner
+from autoscaler_adapter.planner.supply import supplies_from
+from tests.support.builders import a_container, a_pod, a_pool
+
+A30 = GpuModel("A30", "NVIDIA A30", 24576)
+REGISTER = FrozenMap({"volcano.sh/node-vgpu-register": "GPU-a,10,24576,NVIDIA-NVIDIA A30,true,hami-core:"})
+QUARTERS = FrozenMap({"1g.6gb": None})
+
+
+@pytest.mark.parametrize(
+    ("settings", "quarter"),
+    [
+        (SharingSettings(SharingMode.VOLCANO), {"volcano.sh/vgpu-memory": 6144}),
+        (
+            SharingSettings(SharingMode.TIME_SLICING, replicas=4, rename_by_default=True),
+            {"nvidia.com/gpu.shared": 1},
+        ),
+        (SharingSettings(SharingMode.MPS, replicas=4), {"nvidia.com/gpu": 1}),
+        (
+            SharingSettings(SharingMode.MIG, mig_strategy="mixed", profiles=QUARTERS),
+            {"nvidia.com/mig-1g.6gb": 1},
+        ),
+        (SharingSettings(SharingMode.MIG, profiles=QUARTERS), {"nvidia.com/gpu": 1}),
+    ],
+)
+@pytest.mark.parametrize(("on_busy", "kept"), [(3, {"busy"}), (4, {"busy", "quiet"})])
+def test_a_node_stays_while_it_is_full_or_its_pod_has_no_room_elsewhere(settings, quarter, on_busy, kept):
+    pool = a_pool(model=A30, sharing=settings)
+    is_volcano = settings.mode is SharingMode.VOLCANO
+    annotations, spec = (REGISTER, {"scheduler_name": "volcano"}) if is_volcano else (FrozenMap(), {})
+    nodes = [replace(pool.template, name=name, annotations=annotations) for name in ("busy", "quiet")]
+    pods = [
+        a_pod(f"pod-{at}", a_container(extra=quarter), spec=spec, node_name=name)
+        for at, name in enumerate(["quiet", *["busy"] * on_busy])
+    ]
+    cluster = Cluster.of(nodes, pods)
+    planner = Planner(cluster, supplies_from(cluster, [pool]), sharing=settings)
+    assert planner.review_drains(planner.plan([]), {"busy": 0.5, "quiet": 0.5}).keys() == kept
