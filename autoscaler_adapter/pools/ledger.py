@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Collection
 
 from autoscaler_adapter.errors import AdapterError, NotFoundError, OutOfCapacityError, RefusedError
-from autoscaler_adapter.model.group import GroupState, Instance, LaunchFailure
+from autoscaler_adapter.model.group import GroupState, Instance, InstanceState, LaunchFailure
 from autoscaler_adapter.pools.machines import Machines
 from autoscaler_adapter.pools.placeholders import Placeholders
 from autoscaler_adapter.pools.writes import Write
@@ -79,13 +79,14 @@ class Ledger:
                 writes.append(self._queue(Write(now + HOLD_DELETE_SECONDS, machine.id)))
         return writes
 
-    def size_to_write(self, max_size: int) -> int:
+    def size_to_write(self, min_size: int, max_size: int) -> int:
         """For a resize at the head of the queue: the deletes behind it will each take one off.
 
-        What passes the maximum until they have is left to a resize further back.
+        What passes the maximum until they have is left to a resize further back. Failed launches may take
+        the target below the minimum, which the back end keeps.
         """
         size = self.target + sum(write.instance_id is not None for write in self.writes)
-        return min(size, max(max_size, self._backend_target))
+        return min(max(size, min(min_size, self._backend_target)), max(max_size, self._backend_target))
 
     def is_hopeless(self, error: AdapterError, now: float) -> bool:
         """Whether to stop trying the head of the queue."""
@@ -124,8 +125,12 @@ class Ledger:
 
     def record_read(self, state: GroupState, now: float) -> LaunchFailure | None:
         """Returns a failed launch that this read is the first to show."""
+        launching = {
+            key for key, each in self.machines.staying().items() if each.state is InstanceState.CREATING
+        }
         self.machines.update(state.instances, now)
-        self._fill_gap(now)
+        # A launch that vanishes is still owed, so that a target that falls with it reads as a failure.
+        self._fill_gap(now, ordered=bool(launching - self.machines.staying().keys()))
         agrees = state.target == self._backend_target
         self._write_seen |= agrees
         if self.writes:

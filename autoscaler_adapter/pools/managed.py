@@ -130,7 +130,7 @@ class ManagedPool:
             if not (ledger := self._ledger) or not ledger.writes:
                 self._trouble.pop("resize", None)
                 return None
-            write, size = ledger.writes[0], ledger.size_to_write(self._bounds()[1])
+            write, size = ledger.writes[0], ledger.size_to_write(*self._bounds())
             if write.instance_id is None and not ledger.may_write(size, self._clock()):
                 return None
         machine = write.instance_id

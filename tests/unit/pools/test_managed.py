@@ -317,3 +317,24 @@ def test_a_delete_that_went_through_unseen_is_not_undone_when_its_retry_is_refus
     pool.step()
     pool.step()
     assert (pool.state().target, pool.waiting_writes()) == (1, [])
+
+
+def test_a_launch_that_vanishes_with_the_target_has_failed(start, clock):
+    pool, backend = start("a")
+    pool.increase(1)
+    backend.launch(Instance("b", InstanceState.CREATING))
+    pool.step()
+    backend.delete("b")
+    clock.advance(100)
+    pool.step()
+    assert [each.failure.code for each in failed(pool)] == ["TargetReset"]
+
+
+def test_giving_up_a_failed_launch_does_not_take_the_back_end_below_the_minimum(start):
+    pool, backend = start(min_size=1)
+    backend.failure = SOLD_OUT
+    pool.increase(2)
+    pool.step()
+    pool.delete(ids(failed(pool)))
+    pool.step()
+    assert (backend.writes, pool.state().target) == ([2, 1], 1)
