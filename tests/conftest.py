@@ -7,9 +7,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 for name in list(os.environ):
-    if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "HCLOUD_", "OCI_", "KUBE")) or name.lower().endswith(
-        "_proxy"
-    ):
+    if name.startswith(
+        ("AWS_", "AZURE_", "GOOGLE_", "AUTOSCALER_ADAPTER_", "HCLOUD_", "OCI_", "KUBE")
+    ) or name.lower().endswith("_proxy"):
         del os.environ[name]
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
@@ -17,6 +17,7 @@ os.environ.update(
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
     CLOUDSDK_CONFIG=os.devnull,
     NO_GCE_CHECK="true",
+    OCI_CONFIG_FILE=os.path.join(os.devnull, "absent"),  # noqa: PTH118
 )
 
 settings.register_profile(
