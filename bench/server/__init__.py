@@ -1,0 +1,1 @@
+"""How `serve` answers the autoscaler on a large cluster. The method is in docs/operations.md."""

@@ -1,0 +1,133 @@
+"""usage: python -m bench.server [NODES ...]"""
+
+import itertools
+import signal
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import grpc
+import httpx
+import yaml
+
+from autoscaler_adapter._proto import externalgrpc_pb2 as wire
+from autoscaler_adapter.cli.render import print_table
+from bench.server import objects
+from tests.support.adapter import Adapter
+from tests.support.processes import Program, eventually, free_port, listens
+from tests.support.serving import SERVICE
+
+CALLS_PER_SIDE = 100_000
+
+
+def loop_of(nodes):
+    """The calls of one loop of the autoscaler, as (method, request)."""
+    defaults = wire.Options(
+        gpu_utilization_threshold=0.5, unneeded={"seconds": 600}, provision={"seconds": 900}
+    )
+    calls = [("Refresh", wire.Nothing()), ("NodeGroups", wire.Nothing())]
+    for index in range(objects.POOLS):
+        group = wire.GroupId(id=objects.pool_of(index))
+        calls += [(f"NodeGroup{read}", group) for read in ("TargetSize", "Nodes", "TemplateNodeInfo")]
+    for index in range(nodes):
+        metadata = objects.node(index)["metadata"]
+        node = {key: metadata[key] for key in ("name", "labels", "annotations")}
+        calls.append(
+            ("NodeGroupForNode", wire.NodeQuery(node=node | {"provider_id": objects.provider_id(index)}))
+        )
+        calls += [
+            ("NodeGroupGetOptions", wire.OptionsQuery(id=objects.pool_of(index), defaults=defaults))
+        ] * 2
+    return [(method, request.SerializeToString()) for method, request in calls]
+
+
+def replay(channel, calls):
+    """The time of the whole loop, and of its slowest call."""
+    stubs = {name: channel.unary_unary(f"/{SERVICE.full_name}/{name}") for name in SERVICE.methods_by_name}
+    times = [time.perf_counter()]
+    for method, request in calls:
+        stubs[method](request, timeout=5)
+        times.append(time.perf_counter())
+    return times[-1] - times[0], max(after - before for before, after in itertools.pairwise(times))
+
+
+def compare(adapter, idle, calls):
+    """The two take turns, so both meet the same machine. The adapter is stopped during the yardstick's."""
+    ratios, slowest = [], 0.0
+    for _ in range(max(5, CALLS_PER_SIDE // len(calls) // 4)):
+        ours, slowest_call = replay(adapter.autoscaler.channel, calls)
+        adapter.process.send_signal(signal.SIGSTOP)
+        theirs, _ = replay(idle, calls[: min(len(calls), 3000)])
+        adapter.process.send_signal(signal.SIGCONT)
+        ratios.append(ours / len(calls) / (theirs / min(len(calls), 3000)))
+        slowest = max(slowest, slowest_call)
+        assert adapter.metric("cluster_view_stale") == 0, "the adapter lost the cluster, so it did not plan"
+    return statistics.median(ratios), slowest
+
+
+def peak_mib(pid):
+    """Of the process and its children."""
+    children = " ".join(each.read_text() for each in Path(f"/proc/{pid}/task").glob("*/children")).split()
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(status["VmHWM"].split()[0]) / 1024 + sum(map(peak_mib, children))
+
+
+def wait_until_mirrored(api, nodes):
+    last = -1
+    while (patches := api.get("/patches").json()) < nodes or patches != last:
+        last = patches
+        time.sleep(5)
+
+
+def measure(nodes, folder, stack):
+    def started(program, port):
+        stack.callback(program.start().kill)
+        return program.wait_until(lambda: listens(port))
+
+    api_port, idle_port = free_port(), free_port()
+    module = (sys.executable, "-m")
+    started(Program(folder / "api.log", *module, "bench.server.api_server", api_port, nodes), api_port)
+    started(Program(folder / "idle.log", *module, "bench.server.idle", idle_port), idle_port)
+    api = httpx.Client(base_url=f"http://127.0.0.1:{api_port}", trust_env=False, timeout=60)
+    kubeconfig = {
+        "current-context": "bench",
+        "contexts": [{"name": "bench", "context": {"cluster": "bench", "user": "bench"}}],
+        "clusters": [{"name": "bench", "cluster": {"server": str(api.base_url)}}],
+        "users": [{"name": "bench", "user": {}}],
+    }
+    (folder / "kubeconfig").write_text(yaml.safe_dump(kubeconfig))
+    adapter = Adapter(folder, "--kubeconfig", folder / "kubeconfig")
+    adapter.input.write_text(yaml.safe_dump_all(objects.inputs(nodes)))
+    started(adapter, adapter.port)
+    wait_until_mirrored(api, nodes)
+    idle, calls = grpc.insecure_channel(f"127.0.0.1:{idle_port}"), loop_of(nodes)
+    quiet, slowest_quiet = compare(adapter, idle, calls)
+    api.post("/churn", json={})
+    eventually(lambda: adapter.metric("waiting_pods") == nodes // 5, "a plan for the waiting pods")
+    busy, slowest_busy = compare(adapter, idle, calls)
+    slowest = f"{1000 * max(slowest_quiet, slowest_busy):.0f} ms"
+    planning = f"{adapter.metric('plan_seconds'):.2f} s"
+    return (
+        nodes,
+        f"{quiet:.2f}x",
+        f"{busy:.2f}x",
+        slowest,
+        planning,
+        f"{peak_mib(adapter.process.pid):.0f} MiB",
+    )
+
+
+def main(sizes):
+    rows = []
+    for nodes in sizes:
+        with ExitStack() as stack:
+            rows.append(measure(nodes, Path(stack.enter_context(tempfile.TemporaryDirectory())), stack))
+    headers = ("nodes", "quiet loop", "loop under churn", "slowest call", "planning pass", "peak memory")
+    print_table(headers, rows, title="One loop of the autoscaler, against a gRPC server that does nothing")
+
+
+if __name__ == "__main__":
+    main([int(word) for word in sys.argv[1:]] or [500, 5000])
