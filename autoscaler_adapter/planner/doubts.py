@@ -6,10 +6,9 @@ from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.planner.constraints import repels
 from autoscaler_adapter.planner.hosts import Host
-from autoscaler_adapter.planner.shapes import Keys, Shape
+from autoscaler_adapter.planner.shapes import KAI_ANNOTATIONS, Keys, Shape
 from autoscaler_adapter.sharing.base import Request, Sharing
 
-KAI_ANNOTATIONS = frozenset({"gpu-fraction", "gpu-memory"})
 _KNOWN_SCHEDULERS = ("", "default-scheduler", "hami-scheduler", "volcano")
 _WEBHOOK_LABEL = "hami.io/webhook"
 
@@ -44,7 +43,7 @@ class Doubts:
                 yield "the namespace's GPU quota"
         if pod.spec.scheduler_name not in _KNOWN_SCHEDULERS:
             yield f"scheduler {pod.spec.scheduler_name}"
-        if not KAI_ANNOTATIONS.isdisjoint(pod.annotations):
+        if shape.kai_fraction:
             yield "a GPU fraction of the KAI scheduler"
         for term in pod.spec.anti_affinity:
             if term.topology_key != HOSTNAME_LABEL:

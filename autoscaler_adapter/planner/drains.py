@@ -78,7 +78,7 @@ class _Board:
 
     def __init__(self, sieve: Sieve, hosts: list[Host], undecided: Iterable[str]) -> None:
         self.hosts = hosts
-        self._shapes = sieve.shapes
+        self._sieve = sieve
         self._scores = [score(host) for host in hosts]
         self._places = {host.node.name: place for place, host in enumerate(hosts)}
         self._undecided = {self._places[name] for name in undecided if name in self._places}
@@ -115,12 +115,14 @@ class _Board:
         moved: dict[int, Host] = {}
         scores: dict[int, float] = {}
         for pod in pods:
-            shape = self._shapes[pod]
+            shape = self._sieve.shapes[pod]
             spreads = self._spreads(shape, unkind)
             found = self._staying.find(pod, from_end=spreads)
             near = sorted({*islice(found, _WINDOW), *moved})
             near.sort(key=lambda at: scores.get(at) or self._scores[at], reverse=not spreads)
             for place in chain(near, found, self._spare.find(pod, from_end=False)):
+                if place in moved and not self._sieve.fitting(moved[place]) >> pod & 1:
+                    continue
                 after = (moved.get(place) or self.hosts[place]).admit(shape)
                 if not isinstance(after, Misfit):
                     moved[place], scores[place] = after, score(after)

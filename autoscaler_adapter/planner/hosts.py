@@ -51,6 +51,8 @@ class Host:
             if isinstance(request, Misfit):
                 return request
             cards = self.sharing.place(request, self.cards) if self.cards else NO_GPU
+        elif shape.kai_fraction and not cards:
+            return NO_GPU
         if isinstance(cards, Misfit):
             return cards
         free = self.free.copy()

@@ -88,10 +88,10 @@ def make_offers(cluster: Cluster, supplies: Sequence[Supply], shapes: Shapes, ke
 
 def _residents(cluster: Cluster, supply: Supply) -> list[Pod]:
     """The pods that a new node starts with. A live node shows static pods, and DaemonSets not given."""
-    sets = [each.pod for each in cluster.daemon_sets]
+    sets = [each.pod for each in cluster.daemon_sets if not node_refusal(each.pod.spec, supply.pool.template)]
     known = {(pod.namespace, pod.name) for pod in sets}
     sample = min((name for name in supply.nodes if name in cluster.pods_by_node), default="")
-    return [pod for pod in sets if not node_refusal(pod.spec, supply.pool.template)] + [
+    return sets + [
         pod
         for pod in cluster.pods_by_node.get(sample, ())
         if pod.owner

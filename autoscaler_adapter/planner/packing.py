@@ -16,8 +16,8 @@ from autoscaler_adapter.planner.shapes import Shape
 from autoscaler_adapter.planner.sieve import bits
 
 SEARCHED_PODS = 32
-BEAM_WIDTH = 5
-FILLS_PER_POOL = 5
+BEAM_WIDTH = 8
+FILLS_PER_POOL = 10
 _POOLS_PER_STEP = 4
 _PRIORITY_LEVELS = 8
 

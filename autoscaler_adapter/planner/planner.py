@@ -1,8 +1,7 @@
 """Answers, for one moment of a cluster: what fits where, what to buy, and what may go. No I/O."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -12,24 +11,22 @@ from autoscaler_adapter.model.plan import CardUsage, Plan, Room, Supply
 from autoscaler_adapter.model.sharing import SharingSettings
 from autoscaler_adapter.planner import drains
 from autoscaler_adapter.planner.backlog import Backlog, Load
-from autoscaler_adapter.planner.doubts import KAI_ANNOTATIONS, Doubts
+from autoscaler_adapter.planner.doubts import Doubts
 from autoscaler_adapter.planner.draft import Draft
 from autoscaler_adapter.planner.existing import use_existing
-from autoscaler_adapter.planner.gangs import gangs_among
+from autoscaler_adapter.planner.gangs import plan_whole_gangs
 from autoscaler_adapter.planner.hosts import Host
 from autoscaler_adapter.planner.offers import Footprint, make_offers
 from autoscaler_adapter.planner.purchase import purchase
 from autoscaler_adapter.planner.reasons import why_unplaceable
 from autoscaler_adapter.planner.rooms import LiveNode, RoomCache, claimed_nodes
 from autoscaler_adapter.planner.shapes import Shape
-from autoscaler_adapter.sharing.base import Misfit, gang_of
+from autoscaler_adapter.sharing.base import Misfit
 from autoscaler_adapter.sharing.modes import sharing_for
 
 __all__ = ["Explanation", "Planner", "RoomCache"]
 
 _NO_LIMIT = 10**9
-_GANGS_DROPPED_SINGLY = 6
-"""Dropping one gang may make room for another, but each try is a whole plan."""
 
 
 class Explanation(NamedTuple):
@@ -95,22 +92,7 @@ class Planner:
 
     def plan(self, waiting: Sequence[Pod]) -> Plan:
         """Each pod gets a placement or a reason. The order of `waiting` makes no difference."""
-        pods = _in_turn(waiting)
-        gangs = gangs_among(pods, self._cluster)
-        refused = {
-            pod.key: f"its gang {gang.name} has fewer pods than its minMember"
-            for gang in gangs
-            if gang.needed > len(gang.waiting)
-            for pod in gang.waiting
-        }
-        tries = 0
-        while True:
-            plan = self._plan_pods([pod for pod in pods if pod.key not in refused] if refused else pods)
-            if not (short := [gang for gang in gangs if gang.is_short_in(plan)]):
-                return replace(plan, unplaceable={**plan.unplaceable, **refused})
-            tries += 1
-            for gang in short[-1:] if tries <= _GANGS_DROPPED_SINGLY else short:
-                refused |= dict.fromkeys((pod.key for pod in gang.waiting), gang.reason(plan))
+        return plan_whole_gangs(waiting, self._cluster, self._plan_pods)
 
     def review_drains(self, plan: Plan, thresholds: Mapping[str, float]) -> dict[str, str]:
         """Of the candidates, each with its GPU utilisation threshold, those that must stay, and why.
@@ -145,7 +127,7 @@ class Planner:
         return node.movable(self._shapes, self._doubts.keys)
 
     def _wants_gpu(self, shape: Shape) -> bool:
-        return any(shape.demand(system).request is not None for system in self._systems)
+        return shape.kai_fraction or any(shape.demand(system).request is not None for system in self._systems)
 
     @cached_property
     def _room(self) -> list[LiveNode]:
@@ -209,7 +191,7 @@ class Planner:
             return "a waiting pod is planned on it"
         for shape in dict.fromkeys(self._movable(node)):
             doubts = self._doubts.about(shape, node.host)
-            if doubts and (self._wants_gpu(shape) or not KAI_ANNOTATIONS.isdisjoint(shape.pod.annotations)):
+            if doubts and self._wants_gpu(shape):
                 return f"a GPU pod on it may fit nowhere else, as this is not modelled: {doubts[0]}"
         return None
 
@@ -225,15 +207,6 @@ class Planner:
                 else:
                     del hosts[placement.node]
         return [host for host in hosts.values() if not any(card.doubt for card in host.cards)]
-
-
-def _in_turn(pods: Iterable[Pod]) -> list[Pod]:
-    """Oldest first, each gang's members together, and `web-2` before `web-10`."""
-    ordered = sorted(pods, key=lambda pod: (pod.created_at, pod.namespace, len(pod.name), pod.name))
-    turns: dict[object, list[Pod]] = defaultdict(list)
-    for at, pod in enumerate(ordered):
-        turns[(pod.annotations and gang_of(pod)) or at].append(pod)
-    return list(chain.from_iterable(turns.values()))
 
 
 def _misfit_on(node: LiveNode, shape: Shape) -> Misfit | None:

@@ -7,7 +7,7 @@ from autoscaler_adapter.planner.offers import Offer
 from autoscaler_adapter.planner.packing import Packing, pack
 from autoscaler_adapter.planner.shapes import Shape
 
-_MAX_ROUNDS = 4
+_MAX_ROUNDS = 6
 
 
 def purchase(wanted: Mapping[Shape, int], offers: Sequence[Offer], total: int) -> Packing:
@@ -21,11 +21,14 @@ def purchase(wanted: Mapping[Shape, int], offers: Sequence[Offer], total: int) -
     buyer = _Buyer(wanted, limits, total + coming.total())
     if not coming and not buyer.afresh().left:
         return buyer.afresh()
+    packing = buyer.beside(coming)
     for _ in range(_MAX_ROUNDS):
-        packing = buyer.beside(coming)
-        if not (bought := packing.nodes() - coming):
+        if (ordered := coming | packing.nodes()) == coming:
             break
-        coming += bought
+        again = buyer.beside(ordered)
+        if again.nodes() <= ordered and again.rank(coming) >= packing.rank(coming):
+            break
+        packing = again
     return packing
 
 

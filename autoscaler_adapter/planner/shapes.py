@@ -8,6 +8,8 @@ from autoscaler_adapter.model.cluster import Pod, PodSpec
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
 
+KAI_ANNOTATIONS = frozenset({"gpu-fraction", "gpu-memory"})
+
 
 class Demand(NamedTuple):
     """What a shape asks of a node under one sharing system."""
@@ -18,12 +20,14 @@ class Demand(NamedTuple):
 
 
 class Shape:
-    __slots__ = ("_demands", "pod", "requests")
+    __slots__ = ("_demands", "kai_fraction", "pod", "requests")
 
     def __init__(self, pod: Pod, requests: Mapping[str, int]) -> None:
         self.pod = pod
         """Stands for them all: it has only the labels and annotations that they share."""
         self.requests = requests
+        self.kai_fraction = not KAI_ANNOTATIONS.isdisjoint(pod.annotations)
+        """It asks the KAI scheduler for part of a card. All that is modelled is that the node needs cards."""
         self._demands: dict[Sharing, Demand] = {}
 
     def demand(self, sharing: Sharing) -> Demand:

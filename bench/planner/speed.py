@@ -35,15 +35,15 @@ _SHARING = hami("spread")
 
 
 class Busy:
-    """Eight-card nodes that are full but for one in ten, so that some pods find room and most need nodes."""
+    """Eight-card nodes. A share of them is full, and the others run six pods each."""
 
-    def __init__(self, nodes: int, seed: int) -> None:
+    def __init__(self, nodes: int, seed: int, full: float) -> None:
         rng = random.Random(seed)
         self.shapes = [random_wish(rng) for _ in range(_SHAPES)]
         self.free: list[scan.Free] = []
         self._rng, self._pool = rng, pool_of(EIGHT_CARDS, _SHARING)
         names = [f"node-{seed}-{nodes}-{at}" for at in range(nodes)]
-        pods = [pod for name in names for pod in self._fill(name, 30 if rng.random() < 0.9 else 6)]
+        pods = [pod for name in names for pod in self._fill(name, 30 if rng.random() < full else 6)]
         self.cluster = Cluster.of(
             [replace(self._pool.template, name=name, annotations=_registered(name)) for name in names], pods
         )
@@ -77,6 +77,9 @@ class Busy:
 
     def planner(self) -> Planner:
         return Planner(self.cluster, self.supplies, sharing=_SHARING, cache=self._cache)
+
+    def review_drains(self) -> dict[str, str]:
+        return self.planner().review_drains(Plan(), dict.fromkeys(self.cluster.nodes, 0.5))
 
 
 def _registered(name: str) -> FrozenMap[str]:
@@ -112,7 +115,8 @@ def _peak_mib(work: Callable[[], object]) -> float:
     return peak / 2**20
 
 
-def _measure(busy: Busy) -> dict[str, float]:
+def _measure(nodes: int, seed: int) -> dict[str, float]:
+    busy = Busy(nodes, seed, full=0.9)
     figures = {"first reading of the cluster, s": _seconds(busy.planner, repeats=1)}
     figures["later reading, s"] = _seconds(busy.planner)
     for label, alike in ((f"{_SHAPES} shapes", True), ("all different", False)):
@@ -129,17 +133,14 @@ def _measure(busy: Busy) -> dict[str, float]:
         if alike:
             work = partial(scan.first_fit, copy.deepcopy(busy.free), wishes, EIGHT_CARDS)
             figures[f"{label}: plain scan, s"] = _seconds(work, repeats=1)
-    thresholds = dict.fromkeys(busy.cluster.nodes, 0.5)
-    figures["review of drains, s"] = _seconds(lambda: busy.planner().review_drains(Plan(), thresholds))
+    figures["drains, 90 % of nodes full, s"] = _seconds(busy.review_drains)
+    figures["drains, no node full, s"] = _seconds(Busy(nodes, seed, full=0).review_drains)
     return figures
 
 
 def report(nodes: int, seed: int) -> None:
-    small = _measure(Busy(nodes // 10, seed))
-    busy = Busy(nodes, seed)
-    large = _measure(busy)
-    running = sum(map(len, busy.cluster.pods_by_node.values()))
-    print(f"Speed, with two waiting pods a node; the larger cluster runs {running} pods")
+    small, large = _measure(nodes // 10, seed), _measure(nodes, seed)
+    print("Speed, with two waiting pods a node")
     print(f"{'':38}{f'{nodes // 10} nodes':>12}{f'{nodes} nodes':>12}{'ratio':>8}")
     for label, figure in large.items():
         print(f"{label:38}{small[label]:12.3f}{figure:12.3f}{figure / (small[label] or 1e-9):8.1f}")

@@ -172,3 +172,13 @@ def test_the_cache_keeps_what_did_not_change():
     cache, node = RoomCache(), node_of(T4, "n")
     first, second = (planner_of([T4], [node], cache=cache).usage("n") for _ in range(2))
     assert first is second
+
+
+def test_a_small_gang_is_served_behind_many_that_are_too_large():
+    large = [pod for at in range(40) for pod in gang(f"g{at:02}", 4)]
+    assert len(plan_of([a_pool(max_size=3)], large + gang("small", 2)).placements) == 2
+
+
+def test_a_fraction_for_the_kai_scheduler_buys_no_node_without_cards():
+    pod = a_pod(annotations={"gpu-fraction": "0.5"})
+    assert plan_of([T4, a_pool("cpu", cards=0, price=0.1)], [pod]).scale_up == {"t4": 1}
