@@ -1,6 +1,7 @@
 """Reads every input file, and reports all their faults in one go."""
 
 import gc
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -20,6 +21,8 @@ from autoscaler_adapter.inputs.secrets import Secrets
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.pool import PoolSpec
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,7 +182,9 @@ class _Loader:
             self._warnings[problem] = None
 
     def failure(self, *last: Problem) -> InputError:
-        """In the order of the files' lines."""
+        """In the order of the files' lines. Warnings are logged: a misspelt key often explains a fault."""
+        for warning in self._warnings:
+            log.warning("%s", warning)
         files = list(dict.fromkeys(problem.file for problem in self._problems))
         ordered = sorted(self._problems, key=lambda problem: (files.index(problem.file), problem.line or 0))
         return InputError([*ordered, *last])

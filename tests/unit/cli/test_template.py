@@ -82,6 +82,12 @@ def test_bad_usage_exits_with_2(arguments, said):
     assert said in result.stderr
 
 
+def test_the_warning_that_explains_an_error_is_shown_with_it():
+    result = template(manifest=a_manifest(a_dynamic_pool(machineSpec={"cpuCount": 4, "memroy": 16})))
+    assert result.exit_code == 2
+    assert "did you mean memory?" in result.stderr
+
+
 def test_text_from_a_file_stays_text_in_the_table():
     result = template(manifest=a_manifest(clusters=("[bold]a\x1b[2J\nb",)))
     assert "[bold]a\\x1b[2J\\nb" in result.stdout
