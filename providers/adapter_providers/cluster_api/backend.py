@@ -42,7 +42,7 @@ class MachineDeploymentBackend:
             raise RefusedError(
                 f"a size of {size} would let Cluster API remove some of its {staying} Machines"
             )
-        self._clear_stale_marks(deployment)
+        self._clear_stale_marks(deployment.staying())
         if size > deployment.replicas:
             self._complete_deletions(deployment)
         self._scale(deployment, size)
@@ -56,12 +56,17 @@ class MachineDeploymentBackend:
         if machine.is_counted_off(deployment.replicas):
             self._delete_outright(machine)
             return
-        self._clear_stale_marks(deployment)
         # Cluster API never retries a failed Machine, so where no scale-down may go it is replaced.
         failed_at_minimum = machine.failure and deployment.replicas <= (deployment.min_size or 0)
         size = deployment.replicas if failed_at_minimum else deployment.replicas - 1
-        _require_resizable(deployment, size)
-        _require_sure_victim(machine, instance_id, staying)
+        try:
+            _require_resizable(deployment, size)
+            _require_sure_victim(machine, instance_id, staying)
+        except RefusedError:
+            self._clear_stale_marks(staying)
+            raise
+        # Its own mark stays: the scale-down of an earlier try may still be on its way.
+        self._clear_stale_marks([other for other in staying if other is not machine])
         self._complete_deletions(deployment)
         if size < deployment.replicas:
             self._mark_and_scale_down(deployment, machine)
@@ -79,8 +84,8 @@ class MachineDeploymentBackend:
                 self._set_mark(machine, None)
             raise
 
-    def _clear_stale_marks(self, deployment: Deployment) -> None:
-        for machine in deployment.staying():
+    def _clear_stale_marks(self, staying: list[Machine]) -> None:
+        for machine in staying:
             if machine.marked_at_replicas is not None:
                 self._set_mark(machine, None)
 

@@ -113,6 +113,16 @@ def test_a_deletion_that_is_cut_short_does_not_take_the_turn_of_the_one_before(w
     assert (world.target(), world.machines()) == (2, {A, B})
 
 
+def test_a_deletion_that_a_rollout_overtakes_takes_its_mark_back(world):
+    fail_at(world, "patch", 2, Fault.TIMEOUT_BEFORE)
+    with pytest.raises(TransientError):
+        world.backend().delete(A)
+    ROLLOUTS["two sets"](world.controllers)
+    with pytest.raises(RefusedError):
+        world.backend().delete(A)
+    assert world.controllers.marked("gpu") == []
+
+
 def test_a_refused_scale_down_takes_its_mark_back(world):
     fail_at(world, "patch", 2, Fault.DENIED)
     with pytest.raises(RefusedError):
