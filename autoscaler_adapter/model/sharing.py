@@ -81,7 +81,7 @@ class Card(NamedTuple):
     """What type selectors are matched against."""
     usable: bool = True
     """False if the scheduler skips it, as unhealthy or cordoned."""
-    index: int = 0
+    index: int = 0  # type: ignore[assignment]  # The schedulers' word; tuple.index is of no use here.
     numa: int = 0
     mode: str = ""
     """The system's own word for how it is shared, or the resource name by which pods ask for it."""

@@ -9,8 +9,8 @@ from autoscaler_adapter.planner.shapes import Shape
 from autoscaler_adapter.planner.sieve import Sieve
 from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
 
-Steps = dict[tuple[Host, int], tuple[Host, int] | None]
-"""What came of putting a shape on a host: the host after, and what may still fit there."""
+Steps = dict[tuple[Host, int], tuple[Host | None, int]]
+"""Known answers of Backlog.step."""
 
 
 class Load(NamedTuple):
@@ -60,19 +60,21 @@ class Backlog:
                 step = steps[host, position]
             else:
                 step = steps[host, position] = self.step(host, position)
-            if step is None:
-                candidates ^= 1 << position
-                continue
-            host, fitting = step
-            taken[position] = taken.get(position, 0) + 1
-            if taken[position] == counts[position]:
-                candidates ^= 1 << position
+            after, fitting = step
+            if after is not None:
+                host = after
+                taken[position] = taken.get(position, 0) + 1
+                if taken[position] == counts[position]:
+                    candidates ^= 1 << position
             candidates &= fitting
         return host, taken
 
-    def step(self, host: Host, position: int) -> tuple[Host, int] | None:
+    def step(self, host: Host, position: int) -> tuple[Host | None, int]:
+        """The host with one pod of the shape, or None if it refuses; and what may still fit there."""
         after = host.take(self.shapes[position])
-        return None if isinstance(after, Misfit) else (after, self.sieve.fitting(after))
+        if isinstance(after, Misfit):
+            return None, ~self.sieve.ruled_out(position, after)
+        return after, self.sieve.fitting(after)
 
     def load(self, host: Host, taken: Mapping[int, int]) -> Load:
         return Load(host, tuple([(self.shapes[position], count) for position, count in taken.items()]))

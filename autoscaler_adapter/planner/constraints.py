@@ -14,7 +14,7 @@ from autoscaler_adapter.model.cluster import (
     Taint,
     Toleration,
 )
-from autoscaler_adapter.model.names import IDLE_TAINT
+from autoscaler_adapter.model.names import HOSTNAME_LABEL, IDLE_TAINT
 from autoscaler_adapter.sharing.base import Misfit
 
 NAME_FIELD = "metadata.name"
@@ -66,6 +66,19 @@ def selected_keys(spec: PodSpec) -> set[str]:
     """The node labels that node_refusal reads, and NAME_FIELD if it reads the name."""
     terms = spec.node_affinity or ()
     return {*spec.node_selector, *(each.key for term in terms for each in term.labels + term.fields)}
+
+
+def named_nodes(spec: PodSpec) -> set[str] | None:
+    """The only node names or hostnames that the pod accepts. None if it is not tied to any."""
+    if HOSTNAME_LABEL in spec.node_selector:
+        return {spec.node_selector[HOSTNAME_LABEL]}
+    names: set[str] = set()
+    for term in spec.node_affinity or ():
+        naming = [each for each in term.labels + term.fields if each.key in (HOSTNAME_LABEL, NAME_FIELD)]
+        if not naming or naming[0].operator != "In":
+            return None
+        names.update(naming[0].values)
+    return names or None
 
 
 def repels(term: AntiAffinityTerm, own_namespace: str, other: Pod) -> bool:

@@ -127,6 +127,9 @@ class _Board:
                 if not isinstance(after, Misfit):
                     moved[place], scores[place] = after, score(after)
                     break
+                if place not in moved:
+                    index = self._spare if place in self._undecided else self._staying
+                    index.strike(place, self._sieve.ruled_out(pod, after))
             else:
                 return None
         return moved

@@ -49,11 +49,12 @@ class _Run:
             candidates = self._candidates(self.hosts[at], members)
             while candidates:
                 position = candidates.bit_length() - 1
-                if step := self._backlog.step(self.hosts[at], position):
-                    self._record(at, step[0], {position: 1})
-                    heapq.heappush(emptiest, (score(step[0]), -at))
+                after, fitting = self._backlog.step(self.hosts[at], position)
+                if after is not None:
+                    self._record(at, after, {position: 1})
+                    heapq.heappush(emptiest, (score(after), -at))
                     break
-                candidates ^= 1 << position
+                candidates &= fitting
 
     def _candidates(self, host: Host, members: int) -> int:
         sieve = self._backlog.sieve

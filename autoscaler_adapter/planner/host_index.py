@@ -15,8 +15,14 @@ class HostIndex:
         self._masks = [0] * (2 * self._first_leaf)
 
     def put(self, place: int, host: Host | None) -> None:
+        self._set(place, self._sieve.fitting(host) & self._sieve.allowed(host) if host else 0)
+
+    def strike(self, place: int, shapes: int) -> None:
+        """Notes shapes that turned out not to fit. It is safe during a `find`."""
+        self._set(place, self._masks[self._first_leaf + place] & ~shapes)
+
+    def _set(self, place: int, mask: int) -> None:
         masks, at = self._masks, self._first_leaf + place
-        mask = self._sieve.fitting(host) & self._sieve.allowed(host) if host else 0
         while at and masks[at] != mask:
             masks[at] = mask
             mask |= masks[at ^ 1]

@@ -13,6 +13,8 @@ from autoscaler_adapter.quantity import MIB, format_amount
 from autoscaler_adapter.sharing.base import Misfit, Sharing
 
 NO_GPU = Misfit("GPU", "needs a GPU; the node has none")
+CONFLICTS = (_PORT, _ANTI_AFFINITY) = ("host port", "anti-affinity")
+"""What a pod can fall short of through its neighbours, whatever its size."""
 _KUBELET_MAX_PODS = 110
 
 
@@ -81,11 +83,11 @@ class Host:
     def _conflict(self, pod: Pod) -> Misfit | None:
         for port in pod.spec.host_ports:
             if any(clash(port, taken) for taken in self.ports):
-                return Misfit("host port", f"needs host port {port.port}/{port.protocol}, which is taken")
+                return Misfit(_PORT, f"needs host port {port.port}/{port.protocol}, which is taken")
         if any(_keeps_off(pod, other, self.node) for other in (self.pods if pod.spec.anti_affinity else ())):
-            return Misfit("anti-affinity", "has an anti-affinity to a pod on the node")
+            return Misfit(_ANTI_AFFINITY, "has an anti-affinity to a pod on the node")
         if any(_keeps_off(other, pod, self.node) for other in self.repellers):
-            return Misfit("anti-affinity", "is kept off by the anti-affinity of a pod on the node")
+            return Misfit(_ANTI_AFFINITY, "is kept off by the anti-affinity of a pod on the node")
         return None
 
 

@@ -6,11 +6,19 @@ Bit i stands for shape i. The answer never leaves out a shape that fits, and Hos
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
 
 from autoscaler_adapter.model.cluster import Node, PodSpec
+from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.model.sharing import Card, Cards
-from autoscaler_adapter.planner.constraints import NAME_FIELD, node_refusal, selected_keys
-from autoscaler_adapter.planner.hosts import Host
+from autoscaler_adapter.planner.constraints import (
+    NAME_FIELD,
+    lasting_taints,
+    named_nodes,
+    node_refusal,
+    selected_keys,
+)
+from autoscaler_adapter.planner.hosts import CONFLICTS, Host
 from autoscaler_adapter.planner.shapes import Shape
 from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
 
@@ -114,22 +122,47 @@ class _SystemSieve:
         return ladder
 
 
-class Sieve:
+class _NodeSieve:
+    """Labels and taints."""
+
     def __init__(self, shapes: Sequence[Shape]) -> None:
-        self.shapes = shapes
-        self._systems: dict[Sharing, _SystemSieve] = {}
         classes: dict[Hashable, tuple[PodSpec, list[int]]] = {}
         for position, shape in enumerate(shapes):
             spec = shape.pod.spec
             key = tuple(spec.node_selector.items()), spec.node_affinity, spec.tolerations
             classes.setdefault(key, (spec, []))[1].append(position)
-        self._classes = [(spec, bits(positions)) for spec, positions in classes.values()]
-        self._node_keys = sorted(set().union(*(selected_keys(spec) for spec, _ in self._classes)))
-        self._allowed: dict[Hashable, int] = {}
+        self._roaming: list[tuple[PodSpec, int]] = []
+        # There may be a pod tied to each node, and trying them all on every node would be quadratic.
+        self._by_name: dict[str, list[tuple[PodSpec, list[int]]]] = defaultdict(list)
+        for spec, positions in classes.values():
+            if (names := named_nodes(spec)) is None:
+                self._roaming.append((spec, bits(positions)))
+            for name in names or ():
+                self._by_name[name].append((spec, positions))
+        self._keys = sorted(set().union(*(selected_keys(spec) for spec, _ in self._roaming)))
+        self._by_kind: dict[Hashable, int] = {}
+
+    def allowed(self, node: Node) -> int:
+        values = [node.name if key == NAME_FIELD else node.labels.get(key) for key in self._keys]
+        kind = (node.taints and lasting_taints(node), *values)
+        if (mask := self._by_kind.get(kind)) is None:
+            mask = sum(members for spec, members in self._roaming if not node_refusal(spec, node))
+            self._by_kind[kind] = mask
+        for name in {node.name, node.labels.get(HOSTNAME_LABEL, "")} if self._by_name else ():
+            for spec, positions in self._by_name.get(name, ()):
+                mask |= 0 if node_refusal(spec, node) else bits(positions)
+        return mask
+
+
+class Sieve:
+    def __init__(self, shapes: Sequence[Shape]) -> None:
+        self.shapes = shapes
+        self._systems: dict[Sharing, _SystemSieve] = {}
+        self._nodes = _NodeSieve(shapes)
 
     def allowed(self, host: Host) -> int:
         """By what no pod changes: exactly by labels and taints, and roughly by the kind of card."""
-        return self._allowed_on(host.node) & ~self._system(host.sharing).unselected(host.cards)
+        return self._nodes.allowed(host.node) & ~self._system(host.sharing).unselected(host.cards)
 
     def fitting(self, host: Host) -> int:
         """By what is free."""
@@ -139,15 +172,25 @@ class Sieve:
         """Those whose scheduler prefers the emptiest node."""
         return self._system(host.sharing).spreading
 
-    def _allowed_on(self, node: Node) -> int:
-        values = [node.name if key == NAME_FIELD else node.labels.get(key) for key in self._node_keys]
-        kind = (node.taints, *values)
-        if (mask := self._allowed.get(kind)) is None:
-            mask = sum(members for spec, members in self._classes if not node_refusal(spec, node))
-            self._allowed[kind] = mask
-        return mask
+    def ruled_out(self, position: int, misfit: Misfit) -> int:
+        """The shapes that a host has refused by refusing this one."""
+        if misfit.resource not in CONFLICTS:
+            return 1 << position
+        return self._peers[_peer_key(self.shapes[position])]
+
+    @cached_property
+    def _peers(self) -> dict[Hashable, int]:
+        peers: dict[Hashable, int] = defaultdict(int)
+        for position, shape in enumerate(self.shapes):
+            peers[_peer_key(shape)] |= 1 << position
+        return peers
 
     def _system(self, sharing: Sharing) -> _SystemSieve:
         if (system := self._systems.get(sharing)) is None:
             system = self._systems[sharing] = _SystemSieve(self.shapes, sharing)
         return system
+
+
+def _peer_key(shape: Shape) -> Hashable:
+    pod = shape.pod
+    return pod.namespace, pod.labels, pod.spec.anti_affinity, pod.spec.host_ports

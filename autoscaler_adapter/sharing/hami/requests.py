@@ -127,7 +127,8 @@ class Reader:
         largest = max(init + running, key=lambda ask: (ask.memory_mib, ask.percent, ask.cards))
         card_policy = pod.annotations.get(_CARD_POLICY, self._settings.gpu_scheduler_policy or "")
         doubts = {
-            "the topology-aware card policy": "topology-aware" in card_policy,
+            # It changes which cards are chosen, and so what is left for the next container.
+            "the topology-aware card policy": "topology-aware" in card_policy and len(running) > 1,
             f"scheduler {pod.spec.scheduler_name}": pod.spec.scheduler_name not in OWN_SCHEDULERS,
             "a pod that skips HAMi's webhook": pod.labels.get(WEBHOOK_LABEL) == "ignore"
             and pod.spec.scheduler_name != SCHEDULER,

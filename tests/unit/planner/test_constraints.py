@@ -183,3 +183,19 @@ def test_a_gang_waits_whole_once_one_member_does():
         gpu_pod(f"p{at}", annotations={GANG_ANNOTATION: "g"}, unschedulable=at == 0) for at in range(3)
     ]
     assert waiting_pods(Cluster.of(pods=members), Config(), 0) == members
+
+
+def test_a_hostname_selects_its_node_and_any_other_term_still_counts():
+    assert fits(
+        gpu_pod(spec={"node_selector": FrozenMap({HOSTNAME_LABEL: "h"})}), labels={HOSTNAME_LABEL: "h"}
+    )
+    assert not fits(gpu_pod(spec={"node_selector": FrozenMap({HOSTNAME_LABEL: "h"})}))
+    elsewhere = NodeSelectorTerm((Requirement(HOSTNAME_LABEL, "In", ("h",)),))
+    assert fits(gpu_pod(spec={"node_affinity": (elsewhere, NodeSelectorTerm(WEB))}), labels={"app": "web"})
+
+
+def test_a_conflict_of_one_pod_does_not_keep_an_unlike_one_off():
+    port = {"spec": {"host_ports": (HostPort(80),)}}
+    pods = [gpu_pod("a", 5000, **port), gpu_pod("b", 4000, **port), gpu_pod("c", 3000)]
+    placements = plan_of([POOL], pods, [node_of(POOL, "n")]).placements
+    assert [placements[pod.key].room for pod in pods] == [Room.EXISTING, Room.NEW, Room.EXISTING]

@@ -1,8 +1,10 @@
 from dataclasses import replace
 
-from autoscaler_adapter.model.cluster import Owner, Taint
+from autoscaler_adapter.model.cluster import AntiAffinityTerm, Owner, Requirement, Taint
+from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.model.plan import Plan
 from autoscaler_adapter.planner.drains import FOR_DELETED, FOR_DRAIN, NO_ROOM
+from autoscaler_adapter.planner.hosts import Host
 from tests.support.builders import a_container, a_pod, a_pool
 from tests.support.planning import gpu_pod, node_of, planner_of, running
 
@@ -90,3 +92,15 @@ def test_a_node_that_is_still_starting_is_no_room_for_a_drain():
 
 def test_a_candidate_that_is_gone_is_passed_over():
     assert planner_of([T4]).review_drains(Plan(), {"gone": 0.5}) == {}
+
+
+def test_pods_that_keep_apart_cost_a_few_tries_each_not_one_for_each_node(monkeypatch):
+    tries, take = [], Host.take
+    monkeypatch.setattr(Host, "take", lambda *arguments: tries.append(1) or take(*arguments))
+    term = AntiAffinityTerm(HOSTNAME_LABEL, (Requirement("app", "Exists"),))
+    apart = {"spec": {"anti_affinity": (term,)}, "labels": {"app": "a"}}
+    names = [f"n{at}" for at in range(100)]
+    pods = [running(name, 1000 + at, **apart) for at, name in enumerate(names)]
+    pods += [gpu_pod(f"new{at}", 1000 + at, **apart) for at in range(100)]
+    assert kept(T4, names, pods) == dict.fromkeys(names, NO_ROOM)
+    assert len(tries) < 10 * len(pods)
