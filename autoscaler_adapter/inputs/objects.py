@@ -11,6 +11,7 @@ from autoscaler_adapter.inputs.document import Document, FieldPath
 from autoscaler_adapter.kube import objects
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap, DaemonSet, Node, Owner, Pod, PodGroup
 from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.sharing.detect.components import with_options
 
 KINDS = objects.WORKLOAD_KINDS | {"Pod", "Node", "DaemonSet", "PodGroup", "ConfigMap", "ResourceQuota"}
 
@@ -68,7 +69,7 @@ class ClusterBuilder:
             case "Node":
                 self._nodes[key] = objects.node_from(value)
             case "DaemonSet":
-                self._daemon_sets[key] = objects.daemon_set_from(value)
+                self._daemon_sets[key] = with_options(objects.daemon_set_from(value), value)
             case "PodGroup":
                 self._pod_groups[key] = objects.pod_group_from(value)
             case "ConfigMap":

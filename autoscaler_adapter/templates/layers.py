@@ -10,6 +10,10 @@ from autoscaler_adapter.model.sharing import SharingMode, SharingOverrides, Shar
 from autoscaler_adapter.sharing.detect import Detected
 from autoscaler_adapter.templates.draft import CONFIG, DEFAULT, Draft
 
+_REPLICATING = (SharingMode.TIME_SLICING, SharingMode.MPS)
+_REPLICA_KEYS = ("replicas", "rename_by_default", "fail_requests_greater_than_one")
+"""Set for whole cards elsewhere, they must not also multiply the instances of a MIG pool."""
+
 
 @dataclass(frozen=True, slots=True)
 class SharingLayers:
@@ -43,7 +47,17 @@ class SharingLayers:
         return _layered(found, chosen)
 
     def _chosen(self, own: SharingOverrides) -> SharingOverrides:
-        return {**self.config, **({"mode": self.option} if self.option else {}), **own}
+        common = {**_with_implied_mode(self.config), **({"mode": self.option} if self.option else {})}
+        own = _with_implied_mode(own) if common.get("mode", SharingMode.AUTO) == SharingMode.AUTO else own
+        if own.get("mode") == SharingMode.MIG and common.get("mode") in _REPLICATING:
+            common = {key: value for key, value in common.items() if key not in _REPLICA_KEYS}
+        return {**common, **own}
+
+
+def _with_implied_mode(settings: SharingOverrides) -> SharingOverrides:
+    """Only MIG has profiles, so whoever names one means MIG."""
+    implied = settings.get("profiles") and settings.get("mode", SharingMode.AUTO) == SharingMode.AUTO
+    return {**settings, "mode": SharingMode.MIG} if implied else settings
 
 
 def _layered(detected: SharingOverrides, chosen: SharingOverrides) -> SharingSettings:

@@ -10,7 +10,7 @@ _PER_VCPU = 0.033
 _PER_GIB = 0.0045
 _PER_CARD_GIB = 0.03
 _PER_UNKNOWN_CARD = 1.0
-_SPOT_SHARE = 0.4
+_SPOT_SHARE = 0.5
 
 
 def price_per_hour(draft: Draft, capacity: Amounts, gpus: Gpus | None) -> float:

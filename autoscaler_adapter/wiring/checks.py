@@ -27,7 +27,10 @@ _PARALLEL_READS = 8
 
 
 def run_checks(sources: Sources, silenced: Collection[str] = ()) -> list[Finding]:
-    resolver = PoolResolver(sources)
+    # One live cluster must be matched with one of the manifest's.
+    resolver = PoolResolver(sources, all_clusters=sources.kubeconfig is None and not sources.in_cluster)
+    if resolver.claudie:
+        resolver.claudie.forbid_writes()
     inputs = resolver.inputs
     setup = Setup(resolver.resolve(), inputs.config, inputs.cluster, inputs.config_maps, time.time())
     findings = [*_catalogue_failures(resolver), *_backend_failures(resolver, setup, sources)]
