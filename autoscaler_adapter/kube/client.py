@@ -87,8 +87,9 @@ class KubeClient:
         return cls(lambda: access.from_file(Path(path)))
 
     @classmethod
-    def from_kubeconfig_text(cls, text: str) -> Self:
-        return cls(lambda: access.from_text(text, "the cluster's kubeconfig"))
+    def from_kubeconfig_text(cls, fetch: Callable[[], str]) -> Self:
+        """`fetch` is called again whenever the credentials are reloaded."""
+        return cls(lambda: access.from_text(fetch(), "the cluster's kubeconfig"))
 
     @classmethod
     def in_cluster(cls) -> Self:

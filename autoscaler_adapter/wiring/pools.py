@@ -66,7 +66,7 @@ def _named_client(sources: Sources) -> "KubeClient | None":
 def _claudies_client(manager: Manager) -> "KubeClient":
     from autoscaler_adapter.kube.client import KubeClient
 
-    return KubeClient.from_kubeconfig_text(manager.kubeconfig())
+    return KubeClient.from_kubeconfig_text(manager.kubeconfig)
 
 
 class PoolResolver:

@@ -71,7 +71,7 @@ def test_a_client_key_needs_no_writable_folder(control_plane, tmp_path, monkeypa
     user = {"client-certificate": str(certificate), "client-key": str(key)}
     text = control_plane.write_kubeconfig("someone", user).read_text()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
-    assert user_of(KubeClient.from_kubeconfig_text(text)) == "someone"
+    assert user_of(KubeClient.from_kubeconfig_text(lambda: text)) == "someone"
 
 
 def test_a_server_of_another_authority_is_refused_unless_the_kubeconfig_skips_the_check(
@@ -83,7 +83,7 @@ def test_a_server_of_another_authority_is_refused_unless_the_kubeconfig_skips_th
             "clusters": [{"name": "test", "cluster": {"server": control_plane.url, **cluster}}],
             "users": [{"name": "admin", "user": {"token": ADMIN_TOKEN}}],
         }
-        return KubeClient.from_kubeconfig_text(json.dumps(document))
+        return KubeClient.from_kubeconfig_text(lambda: json.dumps(document))
 
     with pytest.raises(TransientError, match="certificate verify failed"):
         user_of(client({"certificate-authority": str(Authority(tmp_path, "other").certificate)}))

@@ -76,7 +76,7 @@ def test_a_plugin_that_hangs_is_given_up_on(tmp_path, monkeypatch):
 
 def test_a_kubeconfig_that_came_over_the_network_runs_no_program():
     with pytest.raises(InputError, match="is run only from a kubeconfig file"):
-        KubeClient.from_kubeconfig_text(kubeconfig(python("pass")))
+        KubeClient.from_kubeconfig_text(lambda: kubeconfig(python("pass")))
 
 
 def test_outside_a_pod_in_cluster_says_what_to_use():

@@ -154,7 +154,9 @@ def test_under_claudie_no_file_is_needed_and_the_cluster_may_come_later(monkeypa
         discover=lambda: given(state["pools"]), kubeconfig=lambda: given(state["kubeconfig"])
     )
     monkeypatch.setattr(wiring.Manager, "from_environment", lambda _: manager)
-    monkeypatch.setattr("autoscaler_adapter.kube.client.KubeClient.from_kubeconfig_text", str.upper)
+    monkeypatch.setattr(
+        "autoscaler_adapter.kube.client.KubeClient.from_kubeconfig_text", lambda fetch: fetch().upper()
+    )
     resolver = PoolResolver(Sources(offline=True))
     assert (summary(resolver.resolve()), resolver.client) == (([], ["discovery-failed"]), None)
     state["pools"] = groups("gpu", id="gpu-abc1234")
