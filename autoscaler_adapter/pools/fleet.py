@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from autoscaler_adapter.errors import AdapterError, NotFoundError
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.pools.managed import ManagedPool
+from autoscaler_adapter.pools.pause import FIRST_PAUSE_SECONDS
 from autoscaler_adapter.pools.state import PoolState
 from autoscaler_adapter.pools.writes import Write
 from autoscaler_adapter.ports import Backend
@@ -52,12 +53,13 @@ class Fleet:
         self._workers: dict[str, _Worker] = {}
         self._unbuilt: dict[str, str] = {}
 
-    def set_pools(self, pools: Iterable[Pool]) -> None:
+    def set_pools(self, pools: Iterable[Pool], first_pause_seconds: float = FIRST_PAUSE_SECONDS) -> None:
         """A pool keeps its record for as long as it resizes the same group."""
         before, after = self._workers, {}
         for pool in pools:
             try:
                 after[pool.id] = self._worker_for(pool, before.get(pool.id))
+                after[pool.id].managed.pause.first_seconds = first_pause_seconds
                 self._unbuilt.pop(pool.id, None)
             except AdapterError as error:
                 if self._unbuilt.get(pool.id) != str(error):

@@ -10,7 +10,7 @@ _LONGEST_IN_FIRST_PAUSES = 6
 
 
 class Pause:
-    """Five minutes, doubling to thirty. A pool that stays sound for thirty minutes starts over."""
+    """Doubles with each failure, up to six times the first. A pool that stays sound that long starts over."""
 
     def __init__(self) -> None:
         self.first_seconds = FIRST_PAUSE_SECONDS

@@ -92,7 +92,7 @@ class Service:
             key: pool for key, pool in served.items() if key not in pools and {key, pool.spec.name} & broken
         }
         self._resolution, self._provider.config = resolution, self._resolver.inputs.config
-        self._fleet.set_pools([*pools.values(), *kept.values()])
+        self._fleet.set_pools([*pools.values(), *kept.values()], self._provider.config.failure_pause_seconds)
         if self._controller:
             advisor = self._controller.advisor
             advisor.settings = replace(
