@@ -14,7 +14,10 @@ from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
 NO_ROOM = "its pods have no room, card by card, on the nodes that stay"
 FOR_DRAIN = "the drain of another node counts on it"
 FOR_DELETED = "the pods of a node that is being deleted count on it"
+NOT_ITS_TURN = "other nodes are drained first"
 
+MOST_DRAINS = 50
+"""The autoscaler drains a few nodes at a time, so weighing more only costs time, and makes marks flip."""
 _WINDOW = 6
 """Nodes are ordered once, and scores change as pods move: so this many are compared afresh for each pod."""
 
@@ -41,9 +44,12 @@ def review(
     for pod in sorted(map(position.__getitem__, evicted), reverse=True):
         kept |= dict.fromkeys(board.commit(board.move([pod]) or {}), FOR_DELETED)
     before_drains = list(board.hosts)
+    drains = 0
     for name, rising in pods.items():
-        if name not in kept:
-            kept |= _drain(board, name, rising)
+        if name in kept:
+            continue
+        kept |= _drain(board, name, rising) if drains < MOST_DRAINS else {name: NOT_ITS_TURN}
+        drains += bool(rising) and name not in kept
     going = {name: rising for name, rising in pods.items() if name not in kept}
     return kept | dict.fromkeys(_stranded_together(sieve, before_drains, going), NO_ROOM)
 

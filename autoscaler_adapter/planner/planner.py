@@ -7,6 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from autoscaler_adapter.model.cluster import Cluster, Pod
+from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.plan import CardUsage, Plan, Room, Supply
 from autoscaler_adapter.model.sharing import SharingSettings
 from autoscaler_adapter.planner import drains
@@ -94,10 +95,13 @@ class Planner:
         """Each pod gets a placement or a reason. The order of `waiting` makes no difference."""
         return plan_whole_gangs(waiting, self._cluster, self._plan_pods)
 
-    def review_drains(self, plan: Plan, thresholds: Mapping[str, float]) -> dict[str, str]:
+    def review_drains(
+        self, plan: Plan, thresholds: Mapping[str, float], ranks: Mapping[str, int] = EMPTY
+    ) -> dict[str, str]:
         """Of the candidates, each with its GPU utilisation threshold, those that must stay, and why.
 
-        Among equals, an earlier candidate is let go first. The rest can go together, or any part of them.
+        Empty nodes are let go first, then the lowest in rank, the emptiest, and the earliest. The rest can go
+        together, or any part of them.
         """
         planned = {each.node for each in plan.placements.values() if each.room is Room.EXISTING}
         planned.update(claimed_nodes(self._cluster))
@@ -110,7 +114,11 @@ class Planner:
             else:
                 candidates.append(node)
         candidates.sort(
-            key=lambda node: (bool(self._movable(node)), node.usage.fullness if node.usage else 0)
+            key=lambda node: (
+                bool(self._movable(node)),
+                ranks.get(node.host.node.name, 0),
+                node.usage.fullness if node.usage else 0,
+            )
         )
         leaving = (node for node in self._nodes.values() if node.host.node.deleting)
         return kept | drains.review(

@@ -11,6 +11,7 @@ from autoscaler_adapter.reconcile.census import Census, Phase, PoolCensus
 from autoscaler_adapter.reconcile.steering import Steering
 from autoscaler_adapter.reconcile.written import written_on
 
+_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _KEPT_BY_USER = f"it has the annotation {KEEP_ANNOTATION}"
 _AWAITED = "waiting pods count on it"
 _CARDS_UNKNOWN = "it has GPU pods, and its cards cannot be read"
@@ -40,9 +41,23 @@ def nodes_to_keep(
             for node in pool.nodes[Phase.USABLE]
             if pool.pool.gpus and node.name not in keep and not _has_foreign_mark(node)
         ]
-    # Among equals, the node that is free to go stays so: a choice that flips never lets a timer run out.
-    candidates.sort(key=lambda each: (SCALE_DOWN_DISABLED in each[0].annotations, each[0].name))
-    return keep | planner.review_drains(steering.plan, {node.name: limit for node, limit in candidates})
+    candidates.sort(key=lambda each: each[0].name)
+    ranks = {node.name: _rank(node, census.cluster.pods_by_node.get(node.name, ())) for node, _ in candidates}
+    return keep | planner.review_drains(
+        steering.plan, {node.name: limit for node, limit in candidates}, ranks
+    )
+
+
+def _rank(node: Node, pods: Sequence[Pod]) -> int:
+    """Last come the nodes that the autoscaler would not drain anyway.
+
+    Of the others, one that is free to go stays so: a choice that flips never lets a timer run out.
+    """
+    for pod in pods:
+        safe = pod.annotations.get(_SAFE_TO_EVICT)
+        if not pod.tied_to_node and (safe == "false" or (pod.owner is None and safe != "true")):
+            return 2
+    return int(SCALE_DOWN_DISABLED in node.annotations)
 
 
 def _kept_outright(

@@ -13,6 +13,7 @@ from autoscaler_adapter.reconcile.doubts import Cause, Doubt, Doubts
 
 AUTOSCALER_PATIENCE_SECONDS = 60.0
 """The autoscaler lets a GPU pod wait 30 s. After twice that, it is not going to act."""
+_LANDING_SECONDS = 15.0
 
 _UNANSWERED = Doubt(Cause.FLOOR_UNANSWERED, "the autoscaler does not answer floors")
 _UNSERVED = Doubt(Cause.UNSERVED, "no pool without GPUs has grown for it")
@@ -69,12 +70,13 @@ class Navigator:
         doubts.update((pod.key, _UNSERVED) for pod in unserved)
         opened = _open_pools(planner, supplies, plan, [*pods, *unserved], doubts)
         overlooked = self._overlooked(plan, pods, doubts, now)
+        landing = _is_landing(plan, census, now)
         courses = {}
         for key, supply in supplies.items():
             if key in opened:
                 courses[key] = Course(supply.size, 0 if supply.coming else overlooked[key], opened[key])
             elif supply.pool.gpus:
-                courses[key] = Course(supply.size, plan.scale_up.get(key, 0))
+                courses[key] = Course(supply.size, 0 if landing else plan.scale_up.get(key, 0))
         return Steering(courses, plan, tuple(pods), doubts, gpu_pods)
 
     def _sort_plain_pods(
@@ -110,6 +112,14 @@ class Navigator:
                 placement = plan.placements[pod.key]
                 nodes.add((placement.pool or "", placement.node))
         return Counter(pool_id for pool_id, _ in nodes)
+
+
+def _is_landing(plan: Plan, census: Census, now: float) -> bool:
+    """Pods are about to land on a node that has just come. Which ones is the scheduler's choice, so wait."""
+    return any(
+        each.room is Room.EXISTING and now - census.arrived_at.get(each.node, 0.0) < _LANDING_SECONDS
+        for each in plan.placements.values()
+    )
 
 
 def _can_grow(supply: Supply) -> bool:

@@ -153,3 +153,29 @@ def test_the_idle_taint_is_lifted_before_the_pool_fails_open():
     top.pod("spread", 4000, spec={"unmodelled": ("topology spread",)})
     assert (top.loop()["t4"][1], tainted(top)) == (1, set())
     assert top.settle()["t4"][1] == 10
+
+
+def test_the_node_that_may_go_is_one_that_the_autoscaler_would_drain():
+    top = table("bare", "managed")
+    top.pod("alone", 1000, on="bare", owner=None)
+    top.pod("replica", 4000, on="managed")
+    top.loop()
+    assert top.kept() == {"bare"}
+
+
+def test_the_node_that_may_go_keeps_its_turn_when_another_becomes_emptier():
+    top = table("a", "b")
+    top.pod("left", 3000, on="a")
+    top.pod("right", 4000, on="b")
+    top.loop()
+    top.pod("right", 2000, on="b")
+    top.loop()
+    assert top.kept() == {"b"}
+
+
+def test_empty_nodes_and_fifty_others_are_free_to_go_at_once():
+    top = table(*(f"empty-{index}" for index in range(60)), *(f"used-{index}" for index in range(90)))
+    for index in range(90):
+        top.pod(f"pod-{index}", 100, on=f"used-{index}")
+    top.loop()
+    assert (len(top.kept()), any("empty" in name for name in top.kept())) == (40, False)

@@ -286,3 +286,10 @@ def test_pods_are_told_which_pool_grows_or_why_none_can():
     }
     assert told["model"] == ("PoolGrows", "pool t4 grows for this pod")
     assert (told["huge"][0], "20000 MiB" in told["huge"][1]) == ("NoPoolFits", True)
+
+
+def test_no_floor_is_raised_for_a_moment_while_pods_land_on_a_new_node():
+    top = table()
+    bought_for(top)
+    top.pod("more", 15000)
+    assert [top.loop()["t4"] for _ in range(3)] == [(0, 1), (0, 1), (2, 2)]
