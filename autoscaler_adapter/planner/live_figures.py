@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from statistics import median_high
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.machine import GpuModel, Gpus
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
 from autoscaler_adapter.planner.rooms import shown_mode
 from autoscaler_adapter.quantity import MIB, format_amount
 from autoscaler_adapter.sharing.feature_labels import product_label
@@ -23,6 +25,9 @@ _HOST_GAPS = {"cpu": 0.25, "memory": 0.25, "pods": 0.25, "ephemeral-storage": 1.
 """Templates err low on purpose. A live node may have this much more before that is worth a word."""
 _CARD_MEMORY_GAP = 0.02
 _SHORTFALL_GAP = 0.01
+_SPLIT_MODES = (SharingMode.HAMI, SharingMode.VOLCANO)
+_REPLICA_MODES = (SharingMode.TIME_SLICING, SharingMode.MPS)
+_SAMPLE = 9
 _GPU_DOMAINS = ("nvidia.com/", "volcano.sh/")
 _DISCOVERED_LABELS = ("nvidia.com/", "feature.node.kubernetes.io/", "topology.kubernetes.io/")
 
@@ -41,7 +46,8 @@ def as_seen_live(pool: Pool, nodes: Sequence[Node]) -> tuple[Pool, list[str]]:
         return pool, []
     differences: list[str] = []
     if pool.gpus:
-        pool = _with_gpus(pool, _live_gpus(pool.gpus, seen, differences))
+        gpus = _live_gpus(pool.gpus, seen, differences)
+        pool = _with_gpus(pool, gpus, _live_sharing(pool.sharing, usable, differences))
     amounts = _live_amounts(pool, usable, differences)
     template = pool.template
     corrected = replace(
@@ -92,9 +98,37 @@ def _live_model(declared: GpuModel, seen: Sequence[GpuModel], differences: list[
     return replace(named[usual], memory_mib=declared.memory_mib)
 
 
-def _with_gpus(pool: Pool, gpus: Gpus) -> Pool:
-    system, template = sharing_for(pool.sharing), pool.template
-    if gpus == pool.gpus:
+def _live_sharing(
+    declared: SharingSettings, nodes: Sequence[Node], differences: list[str]
+) -> SharingSettings:
+    """With the slots on a card that the device plugin really advertises."""
+    if declared.mode not in _SPLIT_MODES + _REPLICA_MODES:
+        return declared
+    system, splits = sharing_for(declared), declared.mode in _SPLIT_MODES
+    expected = declared.device_split_count if splits else declared.replicas
+    # A node with a dead card shows too few. Of the others, a few tell as much as all.
+    sound = (
+        node
+        for node in nodes
+        if all(node.capacity.get(name, 0) <= node.allocatable.get(name, 0) for name in system.resource_names)
+    )
+    seen = [card.slots for node in islice(sound, _SAMPLE) for card in system.live_cards(node, ())]
+    slots = _usual(expected, seen) or expected
+    if slots == expected:
+        return declared
+    differences.append(f"live cards have {slots} slot{'s' * (slots > 1)} each, not {expected}")
+    if splits:
+        return replace(declared, device_split_count=slots)
+    return (
+        replace(declared, replicas=slots)
+        if slots > 1 or declared.rename_by_default
+        else replace(declared, mode=SharingMode.NONE)
+    )
+
+
+def _with_gpus(pool: Pool, gpus: Gpus, sharing: SharingSettings) -> Pool:
+    system, template = sharing_for(sharing), pool.template
+    if (gpus, sharing) == (pool.gpus, pool.sharing):
         return pool
     try:
         offered, labels = system.capacity(gpus), system.labels(gpus)
@@ -106,7 +140,7 @@ def _with_gpus(pool: Pool, gpus: Gpus) -> Pool:
         capacity=FrozenMap({**template.capacity, **offered}),
         allocatable=FrozenMap({**template.allocatable, **offered}),
     )
-    return replace(pool, gpus=gpus, template=template)
+    return replace(pool, gpus=gpus, sharing=sharing, template=template)
 
 
 def _live_amounts(pool: Pool, nodes: Sequence[Node], differences: list[str]) -> dict[str, int]:

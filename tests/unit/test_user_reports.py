@@ -260,7 +260,7 @@ def test_each_pool_has_the_sharing_that_its_label_names():
 def test_a_node_that_shows_one_slice_of_four_is_believed_and_reported():
     """https://github.com/NVIDIA/k8s-device-plugin/issues/990"""
     setup = manifest(), config("time-slicing", replicas=4), live_node(nvidia(gpu=1))
-    assert scale_up(*setup, deployment(nvidia(gpu=1), 2)) == {"gpu": 1}
+    assert scale_up(*setup, deployment(nvidia(gpu=1), 9)) == {"gpu": 8}
     (found,) = findings(*setup)
     assert f"{GPU}: 1, not {GPU}: 4" in found["message"]
 
