@@ -1,6 +1,5 @@
 """Where each pool's nodes stand: usable, on their way, broken or leaving."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -11,13 +10,11 @@ from autoscaler_adapter.model.group import Instance, InstanceState
 from autoscaler_adapter.model.names import IDLE_TAINT
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.pool import Pool
-from autoscaler_adapter.planner.supply import as_seen_live
 from autoscaler_adapter.pools.state import PoolState
+from autoscaler_adapter.reconcile.lessons import Lessons
 from autoscaler_adapter.reconcile.membership import Membership
 from autoscaler_adapter.reconcile.written import written_on
 from autoscaler_adapter.sharing.modes import sharing_for
-
-log = logging.getLogger(__name__)
 
 SETTLING_SECONDS = 75.0
 """A new node's labels may come late, and the autoscaler takes it as a template only after a minute."""
@@ -28,7 +25,7 @@ class Phase(Enum):
     USABLE = auto()
     BOOTING = auto()
     BROKEN = auto()
-    """Ready for too long with no cards, and it never had any."""
+    """Its time is up, and it has never worked."""
     UNUSABLE = auto()
     """Neither room nor on its way."""
     LEAVING = auto()
@@ -71,12 +68,14 @@ class _History:
     has_cards: bool = False
     """Of `node` under `pool`: parsing its annotation is the costly part."""
 
+    def is_settling(self, now: float) -> bool:
+        return self.new and self.usable_since is not None and now - self.usable_since < SETTLING_SECONDS
+
 
 class CensusTaker:
     def __init__(self) -> None:
         self._history: dict[str, _History] = {}
-        self._live: dict[str, tuple[Pool, list[Node], Pool]] = {}
-        self._differences: dict[str, list[str]] = {}
+        self._lessons = Lessons()
         self._first_look = True
 
     def take(
@@ -98,7 +97,9 @@ class CensusTaker:
             for_planner[node.name] = _for_planner(node, phase, past, now)
         for census in pools.values():
             census.coming = max(census.coming, len(census.nodes[Phase.BOOTING]))
-            census.pool = self._as_seen_live(census.pool, census.nodes[Phase.USABLE])
+            usable = census.nodes[Phase.USABLE]
+            settled = [node for node in usable if not history[node.name].is_settling(now)]
+            census.pool = self._lessons.apply(census.pool, usable, settled)
         self._history, self._first_look = history, False
         arrived = {
             name: past.usable_since for name, past in history.items() if past.new and past.usable_since
@@ -106,7 +107,7 @@ class CensusTaker:
         return Census(
             pools,
             replace(cluster, nodes=FrozenMap(for_planner)),
-            frozenset(name for name, since in arrived.items() if now - since < SETTLING_SECONDS),
+            frozenset(name for name, past in history.items() if past.is_settling(now)),
             arrived,
             len(cluster.nodes) - len(history),
         )
@@ -121,20 +122,6 @@ class CensusTaker:
             past.node, past.pool = node, pool
             past.has_cards = pool.gpus is None or sharing_for(pool.sharing).registered_gpus(node) is not None
         return past
-
-    def _as_seen_live(self, pool: Pool, nodes: list[Node]) -> Pool:
-        """The figures outlast the nodes: else a pool back at 0 would be bought again for the same misfit."""
-        declared, seen_on, live = self._live.get(pool.id, (None, [], pool))
-        if declared != pool:
-            seen_on, live = [], pool
-        if nodes and nodes != seen_on:
-            live, differences = as_seen_live(pool, nodes)
-            if differences != self._differences.get(pool.id, []):
-                for difference in differences:
-                    log.warning("pool %s: %s; planning with the live figures", pool.id, difference)
-            self._differences[pool.id] = differences
-        self._live[pool.id] = pool, nodes, live
-        return live
 
 
 def _expected(state: PoolState) -> int:
@@ -153,22 +140,31 @@ def _phase(
 ) -> Phase:
     if node.deleting or (instance and instance.state is InstanceState.DELETING):
         return Phase.LEAVING
+    works = node.ready and past.has_cards
     if past.usable_since is None:
         young = now - node.created_at < patience
-        in_use = any(not pod.tied_to_node for pod in pods)
-        if young and not (
-            node.ready and past.has_cards and (in_use or not _has_startup_taint(node, past.pool))
-        ):
+        if not works:
+            return _not_yet_working(node, pods, past, young, now - past.first_seen, patience)
+        if young and _has_startup_taint(node, past.pool) and all(pod.tied_to_node for pod in pods):
             past.new = True
             return Phase.BOOTING
-    if node.ready and past.has_cards:
-        past.usable_since = past.usable_since or now
-        return Phase.USABLE
-    if past.usable_since is None and node.ready and not _had_cards(node, pods, past):
-        written = written_on(node)
-        watched = now - past.first_seen >= min(patience, _WATCH_BEFORE_BLAME_SECONDS)
-        return Phase.BROKEN if watched or (written and written.cordon) else Phase.UNUSABLE
-    return Phase.UNUSABLE
+        past.usable_since = now
+    return Phase.USABLE if works else Phase.UNUSABLE
+
+
+def _not_yet_working(
+    node: Node, pods: Sequence[Pod], past: _History, young: bool, watched: float, patience: float
+) -> Phase:
+    """A node goes from booting straight to broken: in between, its pool would be bought from again."""
+    written = written_on(node)
+    if written and written.cordon:
+        return Phase.BROKEN
+    if young:
+        past.new = True
+        return Phase.BOOTING
+    if not past.pool.gpus or not (node.ready or past.new) or _had_cards(node, pods, past):
+        return Phase.UNUSABLE
+    return Phase.BOOTING if watched < min(patience, _WATCH_BEFORE_BLAME_SECONDS) else Phase.BROKEN
 
 
 def _has_startup_taint(node: Node, pool: Pool) -> bool:
@@ -193,6 +189,6 @@ def _for_planner(node: Node, phase: Phase, past: _History, now: float) -> Node:
         return node if node.deleting else replace(node, deleting=True)
     if phase is Phase.BOOTING:
         return replace(node, ready=False)
-    if past.new and past.usable_since and now - past.usable_since < SETTLING_SECONDS:
+    if past.is_settling(now):
         return replace(node, labels=FrozenMap({**past.pool.template.labels, **node.labels}))
     return node

@@ -18,7 +18,7 @@ from autoscaler_adapter.reconcile.guard import Marks, idle_nodes, nodes_to_keep
 from autoscaler_adapter.reconcile.steering import Navigator, Steering
 from autoscaler_adapter.sharing.modes import sharing_for
 
-NO_CARDS = "a node is ready, but its device plugin never registered its cards"
+NO_CARDS = "a node joined, but never became ready with its cards registered"
 _STOCK_GPU_THRESHOLD = 0.5
 
 

@@ -45,7 +45,7 @@ class Wishes:
                 spare = unbound_excess[pool.sharing] = mirror.excess(
                     sharing_for(pool.sharing), cluster.unbound
                 )
-            wanted = _marked(name, written, marks)
+            wanted = _marked(name, written, None if node.deleting else marks)
             basis = (node, pods, pool, spare, wanted, config.mirror)
             if basis != before.get(name):
                 wanted = _mirrored(node, pods, pool, spare, wanted) if config.mirror else _unmirrored(wanted)

@@ -27,6 +27,8 @@ def test_a_waiting_pod_gets_a_second_node_when_the_first_shows_no_cards(world):
     world.kubelets.broken_plugins = 1
     world.submit("half", 2, mem=7000)
     world.start(config={"devicePluginTimeout": "15s", **SHORT_PAUSE}, scale_down=True)
+    world.wait_for(lambda: "capped: a launch failed" in world.adapter.output(), "the pause")
+    assert world.bought() == 1
     world.expect({"t4": 1}, bought=2)
 
 

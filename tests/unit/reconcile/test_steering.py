@@ -293,3 +293,38 @@ def test_no_floor_is_raised_for_a_moment_while_pods_land_on_a_new_node():
     bought_for(top)
     top.pod("more", 15000)
     assert [top.loop()["t4"] for _ in range(3)] == [(0, 1), (0, 1), (2, 2)]
+
+
+@pytest.mark.parametrize("ready", [True, False])
+def test_a_pool_is_not_bought_from_again_between_a_node_booting_and_being_found_broken(ready):
+    top = table(device_plugin_timeout_seconds=20)
+    top.pod("model", 7000)
+    top.loop(answer=True)
+    top.node("t4", "a", cards=False, age=5, ready=ready)
+    for _ in range(60):
+        top.loop(1, answer=True)
+    assert (top.states()["t4"].target, top.nodes["a"].cordoned) == (1, True)
+
+
+@pytest.mark.parametrize("change", [{"deleting": True}, {"ready": False}, {}], ids=str)
+def test_a_broken_node_stays_cordoned_to_its_end_and_across_a_restart(change):
+    top = table(device_plugin_timeout_seconds=20)
+    top.node("t4", "a", cards=False, age=0)
+    top.settle()
+    top.change("a", **change)
+    top.restart()
+    top.settings = replace(
+        top.settings, config=replace(top.settings.config, device_plugin_timeout_seconds=None)
+    )
+    top.loop()
+    assert (top.nodes["a"].cordoned, GPU_LABEL in top.nodes["a"].labels) == (True, False)
+
+
+def test_a_pod_that_the_live_node_admits_gets_a_node_whatever_the_template_says():
+    pool = a_pool("t4")
+    top = Tabletop(replace(pool, template=replace(pool.template, taints=(Taint("gone"),))), guard=False)
+    top.node("t4", "a")
+    top.change("a", labels=FrozenMap({**top.nodes["a"].labels, "team": "vision"}))
+    top.pod("running", 15000, on="a")
+    top.pod("model", 7000, spec={"node_selector": FrozenMap({"team": "vision"})})
+    assert top.loop() == {"t4": (2, 2)}

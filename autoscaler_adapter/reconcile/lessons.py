@@ -1,0 +1,56 @@
+"""What live nodes have shown about their pools.
+
+It outlasts the nodes: else a pool back at 0 would be bought again for a pod that its last node did not fit.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from autoscaler_adapter.model.cluster import Node
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.names import HOSTNAME_LABEL
+from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.planner.supply import as_seen_live
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class _Lesson:
+    declared: Pool
+    learnt: Pool
+    usable: Sequence[Node] = ()
+    settled: Sequence[Node] = ()
+    differences: Sequence[str] = ()
+
+
+class Lessons:
+    def __init__(self) -> None:
+        self._by_pool: dict[str, _Lesson] = {}
+
+    def apply(self, pool: Pool, usable: Sequence[Node], settled: Sequence[Node]) -> Pool:
+        """`settled` are the usable nodes whose labels and taints have had time to come."""
+        lesson = self._by_pool.get(pool.id)
+        if lesson is None or lesson.declared != pool:
+            lesson = self._by_pool[pool.id] = _Lesson(pool, pool)
+        settled = settled or lesson.settled
+        if usable and (usable, settled) != (lesson.usable, lesson.settled):
+            live, differences = as_seen_live(pool, usable)
+            for difference in differences:
+                if difference not in lesson.differences:
+                    log.warning("pool %s: %s; planning with the live figures", pool.id, difference)
+            lesson.learnt = _as_the_autoscaler_copies(live, settled)
+            lesson.usable, lesson.settled, lesson.differences = usable, settled, differences
+        return lesson.learnt
+
+
+def _as_the_autoscaler_copies(pool: Pool, nodes: Sequence[Node]) -> Pool:
+    """Its template is a live node, so a pod that those admit is not one that no pool can hold."""
+    if not nodes:
+        return pool
+    shared = set(nodes[0].labels.items()).intersection(*(node.labels.items() for node in nodes))
+    present = {taint.key for node in nodes for taint in node.taints}
+    labels = {**pool.template.labels, **{key: value for key, value in shared if key != HOSTNAME_LABEL}}
+    taints = tuple(taint for taint in pool.template.taints if taint.key in present)
+    return replace(pool, template=replace(pool.template, labels=FrozenMap(labels), taints=taints))
