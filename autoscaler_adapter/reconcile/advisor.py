@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from autoscaler_adapter.kube.view import ClusterView
+from autoscaler_adapter.model.cluster import Cluster
 from autoscaler_adapter.model.group import LaunchFailure
 from autoscaler_adapter.pools.fleet import Fleet
 from autoscaler_adapter.pools.state import Bounds, LoopReport, PoolState
@@ -18,6 +19,7 @@ _WAIT_FOR_PASS_SECONDS = 1.0
 _QUICK_PASS_SECONDS = 0.1
 """Refresh waits for a pass of its own only while passes take less processor time than this."""
 _BETWEEN_PASSES_SECONDS = 1.0
+_PASS_AT_REST_SECONDS = 20.0
 _OLDEST_DECISION_SECONDS = 60.0
 
 
@@ -34,6 +36,7 @@ class LiveAdvisor:
         self._view = view
         self._fleet = fleet
         self._pass_began_at = -math.inf
+        self._inputs: object = None
         self._passed = threading.Condition()
 
     def prepare(self, report: LoopReport | None) -> None:
@@ -71,19 +74,31 @@ class LiveAdvisor:
         if self._view.stale_reason():
             self.decision = None
             return _BETWEEN_PASSES_SECONDS / 4
-        began, processor_time = time.monotonic(), time.thread_time()
+        began = time.monotonic()
         states, cluster = self._fleet.states(), self._view.snapshot()
-        decision = self.decider.decide(
-            cluster, states, self.settings, self.loop_bounds.unanswered(), time.time()
-        )
+        inputs = cluster, states, self.settings
+        if cluster.unbound or inputs != self._inputs or not self._is_at_rest():
+            self._decide(*inputs)
+        with self._passed:
+            self._inputs, self._pass_began_at = inputs, began
+            self._passed.notify_all()
+        # A large cluster's passes leave most of the processor to the watches.
+        return max(_BETWEEN_PASSES_SECONDS, 3 * self.pass_seconds)
+
+    def _is_at_rest(self) -> bool:
+        """With no pod waiting, only a node on its way makes time alone change a decision."""
+        last = self.decision
+        if last is None or time.time() - last.at > _PASS_AT_REST_SECONDS:
+            return False
+        return not any(pool.coming for pool in last.census.pools.values())
+
+    def _decide(self, cluster: Cluster, states: Mapping[str, PoolState], settings: Settings) -> None:
+        began = time.thread_time()
+        decision = self.decider.decide(cluster, states, settings, self.loop_bounds.unanswered(), time.time())
         for managed in self._fleet.pools():
             if managed.pool.id in decision.newly_broken.values():
                 managed.report_failure(LaunchFailure("NoCards", NO_CARDS))
         with self._passed:
-            self.loop_bounds.observe(decision, self.settings)
-            self.decision, self._pass_began_at = decision, began
-            self.pass_seconds = time.thread_time() - processor_time
-            self._passed.notify_all()
+            self.loop_bounds.observe(decision, settings)
+            self.decision, self.pass_seconds = decision, time.thread_time() - began
         self.on_decision()
-        # A large cluster's passes leave most of the processor to the watches.
-        return max(_BETWEEN_PASSES_SECONDS, 3 * self.pass_seconds)
