@@ -49,7 +49,8 @@ class Service:
 
     def start(self) -> None:
         self._resolve()
-        if self._resolution.errors and not self._resolution.pools and not self._resolver.discovers:
+        may_mend = self._resolver.discovers or self._resolver.client
+        if self._resolution.errors and not self._resolution.pools and not may_mend:
             raise UnresolvedPoolError("no pool could be resolved, so there is nothing to serve")
         self._fleet.wait_for_first_reads(_FIRST_ANSWER_SECONDS)
         self._connect()
