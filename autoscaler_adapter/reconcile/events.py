@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from autoscaler_adapter.errors import AdapterError, ConflictError, NotFoundError
+from autoscaler_adapter.errors import AdapterError, ConflictError, NotFoundError, TransientError
 from autoscaler_adapter.kube.client import KubeClient, api_path
 from autoscaler_adapter.model.cluster import Pod
 from autoscaler_adapter.model.plan import Room
@@ -70,6 +70,8 @@ class EventWriter:
                 pass  # Told before a restart, or the namespace is gone.
             except AdapterError as error:
                 self._complaint.log(f"cannot write Events: {error}")
+                if isinstance(error, TransientError):
+                    return
             told.add((notice.reason, notice.message))
             if not (budget := budget - 1):
                 return
