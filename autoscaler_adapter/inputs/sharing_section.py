@@ -7,7 +7,6 @@ from pydantic import AfterValidator, Field, model_validator
 
 from autoscaler_adapter.inputs.schema import (
     Count,
-    Positive,
     Strict,
     from_text,
     qualified_name,
@@ -17,6 +16,7 @@ from autoscaler_adapter.inputs.schema import (
 )
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.sharing import SharingMode, SharingOverrides
+from autoscaler_adapter.quantity import MAX_INT32
 from autoscaler_adapter.sharing.mig_profiles import BALANCED, parse_profile
 
 _GPU_POLICIES = ("binpack", "spread", "mutex", "numa", "topology-aware")
@@ -58,6 +58,7 @@ _ResourceName = Annotated[str, AfterValidator(extended_resource)]
 _Profile = Annotated[str, AfterValidator(_profile)]
 _Scaling = Annotated[float, Field(ge=0.01, le=1000, allow_inf_nan=False)]
 _Slots = Annotated[int, whole(1, 100_000)]
+_Factor = Annotated[int, whole(-MAX_INT32), AfterValidator(lambda factor: max(factor, 1))]
 
 
 class SharingSection(Strict):
@@ -87,7 +88,7 @@ class SharingSection(Strict):
     """HAMi, Volcano: how the scheduler chooses a card."""
     version: Annotated[tuple[int, int], from_text(_version, type=["string", "number"])] | None = None
     """HAMi's version, such as "2.8"."""
-    memory_factor: Positive | None = None
+    memory_factor: _Factor | None = None
     """HAMi: the MiB in one unit of the memory resource."""
     default_memory: Count | None = None
     """HAMi: the MiB of a container that asks for no memory. 0 is the whole card."""
@@ -95,7 +96,7 @@ class SharingSection(Strict):
     """HAMi: the compute of a container that asks for none."""
     default_gpu_num: Count | None = Field(default=None, alias="defaultGPUNum")
     """HAMi: the cards of a container that asks only for memory or compute."""
-    gpu_memory_factor: Positive | None = None
+    gpu_memory_factor: _Factor | None = None
     """Volcano: the MiB in one unit of the memory resource."""
     replicas: _Slots | None = None
     """Time-slicing, MPS, MIG: the replicas of each card or instance."""

@@ -267,3 +267,10 @@ def test_two_sharing_systems_are_an_error_until_a_mode_is_named():
     both = config_map("hami-scheduler-device", file), config_map("volcano-vgpu-device-config", file)
     assert finding_ids(manifest(), *both) == ["sharing-unresolved"]
     assert finding_ids(manifest(), *both, HAMI) == []
+
+
+@pytest.mark.parametrize("factor", [0, -1])
+def test_a_factor_below_one_in_config_counts_as_one(factor):
+    (found,) = unit_findings(with_cards("volcano", 1, 81920, gpuMemoryFactor=factor))
+    assert "81920 units" in found["message"]
+    assert "set gpuMemoryFactor to 2 " in found["message"]
