@@ -17,6 +17,8 @@ PODS = 250_000
 """Workloads' replicas included. Kubernetes supports 150,000."""
 SETTINGS_VALUES = 200_000
 """In one InputManifest, Config or Secret."""
+CONFIG_MAP_BYTES = MIB
+"""Kubernetes' own limit. The files inside one are parsed too."""
 CARDS = 1024
 """On one node. The planner holds each."""
 LISTED_PROBLEMS = 200

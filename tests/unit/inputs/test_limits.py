@@ -31,6 +31,17 @@ PAST = {
     "YAML's size": (lambda: "#" * (limits.YAML_BYTES + 1), "64 MiB"),
     "YAML's entries": (lambda: "a: [" + "1," * limits.YAML_ENTRIES + "]", "entries"),
     "one JSON object": (lambda: json.dumps({"a": "x" * 13 * MIB}), "8 MiB"),
+    "a ConfigMap": (
+        lambda: json.dumps(
+            {
+                "apiVersion": "v1",
+                "kind": "ConfigMap",
+                "metadata": {"name": "a"},
+                "data": {"a": "x" * (MIB + 1)},
+            }
+        ),
+        "1 MiB",
+    ),
     "objects": (lambda: json.dumps([{"metadata": {}}] * (limits.OBJECTS + 1)), "objects"),
     "settings": (lambda: json.dumps({"kind": "Config", "silence": ["a"] * limits.SETTINGS_VALUES}), "values"),
     "copies of a pool": (

@@ -210,6 +210,9 @@ MERGE_BOMB = "nvidia:\na0: &a0 {k: v}\n" + "".join(
         ("nvidia:\n  deviceMemoryScaling: .nan", "nvidia.deviceMemoryScaling"),
         ("nvidia: [1]", "nvidia: should be a mapping"),
         ("nvidia:\n  a: 1\n b: 2", "not valid YAML at line 3"),
+        ("nvidia: !!bool x", "not valid YAML"),
+        ("nvidia: !!timestamp x", "not valid YAML"),
+        ("nvidia: !!int ''", "not valid YAML"),
         pytest.param("nvidia: " + "[" * 2000, "not valid YAML", id="deep"),
     ],
 )
