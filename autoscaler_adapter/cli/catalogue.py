@@ -54,6 +54,7 @@ def _mebibytes(_context: click.Context, _option: click.Parameter, text: str | No
     "--min-gpu-memory", callback=_mebibytes, metavar="SIZE", help="Of one card: MiB, or as in 40Gi."
 )
 @click.option("--min-memory", callback=_mebibytes, metavar="SIZE", help="Of the host: MiB, or as in 64Gi.")
+@click.option("--offline", is_flag=True, expose_value=False, help="Changes nothing: `list` asks no cloud.")
 @click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table", show_default=True)
 def list_types(
     clouds: Sequence[str],

@@ -124,3 +124,7 @@ def test_a_missing_catalogue_directory_is_an_error(tmp_path, monkeypatch):
     result = run("list")
     assert result.exit_code == 2
     assert snapshot.DIRECTORY_VARIABLE in result.stderr
+
+
+def test_list_takes_offline_as_the_other_commands_do():
+    assert run("list", "--offline", "--gpu", "T4").stdout == run("list", "--gpu", "T4").stdout != ""
