@@ -77,7 +77,7 @@ def from_text(text: str | bytes, origin: str, folder: Path | None = None) -> Acc
     """The current context. Without a folder the text came over the network, and may run no plugin."""
     try:
         document = yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, RecursionError, LookupError, AttributeError, TypeError) as error:
         # PyYAML's own message quotes the line, which may hold a token.
         mark = getattr(error, "problem_mark", None)
         problem = Problem(origin, mark.line + 1 if mark else None, "", "is not valid YAML; export it again")
