@@ -64,6 +64,8 @@ class _History:
     new: bool
     """It was not there, or not usable, when we first looked."""
     usable_since: float | None = None
+    listed: bool = False
+    """The back end has listed its machine."""
     node: Node | None = None
     has_cards: bool = False
     """Of `node` under `pool`: parsing its annotation is the costly part."""
@@ -93,10 +95,10 @@ class CensusTaker:
             patience = plugin_timeout or census.state.provision_seconds
             phase = _phase(node, instance, cluster.pods_by_node.get(node.name, ()), past, now, patience)
             census.nodes[phase].append(node)
-            census.coming -= _has_arrived(phase, instance)
+            census.coming -= _has_arrived(node, phase, instance)
             for_planner[node.name] = _for_planner(node, phase, past, now)
         for census in pools.values():
-            census.coming = max(census.coming, len(census.nodes[Phase.BOOTING]))
+            census.coming = max(census.coming, 0)
             usable = census.nodes[Phase.USABLE]
             settled = [node for node in usable if not history[node.name].is_settling(now)]
             census.pool = self._lessons.apply(census.pool, usable, settled)
@@ -128,17 +130,18 @@ def _expected(state: PoolState) -> int:
     return state.target - state.lost - sum(instance.failure is not None for instance in state.instances)
 
 
-def _has_arrived(phase: Phase, instance: Instance | None) -> bool:
+def _has_arrived(node: Node, phase: Phase, instance: Instance | None) -> bool:
     """Whether the node accounts for a unit of the target. One that outlived its machine does not."""
     if instance is None:
-        return phase in (Phase.USABLE, Phase.BROKEN)
+        return node.ready and phase in (Phase.USABLE, Phase.BROKEN)
     return phase is not Phase.BOOTING and instance.state is not InstanceState.DELETING
 
 
 def _phase(
     node: Node, instance: Instance | None, pods: Sequence[Pod], past: _History, now: float, patience: float
 ) -> Phase:
-    if node.deleting or (instance and instance.state is InstanceState.DELETING):
+    past.listed |= instance is not None
+    if node.deleting or (instance.state is InstanceState.DELETING if instance else past.listed):
         return Phase.LEAVING
     works = node.ready and past.has_cards
     if past.usable_since is None:
@@ -159,7 +162,7 @@ def _not_yet_working(
     written = written_on(node)
     if written and written.cordon:
         return Phase.BROKEN
-    if young:
+    if young and (past.new or not _had_cards(node, pods, past)):
         past.new = True
         return Phase.BOOTING
     if not past.pool.gpus or not (node.ready or past.new) or _had_cards(node, pods, past):

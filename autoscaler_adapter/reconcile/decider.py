@@ -61,7 +61,13 @@ class Decider:
         config = settings.config
         census = self._census_taker.take(cluster, states, now, config.device_plugin_timeout_seconds)
         broken = {node.name: key for key, pool in census.pools.items() for node in pool.nodes[Phase.BROKEN]}
-        newly_broken = {name: key for name, key in broken.items() if name not in self._known_broken}
+        # A dead node that an earlier run cordoned says nothing new about its pool.
+        newly_broken = {
+            name: key
+            for name, key in broken.items()
+            if name not in self._known_broken
+            and (cluster.nodes[name].ready or not cluster.nodes[name].cordoned)
+        }
         self._known_broken = broken
         supplies = {
             key: pool.supply(pool.state.paused or (NO_CARDS if key in newly_broken.values() else None))

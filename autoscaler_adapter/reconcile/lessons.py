@@ -3,6 +3,7 @@
 It outlasts the nodes: else a pool back at 0 would be bought again for a pod that its last node did not fit.
 """
 
+import heapq
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,9 @@ from autoscaler_adapter.planner.supply import as_seen_live
 
 log = logging.getLogger(__name__)
 
+_NEWEST = 3
+"""The next node will be like the last ones, whatever the old ones are. Three outvote one odd node."""
+
 
 @dataclass(slots=True)
 class _Lesson:
@@ -22,6 +26,7 @@ class _Lesson:
     learnt: Pool
     usable: Sequence[Node] = ()
     settled: Sequence[Node] = ()
+    newest: Sequence[Node] = ()
     differences: Sequence[str] = ()
 
 
@@ -36,7 +41,11 @@ class Lessons:
             lesson = self._by_pool[pool.id] = _Lesson(pool, pool)
         settled = settled or lesson.settled
         if usable and (usable, settled) != (lesson.usable, lesson.settled):
-            live, differences = as_seen_live(pool, usable)
+            known = {node.name: node for node in (*lesson.newest, *usable)}
+            lesson.newest = heapq.nlargest(
+                _NEWEST, known.values(), key=lambda node: (node.created_at, node.name)
+            )
+            live, differences = as_seen_live(pool, lesson.newest)
             for difference in differences:
                 if difference not in lesson.differences:
                     log.warning("pool %s: %s; planning with the live figures", pool.id, difference)
