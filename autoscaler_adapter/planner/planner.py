@@ -100,7 +100,7 @@ class Planner:
     ) -> dict[str, str]:
         """Of the candidates, each with its GPU utilisation threshold, those that must stay, and why.
 
-        Empty nodes are let go first, then the lowest in rank, the emptiest, and the earliest. The rest can go
+        The lowest in rank is let go first, then the empty, the emptiest, and the earliest. The rest can go
         together, or any part of them.
         """
         planned = {each.node for each in plan.placements.values() if each.room is Room.EXISTING}
@@ -115,8 +115,8 @@ class Planner:
                 candidates.append(node)
         candidates.sort(
             key=lambda node: (
-                bool(self._movable(node)),
                 ranks.get(node.host.node.name, 0),
+                bool(self._movable(node)),
                 node.usage.fullness if node.usage else 0,
             )
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from autoscaler_adapter.model.names import SCALE_DOWN_DISABLED
 from autoscaler_adapter.pools.state import Bounds, PoolState
-from autoscaler_adapter.reconcile.census import Phase
+from autoscaler_adapter.reconcile.census import Phase, PoolCensus
 from autoscaler_adapter.reconcile.decider import Decision, Settings
 from autoscaler_adapter.reconcile.doubts import Cause, Doubt
 
@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 UNANSWERED_LOOPS = 3
 RETRY_FLOOR_SECONDS = 300.0
+_RESPITE_MARGIN_SECONDS = 30.0
 _LOOPS_UNTIL_SEEN = 2
 """The autoscaler lists nodes before Refresh, so only the second loop is sure to see a change on one."""
 
@@ -61,22 +62,19 @@ class LoopBounds:
     def observe(self, decision: Decision, settings: Settings) -> None:
         """Notes in which loop each thing was first, or last, seen."""
         self._misleading_in.update(dict.fromkeys(decision.misleading, self.loop))
-        # The autoscaler removes a node only after finding it unneeded for this long.
-        spare = {name: until for name, until in self._safe_until.items() if decision.at < until}
-        marked = {}
+        safe_until, marked = self._safe_until, {}
         for pool in decision.census.pools.values():
-            unneeded = pool.pool.options.unneeded_seconds or settings.autoscaler.unneeded_seconds or 0.0
+            respite = _respite(pool, settings)
             for phase, nodes in pool.nodes.items():
                 for node in nodes:
                     if node.annotations.get(SCALE_DOWN_DISABLED) == "true":
                         marked[node.name] = self._marked_in.get(node.name, self.loop)
-                    if (
-                        phase is Phase.BOOTING
-                        or self.loop - marked.get(node.name, self.loop) >= _LOOPS_UNTIL_SEEN
-                    ):
-                        young = min(decision.at, node.created_at) if phase is Phase.BOOTING else decision.at
-                        spare[node.name] = young + unneeded / 2
-        self._marked_in, self._safe_until = marked, spare
+                    if self.loop - marked.get(node.name, self.loop) >= _LOOPS_UNTIL_SEEN:
+                        safe_until[node.name] = decision.at + respite
+                    elif phase is Phase.BOOTING:
+                        safe_until[node.name] = min(decision.at, node.created_at) + respite
+        self._marked_in = marked
+        self._safe_until = {name: until for name, until in safe_until.items() if decision.at < until}
 
     def bounds(
         self,
@@ -145,6 +143,12 @@ class LoopBounds:
             level = logging.WARNING if verdict.state == "open" else logging.INFO
             prefix = "dry run: " if self._dry_run else ""
             log.log(level, "%spool %s: %s", prefix, pool_id, verdict.note or "back to its own bounds")
+
+
+def _respite(pool: PoolCensus, settings: Settings) -> float:
+    """For how long a node is sure to stay once the autoscaler's timer for it has been reset."""
+    unneeded = pool.pool.options.unneeded_seconds or settings.autoscaler.unneeded_seconds or 0.0
+    return max(unneeded / 2, unneeded - _RESPITE_MARGIN_SECONDS)
 
 
 def _open(doubt: Doubt) -> Verdict:

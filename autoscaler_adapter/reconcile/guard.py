@@ -32,32 +32,32 @@ def nodes_to_keep(
 ) -> dict[str, str]:
     awaited = {each.pool for each in steering.plan.placements.values() if each.room is Room.COMING}
     keep: dict[str, str] = {}
-    candidates: list[tuple[Node, float]] = []
+    thresholds: dict[str, float] = {}
+    ranks: dict[str, int] = {}
     for pool_id, pool in census.pools.items():
         keep.update(_kept_outright(planner, census, pool, pool_id in awaited))
         own = pool.pool.options.gpu_utilization_threshold
-        candidates += [
-            (node, default_threshold if own is None else own)
-            for node in pool.nodes[Phase.USABLE]
-            if pool.pool.gpus and node.name not in keep and not _has_foreign_mark(node)
-        ]
-    candidates.sort(key=lambda each: each[0].name)
-    ranks = {node.name: _rank(node, census.cluster.pods_by_node.get(node.name, ())) for node, _ in candidates}
-    return keep | planner.review_drains(
-        steering.plan, {node.name: limit for node, limit in candidates}, ranks
-    )
+        at_minimum = pool.state.target <= pool.state.min_size
+        for node in pool.nodes[Phase.USABLE] if pool.pool.gpus else ():
+            if node.name not in keep and not _has_foreign_mark(node):
+                thresholds[node.name] = default_threshold if own is None else own
+                ranks[node.name] = _rank(node, census.cluster.pods_by_node.get(node.name, ()), at_minimum)
+    return keep | planner.review_drains(steering.plan, dict(sorted(thresholds.items())), ranks)
 
 
-def _rank(node: Node, pods: Sequence[Pod]) -> int:
-    """Last come the nodes that the autoscaler would not drain anyway.
+def _rank(node: Node, pods: Sequence[Pod], at_minimum: bool) -> int:
+    """Last come the nodes that the autoscaler would not remove anyway, so that they serve as room.
 
-    Of the others, one that is free to go stays so: a choice that flips never lets a timer run out.
+    Before that, a node that is free to go stays so: a choice that flips never lets a timer run out.
     """
-    for pod in pods:
-        safe = pod.annotations.get(_SAFE_TO_EVICT)
-        if not pod.tied_to_node and (safe == "false" or (pod.owner is None and safe != "true")):
-            return 2
-    return int(SCALE_DOWN_DISABLED in node.annotations)
+    movable = [pod for pod in pods if not pod.tied_to_node]
+    stays_anyway = at_minimum or any(map(_blocks_a_drain, movable))
+    return 2 * stays_anyway + bool(movable and SCALE_DOWN_DISABLED in node.annotations)
+
+
+def _blocks_a_drain(pod: Pod) -> bool:
+    safe = pod.annotations.get(_SAFE_TO_EVICT)
+    return safe == "false" or (safe != "true" and (pod.owner is None or pod.namespace == "kube-system"))
 
 
 def _kept_outright(

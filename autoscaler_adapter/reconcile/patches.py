@@ -73,7 +73,8 @@ def _label(node: Node, written: Written, wanted: Written) -> tuple[str, dict[str
 
 def _keep(node: Node, written: Written, wanted: Written) -> tuple[str, dict[str, str | None]]:
     present = node.annotations.get(SCALE_DOWN_DISABLED)
-    if present is not None and not (written.keep and present == "true"):
+    # Only "true" means anything to the autoscaler, so any other value is nobody's mark.
+    if present is not None and not (written.keep if present == "true" else wanted.keep):
         return "", {}
     value = "true" if wanted.keep else None
     return wanted.keep, {} if value == present else {SCALE_DOWN_DISABLED: value}

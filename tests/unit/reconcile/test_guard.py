@@ -179,3 +179,33 @@ def test_empty_nodes_and_fifty_others_are_free_to_go_at_once():
         top.pod(f"pod-{index}", 100, on=f"used-{index}")
     top.loop()
     assert (len(top.kept()), any("empty" in name for name in top.kept())) == (40, False)
+
+
+def test_a_pool_at_its_minimum_is_room_for_the_pool_that_can_shrink():
+    top = Tabletop(a_pool("base", min_size=1), a_pool("burst"))
+    for pool, mem in (("base", 3000), ("burst", 4000)):
+        top.node(pool, pool)
+        top.pod(pool, mem, on=pool)
+    top.loop()
+    assert top.kept() == {"base"}
+
+
+def test_a_job_that_comes_every_eight_minutes_does_not_keep_restarting_its_pools_timers():
+    top = table("busy", "empty")
+    top.settings = replace(top.settings, autoscaler=ScalingOptions(unneeded_seconds=600))
+    held = []
+    for _ in range(3):
+        top.pod("job", 15000, on="busy")
+        held.append(any([top.loop()["t4"][0] for _ in range(6)]))  # noqa: C419  # Every loop must run.
+        top.pods.clear()
+        top.settle(42)
+    assert held == [True, False, False]
+
+
+def test_a_value_of_false_is_no_mark_and_does_not_freeze_the_pool():
+    top = table("busy", "empty")
+    for name in top.nodes:
+        top.annotate(name, {SCALE_DOWN_DISABLED: "false"})
+    top.pod("model", 15000, on="busy")
+    assert (top.settle(), top.kept()) == ({"t4": (0, 10)}, {"busy"})
+    assert top.nodes["empty"].annotations[SCALE_DOWN_DISABLED] == "false"
