@@ -9,8 +9,10 @@ world.expect({"t4": 2}, bought=1)
 
 import sys
 import time
+from contextlib import suppress
 from datetime import timedelta
 
+from autoscaler_adapter.errors import TransientError
 from tests.e2e import autoscaler
 from tests.e2e.cloud import IMAGE, Cloud
 from tests.e2e.kubelets import NODES, Kubelets, is_running
@@ -71,7 +73,12 @@ class World:
             self.client.patch(path, {"spec": {"unschedulable": False}})
 
     def scale(self, name, count):
-        self.client.patch(f"{REPLICA_SETS}/{name}", {"spec": {"replicas": count}})
+        def scaled():
+            # An API server that wakes from a hang drops its idle connections.
+            with suppress(TransientError):
+                return self.client.patch(f"{REPLICA_SETS}/{name}", {"spec": {"replicas": count}})
+
+        eventually(scaled, f"{name} to be scaled")
         self.replicas[name] = count
 
     def start(self, *, config=None, prices=None, flags=(), scale_down=False, tls=None):
