@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 UNANSWERED_LOOPS = 3
 RETRY_FLOOR_SECONDS = 300.0
 _RESPITE_MARGIN_SECONDS = 30.0
+_CATCH_UP_SECONDS = 60.0
+"""After an outage, the longest that client-go backs off before it lists again."""
 _LOOPS_UNTIL_SEEN = 2
 """The autoscaler lists nodes before Refresh, so only the second loop is sure to see a change on one."""
 
@@ -38,6 +40,8 @@ class LoopBounds:
         self._misleading_in: dict[str, int] = {}
         self._marked_in: dict[str, int] = {}
         self._safe_until: dict[str, float] = {}
+        self._was_stale = False
+        self._others_lag_until = 0.0
 
     def begin_loop(self, states: Mapping[str, PoolState], now: float) -> None:
         """Comes before the loop's planning pass, which needs to know of floors that went unanswered."""
@@ -86,6 +90,7 @@ class LoopBounds:
         """`decision` is None, and `stale` says why, when the view cannot be trusted."""
         config = settings.config
         bounds, verdicts, floors = {}, {}, {}
+        blind = self._others_may_lag(decision, settings)
         for key, state in states.items():
             low, high, verdict = state.min_size, state.max_size, Verdict()
             if decision is None and state.pool.gpus:
@@ -95,12 +100,24 @@ class LoopBounds:
             if verdict.state == "floor" and not self._dry_run:
                 target, first_loop = self._floors.get(key, (-1, 0))
                 floors[key] = state.target, first_loop if target == state.target else max(self.loop, 1)
-            if config.guard and state.pool.gpus and (decision is None or self._has_new_mark(decision, key)):
+            if (
+                config.guard
+                and state.pool.gpus
+                and (not decision or blind or self._has_new_mark(decision, key))
+            ):
                 low = max(low, state.target)
             bounds[key], verdicts[key] = Bounds(low, high, verdict.note), verdict
             self._log_change(key, verdict)
         self.verdicts, self._floors = verdicts, floors
         return bounds
+
+    def _others_may_lag(self, decision: Decision | None, settings: Settings) -> bool:
+        """Our view may recover before the autoscaler sees our marks, or the scheduler sees its taints."""
+        weighs_nodes = settings.autoscaler.unneeded_seconds is not None
+        if decision and self._was_stale and weighs_nodes:
+            self._others_lag_until = decision.at + _CATCH_UP_SECONDS
+        self._was_stale = decision is None
+        return decision is not None and decision.at < self._others_lag_until
 
     def _steered(self, decision: Decision, state: PoolState) -> tuple[int, int, Verdict]:
         key, low, target = state.pool.id, state.min_size, state.target

@@ -209,3 +209,10 @@ def test_a_value_of_false_is_no_mark_and_does_not_freeze_the_pool():
     top.pod("model", 15000, on="busy")
     assert (top.settle(), top.kept()) == ({"t4": (0, 10)}, {"busy"})
     assert top.nodes["empty"].annotations[SCALE_DOWN_DISABLED] == "false"
+
+
+def test_the_size_is_held_for_a_minute_after_an_outage_while_others_catch_up():
+    top = table("a")
+    top.settings = replace(top.settings, autoscaler=ScalingOptions(unneeded_seconds=600))
+    top.loop(stale="no answer")
+    assert [top.loop()["t4"][0] for _ in range(8)] == [1] * 6 + [0] * 2
