@@ -163,12 +163,16 @@ def _rounded(name: str, amount: int) -> str:
     return format_amount(name, amount - amount % MIB if amount > MIB and name != "cpu" else amount)
 
 
-def _live_labels(template: Node, nodes: Sequence[Node]) -> dict[str, str]:
-    """Those that all the nodes have. On a single node, a label may have been set by hand."""
+def shared_labels(nodes: Sequence[Node]) -> dict[str, str]:
+    """Those that all the nodes have, but for the host name."""
     shared = set(nodes[0].labels.items()).intersection(*(node.labels.items() for node in nodes))
+    return {key: value for key, value in sorted(shared) if key != HOSTNAME_LABEL}
+
+
+def _live_labels(template: Node, nodes: Sequence[Node]) -> dict[str, str]:
+    """On a single node, a label may have been set by hand."""
     return {
         key: value
-        for key, value in sorted(shared)
-        if key != HOSTNAME_LABEL
-        and (key.startswith(_DISCOVERED_LABELS) or (len(nodes) > 1 and key not in template.labels))
+        for key, value in shared_labels(nodes).items()
+        if key.startswith(_DISCOVERED_LABELS) or (len(nodes) > 1 and key not in template.labels)
     }

@@ -10,9 +10,8 @@ from dataclasses import dataclass, replace
 
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.frozen import FrozenMap
-from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.model.pool import Pool
-from autoscaler_adapter.planner.supply import as_seen_live
+from autoscaler_adapter.planner.live_figures import as_seen_live, shared_labels
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +57,7 @@ def _as_the_autoscaler_copies(pool: Pool, nodes: Sequence[Node]) -> Pool:
     """Its template is a live node, so a pod that those admit is not one that no pool can hold."""
     if not nodes:
         return pool
-    shared = set(nodes[0].labels.items()).intersection(*(node.labels.items() for node in nodes))
     present = {taint.key for node in nodes for taint in node.taints}
-    labels = {**pool.template.labels, **{key: value for key, value in shared if key != HOSTNAME_LABEL}}
+    labels = {**pool.template.labels, **shared_labels(nodes)}
     taints = tuple(taint for taint in pool.template.taints if taint.key in present)
     return replace(pool, template=replace(pool.template, labels=FrozenMap(labels), taints=taints))
