@@ -7,15 +7,13 @@ from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup, pool_name
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.names import GPU, GPU_LABEL
-from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, Pool
 from autoscaler_adapter.planner.rooms import shown_mode
 from autoscaler_adapter.planner.supply import as_seen_live
 from autoscaler_adapter.sharing.modes import sharing_for
 
 GPU_DOMAINS = ("nvidia.com/", "volcano.sh/")
 
-_BOOT_SECONDS = 900.0
-"""The autoscaler's default provision time."""
 _UNITS_GAP = 0.02
 """A card's memory varies a little with its driver."""
 
@@ -28,7 +26,11 @@ def check_nodes(setup: Setup) -> Iterator[Finding]:
     members = {name for supply in setup.supplies for name in supply.nodes}
     for node in setup.cluster.nodes.values():
         mislabelled = GPU_LABEL in node.labels and not node.allocatable.get(GPU)
-        if mislabelled and node.name not in members and _has_settled(node, setup.now, _BOOT_SECONDS):
+        if (
+            mislabelled
+            and node.name not in members
+            and _has_settled(node, setup.now, STOCK_PROVISION_SECONDS)
+        ):
             yield _label_without_gpu(f"Node {node.name}")
 
 
@@ -37,7 +39,11 @@ def _has_settled(node: Node, now: float, patience: float) -> bool:
 
 
 def _against_template(pool: Pool, setup: Setup) -> Iterator[Finding]:
-    patience = setup.config.device_plugin_timeout_seconds or pool.options.provision_seconds or _BOOT_SECONDS
+    patience = (
+        setup.config.device_plugin_timeout_seconds
+        or pool.options.provision_seconds
+        or STOCK_PROVISION_SECONDS
+    )
     drifting: dict[str, list[str]] = defaultdict(list)
     cardless: dict[str, list[str]] = defaultdict(list)
     for node in setup.nodes_of(pool):

@@ -8,6 +8,10 @@ from autoscaler_adapter.model.frozen import EMPTY, Amounts
 from autoscaler_adapter.model.machine import Gpus
 from autoscaler_adapter.model.sharing import SharingSettings
 
+# The autoscaler's defaults, which stand until it has sent its own.
+STOCK_GPU_THRESHOLD = 0.5
+STOCK_PROVISION_SECONDS = 900.0
+
 
 @dataclass(frozen=True, slots=True)
 class Account:

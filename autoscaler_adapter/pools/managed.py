@@ -3,23 +3,23 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import TypeVar
 
 from autoscaler_adapter.errors import AdapterError, RefusedError, TransientError
+from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.group import GroupState, Instance, LaunchFailure
-from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, Pool
 from autoscaler_adapter.pools.ledger import Ledger
 from autoscaler_adapter.pools.machines import NOT_REGISTERED
 from autoscaler_adapter.pools.pause import Pause
 from autoscaler_adapter.pools.state import PoolState
-from autoscaler_adapter.pools.writes import Write
+from autoscaler_adapter.pools.writes import LastLook, Write
 from autoscaler_adapter.ports import Backend
 
 log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
-DEFAULT_PROVISION_SECONDS = 900.0
 UNREADABLE_SECONDS = 120.0
 """After failing to read a group for this long, its size is too uncertain to add to."""
 
@@ -30,7 +30,7 @@ class ManagedPool:
     def __init__(self, pool: Pool, backend: Backend, *, clock: Callable[[], float] = time.monotonic) -> None:
         self.pool = pool
         self.backend = backend
-        self.default_provision_seconds = DEFAULT_PROVISION_SECONDS
+        self.default_provision_seconds = STOCK_PROVISION_SECONDS
         self.pause = Pause()
         self._clock = clock
         self._lock = threading.Lock()
@@ -92,11 +92,19 @@ class ManagedPool:
                 log.info("pool %s: lowering the target from %d to %d", self.pool.id, before, ledger.target)
             return writes
 
-    def delete(self, instance_ids: Collection[str], *, unregistered: bool = False) -> list[Write]:
+    def delete(
+        self,
+        instance_ids: Collection[str],
+        *,
+        unregistered: bool = False,
+        last_looks: Mapping[str, LastLook | None] = EMPTY,
+    ) -> list[Write]:
         """`unregistered` says that the autoscaler has given up waiting for their nodes."""
         with self._lock:
             ledger = self._known()
             writes = ledger.delete(instance_ids, self._bounds()[0], self._clock())
+            for write in writes:
+                write.last_look = last_looks.get(write.instance_id or "")
             if writes:
                 log.info("pool %s: removing %s", self.pool.id, ", ".join(instance_ids))
                 if unregistered and not all(map(ledger.machines.has_registered, instance_ids)):
@@ -134,9 +142,7 @@ class ManagedPool:
             if write.instance_id is None and not ledger.may_write(size, self._clock()):
                 return None
         machine = write.instance_id
-        outcome = self._call(
-            "resize", lambda: self.backend.delete(machine) if machine else self.backend.set_target(size)
-        )
+        outcome = self._call("resize", lambda: self._send(write, size))
         with self._lock:
             if outcome is None or (machine and ledger.machines.is_gone(machine)):
                 ledger.confirm(size, self._clock())
@@ -147,6 +153,14 @@ class ManagedPool:
             else:
                 return None
         return write
+
+    def _send(self, write: Write, size: int) -> None:
+        if write.instance_id is None:
+            self.backend.set_target(size)
+            return
+        if write.last_look:
+            write.last_look()
+        self.backend.delete(write.instance_id)
 
     def _read(self) -> None:
         outcome = self._call("read", self.backend.read)

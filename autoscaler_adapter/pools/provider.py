@@ -13,7 +13,7 @@ from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.pools.fleet import Fleet
 from autoscaler_adapter.pools.managed import ManagedPool
 from autoscaler_adapter.pools.state import Bounds, LoopReport, Offer, PoolState
-from autoscaler_adapter.pools.writes import Write
+from autoscaler_adapter.pools.writes import LastLook, Write
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,9 @@ class Advisor(Protocol):
 
     def foreign_nodes(self) -> int:
         """How many of the cluster's nodes belong to no pool."""
+
+    def last_look(self, machine: Instance) -> LastLook | None:
+        """For a removal that is being asked for now."""
 
 
 class Provider:
@@ -98,11 +101,13 @@ class Provider:
             self._change(pool_id, "lower the target", lambda managed: managed.decrease(delta))
 
     def delete(self, pool_id: str, instance_ids: Collection[str], unregistered: bool) -> None:
-        self._change(
-            pool_id,
-            f"remove {', '.join(instance_ids)}",
-            lambda managed: managed.delete(instance_ids, unregistered=unregistered),
-        )
+        def change(managed: ManagedPool) -> list[Write]:
+            state, advisor, asked = managed.state(), self.advisor, set(instance_ids)
+            machines = [each for each in state.instances if each.id in asked] if state else []
+            looks = {each.id: advisor.last_look(each) for each in machines} if advisor else {}
+            return managed.delete(instance_ids, unregistered=unregistered, last_looks=looks)
+
+        self._change(pool_id, f"remove {', '.join(instance_ids)}", change)
 
     def _change(self, pool_id: str, action: str, change: Callable[[ManagedPool], list[Write]]) -> None:
         managed = self._fleet.pool(pool_id)

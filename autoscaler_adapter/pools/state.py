@@ -1,9 +1,11 @@
 """One pool at one moment."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.group import Instance
-from autoscaler_adapter.model.pool import Pool, ScalingOptions
+from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, Pool, ScalingOptions
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +21,7 @@ class PoolState:
     """Machines whose node was there and is gone."""
     paused: str | None = None
     """Why it should not grow now."""
-    provision_seconds: float = 900.0
+    provision_seconds: float = STOCK_PROVISION_SECONDS
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,3 +51,5 @@ class LoopReport:
     """Our machines that it is waiting for."""
     defaults: ScalingOptions | None = None
     """Its flags."""
+    marks_shown: Mapping[str, bool] = EMPTY
+    """By node name, whether its own copy of the node had the scale-down-disabled mark."""

@@ -2,9 +2,13 @@
 
 import math
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from autoscaler_adapter.errors import AdapterError
+
+LastLook = Callable[[], None]
+"""Runs before each try at a removal, and raises as a back end would if the machine should stay."""
 
 
 @dataclass(slots=True, eq=False)
@@ -16,6 +20,7 @@ class Write:
 
     give_up_at: float
     instance_id: str | None = None
+    last_look: LastLook | None = None
     uncertain_until: float = -math.inf
     """An earlier try may have gone through, and until then reads may not show it."""
     error: AdapterError | None = None

@@ -8,11 +8,13 @@ from dataclasses import replace
 
 from autoscaler_adapter.kube.view import ClusterView
 from autoscaler_adapter.model.cluster import Cluster
-from autoscaler_adapter.model.group import LaunchFailure
+from autoscaler_adapter.model.group import Instance, LaunchFailure
 from autoscaler_adapter.pools.fleet import Fleet
 from autoscaler_adapter.pools.state import Bounds, LoopReport, PoolState
+from autoscaler_adapter.pools.writes import LastLook
 from autoscaler_adapter.reconcile.bounds import LoopBounds
 from autoscaler_adapter.reconcile.decider import NO_CARDS, Decider, Decision, Settings
+from autoscaler_adapter.reconcile.last_look import last_look
 from autoscaler_adapter.reconcile.loop import Loop
 
 _WAIT_FOR_PASS_SECONDS = 1.0
@@ -44,7 +46,7 @@ class LiveAdvisor:
             asked_at = time.monotonic()
             if report:
                 self.called_at = asked_at
-                self.loop_bounds.begin_loop(self._fleet.states(), time.time())
+                self.loop_bounds.begin_loop(self._fleet.states(), time.time(), report.marks_shown)
                 self.settings = replace(self.settings, autoscaler=report.defaults or self.settings.autoscaler)
             if self.pass_seconds < _QUICK_PASS_SECONDS and not self._view.stale_reason():
                 self.planning.wake()
@@ -69,6 +71,9 @@ class LiveAdvisor:
 
     def foreign_nodes(self) -> int:
         return self.decision.census.foreign_nodes if self.decision else 0
+
+    def last_look(self, machine: Instance) -> LastLook | None:
+        return last_look(self._view, machine) if self.settings.config.guard else None
 
     def _pass(self) -> float:
         if self._view.stale_reason():

@@ -4,21 +4,16 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from autoscaler_adapter.model.names import SCALE_DOWN_DISABLED
+from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.pools.state import Bounds, PoolState
-from autoscaler_adapter.reconcile.census import Phase, PoolCensus
 from autoscaler_adapter.reconcile.decider import Decision, Settings
 from autoscaler_adapter.reconcile.doubts import Cause, Doubt
+from autoscaler_adapter.reconcile.holds import LOOPS_UNTIL_SEEN, Holds
 
 log = logging.getLogger(__name__)
 
 UNANSWERED_LOOPS = 3
 RETRY_FLOOR_SECONDS = 300.0
-_RESPITE_MARGIN_SECONDS = 30.0
-_CATCH_UP_SECONDS = 60.0
-"""After an outage, the longest that client-go backs off before it lists again."""
-_LOOPS_UNTIL_SEEN = 2
-"""The autoscaler lists nodes before Refresh, so only the second loop is sure to see a change on one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,14 +33,14 @@ class LoopBounds:
         """Pool to its target under a floor, and the loop in which it first stood there."""
         self._unanswered_until: Mapping[str, float] = {}
         self._misleading_in: dict[str, int] = {}
-        self._marked_in: dict[str, int] = {}
-        self._safe_until: dict[str, float] = {}
-        self._was_stale = False
-        self._others_lag_until = 0.0
+        self._holds = Holds()
 
-    def begin_loop(self, states: Mapping[str, PoolState], now: float) -> None:
+    def begin_loop(
+        self, states: Mapping[str, PoolState], now: float, marks_shown: Mapping[str, bool] = EMPTY
+    ) -> None:
         """Comes before the loop's planning pass, which needs to know of floors that went unanswered."""
         self.loop += 1
+        self._holds.begin_loop(marks_shown)
         unanswered = {key: until for key, until in self._unanswered_until.items() if now < until}
         for key, (target, first_loop) in self._floors.items():
             stood_still = key in states and states[key].target == target
@@ -66,19 +61,7 @@ class LoopBounds:
     def observe(self, decision: Decision, settings: Settings) -> None:
         """Notes in which loop each thing was first, or last, seen."""
         self._misleading_in.update(dict.fromkeys(decision.misleading, self.loop))
-        safe_until, marked = self._safe_until, {}
-        for pool in decision.census.pools.values():
-            respite = _respite(pool, settings)
-            for phase, nodes in pool.nodes.items():
-                for node in nodes:
-                    if node.annotations.get(SCALE_DOWN_DISABLED) == "true":
-                        marked[node.name] = self._marked_in.get(node.name, self.loop)
-                    if self.loop - marked.get(node.name, self.loop) >= _LOOPS_UNTIL_SEEN:
-                        safe_until[node.name] = decision.at + respite
-                    elif phase is Phase.BOOTING:
-                        safe_until[node.name] = min(decision.at, node.created_at) + respite
-        self._marked_in = marked
-        self._safe_until = {name: until for name, until in safe_until.items() if decision.at < until}
+        self._holds.observe(decision, settings)
 
     def bounds(
         self,
@@ -90,7 +73,8 @@ class LoopBounds:
         """`decision` is None, and `stale` says why, when the view cannot be trusted."""
         config = settings.config
         bounds, verdicts, floors = {}, {}, {}
-        blind = self._others_may_lag(decision, settings)
+        guarded = {key for key, state in states.items() if config.guard and state.pool.gpus}
+        held = self._holds.held(guarded, decision, settings)
         for key, state in states.items():
             low, high, verdict = state.min_size, state.max_size, Verdict()
             if decision is None and state.pool.gpus:
@@ -100,24 +84,12 @@ class LoopBounds:
             if verdict.state == "floor" and not self._dry_run:
                 target, first_loop = self._floors.get(key, (-1, 0))
                 floors[key] = state.target, first_loop if target == state.target else max(self.loop, 1)
-            if (
-                config.guard
-                and state.pool.gpus
-                and (not decision or blind or self._has_new_mark(decision, key))
-            ):
+            if key in held:
                 low = max(low, state.target)
             bounds[key], verdicts[key] = Bounds(low, high, verdict.note), verdict
             self._log_change(key, verdict)
         self.verdicts, self._floors = verdicts, floors
         return bounds
-
-    def _others_may_lag(self, decision: Decision | None, settings: Settings) -> bool:
-        """Our view may recover before the autoscaler sees our marks, or the scheduler sees its taints."""
-        weighs_nodes = settings.autoscaler.unneeded_seconds is not None
-        if decision and self._was_stale and weighs_nodes:
-            self._others_lag_until = decision.at + _CATCH_UP_SECONDS
-        self._was_stale = decision is None
-        return decision is not None and decision.at < self._others_lag_until
 
     def _steered(self, decision: Decision, state: PoolState) -> tuple[int, int, Verdict]:
         key, low, target = state.pool.id, state.min_size, state.target
@@ -126,7 +98,7 @@ class LoopBounds:
             return low, state.max_size, Verdict()
         # Counted from the plan's own target, so that a plan from before a scale-up buys nothing twice.
         floor = min(course.target, target) + (0 if state.paused else course.add)
-        misled = key in self._misleading_in and self.loop - self._misleading_in[key] < _LOOPS_UNTIL_SEEN
+        misled = key in self._misleading_in and self.loop - self._misleading_in[key] < LOOPS_UNTIL_SEEN
         is_open = course.open and not state.paused and not misled
         high = state.max_size if is_open else max(floor, target)
         if floor > target:
@@ -140,32 +112,11 @@ class LoopBounds:
         )
         return low, high, Verdict("capped", f"capped: {state.paused or why}")
 
-    def _has_new_mark(self, decision: Decision, pool_id: str) -> bool:
-        """A node that cannot have been unneeded for long is let off.
-
-        Each hold restarts the timers of the whole pool, so a busy pool would otherwise never shrink.
-        """
-        pool = decision.census.pools.get(pool_id)
-        return pool is None or any(
-            node.name in decision.marks.keep
-            and node.name not in self._safe_until
-            and self.loop - self._marked_in.get(node.name, self.loop) < _LOOPS_UNTIL_SEEN
-            for phase, nodes in pool.nodes.items()
-            if phase is not Phase.LEAVING
-            for node in nodes
-        )
-
     def _log_change(self, pool_id: str, verdict: Verdict) -> None:
         if verdict != self.verdicts.get(pool_id, Verdict()):
             level = logging.WARNING if verdict.state == "open" else logging.INFO
             prefix = "dry run: " if self._dry_run else ""
             log.log(level, "%spool %s: %s", prefix, pool_id, verdict.note or "back to its own bounds")
-
-
-def _respite(pool: PoolCensus, settings: Settings) -> float:
-    """For how long a node is sure to stay once the autoscaler's timer for it has been reset."""
-    unneeded = pool.pool.options.unneeded_seconds or settings.autoscaler.unneeded_seconds or 0.0
-    return max(unneeded / 2, unneeded - _RESPITE_MARGIN_SECONDS)
 
 
 def _open(doubt: Doubt) -> Verdict:

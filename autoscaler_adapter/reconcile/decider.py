@@ -8,7 +8,7 @@ from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.names import GPU, IDLE_TAINT
 from autoscaler_adapter.model.plan import CardUsage
-from autoscaler_adapter.model.pool import ScalingOptions
+from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, ScalingOptions
 from autoscaler_adapter.model.sharing import SharingSettings
 from autoscaler_adapter.planner.planner import Planner, RoomCache
 from autoscaler_adapter.planner.waiting import waiting_pods
@@ -19,7 +19,6 @@ from autoscaler_adapter.reconcile.steering import Navigator, Steering
 from autoscaler_adapter.sharing.modes import sharing_for
 
 NO_CARDS = "a node joined, but never became ready with its cards registered"
-_STOCK_GPU_THRESHOLD = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +85,7 @@ class Decider:
         if config.guard:
             threshold = settings.autoscaler.gpu_utilization_threshold
             keep = nodes_to_keep(
-                planner, census, steering, _STOCK_GPU_THRESHOLD if threshold is None else threshold
+                planner, census, steering, STOCK_GPU_THRESHOLD if threshold is None else threshold
             )
             if config.steering:
                 idle = idle_nodes(planner, census, steering, waiting, keep)

@@ -4,9 +4,16 @@ from dataclasses import asdict, replace
 from functools import lru_cache
 
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
-from autoscaler_adapter.model.pool import ScalingOptions
+from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, STOCK_PROVISION_SECONDS, ScalingOptions
 
-_STOCK_DEFAULTS = ScalingOptions(0.5, 0.5, 600.0, 1200.0, 900.0, False)
+_STOCK_DEFAULTS = ScalingOptions(
+    utilization_threshold=0.5,
+    gpu_utilization_threshold=STOCK_GPU_THRESHOLD,
+    unneeded_seconds=600.0,
+    unready_seconds=1200.0,
+    provision_seconds=STOCK_PROVISION_SECONDS,
+    ignore_daemon_sets=False,
+)
 _NANOSECONDS = 10**9
 _LONGEST_SECONDS = 9e9  # What 64 bits of nanoseconds hold.
 

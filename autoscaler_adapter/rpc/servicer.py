@@ -8,7 +8,7 @@ from autoscaler_adapter._proto import externalgrpc_pb2 as wire
 from autoscaler_adapter.errors import NotFoundError
 from autoscaler_adapter.model.cluster import Container, Node, Pod, PodSpec
 from autoscaler_adapter.model.frozen import Amounts, FrozenMap
-from autoscaler_adapter.model.names import GPU_LABEL
+from autoscaler_adapter.model.names import GPU_LABEL, SCALE_DOWN_DISABLED
 from autoscaler_adapter.model.pool import ScalingOptions
 from autoscaler_adapter.pools.state import LoopReport
 from autoscaler_adapter.quantity import parse_amount
@@ -32,6 +32,7 @@ class Servicer:
         self._lock = threading.Lock()
         self._nodes: set[str] = set()
         self._stubs: set[str] = set()
+        self._marks_shown: dict[str, bool] = {}
         self._defaults: ScalingOptions | None = None
         self.catch_up()
 
@@ -43,8 +44,9 @@ class Servicer:
 
     def Refresh(self, _request: bytes) -> bytes:
         nodes, stubs = frozenset(self._nodes), frozenset(self._stubs)
-        self._nodes, self._stubs = set(), set()
-        return self._change(lambda: self._desk.refresh(LoopReport(nodes, stubs - nodes, self._defaults)))
+        report = LoopReport(nodes, stubs - nodes, self._defaults, self._marks_shown.copy())
+        self._nodes, self._stubs, self._marks_shown = set(), set(), {}
+        return self._change(lambda: self._desk.refresh(report))
 
     def Cleanup(self, _request: bytes) -> bytes:
         """The autoscaler is leaving, and its successor needs us as we are."""
@@ -67,6 +69,9 @@ class Servicer:
             return _NOT_OURS
         is_stub = node.name == instance_id and _STUB_REASON in node.annotations
         (self._stubs if is_stub else self._nodes).add(instance_id)
+        # A real node always has annotations, so a caller that sends none tells nothing of its marks.
+        if annotations := node.annotations:
+            self._marks_shown[node.name] = annotations.get(SCALE_DOWN_DISABLED) == "true"
         return replies.groups[group_id].group_of_node
 
     def NodeGroupNodes(self, request: bytes) -> bytes:

@@ -47,6 +47,8 @@ class Cloud:
         """Pools that accept a size and launch nothing."""
         self.fault_rate = 0.0
         """The share of calls that fail: half are throttled, and half take effect and lose their reply."""
+        self.throttled = set()
+        """Actions that are always throttled."""
         self.faults = 0
         self.resizes = []
         """Each (pool, size) that was asked for."""
@@ -103,11 +105,11 @@ class Cloud:
     def answer(self, headers, body):
         """A status and a body, or None to hang up."""
         with self._lock:
-            luck = self._random.random()
+            luck, query = self._random.random(), dict(parse_qsl(body.decode()))
             self.faults += luck < self.fault_rate
-            if luck < self.fault_rate / 2:
+            if luck < self.fault_rate / 2 or query.get("Action") in self.throttled:
                 return 400, _THROTTLED
-            reply = self._act(dict(parse_qsl(body.decode())), headers, body)
+            reply = self._act(query, headers, body)
             return None if luck < self.fault_rate else reply
 
     def _act(self, query, headers, body):

@@ -82,3 +82,34 @@ def test_a_minute_without_the_api_server_changes_nothing_and_scaling_then_goes_o
 
     world.submit("more", 4, mem=9000)
     world.expect({"t4x4": 3}, bought=1, seconds=300)
+
+
+def test_a_node_is_not_drained_while_the_autoscalers_cache_lacks_its_mark(world):
+    world.build({"t4x4": 2})
+    world.run("three", 3, mem=9000, node=0)
+    world.run("one", mem=9000, node=1)
+    world.start(scale_down=True, relayed=True, flags=["--scale-down-unneeded-time=30s"])
+    world.wait_for(lambda: "is unneeded since" in world.autoscaler.output(), "a node to be found unneeded")
+
+    world.relay.node_events.clear()
+    world.run("fourth", mem=9000, node=0)
+    world.expect({"t4x4": 2}, bought=0, hold=50)
+
+    world.relay.node_events.set()
+    world.scale("one", 0)
+    world.expect({"t4x4": 1}, bought=0, hold=5)
+
+
+def test_a_pod_that_lands_while_the_cloud_holds_up_a_removal_keeps_its_machine(world):
+    world.build({"t4": 1})
+    world.cloud.throttled.add("TerminateInstanceInAutoScalingGroup")
+    world.start(scale_down=True)
+    world.wait_for(lambda: "cannot resize it now" in world.adapter.output(), "the removal to be held")
+
+    world.autoscaler.kill()
+    world.autoscaler.start()  # A new autoscaler lifts the taints of the last.
+    world.submit("half", mem=7000)
+    world.wait_for(lambda: world.waiting() == 0, "the pod to land")
+    world.cloud.throttled.clear()
+    world.wait_for(lambda: "gave up removing" in world.adapter.output(), "the removal to be dropped")
+    world.expect({"t4": 1}, bought=0)

@@ -16,6 +16,7 @@ from autoscaler_adapter.errors import TransientError
 from tests.e2e import autoscaler
 from tests.e2e.cloud import IMAGE, Cloud
 from tests.e2e.kubelets import NODES, Kubelets, is_running
+from tests.e2e.relay import Relay
 from tests.e2e.schedulers import start_schedulers, write_yaml
 from tests.e2e.shapes import GPU, GPUCORES, GPUMEM, HAMI, PERCENTAGE, REGION, SHAPES, ZONE
 from tests.support.documents import pod_document, workload_document
@@ -36,7 +37,7 @@ class World:
         self.plane, self.client, self.folder = plane, plane.client, folder
         self.cloud = Cloud(moto_url)
         self.port = free_port()
-        self.kubelets = self.adapter = self.autoscaler = None
+        self.kubelets = self.adapter = self.autoscaler = self.relay = None
         self.replicas = {}
         self._programs = []
         self._scale_down = False
@@ -81,8 +82,11 @@ class World:
         eventually(scaled, f"{name} to be scaled")
         self.replicas[name] = count
 
-    def start(self, *, config=None, prices=None, flags=(), scale_down=False, tls=None):
-        """`config` adds keys to Config, `flags` go to the autoscaler, and `tls` is a pki.Authority."""
+    def start(self, *, config=None, prices=None, flags=(), scale_down=False, tls=None, relayed=False):
+        """`config` adds keys to Config, `flags` go to the autoscaler, and `tls` is a pki.Authority.
+
+        A `relayed` autoscaler reaches the API server through `relay`.
+        """
         config = self._config(prices or {}) | (config or {})
         inputs = write_yaml(self.folder / "input.yaml", self._manifest(), config)
         arguments, dialling = ["-f", inputs, "--kubeconfig", self.plane.shipped_kubeconfig()], {}
@@ -94,7 +98,7 @@ class World:
         self.start_adapter(*arguments)
         if config.get("mirror") is False:
             flags = (*flags, autoscaler.NO_MIRROR_FLAG)
-        self.start_autoscaler(*flags, scale_down=scale_down, dialling=dialling)
+        self.start_autoscaler(*flags, scale_down=scale_down, dialling=dialling, relayed=relayed)
 
     def start_adapter(self, *arguments, env=()):
         serve = (sys.executable, "-m", "autoscaler_adapter", "serve", "--listen", f"127.0.0.1:{self.port}")
@@ -102,12 +106,15 @@ class World:
         self.adapter = self.launch(Program(self.folder / "adapter.log", *serve, *arguments, env=env))
         self.adapter.wait_until(lambda: listens(self.port))
 
-    def start_autoscaler(self, *flags, scale_down=False, dialling=()):
+    def start_autoscaler(self, *flags, scale_down=False, dialling=(), relayed=False):
         self._scale_down = scale_down
         cloud_config = write_yaml(
             self.folder / "cloud.yaml", {"address": f"127.0.0.1:{self.port}", **dict(dialling)}
         )
         log, kubeconfig = self.folder / "autoscaler.log", autoscaler.shipped_kubeconfig(self.plane)
+        if relayed:
+            self.relay = Relay(self.plane, kubeconfig)
+            kubeconfig = self.relay.kubeconfig
         self.autoscaler = self.launch(
             autoscaler.autoscaler(log, kubeconfig, cloud_config, *flags, scale_down=scale_down)
         )
@@ -128,6 +135,8 @@ class World:
             program.kill()
         if self.kubelets:
             self.kubelets.stop()
+        if self.relay:
+            self.relay.close()
         self.cloud.close()
         self.plane.clean_up()
 

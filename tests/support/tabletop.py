@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from autoscaler_adapter.model.cluster import Cluster, Node, Owner, Taint
 from autoscaler_adapter.model.config import Config
-from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.group import LaunchFailure
 from autoscaler_adapter.model.names import GPU, HOSTNAME_LABEL, POOL_LABEL, SCALE_DOWN_DISABLED
 from autoscaler_adapter.pools.managed import ManagedPool
@@ -120,13 +120,13 @@ class Tabletop:
     def states(self):
         return {key: managed.state() for key, managed in self.pools.items()}
 
-    def loop(self, seconds=10, *, answer=False, stale=None):
+    def loop(self, seconds=10, *, answer=False, stale=None, marks_shown=EMPTY):
         """One loop of the autoscaler; with `answer`, it raises pools to their floors. Returns the bounds."""
         self.clock.advance(seconds)
         for managed in self.pools.values():
             managed.step()
         self._decide()
-        self.loop_bounds.begin_loop(self.states(), self.clock.now)
+        self.loop_bounds.begin_loop(self.states(), self.clock.now, marks_shown)
         self._decide()
         bounds = self.loop_bounds.bounds(
             None if stale else self.decision, stale, self.states(), self.settings

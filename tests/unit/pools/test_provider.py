@@ -24,6 +24,9 @@ class Advice:
     def foreign_nodes(self):
         return 0
 
+    def last_look(self, machine):
+        return None
+
 
 @pytest.fixture
 def fleet():

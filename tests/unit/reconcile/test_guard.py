@@ -216,3 +216,17 @@ def test_the_size_is_held_for_a_minute_after_an_outage_while_others_catch_up():
     top.settings = replace(top.settings, autoscaler=ScalingOptions(unneeded_seconds=600))
     top.loop(stale="no answer")
     assert [top.loop()["t4"][0] for _ in range(8)] == [1] * 6 + [0] * 2
+
+
+def test_the_size_is_held_for_as_long_as_the_autoscalers_copy_of_the_node_lacks_the_mark():
+    top = table("a")
+    top.pod("model", 15000, on="a")
+    assert top.settle(20, marks_shown={"a": False}) == {"t4": (1, 10)}
+    assert top.loop() == {"t4": (1, 10)}, "a loop that ended early says nothing new"
+    assert top.loop(marks_shown={"a": True}) == {"t4": (0, 10)}
+
+
+def test_a_node_that_may_go_holds_nothing_by_lacking_the_mark():
+    top = table("busy", "empty")
+    top.pod("model", 15000, on="busy")
+    assert top.settle(marks_shown={"busy": True, "empty": False}) == {"t4": (0, 10)}

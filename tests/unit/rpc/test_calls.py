@@ -11,8 +11,9 @@ from autoscaler_adapter.errors import DeniedError, OutOfCapacityError
 from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.group import Instance
-from autoscaler_adapter.model.names import GPU, GPU_LABEL, POOL_LABEL
+from autoscaler_adapter.model.names import GPU, GPU_LABEL, POOL_LABEL, SCALE_DOWN_DISABLED
 from autoscaler_adapter.model.pool import ScalingOptions
+from autoscaler_adapter.rpc.desk import Desk
 from tests.support.builders import GPUMEM, a_pool
 from tests.support.scripted import ScriptedBackend
 from tests.support.serving import SERVICE, serving
@@ -221,3 +222,12 @@ def replay(calls):  # noqa: C901  # One case for each call.
                         defaults.unneeded,
                     )
                     assert reply.options.gpu_utilization_threshold == defaults.gpu_utilization_threshold
+
+
+def test_each_refresh_reports_which_of_the_autoscalers_own_nodes_had_the_mark(autoscaler, monkeypatch):
+    reports = []
+    monkeypatch.setattr(Desk, "refresh", lambda _, report: reports.append(report.marks_shown))
+    for annotations in ({SCALE_DOWN_DISABLED: "true"}, {"other": ""}, {}):
+        autoscaler.group_of(autoscaler.instances("t4")[0].id, annotations=annotations)
+        autoscaler.refresh()
+    assert reports == [{"node": True}, {"node": False}, {}]
