@@ -12,7 +12,7 @@ from autoscaler_adapter.errors import AdapterError, NotFoundError, OutOfCapacity
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState, LaunchFailure
 from autoscaler_adapter.pools.machines import Machines
 from autoscaler_adapter.pools.placeholders import Placeholders
-from autoscaler_adapter.pools.writes import Write
+from autoscaler_adapter.pools.writes import StillInUseError, Write
 
 LAG_SECONDS = 30.0
 """How long after a write reads may still go back and forth."""
@@ -94,7 +94,7 @@ class Ledger:
         if not isinstance(error, RefusedError):
             write.uncertain_until = now + UNSEEN_LAG_SECONDS
             return now > write.give_up_at
-        return write.instance_id is None or now > write.uncertain_until
+        return write.instance_id is None or isinstance(error, StillInUseError) or now > write.uncertain_until
 
     def may_write(self, size: int, now: float) -> bool:
         """While reads lag behind a growth they hide new machines, and a shrink would cost one of them."""

@@ -5,10 +5,14 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from autoscaler_adapter.errors import AdapterError
+from autoscaler_adapter.errors import AdapterError, RefusedError
 
 LastLook = Callable[[], None]
-"""Runs before each try at a removal, and raises as a back end would if the machine should stay."""
+"""Runs before each try at a removal, and raises StillInUseError to drop it or TransientError to hold it."""
+
+
+class StillInUseError(RefusedError):
+    """The machine's node is wanted after all."""
 
 
 @dataclass(slots=True, eq=False)

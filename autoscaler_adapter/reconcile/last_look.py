@@ -7,10 +7,10 @@ have lifted its taint.
 
 from typing import Protocol
 
-from autoscaler_adapter.errors import RefusedError, TransientError
+from autoscaler_adapter.errors import TransientError
 from autoscaler_adapter.model.cluster import Cluster
 from autoscaler_adapter.model.group import Instance
-from autoscaler_adapter.pools.writes import LastLook
+from autoscaler_adapter.pools.writes import LastLook, StillInUseError
 
 
 class View(Protocol):
@@ -41,8 +41,8 @@ def last_look(view: View, machine: Instance) -> LastLook | None:
             return
         for pod in now.pods_by_node.get(name, ()):
             if (pod.key, pod.uid) not in known and not pod.tied_to_node and not pod.deleting:
-                raise RefusedError(f"pod {pod.key} has landed on node {name} since the autoscaler drained it")
+                raise StillInUseError(f"pod {pod.key} has landed on node {name} since its drain")
         if was_tainted and not now.nodes[name].deleting:
-            raise RefusedError(f"the autoscaler has put node {name} back into service")
+            raise StillInUseError(f"the autoscaler has put node {name} back into service")
 
     return check

@@ -100,16 +100,26 @@ def test_a_node_is_not_drained_while_the_autoscalers_cache_lacks_its_mark(world)
     world.expect({"t4x4": 1}, bought=0, hold=5)
 
 
-def test_a_pod_that_lands_while_the_cloud_holds_up_a_removal_keeps_its_machine(world):
+def hold_up_the_only_nodes_removal(world):
     world.build({"t4": 1})
     world.cloud.throttled.add("TerminateInstanceInAutoScalingGroup")
     world.start(scale_down=True)
     world.wait_for(lambda: "cannot resize it now" in world.adapter.output(), "the removal to be held")
 
-    world.autoscaler.kill()
-    world.autoscaler.start()  # A new autoscaler lifts the taints of the last.
-    world.submit("half", mem=7000)
-    world.wait_for(lambda: world.waiting() == 0, "the pod to land")
+
+def test_a_pod_that_is_bound_while_the_cloud_holds_up_a_removal_keeps_its_machine(world):
+    hold_up_the_only_nodes_removal(world)
+    world.submit("late", gpus=0, nodeName=min(world.cloud.machines))
+    world.wait_for(lambda: world.waiting() == 0, "the pod to run")
     world.cloud.throttled.clear()
-    world.wait_for(lambda: "gave up removing" in world.adapter.output(), "the removal to be dropped")
+    world.expect({"t4": 1}, bought=0)
+
+
+def test_a_node_that_a_restarted_autoscaler_puts_back_into_service_keeps_its_machine(world):
+    hold_up_the_only_nodes_removal(world)
+    world.autoscaler.kill()
+    world.autoscaler.start()
+    world.wait_for(lambda: "back into service" in world.adapter.output(), "the removal to be dropped")
+    world.submit("half", mem=7000)
+    world.cloud.throttled.clear()
     world.expect({"t4": 1}, bought=0)

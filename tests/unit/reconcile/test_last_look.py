@@ -5,7 +5,6 @@ import pytest
 from autoscaler_adapter.errors import TransientError
 from autoscaler_adapter.model.cluster import Cluster, Node, Owner
 from autoscaler_adapter.model.group import Instance, InstanceState
-from autoscaler_adapter.pools.ledger import UNSEEN_LAG_SECONDS
 from autoscaler_adapter.pools.managed import ManagedPool
 from autoscaler_adapter.reconcile.last_look import last_look
 from tests.support.builders import a_container, a_pod, a_pool
@@ -39,8 +38,6 @@ class HeldRemoval:
 
     def goes_through(self):
         self.pool.step()
-        self.clock.advance(UNSEEN_LAG_SECONDS + 1)
-        self.pool.step()
         return self.backend.writes == ["machine"]
 
 
@@ -56,6 +53,18 @@ def test_a_pod_that_lands_meanwhile_keeps_its_machine_and_the_target_returns(hel
     state = held.pool.state()
     assert (state.target, [each.state for each in state.instances]) == (1, [InstanceState.RUNNING])
     assert "gave up removing machine: pod default/model has landed on node node" in caplog.text
+
+
+def test_the_target_follows_the_cloud_if_an_earlier_try_went_through_after_all(held):
+    held.ask()
+    held.backend.freeze()
+    held.backend.delete("machine")
+    held.land()
+    held.pool.step()
+    held.backend.frozen = None
+    held.pool.step()
+    state = held.pool.state()
+    assert (state.target, state.instances, state.paused) == (0, (), None)
 
 
 def test_a_node_is_also_found_by_the_name_that_its_back_end_gives(held):
