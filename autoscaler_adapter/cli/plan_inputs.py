@@ -2,15 +2,17 @@
 
 import logging
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.pool import Resolution
+from autoscaler_adapter.planner.live_figures import as_seen_live
 from autoscaler_adapter.planner.planner import Planner
-from autoscaler_adapter.planner.supply import as_seen_live, supplies_from
+from autoscaler_adapter.planner.supply import supplies_from
 from autoscaler_adapter.planner.waiting import waiting_pods, why_passed_over
+from autoscaler_adapter.sharing.modes import sharing_for
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
 
 log = logging.getLogger(__name__)
@@ -54,22 +56,10 @@ def _passed_over(cluster: Cluster, waiting: list[Pod], config: Config, now: floa
 
 
 def _with_files(live: Cluster, files: Cluster) -> Cluster:
-    """Where both have an object of one name, the live one counts."""
-    pods = {pod.key: pod for pod in live.pods()}
+    pods = {pod.key for pod in live.pods()}
     if twice := [pod.key for pod in files.pods() if pod.key in pods]:
         log.warning("%d pods of the files, such as %s, are in the cluster already", len(twice), twice[0])
-    sets = {each.pod.key: each for each in files.daemon_sets + live.daemon_sets}
-    groups = {(each.namespace, each.name): each for each in files.pod_groups + live.pod_groups}
-    merged = Cluster.of(
-        {**files.nodes, **live.nodes}.values(),
-        [*pods.values(), *(pod for pod in files.pods() if pod.key not in pods)],
-    )
-    return replace(
-        merged,
-        daemon_sets=tuple(sets.values()),
-        pod_groups=tuple(groups.values()),
-        quota_resources={**files.quota_resources, **live.quota_resources},
-    )
+    return live.completed_by(files)
 
 
 def _log_notes(resolution: Resolution, cluster: Cluster, supplies: list[Supply]) -> None:
@@ -78,5 +68,13 @@ def _log_notes(resolution: Resolution, cluster: Cluster, supplies: list[Supply])
     for note in resolution.errors:
         log.error("%s", note)
     for pool, supply in zip(resolution.pools, supplies, strict=True):
-        for difference in as_seen_live(pool, [cluster.nodes[name] for name in sorted(supply.nodes)])[1]:
+        nodes = [cluster.nodes[name] for name in sorted(supply.nodes)]
+        for difference in as_seen_live(pool, nodes)[1]:
             log.warning("pool %s: %s; planning with the live figures", pool.id, difference)
+        system = sharing_for(pool.sharing)
+        if cardless := [node.name for node in nodes if pool.gpus and not system.registered_gpus(node)]:
+            log.warning(
+                "pool %s: %d node(s), such as %s, show no cards that can be read in mode %s; %d count as"
+                " on their way. See to the device plugin, and to the annotation in which it registers them",
+                *(pool.id, len(cardless), cardless[0], pool.sharing.mode, supply.coming),
+            )

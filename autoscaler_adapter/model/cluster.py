@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -221,5 +223,25 @@ class Cluster:
         bound = FrozenMap({name: tuple(hosted) for name, hosted in by_node.items()})
         return cls(FrozenMap({node.name: node for node in nodes}), bound, unbound, **rest)
 
+    def completed_by(self, other: "Cluster") -> "Cluster":
+        """With the other's objects too. Of two namesakes, this one's counts."""
+        both = (self, other)
+        return Cluster.of(
+            _first_of_each((node.name, node) for each in both for node in each.nodes.values()),
+            _first_of_each((pod.key, pod) for each in both for pod in each.pods()),
+            daemon_sets=_first_of_each((one.pod.key, one) for each in both for one in each.daemon_sets),
+            pod_groups=_first_of_each(
+                (f"{one.namespace}/{one.name}", one) for each in both for one in each.pod_groups
+            ),
+            quota_resources=FrozenMap({**other.quota_resources, **self.quota_resources}),
+        )
+
     def pods(self) -> Iterator[Pod]:
         return chain(self.unbound, *self.pods_by_node.values())
+
+
+def _first_of_each(named: Iterable[tuple[str, _T]]) -> tuple[_T, ...]:
+    found: dict[str, _T] = {}
+    for name, value in named:
+        found.setdefault(name, value)
+    return tuple(found.values())

@@ -11,8 +11,6 @@ from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.planner.live_figures import as_seen_live
 from autoscaler_adapter.sharing.modes import sharing_for
 
-__all__ = ["as_seen_live", "pool_of_label", "supplies_from"]
-
 _HASH = re.compile(r"-[a-z0-9]{7}\Z")
 
 

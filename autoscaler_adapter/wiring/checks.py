@@ -12,7 +12,6 @@ from autoscaler_adapter.checks.permissions import check_permissions
 from autoscaler_adapter.checks.run import check_setup, reported
 from autoscaler_adapter.checks.setup import Setup, pool_name
 from autoscaler_adapter.errors import AdapterError, DeniedError, InputError, RefusedError
-from autoscaler_adapter.model.cluster import Cluster
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.wiring.backends import make_backend
 from autoscaler_adapter.wiring.discovery import reason
@@ -46,7 +45,7 @@ def _with_cluster(setup: Setup, client: "KubeClient", findings: list[Finding]) -
 
     try:
         try:
-            setup = replace(setup, cluster=_merged(read_cluster(client), setup.cluster))
+            setup = replace(setup, cluster=setup.cluster.completed_by(read_cluster(client)))
         finally:
             findings += check_permissions(setup, partial(_allows, client))
     except InputError:
@@ -75,20 +74,6 @@ def _unreadable(error: AdapterError) -> Finding:
 def _allows(client: "KubeClient", attributes: dict[str, str]) -> bool:
     review = client.create(_REVIEWS, {"spec": {"resourceAttributes": attributes}})
     return bool(review.get("status", {}).get("allowed"))
-
-
-def _merged(live: Cluster, given: Cluster) -> Cluster:
-    """An object in a file stands in for its namesake in the cluster."""
-    both = (live, given)
-    return Cluster.of(
-        {**live.nodes, **given.nodes}.values(),
-        {pod.key: pod for each in both for pod in each.pods()}.values(),
-        daemon_sets=tuple({one.pod.key: one for each in both for one in each.daemon_sets}.values()),
-        pod_groups=tuple(
-            {(one.namespace, one.name): one for each in both for one in each.pod_groups}.values()
-        ),
-        quota_resources={**live.quota_resources, **given.quota_resources},
-    )
 
 
 def _catalogue_failures(resolver: PoolResolver) -> Iterator[Finding]:

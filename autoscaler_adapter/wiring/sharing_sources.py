@@ -1,4 +1,4 @@
-"""Fetches the sharing systems' own objects, and no other ConfigMap: this runs every half minute."""
+"""Fetches the sharing systems' own objects, and no other ConfigMap: this runs four times a minute."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress

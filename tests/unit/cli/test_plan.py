@@ -140,3 +140,12 @@ def test_text_from_a_pod_cannot_steer_the_terminal():
     pod = pod_document("p", {GPU: 1}, nodeSelector={"a": "\x1b[2J"})
     for arguments in (["plan"], ["explain", "p"]):
         assert "a=\\x1b[2J" in run(*arguments, documents=[T4X4, pod]).stdout
+
+
+def test_a_node_whose_cards_cannot_be_read_is_named_and_the_others_are_planned_on():
+    damaged = node("damaged", "t4x4")
+    damaged["metadata"]["annotations"][REGISTER] = "[{"
+    documents = [T4X4, damaged, node("sound", "t4x4"), pod_document("model", {GPU: "1", GPUMEM: "9000"})]
+    result = run("plan", "-o", "json", documents=documents)
+    assert "1 node(s), such as damaged, show no cards that can be read" in result.stderr
+    assert [each["node"] for each in json.loads(result.stdout)["placements"]] == ["sound"]
