@@ -33,3 +33,8 @@ NUMBER_TOO_LONG = (
 def refusal(file: str, line: int | None, message: str) -> InputError:
     """For a fault that stops the reading of a file."""
     return InputError([Problem(file, line, "", message)])
+
+
+def is_past_one(problem: Problem) -> bool:
+    """Each refusal names its limit in these words, and a test holds them to it."""
+    return " limit of " in problem.message

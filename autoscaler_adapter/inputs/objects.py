@@ -7,11 +7,11 @@ from typing import Any
 
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs import limits
+from autoscaler_adapter.inputs.config_maps import read_config_map
 from autoscaler_adapter.inputs.document import Document, FieldPath
 from autoscaler_adapter.kube import objects
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap, DaemonSet, Node, Owner, Pod, PodGroup
 from autoscaler_adapter.model.frozen import FrozenMap
-from autoscaler_adapter.quantity import MIB
 from autoscaler_adapter.sharing.detect.components import with_options
 
 KINDS = objects.WORKLOAD_KINDS | {"Pod", "Node", "DaemonSet", "PodGroup", "ConfigMap", "ResourceQuota"}
@@ -74,7 +74,7 @@ class ClusterBuilder:
             case "PodGroup":
                 self._pod_groups[key] = objects.pod_group_from(value)
             case "ConfigMap":
-                self._config_maps[key] = _config_map(document)
+                self._config_maps[key] = read_config_map(document, self._report)
             case "ResourceQuota":
                 namespace, resources = objects.quota_from(value)
                 self._quotas[namespace] = self._quotas.get(namespace, frozenset()) | resources
@@ -116,14 +116,6 @@ class ClusterBuilder:
                     pod = replace(pod, name=f"{pod.name.rstrip('-')}-{len(taken)}")
                 taken.add(pod.key)
                 yield pod
-
-
-def _config_map(document: Document) -> ConfigMap:
-    config_map = objects.config_map_from(document.value, document.origin())
-    if sum(len(text.encode(errors="replace")) for text in config_map.data.values()) > limits.CONFIG_MAP_BYTES:
-        message = f"a ConfigMap is past Kubernetes' limit of {limits.CONFIG_MAP_BYTES // MIB} MiB; shorten it"
-        raise limits.refusal(document.file, document.line, message)
-    return config_map
 
 
 def _owners(owner: Owner) -> Iterator[tuple[str, str]]:

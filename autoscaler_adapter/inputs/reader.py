@@ -31,15 +31,18 @@ def read_documents(
     file: str, data: bytes | bytearray, report: Callable[[Problem], None]
 ) -> Iterator[Document]:
     """Raises InputError where reading cannot go on."""
-    # Counted ahead, since reading up to the limit would make for a slow refusal.
-    if data.count(b'"metadata"' if _is_json(file, data) else b"metadata:") > limits.OBJECTS:
-        raise limits.refusal(file, None, limits.TOO_MANY_OBJECTS)
     for document in _top_level(file, data, report):
         yield from _opened(document)
 
 
+def check_object_count(file: str, data: bytes | bytearray) -> None:
+    """Counts ahead, since reading up to the limit would make for a slow refusal."""
+    if data.count(b'"metadata"' if is_json(file, data) else b"metadata:") > limits.OBJECTS:
+        raise limits.refusal(file, None, limits.TOO_MANY_OBJECTS)
+
+
 def _top_level(file: str, data: bytes | bytearray, report: Callable[[Problem], None]) -> Iterator[Document]:
-    if not _is_json(file, data):
+    if not is_json(file, data):
         return _yaml(file, data, report)
     documents = JsonReader(file, text_chunks(file, data)).documents()
     if len(data) > _SECOND_TRY_BYTES:
@@ -53,7 +56,7 @@ def _top_level(file: str, data: bytes | bytearray, report: Callable[[Problem], N
             raise not_json from None
 
 
-def _is_json(file: str, data: bytes | bytearray) -> bool:
+def is_json(file: str, data: bytes | bytearray) -> bool:
     return bool(_JSON_START.match(next(text_chunks(file, data), "")))
 
 

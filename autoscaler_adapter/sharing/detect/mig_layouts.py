@@ -13,7 +13,7 @@ from autoscaler_adapter.sharing.mig_profiles import BALANCED, parse_profile
 
 MIG_CONFIG_LABEL = "nvidia.com/mig.config"
 
-_KEY = "config.yaml"
+LAYOUTS_KEY = "config.yaml"
 _FIX = "set the pool's sharing.mode and sharing.profiles in Config"
 
 
@@ -29,7 +29,9 @@ class _LayoutFile(Section):
 
 def find_layouts(config_maps: Sequence[ConfigMap]) -> tuple[ConfigMap, ...]:
     """The user's own come before the operator's."""
-    found = [config_map for config_map in config_maps if "mig-configs" in config_map.data.get(_KEY, "")]
+    found = [
+        config_map for config_map in config_maps if "mig-configs" in config_map.data.get(LAYOUTS_KEY, "")
+    ]
     return tuple(sorted(found, key=lambda config_map: config_map.name == "default-mig-parted-config"))
 
 
@@ -41,7 +43,7 @@ def layout_of(labels: Mapping[str, str], config_maps: Sequence[ConfigMap]) -> Ma
     standard = name if name == BALANCED else name.removeprefix("all-")
     is_standard = name == BALANCED or (name.startswith("all-") and parse_profile(standard) is not None)
     for config_map in config_maps:
-        rules = read(config_map, _KEY, _LayoutFile).layouts.get(name, ())
+        rules = read(config_map, LAYOUTS_KEY, _LayoutFile).layouts.get(name, ())
         layouts = {_profiles(rule) for rule in rules}
         if len(layouts) == 1 and all(rule.devices == "all" for rule in rules):
             return layouts.pop()

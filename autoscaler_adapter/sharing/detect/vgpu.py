@@ -81,7 +81,7 @@ class HamiInstallation(Installation):
     def settings(self, labels: Mapping[str, str]) -> dict[str, object]:
         found: dict[str, object] = {"mode": SharingMode.HAMI}
         if self.config_map:
-            found |= _as_settings(read(self.config_map, _device_key(self.config_map), _HamiFile).nvidia)
+            found |= _as_settings(read(self.config_map, device_key(self.config_map), _HamiFile).nvidia)
         if release := next(filter(None, map(_HAMI_RELEASE.match, self._version_texts())), None):
             found["version"] = (2, int(release[1]))
         options = options_of(self.scheduler) or {}
@@ -111,7 +111,7 @@ class VolcanoInstallation(Installation):
     def settings(self, labels: Mapping[str, str]) -> dict[str, object]:
         found: dict[str, object] = {"mode": SharingMode.VOLCANO}
         if self.config_map:
-            found |= _as_settings(read(self.config_map, _device_key(self.config_map), _VolcanoFile).nvidia)
+            found |= _as_settings(read(self.config_map, device_key(self.config_map), _VolcanoFile).nvidia)
         if self.policy:
             found |= {"node_scheduler_policy": self.policy, "gpu_scheduler_policy": self.policy}
         options = options_of(self.plugin) or {}
@@ -125,7 +125,7 @@ class VolcanoInstallation(Installation):
             ) from None
 
 
-def _device_key(config_map: ConfigMap) -> str:
+def device_key(config_map: ConfigMap) -> str:
     """Empty if it configures neither system."""
     for key, text in config_map.data.items():
         known = key == DEVICE_CONFIG_KEY or "deviceSplitCount" in text or "resourceCountName" in text
@@ -137,7 +137,7 @@ def _device_key(config_map: ConfigMap) -> str:
 def _is_volcanos(config_map: ConfigMap) -> bool:
     if config_map.labels.get("app.kubernetes.io/component") == "hami-scheduler":
         return False
-    text = config_map.data[_device_key(config_map)]
+    text = config_map.data[device_key(config_map)]
     if config_map.name == VOLCANO_CONFIG_MAP or _VOLCANO_MARK.search(text):
         return True
     return "gpuMemoryFactor" in text and "hami" not in config_map.name
@@ -157,7 +157,7 @@ def _pairs(
 
 
 def find_vgpu(config_maps: Sequence[ConfigMap], workloads: Sequence[DaemonSet]) -> Iterator[Installation]:
-    device_configs = list(filter(_device_key, config_maps))
+    device_configs = list(filter(device_key, config_maps))
     hamis = [config_map for config_map in device_configs if not _is_volcanos(config_map)]
     scheduler = next(iter(having_role(workloads, Role.HAMI_SCHEDULER)), None)
     for config_map, plugin in _pairs(hamis, having_role(workloads, Role.HAMI_PLUGIN)):

@@ -55,7 +55,7 @@ def test_json_reads_the_same_wherever_its_chunks_are_cut(folder, monkeypatch, ch
     whole = folder.load(data).pools
     monkeypatch.setattr(files, "_CHUNK_BYTES", chunk_bytes)
     monkeypatch.setattr("autoscaler_adapter.inputs.reader._SECOND_TRY_BYTES", 0)
-    monkeypatch.setattr("autoscaler_adapter.inputs.reader._is_json", lambda *_: True)
+    monkeypatch.setattr("autoscaler_adapter.inputs.reader.is_json", lambda *_: True)
     assert folder.load(data).pools == whole
 
 

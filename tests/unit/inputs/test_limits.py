@@ -1,12 +1,13 @@
 import json
 
 import pytest
+import yaml
 
 from autoscaler_adapter.errors import InputError
-from autoscaler_adapter.inputs import limits
+from autoscaler_adapter.inputs import limits, load
 from autoscaler_adapter.inputs.load import load_inputs
 from autoscaler_adapter.quantity import MIB
-from tests.support.input_files import a_dynamic_pool, a_manifest
+from tests.support.input_files import a_dynamic_pool, a_manifest, hamis_config_map
 from tests.support.shared import ROOT
 
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 30))
@@ -18,6 +19,8 @@ DEPLOYMENT = (
     "kind: Deployment\nmetadata: {name: %s}\nspec: {replicas: %d, template: {spec: {containers: [{}]}}}"
 )
 NAMES = [f"n{n}" for n in range(500)]
+FORMS = ["a JSON List", "a JSON array with a BOM", "JSON lines", "YAML", "a YAML List"]
+DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 PAST = {
     "aliases": (lambda: BOMB, "aliases expand"),
     "merge keys": (lambda: MERGE_BOMB, "aliases expand"),
@@ -58,7 +61,90 @@ def test_input_past_a_limit_is_refused_with_the_file_and_the_limit(folder, what)
     [problem] = folder.problems(make())
     assert problem.file == str(folder.path)
     assert said in problem.message
-    assert "limit" in problem.message
+    assert limits.is_past_one(problem)
+
+
+@pytest.fixture
+def parsed_sizes(monkeypatch):
+    sizes, read = [0], load.read_documents
+
+    def recording(file, data, report):
+        sizes.append(len(data))
+        return read(file, data, report)
+
+    monkeypatch.setattr(load, "read_documents", recording)
+    return sizes
+
+
+def large_file(form, last):
+    nodes = [{"kind": "Node", "metadata": {"name": f"n{n}"}, "padding": "x" * (MIB // 8)} for n in range(40)]
+    objects = [*nodes, last]
+    return {
+        "a JSON List": lambda: json.dumps({"items": objects, "kind": "List"}, indent=1),
+        "a JSON array with a BOM": lambda: "\ufeff" + json.dumps(objects),
+        "JSON lines": lambda: "\n".join(map(json.dumps, objects)),
+        "YAML": lambda: yaml.dump_all(objects, Dumper=DUMPER),
+        "a YAML List": lambda: yaml.dump({"items": objects, "kind": "List"}, Dumper=DUMPER),
+    }[form]()
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("said", "last"),
+    [
+        ("nesting", {"kind": "Last", "a": json.loads("[" * 120 + "]" * 120)}),
+        ("nesting", {"kind": "Last", "a": json.loads('{"a":' * 120 + "1" + "}" * 120)}),
+        ("number", {"kind": "Last", "a": 10**200}),
+        ("replicas", yaml.safe_load(DEPLOYMENT % ("Last", 2_000_000))),
+        ("1 MiB", {"kind": "ConfigMap", "metadata": {"name": "Last"}, "data": {"a": "x" * (MIB + 1)}}),
+    ],
+    ids=["lists", "mappings", "number", "replicas", "ConfigMap"],
+)
+def test_a_limit_at_the_end_of_a_large_file_is_found_before_the_rest_is_read(
+    folder, monkeypatch, parsed_sizes, form, said, last
+):
+    text = large_file(form, last)
+    [problem] = folder.problems(text)
+    assert said in problem.message
+    assert sum(parsed_sizes) < len(text) / 4
+    monkeypatch.setattr(load, "LARGE_BYTES", limits.JSON_BYTES)
+    [late] = folder.problems(text)
+    assert (late.field, late.message) == (problem.field, problem.message)
+    # Taken out of its List, an object is two levels shallower and its fields have lines of their own.
+    assert 0 <= problem.line - late.line <= 2 * form.endswith("List")
+
+
+def test_an_alias_bomb_at_the_end_of_a_large_file_is_found_first(folder, parsed_sizes):
+    [problem] = folder.problems(large_file("YAML", {}), BOMB)
+    assert ("aliases expand" in problem.message, sum(parsed_sizes) < MIB) == (True, True)
+
+
+def test_nesting_past_pythons_stack_at_the_end_of_a_large_list_is_found_first(folder, parsed_sizes):
+    [problem] = folder.problems(large_file("a JSON List", {"a": "DEEP"}).replace('"DEEP"', "[" * 100_000))
+    assert ("nesting" in problem.message, sum(parsed_sizes)) == (True, 0)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_suspect_that_breaks_no_limit_is_read_in_its_turn(folder, form):
+    harmless = {"kind": "Last", "text": "[" * 200 + "9" * 200 + " & * replicas: 1000000"}
+    assert len(folder.load(large_file(form, harmless)).cluster.nodes) == 40
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (BOMB, "aliases expand past the limit"),
+        ("a: " + "[" * 5000, "nesting is deeper than the limit"),
+        ("a: 1\na: 2", "on its line 4: a: duplicate key, first on line 3"),
+    ],
+    ids=["aliases", "nesting", "duplicate"],
+)
+def test_the_rules_hold_inside_a_sharing_systems_config_map_and_no_other(folder, text, said):
+    inner = f"nvidia:\n  deviceSplitCount: 4\n{text}"
+    [problem] = folder.problems(hamis_config_map() | {"data": {"device-config.yaml": inner}})
+    assert (problem.field, problem.line) == ("data.device-config.yaml", folder.line_with("device-config"))
+    assert said in problem.message
+    assert folder.load(hamis_config_map() | {"data": {"app.yaml": text}}).config_maps
 
 
 def test_a_file_past_the_size_limit_is_refused(tmp_path):
