@@ -1,47 +1,43 @@
-"""The manual's commands run, and its links lead somewhere."""
+"""The manual's links lead somewhere, and those of its commands that need no cluster work."""
 
 import re
 import shlex
 import subprocess
+import sys
 
-import click
 import pytest
 from click.testing import CliRunner
 
 from autoscaler_adapter.cli.main import cli
+from tests.support.manual import PAGES, shell_commands
 from tests.support.shared import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+def commands(program, wanted=""):
+    """The arguments of each use of the program that matches the pattern."""
+    return [
+        pytest.param(words[1:], id=f"{page.name}: {' '.join(words[1:4])}")
+        for page in PAGES
+        for line in shell_commands(page)
+        if (words := shlex.split(line, comments=True))[:1] == [program] and re.search(wanted, line)
+    ]
 
 
-def commands(program):
-    """The arguments of each use of the program in a shell block."""
-    for page in PAGES:
-        for block in re.findall(r"```(?:sh|console)\n(.*?)```", page.read_text(), re.DOTALL):
-            for line in block.replace("\\\n", " ").splitlines():
-                words = shlex.split(line.removeprefix("$ ").rpartition(" -- ")[2], comments=True)
-                if words[:1] == [program]:
-                    yield pytest.param(words[1:], id=f"{page.name}: {' '.join(words[1:4])}")
-
-
-def is_self_contained(arguments):
-    return arguments[:2] == ["catalogue", "list"] or any("manifests/examples/" in word for word in arguments)
-
-
-@pytest.mark.parametrize("arguments", list(commands("autoscaler-adapter")))
-def test_a_command_runs_or_where_it_needs_your_files_or_cloud_its_options_parse(arguments, monkeypatch):
+@pytest.mark.parametrize("arguments", commands("autoscaler-adapter", "catalogue list|manifests/examples/"))
+def test_a_command_on_the_examples_prints_a_result_and_no_warning(arguments, monkeypatch):
     monkeypatch.chdir(ROOT)
-    if is_self_contained(arguments):
-        result = CliRunner().invoke(cli, arguments)
-        assert (result.exit_code, "warning" in result.stderr, bool(result.stdout)) == (0, False, True)
-    else:
-        command = cli
-        while isinstance(command, click.Group):
-            command, arguments = command.get_command(click.Context(command), arguments[0]), arguments[1:]
-        assert command.make_context(command.name, arguments).args == []
+    result = CliRunner().invoke(cli, arguments)
+    assert (result.exit_code, "warning" in result.stderr, bool(result.stdout)) == (0, False, True)
 
 
-@pytest.mark.parametrize("arguments", list(commands("make")))
+@pytest.mark.parametrize("arguments", commands("python"))
+def test_a_long_run_knows_its_options(arguments):
+    helped = subprocess.run([sys.executable, *arguments, "--help"], cwd=ROOT, capture_output=True, text=True)
+    assert helped.returncode == 0, helped.stderr
+    assert [word for word in arguments if word.startswith("--") and word not in helped.stdout] == []
+
+
+@pytest.mark.parametrize("arguments", commands("make"))
 def test_a_make_target_exists(arguments):
     subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
 

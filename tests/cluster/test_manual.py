@@ -1,0 +1,87 @@
+"""The manual's commands, run in a shell as a reader would: with a real API server, and moto as AWS."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from autoscaler_adapter.model.names import GPU
+from tests.e2e.cloud import running_moto
+from tests.support.control_plane import running_control_plane
+from tests.support.documents import node_document, pod_document
+from tests.support.input_files import EXAMPLES, a_dynamic_pool, a_manifest
+from tests.support.manual import PAGES, shell_commands
+from tests.support.processes import require
+from tests.support.shared import ROOT
+
+NOT_RUN = {
+    "docker ": "needs an engine and a registry",
+    "kubectl -n kube-system rollout status": "needs a kubelet",
+    "make ": "runs this suite or a longer one; tests/unit/test_manual.py checks the targets",
+    "python -m ": "takes minutes; tests/unit/test_manual.py checks the options",
+}
+FILLED_IN = {
+    r"\bNAMESPACE/POD\b": "default/model",
+    r"\bPOD\b": "model",
+    r"\bNODE\b": "worker",
+    # With no kubelet there is no pod to enter, so its command runs outside, on the file that it would mount.
+    r"^kubectl .* exec .* -- (.*)--in-cluster -f /etc/autoscaler-adapter/": (
+        r"\1--kubeconfig cluster.kubeconfig -f manifests/overlays/aws/"
+    ),
+}
+FINDS_A_FAULT = "check --offline -f input-manifest.yaml -f config.yaml -f workloads.yaml"
+"""The example workloads include a pod that fits no card."""
+
+
+def runnable(page):
+    commands = [each for each in shell_commands(page) if not each.startswith(tuple(NOT_RUN))]
+    # The chart is the other way to install, so its turn comes once the overlay is gone.
+    return sorted(commands, key=lambda each: each.startswith("helm "))
+
+
+@pytest.fixture(scope="module")
+def shell(tmp_path_factory):
+    """Its control plane is its own, as an install changes the rights that other tests rely on."""
+    require("kubectl", "helm", insist_with="REQUIRE_CONTROL_PLANE")
+    home = tmp_path_factory.mktemp("reader")
+    with running_control_plane(tmp_path_factory.mktemp("plane")) as plane, running_moto(home) as moto_url:
+        plane.create(node_document("worker"), pod_document("model", {GPU: "1"}))
+        furnish(home, plane.kubeconfig)
+        environment = os.environ | {
+            "HOME": str(home),
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "AUTOSCALER_ADAPTER_CATALOGUE_DIR": str(home / "in-use"),
+            "AWS_ENDPOINT_URL": moto_url,
+            "AWS_ACCESS_KEY_ID": "test",
+            "AWS_SECRET_ACCESS_KEY": "test",
+        }
+        yield lambda line: subprocess.run(
+            ["bash", "-c", line], cwd=home, env=environment, capture_output=True, text=True, timeout=300
+        )
+
+
+def furnish(home, kubeconfig):
+    for folder in (".kube", "in-use"):
+        (home / folder).mkdir()
+    (home / "manifests").symlink_to(ROOT / "manifests")
+    for name in (".kube/config", "cluster.kubeconfig"):
+        shutil.copy(kubeconfig, home / name)
+    shutil.copytree(EXAMPLES, home, dirs_exist_ok=True)
+    (home / "input.yaml").write_text(yaml.safe_dump(a_manifest(a_dynamic_pool())))
+    [values] = re.findall(r"# values\.yaml\n(.*?)```", (ROOT / "docs" / "install.md").read_text(), re.DOTALL)
+    (home / "values.yaml").write_text(values)
+
+
+@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
+def test_each_command_of_a_page_succeeds(shell, page):
+    for command in runnable(page):
+        for placeholder, value in FILLED_IN.items():
+            command = re.sub(placeholder, value, command)
+        done = shell(command)
+        assert done.returncode == (FINDS_A_FAULT in command), f"{command}\n{done.stdout}{done.stderr}"
+        assert "Traceback" not in done.stderr
