@@ -253,7 +253,7 @@ class ConfigDocument(Strict):
     guard: bool = _DEFAULTS.guard
     """Keep nodes whose pods would find no card elsewhere."""
     events: bool = _DEFAULTS.events
-    """Write Events on pods and nodes."""
+    """Write Events on waiting pods."""
     expendable_pods_priority_cutoff: _Signed = _DEFAULTS.expendable_pods_priority_cutoff
     """The autoscaler's --expendable-pods-priority-cutoff."""
     new_pod_scale_up_delay_seconds: _Duration | None = Field(default=None, alias="newPodScaleUpDelay")

@@ -49,9 +49,6 @@ class _Ladder:
                 self.masks.append(self.masks[-1])
             self.masks[-1] |= 1 << position
 
-    def within(self, amount: int) -> int:
-        return self.masks[bisect_right(self.steps, amount)]
-
 
 class _SystemSieve:
     """Amounts and cards, under one sharing system."""

@@ -67,7 +67,7 @@ def _pool(draft: Draft, catalogue: Catalogue, layers: SharingLayers) -> Pool | N
         labels = _gpu_labels(gpus, settings, shows_gpu=bool(capacity.get(GPU))) | labels
     taints = {(taint.key, taint.effect): taint for taint in (*spec.taints, *config.taints)}
     template = Node(
-        name=_slug(spec.id).lower().replace("_", "-"),
+        name=_node_name(spec),
         labels=FrozenMap(sorted(labels.items())),
         annotations=spec.annotations,
         taints=tuple(taints.values()),
@@ -94,7 +94,7 @@ def _labels(draft: Draft) -> dict[str, str]:
     labels = {POOL_LABEL: _slug(spec.id), "kubernetes.io/os": "linux", **spec.labels, **draft.config.labels}
     architecture = host.architecture(draft)
     return labels | {
-        HOSTNAME_LABEL: _slug(spec.id).lower().replace("_", "-"),
+        HOSTNAME_LABEL: _node_name(spec),
         host.ARCH_LABEL: architecture,
         "beta.kubernetes.io/arch": architecture,
         "beta.kubernetes.io/os": labels["kubernetes.io/os"],
@@ -116,6 +116,10 @@ def _gpu_labels(gpus: Gpus, settings: SharingSettings, *, shows_gpu: bool) -> di
     if shows_gpu:
         labels[GPU_LABEL] = _slug(gpus.model.name)
     return labels
+
+
+def _node_name(spec: PoolSpec) -> str:
+    return _slug(spec.id).lower().replace("_", "-")
 
 
 def _slug(text: str) -> str:
