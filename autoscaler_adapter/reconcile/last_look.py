@@ -1,8 +1,8 @@
 """Looks at a node again before each try at removing its machine.
 
 The autoscaler vouches for the moment at which it asks. A removal that the cloud holds up goes through
-later, and by then a scheduler with an old cache may have bound a pod there, or a restarted autoscaler may
-have lifted its taint.
+later, and by then a scheduler with an old cache may have bound a pod there, or the taint may be gone:
+a restarted autoscaler lifts it, and so does a scale-up under Claudie.
 """
 
 from typing import Protocol
@@ -42,7 +42,7 @@ def last_look(view: View, machine: Instance) -> LastLook | None:
         for pod in now.pods_by_node.get(name, ()):
             if (pod.key, pod.uid) not in known and not pod.tied_to_node and not pod.deleting:
                 raise StillInUseError(f"pod {pod.key} has landed on node {name} since its drain")
-        if was_tainted and not now.nodes[name].deleting:
-            raise StillInUseError(f"the autoscaler has put node {name} back into service")
+        if was_tainted and not (now.nodes[name].deleting or now.nodes[name].cordoned):
+            raise StillInUseError(f"node {name} is back in service, as the autoscaler's taint is gone")
 
     return check

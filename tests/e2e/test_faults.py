@@ -119,7 +119,7 @@ def test_a_node_that_a_restarted_autoscaler_puts_back_into_service_keeps_its_mac
     hold_up_the_only_nodes_removal(world)
     world.autoscaler.kill()
     world.autoscaler.start()
-    world.wait_for(lambda: "back into service" in world.adapter.output(), "the removal to be dropped")
+    world.wait_for(lambda: "back in service" in world.adapter.output(), "the removal to be dropped")
     world.submit("half", mem=7000)
     world.cloud.throttled.clear()
     world.expect({"t4": 1}, bought=0)

@@ -88,6 +88,12 @@ def test_a_node_whose_taint_a_restarted_autoscaler_has_lifted_stays(held):
     assert not held.goes_through()
 
 
+def test_a_node_that_has_lost_its_taint_but_not_its_cordon_goes(held):
+    held.ask()
+    held.nodes = [replace(held.nodes[0], deleting=False, cordoned=True)]
+    assert held.goes_through()
+
+
 def test_a_pod_that_the_autoscaler_left_there_stops_nothing(held):
     held.land()
     held.ask()
