@@ -66,6 +66,6 @@ def _rights(setup: Setup) -> Iterator[Right]:
         yield Right("events", ("create",), "waiting pods are not told why they wait", level=Level.WARNING)
     kept = ("get", "create", "update")
     own = partial(Right, namespace=config.state_namespace, name=_STATE_NAME)
-    yield own("leases", kept, "the adapter never writes to the cluster", "coordination.k8s.io")
+    yield own("leases", kept, "two copies may fight over nodes during a rollout", "coordination.k8s.io")
     if config.steering:
         yield own("configmaps", kept, "a restart may buy a second node for one pod")

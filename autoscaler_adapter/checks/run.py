@@ -19,7 +19,7 @@ def check_setup(setup: Setup) -> Iterator[Finding]:
     for level, notes in ((Level.ERROR, setup.resolution.errors), (Level.WARNING, setup.resolution.warnings)):
         for note in notes:
             left_out = "it is left out and never scaled: " if level is Level.ERROR else ""
-            yield Finding(note.code or "pool", level, f"pool {note.pool}", left_out + note.message)
+            yield Finding(note.code or "pool", level, note.subject, left_out + note.message)
     for check in (check_autoscaler, check_plugins, check_units, check_nodes, check_volcano):
         yield from check(setup)
     requests = list(check_requests(setup))

@@ -122,8 +122,12 @@ class PoolNote:
     code: str = ""
     """A stable name for the kind of note, which `check` uses as the finding's id."""
 
+    @property
+    def subject(self) -> str:
+        return self.pool if " " in self.pool else f"pool {self.pool}"
+
     def __str__(self) -> str:
-        return f"{'' if ' ' in self.pool else 'pool '}{self.pool}: {self.message}"
+        return f"{self.subject}: {self.message}"
 
 
 @dataclass(frozen=True, slots=True)
