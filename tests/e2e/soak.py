@@ -23,15 +23,15 @@ OUTAGE_SECONDS = 15
 ALLOWED_GROWTH = 1.05
 
 
-def resident_mib(pid):
-    """Of a process and all that it started."""
+def private_mib(pid):
+    """Of a process and all that it started. Mapped files are left out: losing them could hide a leak."""
     parents, kib = {}, {}
     for path in Path("/proc").glob("[0-9]*/status"):
         with suppress(OSError):
-            fields = dict(re.findall(r"^(Pid|PPid|VmRSS):\s+(\d+)", path.read_text(), re.MULTILINE))
+            fields = dict(re.findall(r"^(Pid|PPid|RssAnon):\s+(\d+)", path.read_text(), re.MULTILINE))
             parents[int(fields["Pid"])], kib[int(fields["Pid"])] = (
                 int(fields["PPid"]),
-                int(fields.get("VmRSS", 0)),
+                int(fields.get("RssAnon", 0)),
             )
     family = [pid]
     for member in family:
@@ -63,7 +63,7 @@ def soak(world, minutes, seed):
 
     def sample():
         while time.monotonic() - began < minutes * 60:
-            samples.append(resident_mib(pid))
+            samples.append(private_mib(pid))
             time.sleep(5)
 
     sampler = threading.Thread(target=sample, daemon=True)
@@ -77,7 +77,8 @@ def soak(world, minutes, seed):
         world.cloud.lag_seconds = 0
         print(
             f"{(time.monotonic() - began) / 60:5.1f} min  {samples[-1]:6.1f} MiB  {world.bought()} bought  "
-            f"{len(world.kubelets.evicted)} evicted  {world.cloud.faults} cloud faults  {fault.__name__}",
+            f"{world.bought() - len(world.cloud.machines)} removed  {len(world.kubelets.evicted)} evicted  "
+            f"{world.cloud.faults} cloud faults  {fault.__name__}",
             flush=True,
         )
     churn.end()
