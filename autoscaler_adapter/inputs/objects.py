@@ -46,7 +46,7 @@ class ClusterBuilder:
             name = _metadata(document).get("name")
             field = (
                 f"{kind} {name[:80]}: {error.field}".removesuffix(": ")
-                if isinstance(name, str)
+                if name and isinstance(name, str)
                 else error.field
             )
             line = document.line_of(_path(error.field, document.value))
