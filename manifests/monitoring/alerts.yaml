@@ -55,6 +55,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The autoscaler ignores the floor of pool {{ $labels.pool }}. Is --enforce-node-group-min-size set?
+      - alert: AutoscalerAdapterPodFitsButWaits
+        expr: autoscaler_adapter_steering_open{reason=~"fits-but-waits|did-not-land"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The scheduler refuses a pod that fits pool {{ $labels.pool }}. Read its Events.
       - alert: AutoscalerAdapterPodsUnplaceable
         expr: autoscaler_adapter_unplaceable_pods > 0
         for: 30m

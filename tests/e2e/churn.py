@@ -1,5 +1,6 @@
 """Pods of mixed sizes that come and go, by a seed."""
 
+import math
 import random
 import time
 
@@ -7,6 +8,7 @@ POOLS = {"t4": 0, "a10g": 0, "cpu": 0}
 """No pod here can use the last."""
 MAX_SIZE = 20
 _MOST_PODS = 16
+_GHOST_SECONDS = 120
 _ASKS = {
     "small": {"mem": 3000},
     "half": {"mem": 7000},
@@ -24,6 +26,7 @@ class Churn:
 
     def __init__(self, world, seed):
         self._world, self._random = world, random.Random(seed)
+        self.hami_restarts = 0
         for name, asked in _ASKS.items():
             world.submit(name, 0, **asked)
         world.submit("hopeless", mem=30000)
@@ -56,6 +59,17 @@ class Churn:
         self._world.check_logs()
 
     def _wait_until_all_run(self, for_seconds):
-        self._world.wait_for(
-            lambda: self._world.waiting() == 1, "every placeable pod to run", 300, for_seconds
-        )
+        world, logged = self._world, len(self._world.adapter.output())
+        suspect_at = time.monotonic() + _GHOST_SECONDS if world.plane.restarts else math.inf
+
+        def all_run():
+            nonlocal suspect_at
+            # HAMi never frees a pod that came and went while its own watch was down. A restart cures that,
+            # and would not cure a wrong plan.
+            if time.monotonic() > suspect_at and "but still waits" in world.adapter.output()[logged:]:
+                suspect_at = math.inf
+                self.hami_restarts += 1
+                world.restart_hami()
+            return world.waiting() == 1
+
+        world.wait_for(all_run, "every placeable pod to run", 300, for_seconds)

@@ -82,6 +82,7 @@ def soak(world, minutes, seed):
             flush=True,
         )
     churn.end()
+    print(f"HAMi was restarted {churn.hami_restarts} time(s) for a booking that it had leaked")
     return samples
 
 

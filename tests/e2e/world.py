@@ -126,6 +126,11 @@ class World:
         eventually(lambda: not listens(self.port), "the serving process to follow its parent")
         self.adapter.start().wait_until(lambda: listens(self.port))
 
+    def restart_hami(self):
+        (hami,) = (program for program in self._programs if program.argv[0] == "hami-scheduler")
+        hami.kill()
+        hami.start()
+
     def launch(self, program):
         self._programs.append(program)
         return program.start()
