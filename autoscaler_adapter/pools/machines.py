@@ -35,6 +35,9 @@ class Machines:
     def staying(self) -> dict[str, Instance]:
         return {each.id: each for each in self.instances() if each.state is not InstanceState.DELETING}
 
+    def listed(self, instance_id: str) -> Instance:
+        return self._listed[instance_id]
+
     def ever_held(self, instance_id: str) -> bool:
         return instance_id in self._listed or instance_id in self._gone_at
 

@@ -3,11 +3,10 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from typing import TypeVar
 
 from autoscaler_adapter.errors import AdapterError, RefusedError, TransientError
-from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.group import GroupState, Instance, LaunchFailure
 from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, Pool
 from autoscaler_adapter.pools.ledger import Ledger
@@ -97,14 +96,15 @@ class ManagedPool:
         instance_ids: Collection[str],
         *,
         unregistered: bool = False,
-        last_looks: Mapping[str, LastLook | None] = EMPTY,
+        last_look: Callable[[Instance], LastLook | None] | None = None,
     ) -> list[Write]:
         """`unregistered` says that the autoscaler has given up waiting for their nodes."""
         with self._lock:
             ledger = self._known()
             writes = ledger.delete(instance_ids, self._bounds()[0], self._clock())
             for write in writes:
-                write.last_look = last_looks.get(write.instance_id or "")
+                if last_look and write.instance_id:
+                    write.last_look = last_look(ledger.machines.listed(write.instance_id))
             if writes:
                 log.info("pool %s: removing %s", self.pool.id, ", ".join(instance_ids))
                 if unregistered and not all(map(ledger.machines.has_registered, instance_ids)):

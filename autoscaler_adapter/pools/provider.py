@@ -101,13 +101,12 @@ class Provider:
             self._change(pool_id, "lower the target", lambda managed: managed.decrease(delta))
 
     def delete(self, pool_id: str, instance_ids: Collection[str], unregistered: bool) -> None:
-        def change(managed: ManagedPool) -> list[Write]:
-            state, advisor, asked = managed.state(), self.advisor, set(instance_ids)
-            machines = [each for each in state.instances if each.id in asked] if state else []
-            looks = {each.id: advisor.last_look(each) for each in machines} if advisor else {}
-            return managed.delete(instance_ids, unregistered=unregistered, last_looks=looks)
-
-        self._change(pool_id, f"remove {', '.join(instance_ids)}", change)
+        last_look = self.advisor.last_look if self.advisor else None
+        self._change(
+            pool_id,
+            f"remove {', '.join(instance_ids)}",
+            lambda managed: managed.delete(instance_ids, unregistered=unregistered, last_look=last_look),
+        )
 
     def _change(self, pool_id: str, action: str, change: Callable[[ManagedPool], list[Write]]) -> None:
         managed = self._fleet.pool(pool_id)

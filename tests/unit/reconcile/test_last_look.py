@@ -30,8 +30,8 @@ class HeldRemoval:
     def land(self, name="model", **fields):
         self.pods.append(replace(a_pod(name, a_container(cpu=100)), node_name="node", **fields))
 
-    def ask(self, machine=None):
-        self.pool.delete(["machine"], last_looks={"machine": last_look(self, machine or Instance("machine"))})
+    def ask(self):
+        self.pool.delete(["machine"], last_look=lambda machine: last_look(self, machine))
         self.backend.write_error = TransientError("slow down")
         self.pool.step()
         self.backend.write_error = None
@@ -69,7 +69,9 @@ def test_the_target_follows_the_cloud_if_an_earlier_try_went_through_after_all(h
 
 def test_a_node_is_also_found_by_the_name_that_its_back_end_gives(held):
     held.nodes = [Node("node")]
-    held.ask(Instance("machine", node_name="node"))
+    held.backend.machines = [Instance("machine", node_name="node")]
+    held.pool.step()
+    held.ask()
     held.land()
     assert not held.goes_through()
 
