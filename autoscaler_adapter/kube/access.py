@@ -17,6 +17,7 @@ import yaml
 from urllib3.util import parse_url
 
 from autoscaler_adapter.errors import InputError, Problem
+from autoscaler_adapter.model.yaml_faults import YAML_FAULTS
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _MAX_FILE_BYTES = 4 * 2**20
@@ -77,7 +78,7 @@ def from_text(text: str | bytes, origin: str, folder: Path | None = None) -> Acc
     """The current context. Without a folder the text came over the network, and may run no plugin."""
     try:
         document = yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError, RecursionError, LookupError, AttributeError, TypeError) as error:
+    except YAML_FAULTS as error:
         # PyYAML's own message quotes the line, which may hold a token.
         mark = getattr(error, "problem_mark", None)
         problem = Problem(origin, mark.line + 1 if mark else None, "", "is not valid YAML; export it again")

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+SPOT_SHARE = 0.5
+"""Of the list price, where no spot price is listed. It errs high."""
+
 
 @dataclass(frozen=True, slots=True)
 class GpuModel:

@@ -19,6 +19,12 @@ class SharingMode(StrEnum):
     MIG = "mig"
 
 
+BOOKING_MODES = (SharingMode.HAMI, SharingMode.VOLCANO)
+"""They split a card into slots, and book its memory."""
+REPLICA_MODES = (SharingMode.TIME_SLICING, SharingMode.MPS)
+"""They advertise each whole card several times."""
+
+
 @dataclass(frozen=True, slots=True)
 class SharingSettings:
     """Each system's own keys, in snake case, with its own defaults. A mode ignores the others' keys."""

@@ -13,7 +13,7 @@ from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.machine import GpuModel, Gpus
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.model.pool import Pool
-from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
+from autoscaler_adapter.model.sharing import BOOKING_MODES, REPLICA_MODES, SharingMode, SharingSettings
 from autoscaler_adapter.planner.rooms import shown_mode
 from autoscaler_adapter.quantity import MIB, format_amount
 from autoscaler_adapter.sharing.feature_labels import product_label
@@ -25,8 +25,6 @@ _HOST_GAPS = {"cpu": 0.25, "memory": 0.25, "pods": 0.25, "ephemeral-storage": 1.
 """Templates err low on purpose. A live node may have this much more before that is worth a word."""
 _CARD_MEMORY_GAP = 0.02
 _SHORTFALL_GAP = 0.01
-_SPLIT_MODES = (SharingMode.HAMI, SharingMode.VOLCANO)
-_REPLICA_MODES = (SharingMode.TIME_SLICING, SharingMode.MPS)
 _SAMPLE = 9
 _GPU_DOMAINS = ("nvidia.com/", "volcano.sh/")
 _DISCOVERED_LABELS = ("nvidia.com/", "feature.node.kubernetes.io/", "topology.kubernetes.io/")
@@ -102,9 +100,9 @@ def _live_sharing(
     declared: SharingSettings, nodes: Sequence[Node], differences: list[str]
 ) -> SharingSettings:
     """With the slots on a card that the device plugin really advertises."""
-    if declared.mode not in _SPLIT_MODES + _REPLICA_MODES:
+    if declared.mode not in BOOKING_MODES + REPLICA_MODES:
         return declared
-    system, splits = sharing_for(declared), declared.mode in _SPLIT_MODES
+    system, splits = sharing_for(declared), declared.mode in BOOKING_MODES
     expected = declared.device_split_count if splits else declared.replicas
     # A node with a dead card shows too few. Of the others, a few tell as much as all.
     sound = (

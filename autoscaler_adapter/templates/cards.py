@@ -6,14 +6,13 @@ from dataclasses import replace
 from autoscaler_adapter.inputs.limits import CARDS
 from autoscaler_adapter.model.machine import GpuModel, Gpus
 from autoscaler_adapter.model.names import GPU
-from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
+from autoscaler_adapter.model.sharing import BOOKING_MODES, SharingMode, SharingSettings
 from autoscaler_adapter.ports import Catalogue
 from autoscaler_adapter.sharing.feature_labels import PRODUCT_LABEL
 from autoscaler_adapter.sharing.modes import sharing_for
 from autoscaler_adapter.templates.draft import CONFIG, Draft
 
 _UNKNOWN_MODEL = GpuModel("")
-_BOOKING_MEMORY = (SharingMode.HAMI, SharingMode.VOLCANO)
 
 
 def may_have_cards(draft: Draft) -> bool:
@@ -36,7 +35,7 @@ def cards(draft: Draft, catalogue: Catalogue, mode: SharingMode) -> Gpus | None:
     if memory_mib is None:
         loss = (
             "it keeps its GPU count, and offers no GPU memory"
-            if mode in _BOOKING_MEMORY
+            if mode in BOOKING_MODES
             else "it has no memory label"
         )
         why = f"the memory of card {model.name[:80]!r} is unknown" if model.name else "its card is unknown"

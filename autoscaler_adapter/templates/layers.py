@@ -6,11 +6,10 @@ from typing import Any
 
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.frozen import EMPTY
-from autoscaler_adapter.model.sharing import SharingMode, SharingOverrides, SharingSettings
+from autoscaler_adapter.model.sharing import REPLICA_MODES, SharingMode, SharingOverrides, SharingSettings
 from autoscaler_adapter.sharing.detect import Detected
 from autoscaler_adapter.templates.draft import CONFIG, DEFAULT, Draft
 
-_REPLICATING = (SharingMode.TIME_SLICING, SharingMode.MPS)
 _REPLICA_KEYS = ("replicas", "rename_by_default", "fail_requests_greater_than_one")
 """Set for whole cards elsewhere, they must not also multiply the instances of a MIG pool."""
 
@@ -49,7 +48,7 @@ class SharingLayers:
     def _chosen(self, own: SharingOverrides) -> SharingOverrides:
         common = {**_with_implied_mode(self.config), **({"mode": self.option} if self.option else {})}
         own = _with_implied_mode(own) if common.get("mode", SharingMode.AUTO) == SharingMode.AUTO else own
-        if own.get("mode") == SharingMode.MIG and common.get("mode") in _REPLICATING:
+        if own.get("mode") == SharingMode.MIG and common.get("mode") in REPLICA_MODES:
             common = {key: value for key, value in common.items() if key not in _REPLICA_KEYS}
         return {**common, **own}
 

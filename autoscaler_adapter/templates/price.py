@@ -1,7 +1,7 @@
 """A pool's hourly price, which only has to rank it among the others."""
 
 from autoscaler_adapter.model.frozen import Amounts
-from autoscaler_adapter.model.machine import Gpus
+from autoscaler_adapter.model.machine import SPOT_SHARE, Gpus
 from autoscaler_adapter.quantity import GIB
 from autoscaler_adapter.templates.draft import CONFIG, Draft
 
@@ -10,7 +10,6 @@ _PER_VCPU = 0.033
 _PER_GIB = 0.0045
 _PER_CARD_GIB = 0.03
 _PER_UNKNOWN_CARD = 1.0
-_SPOT_SHARE = 0.5
 
 
 def price_per_hour(draft: Draft, capacity: Amounts, gpus: Gpus | None) -> float:
@@ -29,4 +28,4 @@ def _estimate(capacity: Amounts, gpus: Gpus | None, *, spot: bool) -> float:
     if gpus:
         card_mib = gpus.model.memory_mib
         price += gpus.count * (card_mib / 1024 * _PER_CARD_GIB if card_mib else _PER_UNKNOWN_CARD)
-    return round(price * (_SPOT_SHARE if spot else 1), 4)
+    return round(price * (SPOT_SHARE if spot else 1), 4)

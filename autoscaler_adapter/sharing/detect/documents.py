@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_camel
 
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap
+from autoscaler_adapter.model.yaml_faults import YAML_FAULTS
 
 FROM_CLUSTER = "the cluster"
 _MAX_KEYS = 10_000
@@ -56,8 +57,7 @@ def read(config_map: ConfigMap, key: str, schema: type[_S]) -> _S:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"])) or "the whole file"
         fault = f"{field}: {'should be a mapping' if first['type'] == 'model_type' else first['msg']}"
-    # PyYAML lets plain errors out where a value does not suit its tag, as in `!!bool x`.
-    except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError, TypeError) as error:
+    except YAML_FAULTS as error:
         mark = getattr(error, "problem_mark", None)
         fault = "not valid YAML" + (f" at line {mark.line + 1}" if mark else "")
     raise UnresolvedPoolError(f"{describe(config_map)}, key {key}: {fault}; correct it")

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from adapter_providers.catalogue.cards import card_named
 from adapter_providers.catalogue.cloud import Listing
 from autoscaler_adapter.model.frozen import EMPTY
+from autoscaler_adapter.model.machine import SPOT_SHARE
 from autoscaler_adapter.model.pool import PoolSpec
-
-SPOT_SHARE = 0.5
-"""Of the list price, where no spot price is listed. It errs high."""
 
 
 @dataclass(frozen=True, slots=True)
