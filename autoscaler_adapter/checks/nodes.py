@@ -8,8 +8,8 @@ from autoscaler_adapter.checks.setup import Setup, pool_name
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.names import GPU, GPU_LABEL
 from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, Pool
-from autoscaler_adapter.planner.live_figures import as_seen_live
-from autoscaler_adapter.planner.rooms import shown_mode
+from autoscaler_adapter.planner.observed import as_seen_live
+from autoscaler_adapter.planner.snapshot import shown_mode
 from autoscaler_adapter.sharing.modes import sharing_for
 
 GPU_DOMAINS = ("nvidia.com/", "volcano.sh/")

@@ -5,9 +5,9 @@ import logging
 import click
 
 from autoscaler_adapter.cli.options import input_options
+from autoscaler_adapter.controller.node_writer import clean_node, marked_nodes
 from autoscaler_adapter.errors import AdapterError
 from autoscaler_adapter.model.text import printable
-from autoscaler_adapter.reconcile.cleanup import clean_node, marked_nodes
 from autoscaler_adapter.wiring.pools import Sources, connect
 
 log = logging.getLogger(__name__)

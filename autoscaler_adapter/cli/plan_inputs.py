@@ -8,10 +8,10 @@ from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.pool import Resolution
-from autoscaler_adapter.planner.live_figures import as_seen_live
+from autoscaler_adapter.planner.observed import as_seen_live
+from autoscaler_adapter.planner.pending import waiting_pods, why_passed_over
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.supply import supplies_from
-from autoscaler_adapter.planner.waiting import waiting_pods, why_passed_over
 from autoscaler_adapter.sharing.modes import sharing_for
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
 
@@ -35,7 +35,7 @@ def read_situation(options: Sources) -> Situation:
     resolution, config = resolver.resolve(), resolver.inputs.config
     cluster, now = resolver.inputs.cluster, None
     if client := resolver.client:
-        from autoscaler_adapter.kube.view import read_cluster
+        from autoscaler_adapter.kube.cache import read_cluster
 
         cluster, now = _with_files(read_cluster(client), cluster), time.time()
     supplies = supplies_from(cluster, resolution.pools)

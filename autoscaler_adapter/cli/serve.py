@@ -10,7 +10,7 @@ import click
 from autoscaler_adapter.cli.options import input_options
 from autoscaler_adapter.errors import AdapterError
 from autoscaler_adapter.rpc.endpoint import Address, Endpoints, TlsFiles
-from autoscaler_adapter.rpc.launcher import FrontProcess
+from autoscaler_adapter.rpc.ipc import GrpcProcess
 from autoscaler_adapter.rpc.tls import read_certificates
 from autoscaler_adapter.telemetry.logs import log_for_server
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
@@ -68,7 +68,7 @@ def command(
     endpoints = Endpoints(listen or Address("127.0.0.1", port), tls, http_listen)
     service = Service(resolver, dry_run=dry_run)
     stopping = _on_signal()
-    front = FrontProcess(service.desk, endpoints, log_format, log_level)
+    front = GrpcProcess(service.api, endpoints, log_format, log_level)
     try:
         _run(service, front, stopping)
     finally:
@@ -95,7 +95,7 @@ def _on_signal() -> list[int]:
     return received
 
 
-def _run(service: Service, front: FrontProcess, stopping: list[int]) -> None:
+def _run(service: Service, front: GrpcProcess, stopping: list[int]) -> None:
     """Starts the service aside, so that a signal is obeyed while a cloud keeps it waiting."""
     errors: list[Exception] = []
 

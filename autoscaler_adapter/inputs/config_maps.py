@@ -6,7 +6,7 @@ from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.document import Document
 from autoscaler_adapter.inputs.yaml_reader import read_yaml
-from autoscaler_adapter.kube.objects import config_map_from
+from autoscaler_adapter.kube.documents import config_map_from
 from autoscaler_adapter.model.cluster import ConfigMap
 from autoscaler_adapter.quantity import MIB
 from autoscaler_adapter.sharing.detect.files import sharing_files

@@ -9,7 +9,7 @@ from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.config_maps import read_config_map
 from autoscaler_adapter.inputs.document import Document, FieldPath
-from autoscaler_adapter.kube import objects
+from autoscaler_adapter.kube import documents as objects
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap, DaemonSet, Node, Owner, Pod, PodGroup
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.sharing.detect.components import with_options

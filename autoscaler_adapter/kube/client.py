@@ -17,7 +17,7 @@ from autoscaler_adapter.errors import (
     RefusedError,
     TransientError,
 )
-from autoscaler_adapter.kube import access
+from autoscaler_adapter.kube import kubeconfig as access
 from autoscaler_adapter.kube.connection import Connection, Session
 
 Json = dict[str, Any]

@@ -14,8 +14,8 @@ from typing import Any
 import urllib3
 
 from autoscaler_adapter.errors import DeniedError, InputError, Problem
-from autoscaler_adapter.kube.access import Access
 from autoscaler_adapter.kube.exec_plugin import signed_in
+from autoscaler_adapter.kube.kubeconfig import Access
 
 # A watch is silent most of the time, so only keep-alives show that its peer has gone.
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 3}

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from autoscaler_adapter.errors import DeniedError, TransientError
-from autoscaler_adapter.kube.access import Access, ExecPlugin
+from autoscaler_adapter.kube.kubeconfig import Access, ExecPlugin
 
 _TIMEOUT_SECONDS = 30
 _RENEW_EARLY_SECONDS = 10

@@ -3,29 +3,24 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.frozen import EMPTY
-from autoscaler_adapter.model.plan import CardUsage, Plan, Room, Supply
+from autoscaler_adapter.model.plan import CardUsage, Placement, Plan, PlannedNode, Room, Supply
 from autoscaler_adapter.model.sharing import SharingSettings
 from autoscaler_adapter.planner import drains
-from autoscaler_adapter.planner.backlog import Backlog, Load
-from autoscaler_adapter.planner.doubts import Doubts
-from autoscaler_adapter.planner.draft import Draft
-from autoscaler_adapter.planner.existing import use_existing
+from autoscaler_adapter.planner.binpacking import Packing, purchase
+from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.gangs import plan_whole_gangs
-from autoscaler_adapter.planner.hosts import Host
-from autoscaler_adapter.planner.offers import Footprint, make_offers
-from autoscaler_adapter.planner.purchase import purchase
-from autoscaler_adapter.planner.reasons import why_unplaceable
-from autoscaler_adapter.planner.rooms import LiveNode, RoomCache, claimed_nodes
-from autoscaler_adapter.planner.shapes import Shape
+from autoscaler_adapter.planner.node_info import NodeInfo
+from autoscaler_adapter.planner.options import ExpansionOption, Footprint, make_options, why_unplaceable
+from autoscaler_adapter.planner.queue import Load, PodQueue, use_existing
+from autoscaler_adapter.planner.snapshot import LiveNode, Snapshot, claimed_nodes
+from autoscaler_adapter.planner.unmodelled import UnmodelledConstraints
 from autoscaler_adapter.sharing.base import Misfit
 from autoscaler_adapter.sharing.modes import sharing_for
-
-__all__ = ["Explanation", "Planner", "RoomCache"]
 
 _NO_LIMIT = 10**9
 
@@ -45,10 +40,10 @@ class Planner:
         *,
         sharing: SharingSettings,
         max_nodes_total: int | None = None,
-        cache: RoomCache | None = None,
+        cache: Snapshot | None = None,
     ) -> None:
         """`sharing` holds for nodes of no pool. `max_nodes_total` counts all nodes, and coming ones."""
-        cache = cache or RoomCache()
+        cache = cache or Snapshot()
         self._cluster, self._max_nodes_total = cluster, max_nodes_total
         self._nodes = cache.read(cluster, supplies, sharing)
         self._shapes = cache.shapes
@@ -56,14 +51,14 @@ class Planner:
         self._systems = list(
             dict.fromkeys(chain(declared, (node.host.sharing for node in self._nodes.values())))
         )
-        self._repellers = [
-            *(pod for node in self._nodes.values() for pod in node.host.repellers),
+        self._pods_with_anti_affinity = [
+            *(pod for node in self._nodes.values() for pod in node.host.pods_with_anti_affinity),
             *(pod for pod in cluster.unbound if pod.spec.anti_affinity),
             *(each.pod for each in cluster.daemon_sets),
         ]
         self._supplies = supplies
-        self._doubts = Doubts(cluster, self._systems, self._repellers)
-        self._offers = make_offers(cluster, supplies, self._shapes, self._doubts.keys)
+        self._doubts = UnmodelledConstraints(cluster, self._systems, self._pods_with_anti_affinity)
+        self._offers = make_options(cluster, supplies, self._shapes, self._doubts.keys)
 
     def wants_gpu(self, pod: Pod) -> bool:
         """By the names of any sharing system in use."""
@@ -128,13 +123,13 @@ class Planner:
             self._systems,
         )
 
-    def _shape(self, pod: Pod) -> Shape:
+    def _shape(self, pod: Pod) -> PodClass:
         return self._shapes.of(pod, self._doubts.keys)
 
-    def _movable(self, node: LiveNode) -> list[Shape]:
+    def _movable(self, node: LiveNode) -> list[PodClass]:
         return node.movable(self._shapes, self._doubts.keys)
 
-    def _wants_gpu(self, shape: Shape) -> bool:
+    def _wants_gpu(self, shape: PodClass) -> bool:
         return shape.kai_fraction or any(shape.demand(system).request is not None for system in self._systems)
 
     @cached_property
@@ -159,10 +154,12 @@ class Planner:
         if not pods:
             return Plan()
         doubts = self._doubts
-        if repellers := [pod for pod in pods if pod.spec.anti_affinity]:
+        if pods_with_anti_affinity := [pod for pod in pods if pod.spec.anti_affinity]:
             # They need not be in the cluster.
-            doubts = Doubts(self._cluster, self._systems, self._repellers + repellers)
-        queues: dict[Shape, list[Pod]] = defaultdict(list)
+            doubts = UnmodelledConstraints(
+                self._cluster, self._systems, self._pods_with_anti_affinity + pods_with_anti_affinity
+            )
+        queues: dict[PodClass, list[Pod]] = defaultdict(list)
         for pod in pods:
             queues[self._shapes.of(pod, doubts.keys)].append(pod)
         wanted = {shape: len(queue) for shape, queue in queues.items()}
@@ -170,9 +167,9 @@ class Planner:
         if self._room:
             # A pod that no pool can serve has the first call on existing room.
             growing = [offer for offer in self._offers if offer.headroom or offer.supply.coming]
-            loads, wanted = use_existing(Backlog(wanted, growing, self._systems), self._room)
+            loads, wanted = use_existing(PodQueue(wanted, growing, self._systems), self._room)
         packing = purchase(wanted, self._offers, self._nodes_allowed())
-        draft = Draft(queues, doubts)
+        draft = _PlanBuilder(queues, doubts)
         for load in loads:
             name = load.host.node.name
             draft.seat(load, name, Room.EXISTING, self._nodes[name].pool)
@@ -203,20 +200,55 @@ class Planner:
                 return f"a GPU pod on it may fit nowhere else, as this is not modelled: {doubts[0]}"
         return None
 
-    def _room_after(self, plan: Plan) -> list[Host]:
+    def _room_after(self, plan: Plan) -> list[NodeInfo]:
         """With the plan's pods on it. A node whose state is in doubt is left out."""
         hosts = {node.host.node.name: node.host for node in self._room}
         waiting = {pod.key: pod for pod in self._cluster.unbound}
         for key, placement in plan.placements.items():
             if placement.room is Room.EXISTING and placement.node in hosts:
-                after = hosts[placement.node].take(self._shape(waiting[key])) if key in waiting else None
-                if isinstance(after, Host):
+                after = (
+                    hosts[placement.node].try_add_prefiltered(self._shape(waiting[key]))
+                    if key in waiting
+                    else None
+                )
+                if isinstance(after, NodeInfo):
                     hosts[placement.node] = after
                 else:
                     del hosts[placement.node]
         return [host for host in hosts.values() if not any(card.doubt for card in host.cards)]
 
 
-def _misfit_on(node: LiveNode, shape: Shape) -> Misfit | None:
-    after = Misfit("node", node.closed) if node.closed else node.host.admit(shape)
+def _misfit_on(node: LiveNode, shape: PodClass) -> Misfit | None:
+    after = Misfit("node", node.closed) if node.closed else node.host.try_add(shape)
     return after if isinstance(after, Misfit) else None
+
+
+class _PlanBuilder:
+    def __init__(self, queues: Mapping[PodClass, list[Pod]], doubts: UnmodelledConstraints) -> None:
+        self.queues = {shape: iter(queue) for shape, queue in queues.items()}
+        """The pods of each shape that have no seat yet."""
+        self.placements: dict[str, Placement] = {}
+        self.nodes: dict[str, PlannedNode] = {}
+        self._doubts = doubts
+
+    def seat(
+        self, load: Load, name: str, room: Room, pool: str | None, offer: ExpansionOption | None = None
+    ) -> None:
+        self.nodes[name] = PlannedNode(name, room, pool, load.host.cards)
+        for shape, count in load.pods:
+            doubts = self._doubts.about(shape, load.host)
+            if offer and isinstance(mark := offer.footprint(shape), Footprint):
+                doubts += mark.doubts
+            placement = Placement(room, name, pool, doubts)
+            for pod in islice(self.queues[shape], count):
+                self.placements[pod.key] = placement
+
+    def seat_on_new_nodes(self, packing: Packing) -> None:
+        used: Counter[ExpansionOption] = Counter()
+        for offer, load, copies in packing.batches:
+            for _ in range(copies):
+                used[offer] += 1
+                beyond = used[offer] - offer.supply.coming
+                room, number = (Room.NEW, beyond) if beyond > 0 else (Room.COMING, used[offer])
+                # No real node has a slash in its name.
+                self.seat(load, f"{offer.id}/{room}-{number}", room, offer.id, offer)

@@ -8,7 +8,7 @@ from autoscaler_adapter.model.cluster import Cluster, Node
 from autoscaler_adapter.model.names import POOL_LABEL
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.pool import Pool
-from autoscaler_adapter.planner.live_figures import as_seen_live
+from autoscaler_adapter.planner.observed import as_seen_live
 from autoscaler_adapter.sharing.modes import sharing_for
 
 _HASH = re.compile(r"-[a-z0-9]{7}\Z")

@@ -10,15 +10,15 @@ from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.group import Instance
 from autoscaler_adapter.model.pool import Pool
-from autoscaler_adapter.pools.fleet import Fleet
-from autoscaler_adapter.pools.managed import ManagedPool
-from autoscaler_adapter.pools.state import Bounds, LoopReport, Offer, PoolState
-from autoscaler_adapter.pools.writes import LastLook, Write
+from autoscaler_adapter.pools.manager import PoolManager
+from autoscaler_adapter.pools.node_group import NodeGroup
+from autoscaler_adapter.pools.state import Bounds, DeletionCheck, LoopReport, NodeGroupView, PoolState
+from autoscaler_adapter.pools.target_size import Operation
 
 log = logging.getLogger(__name__)
 
 
-class Advisor(Protocol):
+class BoundsSource(Protocol):
     """Whatever watches the cluster."""
 
     def prepare(self, report: LoopReport | None) -> None:
@@ -33,63 +33,63 @@ class Advisor(Protocol):
     def foreign_nodes(self) -> int:
         """How many of the cluster's nodes belong to no pool."""
 
-    def last_look(self, machine: Instance) -> LastLook | None:
+    def deletion_check(self, machine: Instance) -> DeletionCheck | None:
         """For a removal that is being asked for now."""
 
 
 class Provider:
     """Bounds change only at `refresh`: the autoscaler keeps them for a whole loop."""
 
-    def __init__(self, fleet: Fleet, *, dry_run: bool = False) -> None:
+    def __init__(self, manager: PoolManager, *, dry_run: bool = False) -> None:
         self.config = Config()
-        self.advisor: Advisor | None = None
+        self.bounds_source: BoundsSource | None = None
         self.refreshed_at = time.monotonic()
-        self._fleet = fleet
+        self._manager = manager
         self._dry_run = dry_run
         self._lock = threading.Lock()
-        self._offers: Mapping[str, Offer] = {}
+        self._views: Mapping[str, NodeGroupView] = {}
         self._lowered: dict[str, int] = {}
 
     def refresh(self, report: LoopReport | None) -> None:
         """`report` is None for the bounds that stand before the autoscaler's first loop."""
         self.refreshed_at = time.monotonic()
-        self._fleet.read_soon()
+        self._manager.read_soon()
         if report:
             self._learn(report)
         advice: Mapping[str, Bounds] = {}
-        if advisor := self.advisor:
-            advisor.prepare(report)
+        if bounds_source := self.bounds_source:
+            bounds_source.prepare(report)
         with self._lock:
-            states = self._fleet.states()
-            if advisor:
-                advice = advisor.bounds(states)
+            states = self._manager.states()
+            if bounds_source:
+                advice = bounds_source.bounds(states)
             room = self._room(states)
-            self._offers = {
-                key: Offer(state, self._allowed(state, advice.get(key), room))
+            self._views = {
+                key: NodeGroupView(state, self._allowed(state, advice.get(key), room))
                 for key, state in states.items()
             }
             self._lowered = {}
 
-    def offers(self) -> Mapping[str, Offer]:
+    def views(self) -> Mapping[str, NodeGroupView]:
         """With sizes and machines as they are now."""
         with self._lock:
-            current = {key: self._current(state) for key, state in self._fleet.states().items()}
-            if current != self._offers:
-                self._offers = current
-            return self._offers
+            current = {key: self._current(state) for key, state in self._manager.states().items()}
+            if current != self._views:
+                self._views = current
+            return self._views
 
     def pools(self) -> list[Pool]:
-        return [managed.pool for managed in self._fleet.pools()]
+        return [group.pool for group in self._manager.pools()]
 
     def increase(self, pool_id: str, delta: int) -> None:
-        def change(managed: ManagedPool) -> list[Write]:
-            states = self._fleet.states()
+        def change(group: NodeGroup) -> list[Operation]:
+            states = self._manager.states()
             wanted = delta - self._undoes_removal(states.get(pool_id), delta)
             if delta > 0 >= wanted:
                 return []
             if (room := self._room(states)) is not None and wanted > room:
                 raise RefusedError(f"adding {wanted} would pass maxNodesTotal; there is room for {room}")
-            return managed.increase(wanted)
+            return group.increase(wanted)
 
         self._change(pool_id, f"add {delta}", change)
 
@@ -98,45 +98,49 @@ class Provider:
         if self._dry_run:
             log.info("dry run: pool %s: would lower the target by up to %d", pool_id, -delta)
         else:
-            self._change(pool_id, "lower the target", lambda managed: managed.decrease(delta))
+            self._change(pool_id, "lower the target", lambda group: group.decrease(delta))
 
     def delete(self, pool_id: str, instance_ids: Collection[str], unregistered: bool) -> None:
-        last_look = self.advisor.last_look if self.advisor else None
+        deletion_check = self.bounds_source.deletion_check if self.bounds_source else None
         self._change(
             pool_id,
             f"remove {', '.join(instance_ids)}",
-            lambda managed: managed.delete(instance_ids, unregistered=unregistered, last_look=last_look),
+            lambda group: group.delete(
+                instance_ids, unregistered=unregistered, deletion_check=deletion_check
+            ),
         )
 
-    def _change(self, pool_id: str, action: str, change: Callable[[ManagedPool], list[Write]]) -> None:
-        managed = self._fleet.pool(pool_id)
+    def _change(self, pool_id: str, action: str, change: Callable[[NodeGroup], list[Operation]]) -> None:
+        group = self._manager.pool(pool_id)
         if self._dry_run:
             log.info("dry run: pool %s: would %s", pool_id, action)
             raise RefusedError("the adapter runs with --dry-run, and changes nothing")
         with self._lock:
-            writes = change(managed)
-        self._fleet.carry_out(pool_id, writes)
+            writes = change(group)
+        self._manager.carry_out(pool_id, writes)
 
-    def _current(self, state: PoolState) -> Offer:
-        offer = self._offers.get(state.pool.id)
-        if offer is None:
+    def _current(self, state: PoolState) -> NodeGroupView:
+        view = self._views.get(state.pool.id)
+        if view is None:
             # Steering has not seen this pool yet.
             size = min(max(state.target, state.min_size), state.max_size)
-            return Offer(state, Bounds(size, size) if self.advisor else self._allowed(state, None, None))
-        if (fall := offer.state.target - state.target) > 0:
+            return NodeGroupView(
+                state, Bounds(size, size) if self.bounds_source else self._allowed(state, None, None)
+            )
+        if (fall := view.state.target - state.target) > 0:
             self._lowered[state.pool.id] = self._lowered.get(state.pool.id, 0) + fall
-        return offer if offer.state == state else Offer(state, offer.bounds)
+        return view if view.state == state else NodeGroupView(state, view.bounds)
 
     def _undoes_removal(self, state: PoolState | None, delta: int) -> int:
         """The part of an increase that only refills a floor from before this loop's removals.
 
         The autoscaler deletes in the background, and would buy each such node straight back.
         """
-        offer = self._offers.get(state.pool.id) if state else None
-        if not state or not offer or state.target + delta != offer.bounds.min_size:
+        view = self._views.get(state.pool.id) if state else None
+        if not state or not view or state.target + delta != view.bounds.min_size:
             return 0
-        lowered = self._lowered.get(state.pool.id, 0) + max(0, offer.state.target - state.target)
-        return max(0, min(lowered, offer.bounds.min_size - state.min_size))
+        lowered = self._lowered.get(state.pool.id, 0) + max(0, view.state.target - state.target)
+        return max(0, min(lowered, view.bounds.min_size - state.min_size))
 
     def _allowed(self, state: PoolState, advice: Bounds | None, room: int | None) -> Bounds:
         """Whatever the advice, bounds lie inside the user's."""
@@ -152,11 +156,11 @@ class Provider:
     def _room(self, states: Mapping[str, PoolState]) -> int | None:
         if self.config.max_nodes_total is None:
             return None
-        foreign = self.advisor.foreign_nodes() if self.advisor else 0
+        foreign = self.bounds_source.foreign_nodes() if self.bounds_source else 0
         return max(0, self.config.max_nodes_total - foreign - sum(each.target for each in states.values()))
 
     def _learn(self, report: LoopReport) -> None:
-        known = self.advisor.node_ids() if self.advisor else None
+        known = self.bounds_source.node_ids() if self.bounds_source else None
 
         def has_node(instance: Instance) -> bool | None:
             # Either witness saves a machine: the two may not even be looking at the same cluster.
@@ -165,7 +169,7 @@ class Provider:
                 return True
             return False if instance.id in report.unregistered else seen
 
-        for managed in self._fleet.pools():
+        for group in self._manager.pools():
             if report.defaults and report.defaults.provision_seconds:
-                managed.default_provision_seconds = report.defaults.provision_seconds
-            managed.note_nodes(has_node)
+                group.default_provision_seconds = report.defaults.provision_seconds
+            group.note_nodes(has_node)

@@ -1,11 +1,19 @@
 """One pool at one moment."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.group import Instance
 from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, Pool, ScalingOptions
+
+DeletionCheck = Callable[[], None]
+"""Runs before each try at a removal, and raises StillInUseError to drop it or TransientError to hold it."""
+
+
+class StillInUseError(RefusedError):
+    """The machine's node is wanted after all."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +42,7 @@ class Bounds:
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class NodeGroupView:
     """A pool as the autoscaler sees it."""
 
     state: PoolState

@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
 
 from autoscaler_adapter._proto import core_v1_pb2 as core
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
@@ -10,8 +11,8 @@ from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.frozen import Amounts
 from autoscaler_adapter.model.group import Instance, InstanceState
 from autoscaler_adapter.model.names import GPU_LABEL
-from autoscaler_adapter.model.pool import ScalingOptions
-from autoscaler_adapter.pools.state import Offer
+from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, STOCK_PROVISION_SECONDS, ScalingOptions
+from autoscaler_adapter.pools.state import NodeGroupView
 from autoscaler_adapter.quantity import format_amount
 
 _STATES = {
@@ -47,37 +48,34 @@ class Encoder:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         """Hold it from reading the offers until they are encoded, so that a higher version is newer."""
-        self._offers: Mapping[str, Offer] = {}
+        self._views: Mapping[str, NodeGroupView] = {}
         self._replies = Replies()
 
-    def encode(self, offers: Mapping[str, Offer]) -> Replies:
-        if offers == self._offers:
+    def encode(self, views: Mapping[str, NodeGroupView]) -> Replies:
+        if views == self._views:
             return self._replies
         known = self._replies.groups
-        members = [(key, each) for key, offer in offers.items() for each in offer.state.instances]
+        members = [(key, each) for key, view in views.items() for each in view.state.instances]
         gpu_types = wire.GpuTypes()
-        for offer in offers.values():
-            if name := offer.state.pool.template.labels.get(GPU_LABEL):
+        for view in views.values():
+            if name := view.state.pool.template.labels.get(GPU_LABEL):
                 gpu_types.gpu_types.get_or_create(name)
         self._replies = Replies(
             self._replies.version + 1,
-            wire.Groups(groups=map(_group, offers.values())).SerializeToString(),
+            wire.Groups(groups=map(_group, views.values())).SerializeToString(),
             gpu_types.SerializeToString(),
-            {
-                key: known[key] if self._offers.get(key) == new else _encode(new)
-                for key, new in offers.items()
-            },
+            {key: known[key] if self._views.get(key) == new else _encode(new) for key, new in views.items()},
             {each.id: key for key, each in members},
             {each.node_name: each.id for _, each in members if each.node_name},
         )
-        self._offers = offers
+        self._views = views
         return self._replies
 
 
-def _encode(offer: Offer) -> GroupReplies:
-    state, node = offer.state, _node(offer.state.pool.template)
+def _encode(view: NodeGroupView) -> GroupReplies:
+    state, node = view.state, _node(view.state.pool.template)
     return GroupReplies(
-        wire.GroupOfNode(group=_group(offer)).SerializeToString(),
+        wire.GroupOfNode(group=_group(view)).SerializeToString(),
         wire.TargetSize(target_size=state.target).SerializeToString(),
         wire.Instances(instances=map(_instance, state.instances)).SerializeToString(),
         wire.Template(legacy_node=node, node_bytes=node.SerializeToString()).SerializeToString(),
@@ -85,8 +83,8 @@ def _encode(offer: Offer) -> GroupReplies:
     )
 
 
-def _group(offer: Offer) -> wire.Group:
-    state, bounds = offer.state, offer.bounds
+def _group(view: NodeGroupView) -> wire.Group:
+    state, bounds = view.state, view.bounds
     debug = f"{state.pool.id} ({state.min_size}:{state.max_size}) {bounds.note}".rstrip()
     return wire.Group(id=state.pool.id, min_size=bounds.min_size, max_size=bounds.max_size, debug=debug)
 
@@ -114,3 +112,53 @@ def _node(node: Node) -> core.Node:
 
 def _quantities(amounts: Amounts) -> dict[str, core.Quantity]:
     return {name: core.Quantity(text=format_amount(name, amount)) for name, amount in amounts.items()}
+
+
+_STOCK_DEFAULTS = ScalingOptions(
+    utilization_threshold=0.5,
+    gpu_utilization_threshold=STOCK_GPU_THRESHOLD,
+    unneeded_seconds=600.0,
+    unready_seconds=1200.0,
+    provision_seconds=STOCK_PROVISION_SECONDS,
+    ignore_daemon_sets=False,
+)
+_NANOSECONDS = 10**9
+_LONGEST_SECONDS = 9e9  # What 64 bits of nanoseconds hold.
+
+
+@lru_cache(maxsize=4096)
+def read_query(request: bytes) -> tuple[str, ScalingOptions, bool]:
+    """The group, the autoscaler's defaults, and its zero-or-max switch."""
+    query = wire.OptionsQuery.FromString(request)
+    if not query.HasField("defaults"):
+        return query.id, _STOCK_DEFAULTS, False
+    sent = query.defaults
+    defaults = ScalingOptions(
+        sent.utilization_threshold,
+        sent.gpu_utilization_threshold,
+        (sent.unneeded.ToNanoseconds() or sent.legacy_unneeded.nanoseconds) / _NANOSECONDS,
+        (sent.unready.ToNanoseconds() or sent.legacy_unready.nanoseconds) / _NANOSECONDS,
+        (sent.provision.ToNanoseconds() or sent.legacy_provision.nanoseconds) / _NANOSECONDS,
+        sent.ignore_daemon_sets,
+    )
+    return query.id, defaults, sent.zero_or_max_scaling
+
+
+@lru_cache(maxsize=4096)
+def encode_options(defaults: ScalingOptions, own: ScalingOptions, zero_or_max: bool) -> bytes:
+    """The autoscaler reads an omitted field as 0, so every default is sent back."""
+    merged = replace(defaults, **{name: value for name, value in asdict(own).items() if value is not None})
+    options = wire.Options(
+        utilization_threshold=merged.utilization_threshold,
+        gpu_utilization_threshold=merged.gpu_utilization_threshold,
+        ignore_daemon_sets=merged.ignore_daemon_sets,
+        zero_or_max_scaling=zero_or_max,
+    )
+    for seconds, duration, legacy in (
+        (merged.unneeded_seconds, options.unneeded, options.legacy_unneeded),
+        (merged.unready_seconds, options.unready, options.legacy_unready),
+        (merged.provision_seconds, options.provision, options.legacy_provision),
+    ):
+        legacy.nanoseconds = round(max(0.0, min(seconds or 0.0, _LONGEST_SECONDS)) * _NANOSECONDS)
+        duration.FromNanoseconds(legacy.nanoseconds)
+    return wire.GroupOptions(options=options).SerializeToString()

@@ -12,9 +12,8 @@ from autoscaler_adapter.model.names import GPU_LABEL, SCALE_DOWN_DISABLED
 from autoscaler_adapter.model.pool import ScalingOptions
 from autoscaler_adapter.pools.state import LoopReport
 from autoscaler_adapter.quantity import parse_amount
-from autoscaler_adapter.rpc.desk import Desk
-from autoscaler_adapter.rpc.options import encode_options, read_query
-from autoscaler_adapter.rpc.replies import GroupReplies, Replies
+from autoscaler_adapter.rpc.api import ProviderApi
+from autoscaler_adapter.rpc.replies import GroupReplies, Replies, encode_options, read_query
 
 _STUB_REASON = "k8s.io/cluster-autoscaler/fake-node-reason"
 _NOT_OURS = wire.GroupOfNode(group=wire.Group()).SerializeToString()
@@ -26,8 +25,8 @@ class BadRequestError(ValueError):
 
 
 class Servicer:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, api: ProviderApi) -> None:
+        self._api = api
         self._replies = Replies()
         self._lock = threading.Lock()
         self._nodes: set[str] = set()
@@ -37,7 +36,7 @@ class Servicer:
         self.catch_up()
 
     def catch_up(self) -> None:
-        newer = self._desk.replies(self._replies.version)
+        newer = self._api.replies(self._replies.version)
         with self._lock:
             if newer and newer.version > self._replies.version:
                 self._replies = newer
@@ -46,7 +45,7 @@ class Servicer:
         nodes, stubs = frozenset(self._nodes), frozenset(self._stubs)
         report = LoopReport(nodes, stubs - nodes, self._defaults, self._marks_shown.copy())
         self._nodes, self._stubs, self._marks_shown = set(), set(), {}
-        return self._change(lambda: self._desk.refresh(report))
+        return self._change(lambda: self._api.refresh(report))
 
     def Cleanup(self, _request: bytes) -> bytes:
         """The autoscaler is leaving, and its successor needs us as we are."""
@@ -93,33 +92,33 @@ class Servicer:
         query = wire.NodePriceQuery.FromString(request)
         node = Node(query.node.name, FrozenMap(query.node.labels))
         group_id = self._replies.group_by_instance.get(self._instance_id(query.node))
-        return wire.Price(price=self._desk.node_price(node, group_id) * _hours(query)).SerializeToString()
+        return wire.Price(price=self._api.node_price(node, group_id) * _hours(query)).SerializeToString()
 
     def PricingPodPrice(self, request: bytes) -> bytes:
         query = wire.PodPriceQuery.FromString(request)
         pod = _pod(core.Pod.FromString(query.pod_bytes) if query.pod_bytes else query.legacy_pod)
-        return wire.Price(price=self._desk.pod_price(pod) * _hours(query)).SerializeToString()
+        return wire.Price(price=self._api.pod_price(pod) * _hours(query)).SerializeToString()
 
     def NodeGroupIncreaseSize(self, request: bytes) -> bytes:
         change = wire.SizeChange.FromString(request)
         self._group(change.id)
         if change.delta <= 0:
             raise BadRequestError(f"an increase must be above 0, not {change.delta}")
-        return self._change(lambda: self._desk.increase(change.id, change.delta))
+        return self._change(lambda: self._api.increase(change.id, change.delta))
 
     def NodeGroupDecreaseTargetSize(self, request: bytes) -> bytes:
         change = wire.SizeChange.FromString(request)
         self._group(change.id)
         if change.delta >= 0:
             raise BadRequestError(f"a decrease must be below 0, not {change.delta}")
-        return self._change(lambda: self._desk.decrease(change.id, change.delta))
+        return self._change(lambda: self._api.decrease(change.id, change.delta))
 
     def NodeGroupDeleteNodes(self, request: bytes) -> bytes:
         deletion = wire.Deletion.FromString(request)
         self._group(deletion.id)
         ids = [self._instance_id(node) for node in deletion.nodes]
         unregistered = any(node.annotations.get(_STUB_REASON) == "unregistered" for node in deletion.nodes)
-        return self._change(lambda: self._desk.delete(deletion.id, ids, unregistered))
+        return self._change(lambda: self._api.delete(deletion.id, ids, unregistered))
 
     def _change(self, call: Callable[[], None]) -> bytes:
         try:

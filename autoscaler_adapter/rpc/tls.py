@@ -44,7 +44,7 @@ class _Rotation:
     def __init__(self, files: TlsFiles) -> None:
         self._files = files
         self._in_use = read_certificates(files)
-        self._complaint = ""
+        self._log_once = ""
 
     def configuration(self) -> grpc.ServerCertificateConfiguration:
         cert, key, authority = self._in_use
@@ -54,11 +54,11 @@ class _Rotation:
         try:
             found = read_certificates(self._files)
         except InputError as error:
-            if str(error) != self._complaint:
+            if str(error) != self._log_once:
                 log.warning("keeping the certificates in use: %s", error)
-            self._complaint = str(error)
+            self._log_once = str(error)
             return None
-        self._complaint = ""
+        self._log_once = ""
         if found == self._in_use:
             return None
         log.info("loaded new certificates")

@@ -40,7 +40,7 @@ def run_checks(sources: Sources, silenced: Collection[str] = ()) -> list[Finding
 
 def _with_cluster(setup: Setup, client: "KubeClient", findings: list[Finding]) -> Setup:
     """Adds to `findings` what kept the cluster, or a part of it, from being read."""
-    from autoscaler_adapter.kube.view import read_cluster
+    from autoscaler_adapter.kube.cache import read_cluster
     from autoscaler_adapter.wiring.sharing_sources import read_sharing_sources
 
     try:

@@ -5,20 +5,18 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
+from autoscaler_adapter.background import Loop
+from autoscaler_adapter.controller.controller import Controller, cluster_readings
+from autoscaler_adapter.decide.core import Settings
 from autoscaler_adapter.errors import InputError, UnresolvedPoolError
 from autoscaler_adapter.model.pool import Pool, Resolution
 from autoscaler_adapter.model.sharing import SharingMode
-from autoscaler_adapter.pools.fleet import Fleet
-from autoscaler_adapter.pools.measured import MeasuredBackend
+from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.provider import Provider
 from autoscaler_adapter.ports import Backend
-from autoscaler_adapter.reconcile.controller import Controller
-from autoscaler_adapter.reconcile.decider import Settings
-from autoscaler_adapter.reconcile.loop import Loop
-from autoscaler_adapter.reconcile.readings import cluster_readings
-from autoscaler_adapter.rpc.desk import Desk
+from autoscaler_adapter.rpc.api import ProviderApi
 from autoscaler_adapter.telemetry.metrics import Metrics, Reading
-from autoscaler_adapter.wiring.backends import make_backend
+from autoscaler_adapter.wiring.backends import MeasuredBackend, make_backend
 from autoscaler_adapter.wiring.pools import PoolResolver
 
 log = logging.getLogger(__name__)
@@ -37,31 +35,31 @@ class Service:
         self._resolver = resolver
         self._dry_run = dry_run
         self._metrics = Metrics(self._readings)
-        self._fleet = Fleet(self._backend)
-        self._provider = Provider(self._fleet, dry_run=dry_run)
+        self._manager = PoolManager(self._backend)
+        self._provider = Provider(self._manager, dry_run=dry_run)
         self._controller: Controller | None = None
         self._following = Loop("following the inputs", self._follow_inputs)
         self._resolution = Resolution()
         self._resolved_at = 0.0
         self._input_error: str | None = None
         self._said: set[str] = set()
-        self.desk = Desk(self._provider, metrics=self._metrics.exposition, fault=self._fault)
+        self.api = ProviderApi(self._provider, metrics=self._metrics.exposition, fault=self._fault)
 
     def start(self) -> None:
         self._resolve()
         may_mend = self._resolver.discovers or self._resolver.client
         if self._resolution.errors and not self._resolution.pools and not may_mend:
             raise UnresolvedPoolError("no pool could be resolved, so there is nothing to serve")
-        self._fleet.wait_for_first_reads(_FIRST_ANSWER_SECONDS)
+        self._manager.wait_for_first_reads(_FIRST_ANSWER_SECONDS)
         self._connect()
-        self.desk.open()
+        self.api.open()
         self._following.start()
 
     def stop(self) -> None:
         self._following.stop()
         if self._controller:
             self._controller.stop()
-        self._fleet.stop(_DRAIN_WRITES_SECONDS)
+        self._manager.stop(_DRAIN_WRITES_SECONDS)
 
     def _follow_inputs(self) -> float:
         changed = False
@@ -93,20 +91,22 @@ class Service:
             key: pool for key, pool in served.items() if key not in pools and {key, pool.spec.name} & broken
         }
         self._resolution, self._provider.config = resolution, self._resolver.inputs.config
-        self._fleet.set_pools([*pools.values(), *kept.values()], self._provider.config.failure_pause_seconds)
+        self._manager.set_pools(
+            [*pools.values(), *kept.values()], self._provider.config.failure_pause_seconds
+        )
         if self._controller:
-            advisor = self._controller.advisor
-            advisor.settings = replace(
-                advisor.settings, config=self._provider.config, sharing=resolution.sharing
+            bounds_source = self._controller.bounds_source
+            bounds_source.settings = replace(
+                bounds_source.settings, config=self._provider.config, sharing=resolution.sharing
             )
         self._say_once(dict(self._notices(kept)))
 
     def _connect(self) -> None:
         if self._controller is None and (client := self._resolver.client):
             settings = Settings(self._provider.config, self._resolution.sharing)
-            controller = Controller(client, self._fleet, settings, dry_run=self._dry_run)
+            controller = Controller(client, self._manager, settings, dry_run=self._dry_run)
             controller.start(_FIRST_ANSWER_SECONDS)
-            self._controller, self._provider.advisor = controller, controller.advisor
+            self._controller, self._provider.bounds_source = controller, controller.bounds_source
 
     def _backend(self, pool: Pool) -> Backend:
         backend = make_backend(pool, workload_client=self._resolver.client, claudie=self._resolver.claudie)
@@ -146,13 +146,13 @@ class Service:
         return next((f"{loop.name} is stuck" for loop in loops if loop.stuck), None)
 
     def _readings(self) -> Iterator[Reading]:
-        offers = self._provider.offers()
-        for key, offer in offers.items():
-            yield "pool_target_nodes", (key,), offer.state.target
-            yield "pool_min_nodes", (key,), offer.bounds.min_size
-            yield "pool_max_nodes", (key,), offer.bounds.max_size
-            yield "pool_paused", (key,), offer.state.paused is not None
-        unserved = {pool.id for pool in self._resolution.pools} - offers.keys()
+        views = self._provider.views()
+        for key, view in views.items():
+            yield "pool_target_nodes", (key,), view.state.target
+            yield "pool_min_nodes", (key,), view.bounds.min_size
+            yield "pool_max_nodes", (key,), view.bounds.max_size
+            yield "pool_paused", (key,), view.state.paused is not None
+        unserved = {pool.id for pool in self._resolution.pools} - views.keys()
         yield "pools_left_out", (), len(unserved | {note.pool for note in self._resolution.errors})
         yield "inputs_valid", (), self._input_error is None
         yield "last_refresh_age_seconds", (), time.monotonic() - self._provider.refreshed_at

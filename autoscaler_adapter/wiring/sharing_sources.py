@@ -6,7 +6,7 @@ from typing import Any
 
 from autoscaler_adapter.errors import DeniedError, NotFoundError
 from autoscaler_adapter.kube.client import KubeClient, api_path
-from autoscaler_adapter.kube.objects import config_map_from, daemon_set_from, pods_from
+from autoscaler_adapter.kube.documents import config_map_from, daemon_set_from, pods_from
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
 from autoscaler_adapter.sharing.detect.components import role_of, with_options
 from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER

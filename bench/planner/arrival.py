@@ -9,9 +9,9 @@ from typing import NamedTuple
 from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.pool import Pool
-from autoscaler_adapter.planner.hosts import Host
+from autoscaler_adapter.planner.equivalence import Keys, PodClasses
+from autoscaler_adapter.planner.node_info import NodeInfo
 from autoscaler_adapter.planner.planner import Planner
-from autoscaler_adapter.planner.shapes import Keys, Shapes
 from autoscaler_adapter.sharing.modes import sharing_for
 from bench.planner.cost import small_case
 from bench.planner.world import NO_MAX, hami, pool_of, waiting_pods_of
@@ -44,11 +44,11 @@ def play(pools: Sequence[Pool], pods: Sequence[Pod], rng: random.Random) -> Outc
 
 def _refused_by(pool: Pool, queue: Sequence[Pod]) -> list[Pod]:
     assert pool.gpus
-    system, shapes = sharing_for(pool.sharing), Shapes()
-    host, refused = Host.of(pool.template, system, system.new_cards(pool.gpus), (), shapes), []
+    system, shapes = sharing_for(pool.sharing), PodClasses()
+    host, refused = NodeInfo.of(pool.template, system, system.new_cards(pool.gpus), (), shapes), []
     for pod in queue:
-        after = host.admit(shapes.of(pod, Keys(frozenset(), frozenset())))
-        if isinstance(after, Host):
+        after = host.try_add(shapes.of(pod, Keys(frozenset(), frozenset())))
+        if isinstance(after, NodeInfo):
             host = after
         else:
             refused.append(pod)

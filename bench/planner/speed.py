@@ -13,7 +13,8 @@ from functools import partial
 from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.plan import Plan, Supply
-from autoscaler_adapter.planner.planner import Planner, RoomCache
+from autoscaler_adapter.planner.planner import Planner
+from autoscaler_adapter.planner.snapshot import Snapshot
 from autoscaler_adapter.sharing.hami.annotations import ALLOCATED, REGISTER
 from bench.planner import scan
 from bench.planner.world import (
@@ -51,7 +52,7 @@ class Busy:
             Supply(self._pool, nodes, NO_MAX, frozenset(names)),
             *(Supply(pool_of(machine, _SHARING), max_size=NO_MAX) for machine in (SMALLER[0], SMALLER[4])),
         ]
-        self._cache = RoomCache()
+        self._cache = Snapshot()
 
     def _fill(self, name: str, tries: int) -> list[Pod]:
         node = scan.empty_node(EIGHT_CARDS)

@@ -8,7 +8,7 @@ import tempfile
 import pytest
 
 from autoscaler_adapter.errors import DeniedError, TransientError
-from autoscaler_adapter.kube import access
+from autoscaler_adapter.kube import kubeconfig as access
 from autoscaler_adapter.kube.client import KubeClient
 from tests.support.control_plane import ADMIN_TOKEN
 from tests.support.pki import Authority

@@ -1,8 +1,8 @@
 """The Lease and the ConfigMap, on a real API server."""
 
+from autoscaler_adapter.controller.state_store import StateStore
 from autoscaler_adapter.kube.client import KubeClient
-from autoscaler_adapter.reconcile.lease import LEASE_SECONDS, Lease
-from autoscaler_adapter.reconcile.strike_store import StrikeStore
+from autoscaler_adapter.kube.leader_election import LEASE_SECONDS, Lease
 from tests.support.scripted import Clock
 
 
@@ -39,9 +39,9 @@ def test_a_restarted_container_takes_its_old_lease_at_once(control_plane):
 
 def test_strikes_outlast_a_restart(control_plane):
     client = KubeClient.from_kubeconfig(control_plane.shipped_kubeconfig())
-    for strikes in ({"default/a": 5.0}, {"default/b": 6.0}):
-        StrikeStore(client, "kube-system").save(strikes)
-        assert StrikeStore(client, "kube-system").load() == strikes
+    for did_not_land in ({"default/a": 5.0}, {"default/b": 6.0}):
+        StateStore(client, "kube-system").save(did_not_land)
+        assert StateStore(client, "kube-system").load() == did_not_land
 
 
 def stored(plane, text):
@@ -49,7 +49,7 @@ def stored(plane, text):
     plane.create(
         {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"state.json": text}}
     )
-    return StrikeStore(plane.client, "kube-system")
+    return StateStore(plane.client, "kube-system")
 
 
 def test_version_1_of_the_state_opens_whole(control_plane):

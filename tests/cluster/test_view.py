@@ -5,8 +5,8 @@ import pytest
 
 from autoscaler_adapter.errors import ConflictError, DeniedError, NotFoundError, RefusedError
 from autoscaler_adapter.kube import reflector
+from autoscaler_adapter.kube.cache import ClusterCache, read_cluster
 from autoscaler_adapter.kube.client import KubeClient, api_path
-from autoscaler_adapter.kube.view import ClusterView, read_cluster
 from tests.support.control_plane import NOW
 from tests.support.documents import node_document, pod_document, workload_document
 from tests.support.processes import eventually
@@ -16,7 +16,7 @@ PODS = "/api/v1/namespaces/default/pods"
 
 @contextmanager
 def viewing(client, on_change=lambda: None):
-    view = ClusterView(client, on_change)
+    view = ClusterCache(client, on_change)
     view.start()
     try:
         assert view.wait_synced(60), view.stale_reason()

@@ -2,7 +2,7 @@
 
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.group import InstanceState
-from autoscaler_adapter.pools.managed import ManagedPool
+from autoscaler_adapter.pools.node_group import NodeGroup
 from tests.contract.harness import MAX_SIZE, MIN_SIZE
 
 START_SIZE = 3
@@ -22,7 +22,7 @@ class Driver:
         self.restart()
 
     def restart(self):
-        self.pool = ManagedPool(self.world.pool, self.world.backend(), clock=self.world.clock)
+        self.pool = NodeGroup(self.world.pool, self.world.backend(), clock=self.world.clock)
         for _ in range(_MOST_LOOPS):
             self.step()
             if self.pool.state():

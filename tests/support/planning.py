@@ -7,7 +7,7 @@ from dataclasses import replace
 from autoscaler_adapter.model.cluster import Cluster, Container, Node
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
-from autoscaler_adapter.planner.hosts import card_shares
+from autoscaler_adapter.planner.node_info import card_shares
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.supply import supplies_from
 from autoscaler_adapter.quantity import parse_amount

@@ -6,9 +6,9 @@ import grpc
 
 from autoscaler_adapter._proto import core_v1_pb2 as core
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
-from autoscaler_adapter.pools.fleet import Fleet
+from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.provider import Provider
-from autoscaler_adapter.rpc.desk import Desk
+from autoscaler_adapter.rpc.api import ProviderApi
 from autoscaler_adapter.rpc.endpoint import Address
 from autoscaler_adapter.rpc.server import Server
 from autoscaler_adapter.rpc.servicer import Servicer
@@ -67,17 +67,17 @@ class Autoscaler:
 def serving(*pools_and_backends, config=None, dry_run=False, first_read_seconds=30):
     """Yields an Autoscaler. Each argument is a (Pool, Backend) pair."""
     backends = {pool.id: backend for pool, backend in pools_and_backends}
-    fleet = Fleet(lambda pool: backends[pool.id])
-    provider = Provider(fleet, dry_run=dry_run)
+    manager = PoolManager(lambda pool: backends[pool.id])
+    provider = Provider(manager, dry_run=dry_run)
     provider.config = config or provider.config
-    fleet.set_pools(pool for pool, _ in pools_and_backends)
-    fleet.wait_for_first_reads(first_read_seconds)
-    desk = Desk(provider)
-    desk.open()
-    server = Server(Servicer(desk), Address("127.0.0.1", 0), None, RpcMetrics())
+    manager.set_pools(pool for pool, _ in pools_and_backends)
+    manager.wait_for_first_reads(first_read_seconds)
+    api = ProviderApi(provider)
+    api.open()
+    server = Server(Servicer(api), Address("127.0.0.1", 0), None, RpcMetrics())
     try:
         with grpc.insecure_channel(str(server.address)) as channel:
             yield Autoscaler(channel)
     finally:
         server.stop(0)
-        fleet.stop()
+        manager.stop()

@@ -3,15 +3,15 @@
 import json
 from dataclasses import replace
 
+from autoscaler_adapter.decide.bounds import LoopBounds
+from autoscaler_adapter.decide.core import NO_CARDS, DecisionCore, Settings
+from autoscaler_adapter.decide.desired_nodes import DesiredNodes
 from autoscaler_adapter.model.cluster import Cluster, Node, Owner, Taint
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.group import LaunchFailure
 from autoscaler_adapter.model.names import GPU, HOSTNAME_LABEL, POOL_LABEL, SCALE_DOWN_DISABLED
-from autoscaler_adapter.pools.managed import ManagedPool
-from autoscaler_adapter.reconcile.bounds import LoopBounds
-from autoscaler_adapter.reconcile.decider import NO_CARDS, Decider, Settings
-from autoscaler_adapter.reconcile.wishes import Wishes
+from autoscaler_adapter.pools.node_group import NodeGroup
 from tests.support.builders import GPUCORES, GPUMEM, HAMI, a_container, a_pod
 from tests.support.scripted import Clock, ScriptedBackend
 
@@ -53,28 +53,28 @@ def patched(node, body):
 class Tabletop:
     def __init__(self, *pools, **config):
         self.clock = Clock()
-        self.pools = {pool.id: ManagedPool(pool, ScriptedBackend(), clock=self.clock) for pool in pools}
+        self.pools = {pool.id: NodeGroup(pool, ScriptedBackend(), clock=self.clock) for pool in pools}
         self.settings = Settings(Config(**config), HAMI)
         self.nodes, self.pods, self.patches = {}, {}, []
         self.writes = True
         self.restart()
 
     def restart(self):
-        self.decider, self.loop_bounds, self.wishes = Decider(), LoopBounds(), Wishes()
+        self.core, self.loop_bounds, self.desired_nodes = DecisionCore(), LoopBounds(), DesiredNodes()
 
     def node(self, pool_id, name, *, cards=True, age=3600, **fields):
         """A machine that joins. With `cards`, its device plugin has registered."""
-        managed = self.pools[pool_id]
-        managed.backend.launch(name)
-        managed.backend.target = max(managed.backend.target, len(managed.backend.machines))
-        host = FrozenMap({key: managed.pool.template.allocatable[key] for key in ("cpu", "memory", "pods")})
+        group = self.pools[pool_id]
+        group.backend.launch(name)
+        group.backend.target = max(group.backend.target, len(group.backend.machines))
+        host = FrozenMap({key: group.pool.template.allocatable[key] for key in ("cpu", "memory", "pods")})
         labels = FrozenMap({POOL_LABEL: pool_id, HOSTNAME_LABEL: name})
         born = self.clock.now - age
         self.nodes[name] = Node(
             name, labels, capacity=host, allocatable=host, provider_id=name, created_at=born
         )
         self.change(name, **fields)
-        if cards and managed.pool.gpus:
+        if cards and group.pool.gpus:
             self.register(name)
 
     def register(self, name, memory_mib=None):
@@ -118,13 +118,13 @@ class Tabletop:
         )
 
     def states(self):
-        return {key: managed.state() for key, managed in self.pools.items()}
+        return {key: group.state() for key, group in self.pools.items()}
 
     def loop(self, seconds=10, *, answer=False, stale=None, marks_shown=EMPTY):
         """One loop of the autoscaler; with `answer`, it raises pools to their floors. Returns the bounds."""
         self.clock.advance(seconds)
-        for managed in self.pools.values():
-            managed.step()
+        for group in self.pools.values():
+            group.step()
         self._decide()
         self.loop_bounds.begin_loop(self.states(), self.clock.now, marks_shown)
         self._decide()
@@ -148,14 +148,14 @@ class Tabletop:
         }
 
     def cause(self, pool_id):
-        return self.loop_bounds.verdicts[pool_id].cause
+        return self.loop_bounds.statuses[pool_id].cause
 
     def _cluster(self):
         return Cluster.of(self.nodes.values(), self.pods.values())
 
     def _decide(self):
         unanswered = self.loop_bounds.unanswered()
-        self.decision = self.decider.decide(
+        self.decision = self.core.decide(
             self._cluster(), self.states(), self.settings, unanswered, self.clock.now
         )
         for pool_id in self.decision.newly_broken.values():
@@ -164,7 +164,9 @@ class Tabletop:
 
     def _write(self):
         due = list(
-            self.wishes.patches(self._cluster(), self.states(), self.decision.marks, self.settings.config)
+            self.desired_nodes.patches(
+                self._cluster(), self.states(), self.decision.marks, self.settings.config
+            )
         )
         for node, patch in due:
             self.nodes[node.name] = patched(node, patch.body)

@@ -1,7 +1,7 @@
 import pytest
 
 from autoscaler_adapter.errors import InputError
-from autoscaler_adapter.kube.access import from_text
+from autoscaler_adapter.kube.kubeconfig import from_text
 
 
 @pytest.mark.parametrize("value", ["!!bool hunter2", "!!timestamp hunter2", "!!int ''"])

@@ -7,8 +7,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoscaler_adapter.kube import objects
-from autoscaler_adapter.kube.objects import MAX_REPLICAS, ObjectError, node_from, pods_from
+from autoscaler_adapter.kube import documents
+from autoscaler_adapter.kube.documents import MAX_REPLICAS, ObjectError, node_from, pods_from
 from autoscaler_adapter.model.cluster import AntiAffinityTerm, HostPort, Owner, PodGroup, Requirement
 from tests.support.documents import node_document, pod_document, workload_document
 
@@ -113,7 +113,7 @@ def test_a_volcano_job_gives_its_tasks_pods_and_their_gang():
     assert {(p.spec.scheduler_name, p.annotations["scheduling.k8s.io/group-name"]) for p in pods} == {
         ("volcano", "train")
     }
-    assert objects.pod_group_from(VOLCANO_JOB) == PodGroup("default", "train", 3)
+    assert documents.pod_group_from(VOLCANO_JOB) == PodGroup("default", "train", 3)
 
 
 def test_a_pod_that_has_ended_is_no_pod():
@@ -201,7 +201,7 @@ def test_a_node_that_the_autoscaler_drains_is_deleting():
 
 def test_a_daemon_set_has_its_controllers_tolerations_and_names_what_it_mounts():
     volumes = [{"configMap": {"name": "a"}}, {"projected": {"sources": [{"configMap": {"name": "b"}}, {}]}}]
-    daemon_set = objects.daemon_set_from(workload_document("DaemonSet", pod=pod_document(volumes=volumes)))
+    daemon_set = documents.daemon_set_from(workload_document("DaemonSet", pod=pod_document(volumes=volumes)))
     assert daemon_set.config_maps == ("a", "b")
     assert daemon_set.pod.tied_to_node
     assert "node.kubernetes.io/unschedulable" in {each.key for each in daemon_set.pod.spec.tolerations}
@@ -211,14 +211,14 @@ def test_a_quota_names_only_extended_resources():
     hard = dict.fromkeys(
         ("requests.cpu", "count/pods", "requests.nvidia.com/gpu", "limits.nvidia.com/gpumem"), 1
     )
-    assert objects.quota_from({"spec": {"hard": hard}}) == (
+    assert documents.quota_from({"spec": {"hard": hard}}) == (
         "default",
         {"nvidia.com/gpu", "nvidia.com/gpumem"},
     )
 
 
 def test_reading_files_loads_no_http_library():
-    script = "import sys, autoscaler_adapter.kube.objects; sys.exit('urllib3' in sys.modules)"
+    script = "import sys, autoscaler_adapter.kube.documents; sys.exit('urllib3' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
@@ -235,8 +235,8 @@ _READERS = [
     (pods_from, pod_document(limits={"cpu": "1"}, tolerations=[{"key": "a"}], priority=1)),
     (pods_from, workload_document("Job", parallelism=2, completions=3)),
     (pods_from, VOLCANO_JOB),
-    (objects.pod_group_from, VOLCANO_JOB),
-    (objects.daemon_set_from, workload_document("DaemonSet")),
+    (documents.pod_group_from, VOLCANO_JOB),
+    (documents.daemon_set_from, workload_document("DaemonSet")),
     (node_from, node_document(metadata={"creationTimestamp": "2026-01-01T00:00:00Z"}, taints=[{"key": "a"}])),
 ]
 

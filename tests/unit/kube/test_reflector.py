@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from autoscaler_adapter.kube.access import Access
+from autoscaler_adapter.kube.cache import ClusterCache, read_cluster
 from autoscaler_adapter.kube.client import KubeClient
-from autoscaler_adapter.kube.view import ClusterView, read_cluster
+from autoscaler_adapter.kube.kubeconfig import Access
 from tests.support.documents import pod_document
 from tests.support.processes import eventually
 
@@ -43,7 +43,7 @@ def server():
     server.codes, server.items, server.lists = {}, {}, Counter()
     server.watches, server.events = defaultdict(list), defaultdict(queue.SimpleQueue)
     server.client = KubeClient(lambda: Access("test", f"http://127.0.0.1:{server.server_port}"))
-    server.view = ClusterView(server.client, lambda: None)
+    server.view = ClusterCache(server.client, lambda: None)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     yield server
     server.view.stop()

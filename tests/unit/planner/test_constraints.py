@@ -17,7 +17,7 @@ from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import HOSTNAME_LABEL, IDLE_TAINT
 from autoscaler_adapter.model.plan import Room
-from autoscaler_adapter.planner.waiting import waiting_pods
+from autoscaler_adapter.planner.pending import waiting_pods
 from autoscaler_adapter.sharing.base import GANG_ANNOTATION
 from tests.support.builders import GPUMEM, a_container, a_pod, a_pool
 from tests.support.planning import gpu_pod, gpu_pods, node_of, plan_of, planner_of

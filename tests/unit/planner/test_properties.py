@@ -10,9 +10,9 @@ import pytest
 from autoscaler_adapter.model.machine import GpuModel
 from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.plan import Plan, Room
-from autoscaler_adapter.planner.hosts import Host
-from autoscaler_adapter.planner.shapes import Keys, Shapes
-from autoscaler_adapter.planner.sieve import Sieve
+from autoscaler_adapter.planner.equivalence import Keys, PodClasses
+from autoscaler_adapter.planner.node_info import NodeInfo
+from autoscaler_adapter.planner.prefilter import PreFilter
 from autoscaler_adapter.sharing.base import Misfit
 from autoscaler_adapter.sharing.modes import sharing_for
 from bench.planner import cost, optimum
@@ -138,15 +138,17 @@ def test_no_pod_is_refused_while_a_pool_that_holds_it_may_grow(seed):
 
 @pytest.mark.parametrize("distinct", [30, 1500])
 def test_the_sieve_never_hides_a_pod_that_fits(distinct):
-    rng, shapes, system = random.Random(distinct), Shapes(), sharing_for(HAMI)
+    rng, shapes, system = random.Random(distinct), PodClasses(), sharing_for(HAMI)
     keys, pool = Keys(frozenset(), system.annotation_names), a_pool(cards=4, model=L40S, cpus=16)
     pairs = a_pod("pair", a_container(1, 9000, 10), a_container(2, None, 40, 30))
-    sieve = Sieve([shapes.of(pod, keys) for pod in [*random_pods(rng, distinct, 1), pairs, a_pod()]])
-    host = Host.of(pool.template, system, system.new_cards(pool.gpus), (), shapes)
+    prefilter = PreFilter([shapes.of(pod, keys) for pod in [*random_pods(rng, distinct, 1), pairs, a_pod()]])
+    host = NodeInfo.of(pool.template, system, system.new_cards(pool.gpus), (), shapes)
     while after := {
-        at: new for at, shape in enumerate(sieve.shapes) if not isinstance(new := host.admit(shape), Misfit)
+        at: new
+        for at, shape in enumerate(prefilter.shapes)
+        if not isinstance(new := host.try_add(shape), Misfit)
     }:
-        passed = sieve.fitting(host) & sieve.allowed(host)
+        passed = prefilter.fitting(host) & prefilter.allowed(host)
         assert all(passed >> at & 1 for at in after)
         assert passed.bit_count() <= len(after) + distinct // 100 + 1
         host = rng.choice(list(after.values()))

@@ -8,7 +8,7 @@ from autoscaler_adapter.model.machine import GpuModel
 from autoscaler_adapter.model.names import POOL_LABEL
 from autoscaler_adapter.model.plan import Room
 from autoscaler_adapter.model.sharing import SharingSettings
-from autoscaler_adapter.planner.planner import RoomCache
+from autoscaler_adapter.planner.snapshot import Snapshot
 from autoscaler_adapter.sharing.base import GANG_ANNOTATION
 from tests.support.builders import HAMI, L40S, a_container, a_pod, a_pool
 from tests.support.planning import gpu_pod, gpu_pods, node_of, plan_of, planner_of, running
@@ -162,14 +162,14 @@ def test_usage_sums_a_nodes_cards():
 
 
 def test_the_cache_follows_each_change_to_a_node_or_its_pods():
-    cache, node = RoomCache(), node_of(T4, "n")
+    cache, node = Snapshot(), node_of(T4, "n")
     states = [(node, []), (node, [running("n", 9000)]), (node, []), (replace(node, taints=(Taint("x"),)), [])]
     fits = [planner_of([T4], [each], pods, cache=cache).fits(gpu_pod(), "n") for each, pods in states]
     assert fits == [True, False, True, False]
 
 
 def test_the_cache_keeps_what_did_not_change():
-    cache, node = RoomCache(), node_of(T4, "n")
+    cache, node = Snapshot(), node_of(T4, "n")
     first, second = (planner_of([T4], [node], cache=cache).usage("n") for _ in range(2))
     assert first is second
 

@@ -5,7 +5,7 @@ import pytest
 from autoscaler_adapter.model.cluster import Cluster
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.sharing import SharingSettings
-from autoscaler_adapter.planner.live_figures import as_seen_live
+from autoscaler_adapter.planner.observed import as_seen_live
 from autoscaler_adapter.planner.supply import pool_of_label, supplies_from
 from autoscaler_adapter.quantity import GIB
 from tests.support.builders import GPUMEM, a_pool

@@ -13,7 +13,7 @@ from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.group import Instance
 from autoscaler_adapter.model.names import GPU, GPU_LABEL, POOL_LABEL, SCALE_DOWN_DISABLED
 from autoscaler_adapter.model.pool import ScalingOptions
-from autoscaler_adapter.rpc.desk import Desk
+from autoscaler_adapter.rpc.api import ProviderApi
 from tests.support.builders import GPUMEM, a_pool
 from tests.support.scripted import ScriptedBackend
 from tests.support.serving import SERVICE, serving
@@ -226,7 +226,7 @@ def replay(calls):  # noqa: C901  # One case for each call.
 
 def test_each_refresh_reports_which_of_the_autoscalers_own_nodes_had_the_mark(autoscaler, monkeypatch):
     reports = []
-    monkeypatch.setattr(Desk, "refresh", lambda _, report: reports.append(report.marks_shown))
+    monkeypatch.setattr(ProviderApi, "refresh", lambda _, report: reports.append(report.marks_shown))
     for annotations in ({SCALE_DOWN_DISABLED: "true"}, {"other": ""}, {}):
         autoscaler.group_of(autoscaler.instances("t4")[0].id, annotations=annotations)
         autoscaler.refresh()

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from autoscaler_adapter.decide.desired_nodes import excess
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.machine import GpuModel, Gpus
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
-from autoscaler_adapter.reconcile.mirror import excess
 from autoscaler_adapter.sharing.base import GANG_ANNOTATION, Misfit
 from autoscaler_adapter.sharing.modes import sharing_for
 from tests.support import commands_in_files as files

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from autoscaler_adapter.errors import InputError, TransientError
-from autoscaler_adapter.kube.objects import config_map_from
+from autoscaler_adapter.kube.documents import config_map_from
 from autoscaler_adapter.model.pool import BackendSpec, Discovery
 from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.wiring import pools as wiring

@@ -3,7 +3,7 @@ import pytest
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.group import InstanceState
 from autoscaler_adapter.model.pool import Pool
-from autoscaler_adapter.pools.managed import ManagedPool
+from autoscaler_adapter.pools.node_group import NodeGroup
 from tests.contract.harness import Clock
 from tests.support.claudie_manager import MARK, Code, FakeManager, NodePool, StatusError
 
@@ -20,7 +20,7 @@ class Scene:
         self.manager = self.fake.connect(self.clock)
         spec = next(spec for spec in self.manager.discover().pools if spec.id == self.gpu.id)
         pool = Pool(spec, Node("template"), backend=spec.backend)
-        self.pool = ManagedPool(pool, self.manager.backend(pool), clock=self.clock)
+        self.pool = NodeGroup(pool, self.manager.backend(pool), clock=self.clock)
         self.step()
 
     def step(self, seconds=10):

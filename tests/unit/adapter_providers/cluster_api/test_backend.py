@@ -5,7 +5,7 @@ import pytest
 from adapter_providers.cluster_api.backend import MachineDeploymentBackend
 from autoscaler_adapter.errors import AdapterError, NotFoundError, RefusedError, TransientError
 from autoscaler_adapter.model.group import InstanceState
-from autoscaler_adapter.pools.managed import ManagedPool
+from autoscaler_adapter.pools.node_group import NodeGroup
 from tests.contract.harness import Fault
 from tests.contract.worlds.cluster_api import ClusterApiWorld
 from tests.support.cluster_api import DELETE, GROUP, NAME_LABEL, Controllers, MemoryServer, provider_id
@@ -38,7 +38,7 @@ def change(fake, **patch):
 
 
 def managed(world):
-    pool = ManagedPool(world.pool, world.backend(), clock=world.clock)
+    pool = NodeGroup(world.pool, world.backend(), clock=world.clock)
     pool.step()
     return pool
 

@@ -1,0 +1,69 @@
+"""A background thread that outlives its own errors."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+log = logging.getLogger(__name__)
+
+_AFTER_ERROR_SECONDS = 5.0
+_STUCK_SECONDS = 600.0
+
+
+class Loop:
+    """Runs `step` when woken, and otherwise after the seconds that its last run returned."""
+
+    def __init__(self, name: str, step: Callable[[], float]) -> None:
+        self.name = name
+        self._step = step
+        self._woken = threading.Event()
+        self._stopped = threading.Event()
+        self._busy_since: float | None = None
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def stop(self, wait_seconds: float = 0.0) -> None:
+        self._stopped.set()
+        self._woken.set()
+        if self._thread.is_alive():
+            self._thread.join(wait_seconds)
+
+    @property
+    def stuck(self) -> bool:
+        since = self._busy_since
+        return since is not None and time.monotonic() - since > _STUCK_SECONDS
+
+    def _run(self) -> None:
+        while not self._stopped.is_set():
+            self._woken.clear()
+            self._busy_since = time.monotonic()
+            try:
+                pause = self._step()
+            except Exception:
+                log.exception("%s failed, and will be tried again", self.name)
+                self._stopped.wait(_AFTER_ERROR_SECONDS)
+                pause = 0.0
+            self._busy_since = None
+            self._woken.wait(pause)
+
+
+class LogOnce:
+    """Logs a lasting trouble once."""
+
+    def __init__(self, logger: logging.Logger) -> None:
+        self._logger = logger
+        self._last: str | None = None
+
+    def log(self, message: str) -> None:
+        if message != self._last:
+            self._logger.warning("%s", message)
+        self._last = message
+
+    def clear(self) -> None:
+        self._last = None

@@ -1,0 +1,100 @@
+"""Sends patches to nodes."""
+
+import logging
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from autoscaler_adapter.background import LogOnce
+from autoscaler_adapter.decide.patches import AppliedState, Patch, applied_state, next_patch
+from autoscaler_adapter.errors import AdapterError, ConflictError, NotFoundError, RefusedError, TransientError
+from autoscaler_adapter.kube.client import KubeClient, api_path
+from autoscaler_adapter.kube.documents import node_from
+from autoscaler_adapter.model.cluster import Node
+from autoscaler_adapter.model.names import WRITTEN_ANNOTATION
+
+log = logging.getLogger(__name__)
+
+_ROUND_SECONDS = 2.0
+"""After this long, look at the cluster again: a new node must not queue behind thousands of others."""
+_RETRY_SECONDS = 5.0
+
+
+def send_patch(client: KubeClient, node_name: str, patch: Patch) -> dict[str, Any]:
+    path = api_path("api", "v1", "nodes", node_name, *(["status"] if patch.on_status else []))
+    return client.patch(path, patch.body)
+
+
+class NodeWriter:
+    def __init__(self, client: KubeClient, *, dry_run: bool) -> None:
+        self.failing: dict[str, float] = {}
+        """Node to when its patch is tried again."""
+        self._client = client
+        self._dry_run = dry_run
+        self._sent: dict[str, str] = {}
+        """Node to the resource version that was patched; in a dry run, to what was logged."""
+        self._log_once = LogOnce(log)
+
+    def write(self, patches: Iterable[tuple[Node, Patch]]) -> bool:
+        """Whether more is left to do."""
+        due = sorted(patches, key=lambda each: -each[0].created_at)
+        names = {node.name for node, _ in due}
+        self._sent = {name: sent for name, sent in self._sent.items() if name in names}
+        self.failing = {name: retry_at for name, retry_at in self.failing.items() if name in names}
+        deadline = time.monotonic() + _ROUND_SECONDS
+        for node, patch in due:
+            if time.monotonic() > deadline:
+                break
+            if self._dry_run:
+                if self._sent.get(node.name) != patch.summary:
+                    log.info("dry run: node %s: would patch %s", node.name, patch.summary)
+                self._sent[node.name] = patch.summary
+            elif self._sent.get(node.name) != node.resource_version:
+                self._send(node, patch)
+        return bool(due) and not self._dry_run
+
+    def _send(self, node: Node, patch: Patch) -> None:
+        if time.monotonic() < self.failing.get(node.name, 0.0):
+            return
+        try:
+            send_patch(self._client, node.name, patch)
+            log.info("node %s: patched %s", node.name, patch.summary)
+            self._log_once.clear()
+        except (ConflictError, NotFoundError):
+            log.debug("node %s changed before our patch; waiting for the view to catch up", node.name)
+        except AdapterError as error:
+            if not self.failing:
+                self._log_once.log(f"cannot patch nodes: {error}")
+            self.failing[node.name] = time.monotonic() + _RETRY_SECONDS
+            return
+        self.failing.pop(node.name, None)
+        self._sent[node.name] = node.resource_version
+
+
+_TRIES = 10
+
+
+def marked_nodes(client: KubeClient) -> list[dict[str, Any]]:
+    nodes = client.list(api_path("api", "v1", "nodes"))
+    return [node for node in nodes if WRITTEN_ANNOTATION in (node["metadata"].get("annotations") or {})]
+
+
+def clean_node(client: KubeClient, document: dict[str, Any], *, dry_run: bool) -> list[str]:
+    """Returns what was changed."""
+    changes: list[str] = []
+    for _ in range(_TRIES):
+        node = node_from(document)
+        if (written := applied_state(node)) is None:
+            raise RefusedError(f"its annotation {WRITTEN_ANNOTATION} is damaged, or from a later release")
+        if (patch := next_patch(node, written, AppliedState())) is None:
+            return changes
+        if dry_run:
+            return [patch.summary]
+        try:
+            document = send_patch(client, node.name, patch)
+            changes.append(patch.summary)
+        except ConflictError:
+            document = client.get(api_path("api", "v1", "nodes", node.name))
+        except NotFoundError:
+            return changes
+    raise TransientError("it keeps changing; stop `serve` first")

@@ -1,0 +1,1 @@
+"""The decisions about a live cluster, with no thread, clock or I/O."""

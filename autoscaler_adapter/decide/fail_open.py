@@ -1,0 +1,137 @@
+"""Finds the waiting pods for which the plan may be wrong."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from autoscaler_adapter.decide.node_states import NodeStates, Phase
+from autoscaler_adapter.model.cluster import Cluster, Pod
+from autoscaler_adapter.model.plan import Placement, Plan, Room
+
+FIT_PATIENCE_SECONDS = 30.0
+DID_NOT_LAND_SECONDS = 3600.0
+
+
+class Cause(StrEnum):
+    UNMODELLED = "unmodelled-constraint"
+    FLOOR_UNANSWERED = "floor-unanswered"
+    STILL_WAITING = "fits-but-waits"
+    DID_NOT_LAND = "did-not-land"
+    UNSERVED = "unserved-by-other-pools"
+    SHARED_POD = "shares-a-pod-with-an-open-pool"
+    STALE_VIEW = "stale-view"
+
+
+@dataclass(frozen=True, slots=True)
+class FailOpen:
+    cause: Cause
+    message: str
+
+
+@dataclass(slots=True)
+class _Wait:
+    workload: str
+    room: Room | None = None
+    since: float = 0.0
+    """Of the unbroken stretch with this kind of room."""
+    bought: tuple[str, float] | None = None
+    """The pool whose coming node it was planned on, and when."""
+
+
+def workload_of(pod: Pod) -> str:
+    """The same for a pod and its replacement."""
+    return f"{pod.namespace}/{pod.owner.uid or pod.owner.name}" if pod.owner else pod.key
+
+
+class FailOpenTracker:
+    def __init__(self) -> None:
+        self.did_not_land: Mapping[str, float] = {}
+        """Workloads with a pod that did not land on the node bought for it, and when that lapses."""
+        self._waits: dict[str, _Wait] = {}
+        self._recalled: deque[Mapping[str, float]] = deque()
+
+    def recall(self, did_not_land: Mapping[str, float]) -> None:
+        """Adds an earlier run's strikes at the next pass. Safe from another thread."""
+        self._recalled.append(did_not_land)
+
+    def assess(
+        self, pods: Sequence[Pod], plan: Plan, node_states: NodeStates, now: float
+    ) -> dict[str, FailOpen]:
+        """By pod key. `pods` are those that were planned."""
+        while self._recalled:
+            self.did_not_land = {**self._recalled.popleft(), **self.did_not_land}
+        before, self._waits = self._waits, {}
+        passed_over = _latest_empty_arrivals(plan, node_states)
+        doubts = {}
+        for pod in pods:
+            wait = before.pop(pod.uid) if pod.uid in before else _Wait(workload_of(pod))
+            self._waits[pod.uid] = wait
+            placement = plan.placements.get(pod.key)
+            _follow(wait, placement, node_states, now)
+            if placement and (doubt := self._doubt(wait, placement, passed_over, now)):
+                doubts[pod.key] = doubt
+        self._forgive(before, node_states.cluster, now)
+        return doubts
+
+    def needs_node_since(self, pod: Pod) -> float | None:
+        wait = self._waits.get(pod.uid)
+        return wait.since if wait and wait.room is Room.NEW else None
+
+    def _doubt(
+        self, wait: _Wait, placement: Placement, passed_over: Mapping[str, float], now: float
+    ) -> FailOpen | None:
+        stuck = placement.room is Room.EXISTING and now - wait.since > FIT_PATIENCE_SECONDS
+        if wait.bought:
+            # A pod whose room went to others needs another node. One that leaves a new node empty does not.
+            pool_id, bought_at = wait.bought
+            spurned = placement.room is Room.NEW and passed_over.get(pool_id, 0.0) >= bought_at
+            if (stuck or spurned) and wait.workload not in self.did_not_land:
+                self.did_not_land = {**self.did_not_land, wait.workload: now + DID_NOT_LAND_SECONDS}
+        if placement.unmodelled:
+            return FailOpen(Cause.UNMODELLED, f"the plan does not model {', '.join(placement.unmodelled)}")
+        if wait.workload in self.did_not_land:
+            return FailOpen(
+                Cause.DID_NOT_LAND, "a pod of its workload did not land on the node bought for it"
+            )
+        if stuck:
+            return FailOpen(Cause.STILL_WAITING, "it should fit on a node that exists, but still waits")
+        return None
+
+    def _forgive(self, no_longer_waiting: Mapping[str, _Wait], cluster: Cluster, now: float) -> None:
+        """A strike ends once a pod of the workload lands after all, or when its time is up and none waits."""
+        left = {
+            uid: wait.workload
+            for uid, wait in no_longer_waiting.items()
+            if wait.workload in self.did_not_land
+        }
+        landed = (
+            {left[pod.uid] for pod in cluster.pods() if pod.node_name and pod.uid in left} if left else set()
+        )
+        waiting = {wait.workload for wait in self._waits.values()}
+        self.did_not_land = {
+            workload: until
+            for workload, until in self.did_not_land.items()
+            if workload not in landed and (now < until or workload in waiting)
+        }
+
+
+def _follow(wait: _Wait, placement: Placement | None, node_states: NodeStates, now: float) -> None:
+    room = placement.room if placement else None
+    if room is not wait.room or (placement and placement.node in node_states.settling):
+        wait.room, wait.since = room, now
+    if placement and placement.pool and room is Room.COMING:
+        wait.bought = placement.pool, wait.bought[1] if wait.bought else now
+
+
+def _latest_empty_arrivals(plan: Plan, node_states: NodeStates) -> dict[str, float]:
+    """For each pool, when the newest node arrived that has no pod and gets none in the plan."""
+    planned = {placement.node for placement in plan.placements.values()}
+    latest: dict[str, float] = {}
+    for pool_id, pool in node_states.pools.items():
+        for node in pool.nodes[Phase.USABLE]:
+            arrived = node_states.arrived_at.get(node.name)
+            hosted = node_states.cluster.pods_by_node.get(node.name, ())
+            if arrived and node.name not in planned and all(pod.tied_to_node for pod in hosted):
+                latest[pool_id] = max(latest.get(pool_id, 0.0), arrived)
+    return latest

@@ -1,0 +1,63 @@
+"""What live nodes have shown about their pools.
+
+It outlasts the nodes: else a pool back at 0 would be bought again for a pod that its last node did not fit.
+"""
+
+import heapq
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from autoscaler_adapter.model.cluster import Node
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.planner.observed import as_seen_live, shared_labels
+
+log = logging.getLogger(__name__)
+
+_NEWEST = 3
+"""The next node will be like the last ones, whatever the old ones are. Three outvote one odd node."""
+
+
+@dataclass(slots=True)
+class _Observed:
+    declared: Pool
+    learnt: Pool
+    usable: Sequence[Node] = ()
+    settled: Sequence[Node] = ()
+    newest: Sequence[Node] = ()
+    differences: Sequence[str] = ()
+
+
+class ObservedTemplates:
+    def __init__(self) -> None:
+        self._by_pool: dict[str, _Observed] = {}
+
+    def apply(self, pool: Pool, usable: Sequence[Node], settled: Sequence[Node]) -> Pool:
+        """`settled` are the usable nodes whose labels and taints have had time to come."""
+        observed = self._by_pool.get(pool.id)
+        if observed is None or observed.declared != pool:
+            observed = self._by_pool[pool.id] = _Observed(pool, pool)
+        settled = settled or observed.settled
+        if usable and (usable, settled) != (observed.usable, observed.settled):
+            known = {node.name: node for node in (*observed.newest, *usable)}
+            observed.newest = heapq.nlargest(
+                _NEWEST, known.values(), key=lambda node: (node.created_at, node.name)
+            )
+            live, differences = as_seen_live(pool, observed.newest)
+            for difference in differences:
+                if difference not in observed.differences:
+                    log.warning("pool %s: %s; planning with the live figures", pool.id, difference)
+            observed.learnt = _as_the_autoscaler_copies(live, settled)
+            observed.usable, observed.settled, observed.differences = usable, settled, differences
+        return observed.learnt
+
+
+def _as_the_autoscaler_copies(pool: Pool, nodes: Sequence[Node]) -> Pool:
+    """Its template is a live node, so a pod that those admit is not one that no pool can hold."""
+    if not nodes:
+        return pool
+    present = {taint.key for node in nodes for taint in node.taints}
+    labels = {**pool.template.labels, **shared_labels(nodes)}
+    taints = tuple(taint for taint in pool.template.taints if taint.key in present)
+    return replace(pool, template=replace(pool.template, labels=FrozenMap(labels), taints=taints))

@@ -1,0 +1,163 @@
+"""Turns what we want on a node into merge patches that touch nothing of anyone else's."""
+
+import json
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from autoscaler_adapter.model.cluster import Node, Taint
+from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
+from autoscaler_adapter.model.names import GPU_LABEL, IDLE_TAINT, SCALE_DOWN_DISABLED, WRITTEN_ANNOTATION
+
+_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class AppliedState:
+    resources: Amounts = EMPTY
+    gpu_label: str = ""
+    keep: str = ""
+    """Why the node has our scale-down-disabled mark."""
+    idle_taint: bool = False
+    cordon: bool = False
+
+    def encode(self) -> str | None:
+        """None where there is nothing to record."""
+        fields = {
+            "resources": self.resources,
+            "gpuLabel": self.gpu_label,
+            "keep": self.keep,
+            "idleTaint": self.idle_taint,
+            "cordon": self.cordon,
+        }
+        present = {name: value for name, value in fields.items() if value}
+        return json.dumps({"version": _VERSION, **present}, separators=(",", ":")) if present else None
+
+
+def applied_state(node: Node) -> AppliedState | None:
+    """None where the record is damaged or from a later release: we cannot tell what is ours there."""
+    return _decode(node.annotations.get(WRITTEN_ANNOTATION))
+
+
+@lru_cache(maxsize=1024)
+def _decode(text: str | None) -> AppliedState | None:
+    if text is None:
+        return AppliedState()
+    try:
+        record = json.loads(text)
+        if _typed(record, "version", int) != _VERSION:
+            return None
+        resources = _typed(record, "resources", dict)
+        return AppliedState(
+            # A name without a domain is the kubelet's own, whatever a record claims.
+            FrozenMap({name: _typed(resources, name, int) for name in resources if "/" in name}),
+            _typed(record, "gpuLabel", str),
+            _typed(record, "keep", str),
+            _typed(record, "idleTaint", bool),
+            _typed(record, "cordon", bool),
+        )
+    except (ValueError, AttributeError, RecursionError):
+        return None
+
+
+def _typed(record: dict[str, Any], name: str, kind: type) -> Any:
+    value = record.get(name, kind())
+    if type(value) is not kind:
+        raise ValueError(name)
+    return value
+
+
+@dataclass(frozen=True, slots=True)
+class Patch:
+    body: dict[str, Any]
+    on_status: bool
+    summary: str
+
+
+def next_patch(node: Node, written: AppliedState, wanted: AppliedState) -> Patch | None:
+    """One patch toward `wanted`. It carries the record with the change, so the two cannot part.
+
+    The API server takes status and spec through different paths, so a node may need two in a row.
+    The resource version makes a patch fail if the node has changed since we saw it.
+    """
+    resources, amounts = _resources(node, written, wanted)
+    label, labels = _label(node, written, wanted)
+    keep, annotations = _keep(node, written, wanted)
+    record, spec = replace(written, resources=resources, gpu_label=label, keep=keep), dict[str, Any]()
+    if not amounts:
+        record, spec = _spec(node, record, wanted)
+    elif wanted.cordon and not written.cordon:
+        # Without the label and the cordon together, the autoscaler may take the node as a template.
+        record, labels = replace(record, gpu_label=written.gpu_label), {}
+    if record == written and not (amounts or labels or annotations or spec):
+        return None
+    changes = {**amounts, **labels, **annotations, **dict.fromkeys(spec, "changed")}
+    metadata = {"resourceVersion": node.resource_version, "labels": labels, "annotations": annotations}
+    annotations[WRITTEN_ANNOTATION] = record.encode()
+    body = {"status": {"capacity": amounts, "allocatable": amounts}} if amounts else {"spec": spec}
+    summary = ", ".join(f"{key} {'removed' if new is None else new}" for key, new in changes.items())
+    return Patch({"metadata": metadata, **body}, bool(amounts), summary or "its record")
+
+
+def _resources(
+    node: Node, written: AppliedState, wanted: AppliedState
+) -> tuple[FrozenMap[int], dict[str, str | None]]:
+    """A name that someone else has set is theirs: a device plugin's number always comes back.
+
+    A 0 under our own name is the kubelet's doing, on a recreated machine, and leaves the name ours.
+    """
+    ours = {name for name, amount in written.resources.items() if node.capacity.get(name, 0) in (0, amount)}
+    resources = FrozenMap(
+        {
+            name: amount
+            for name, amount in wanted.resources.items()
+            if name in ours or name not in node.capacity
+        }
+    )
+    amounts: dict[str, str | None] = {
+        name: str(amount)
+        for name, amount in resources.items()
+        if (node.capacity.get(name), node.allocatable.get(name)) != (amount, amount)
+    }
+    amounts.update((name, None) for name in sorted(ours - resources.keys()) if name in node.capacity)
+    return resources, amounts
+
+
+def _label(node: Node, written: AppliedState, wanted: AppliedState) -> tuple[str, dict[str, str | None]]:
+    present = node.labels.get(GPU_LABEL)
+    if present is not None and (not written.gpu_label or present != written.gpu_label):
+        return "", {}
+    value = wanted.gpu_label or None
+    return wanted.gpu_label, {} if value == present else {GPU_LABEL: value}
+
+
+def _keep(node: Node, written: AppliedState, wanted: AppliedState) -> tuple[str, dict[str, str | None]]:
+    present = node.annotations.get(SCALE_DOWN_DISABLED)
+    # Only "true" means anything to the autoscaler, so any other value is nobody's mark.
+    if present is not None and not (written.keep if present == "true" else wanted.keep):
+        return "", {}
+    value = "true" if wanted.keep else None
+    return wanted.keep, {} if value == present else {SCALE_DOWN_DISABLED: value}
+
+
+def _spec(node: Node, record: AppliedState, wanted: AppliedState) -> tuple[AppliedState, dict[str, Any]]:
+    spec: dict[str, Any] = {}
+    cordon = wanted.cordon and (record.cordon or not node.cordoned)
+    # Whoever uncordons a node that we cordoned has the last word.
+    if cordon and not record.cordon:
+        spec["unschedulable"] = True
+    elif record.cordon and not cordon and node.cordoned:
+        spec["unschedulable"] = None
+    others = [taint for taint in node.taints if taint.key != IDLE_TAINT]
+    tainted = len(others) < len(node.taints)
+    idle_taint = wanted.idle_taint and (record.idle_taint or not tainted)
+    if idle_taint and not tainted:
+        spec["taints"] = [*map(_taint, others), _taint(Taint(IDLE_TAINT))]
+    elif record.idle_taint and not idle_taint and tainted:
+        spec["taints"] = [*map(_taint, others)]
+    return replace(record, cordon=cordon, idle_taint=idle_taint), spec
+
+
+def _taint(taint: Taint) -> dict[str, str]:
+    fields = {"key": taint.key, "value": taint.value, "effect": taint.effect, "timeAdded": taint.time_added}
+    return {name: value for name, value in fields.items() if value}

@@ -1,0 +1,155 @@
+"""Decides, from a plan, which pools get a floor, which are capped and which fail open."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from autoscaler_adapter.decide.fail_open import Cause, FailOpen, FailOpenTracker
+from autoscaler_adapter.decide.node_states import NodeStates
+from autoscaler_adapter.model.cluster import Pod
+from autoscaler_adapter.model.frozen import EMPTY
+from autoscaler_adapter.model.plan import Plan, Room, Supply
+from autoscaler_adapter.planner.planner import Planner
+
+AUTOSCALER_PATIENCE_SECONDS = 60.0
+"""The autoscaler lets a GPU pod wait 30 s. After twice that, it is not going to act."""
+_LANDING_SECONDS = 15.0
+
+_UNANSWERED = FailOpen(Cause.FLOOR_UNANSWERED, "the autoscaler does not answer floors")
+_UNSERVED = FailOpen(Cause.UNSERVED, "no pool without GPUs has grown for it")
+
+
+@dataclass(frozen=True, slots=True)
+class PoolIntent:
+    """What steering wants of one pool."""
+
+    target: int
+    """As the plan saw it."""
+    add: int = 0
+    open: FailOpen | None = None
+    """Why the pool keeps the user's maximum. Otherwise it is capped."""
+
+
+@dataclass(frozen=True, slots=True)
+class Steering:
+    intents: Mapping[str, PoolIntent] = EMPTY
+    """Empty while no GPU pod waits."""
+    plan: Plan = Plan()
+    pods: tuple[Pod, ...] = ()
+    """Those that were planned."""
+    doubts: Mapping[str, FailOpen] = EMPTY
+    gpu_pods: int = 0
+
+
+class SteeringPolicy:
+    def __init__(self) -> None:
+        self.doubts = FailOpenTracker()
+        self._left_alone_since: dict[str, float] = {}
+
+    def steer(
+        self,
+        planner: Planner,
+        node_states: NodeStates,
+        supplies: Mapping[str, Supply],
+        waiting: Sequence[Pod],
+        unanswered: Collection[str],
+        now: float,
+    ) -> Steering:
+        pods = [pod for pod in waiting if planner.wants_gpu(pod)]
+        gpu_pods = len(pods)
+        plain = [pod for pod in waiting if not planner.wants_gpu(pod)] if pods else []
+        capped_only, unserved = self._sort_plain_pods(planner, supplies, plain, now)
+        pods += capped_only
+        plan = planner.plan(pods)
+        doubts = self.doubts.assess(pods, plan, node_states, now)
+        if not pods:
+            return Steering()
+        for key, placement in plan.placements.items():
+            if placement.room is Room.NEW and placement.pool in unanswered:
+                doubts.setdefault(key, _UNANSWERED)
+        doubts.update((pod.key, _UNSERVED) for pod in unserved)
+        opened = _open_pools(planner, supplies, plan, [*pods, *unserved], doubts)
+        overlooked = self._overlooked(plan, pods, doubts, now)
+        landing = _is_landing(plan, node_states, now)
+        intents = {}
+        for key, supply in supplies.items():
+            if key in opened:
+                intents[key] = PoolIntent(supply.size, 0 if supply.coming else overlooked[key], opened[key])
+            elif supply.pool.gpus:
+                intents[key] = PoolIntent(supply.size, 0 if landing else plan.scale_up.get(key, 0))
+        return Steering(intents, plan, tuple(pods), doubts, gpu_pods)
+
+    def _sort_plain_pods(
+        self, planner: Planner, supplies: Mapping[str, Supply], pods: Sequence[Pod], now: float
+    ) -> tuple[list[Pod], list[Pod]]:
+        """Of pods without a GPU: those that only capped pools can hold, and those that other pools fail."""
+        before, self._left_alone_since = self._left_alone_since, {}
+        capped_only, unserved = [], []
+        for pod in pods:
+            usable = [supplies[key] for key in planner.usable_pools(pod)]
+            others = [supply for supply in usable if not supply.pool.gpus]
+            if len(others) == len(usable) or any(supply.coming for supply in others):
+                continue
+            if not any(map(_can_grow, others)):
+                capped_only.append(pod)
+                continue
+            since = self._left_alone_since[pod.uid] = before.get(pod.uid, now)
+            if now - since > AUTOSCALER_PATIENCE_SECONDS:
+                unserved.append(pod)
+        return capped_only, unserved
+
+    def _overlooked(
+        self, plan: Plan, pods: Sequence[Pod], doubts: Collection[str], now: float
+    ) -> Counter[str]:
+        """New nodes for pods beyond doubt that the autoscaler has had its chance to serve.
+
+        It cannot see a fragmented card, so one stuck pod would otherwise starve its whole pool.
+        """
+        nodes = set()
+        for pod in pods:
+            since = self.doubts.needs_node_since(pod)
+            if since is not None and now - since > AUTOSCALER_PATIENCE_SECONDS and pod.key not in doubts:
+                placement = plan.placements[pod.key]
+                nodes.add((placement.pool or "", placement.node))
+        return Counter(pool_id for pool_id, _ in nodes)
+
+
+def _is_landing(plan: Plan, node_states: NodeStates, now: float) -> bool:
+    """Pods are about to land on a node that has just come. Which ones is the scheduler's choice, so wait."""
+    return any(
+        each.room is Room.EXISTING and now - node_states.arrived_at.get(each.node, 0.0) < _LANDING_SECONDS
+        for each in plan.placements.values()
+    )
+
+
+def _can_grow(supply: Supply) -> bool:
+    return supply.size < supply.max_size and not supply.paused
+
+
+def _open_pools(
+    planner: Planner,
+    supplies: Mapping[str, Supply],
+    plan: Plan,
+    pods: Sequence[Pod],
+    doubts: Mapping[str, FailOpen],
+) -> dict[str, FailOpen]:
+    """Those that a doubtful pod could use, and those whose floor would buy for a pod a second time."""
+    opened: dict[str, FailOpen] = {}
+    choices = set()
+    for pod in pods:
+        usable = [key for key in planner.usable_pools(pod) if supplies[key].pool.gpus]
+        choices.add(frozenset(key for key in usable if _can_grow(supplies[key])))
+        if doubt := doubts.get(pod.key):
+            for key in usable:
+                if not supplies[key].paused and key not in opened:
+                    opened[key] = FailOpen(doubt.cause, f"pod {pod.key}: {doubt.message}")
+    while exposed := {
+        key
+        for choice in choices
+        if not choice.isdisjoint(opened)
+        for key in choice
+        if key in plan.scale_up and key not in opened
+    }:
+        shared = FailOpen(Cause.SHARED_POD, "a waiting pod could use both this pool and an open one")
+        opened.update(dict.fromkeys(exposed, shared))
+    return opened

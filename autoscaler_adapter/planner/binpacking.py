@@ -1,0 +1,288 @@
+"""The cheapest set of empty nodes that holds some pods, within limits.
+
+Nodes are filled one at a time, each around the most urgent pod that is left. While many pods are left, the
+node that gives most for its price is taken. For the last few, a beam search tries other pools and fills.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from autoscaler_adapter.planner.equivalence import PodClass
+from autoscaler_adapter.planner.node_info import NodeInfo
+from autoscaler_adapter.planner.options import TIER, WHOLE, ExpansionOption, Footprint
+from autoscaler_adapter.planner.prefilter import bits
+from autoscaler_adapter.planner.queue import Load, PodQueue, Steps, deduct
+
+SEARCHED_PODS = 32
+BEAM_WIDTH = 8
+FILLS_PER_POOL = 10
+_POOLS_PER_STEP = 4
+_PRIORITY_LEVELS = 8
+
+
+class Batch(NamedTuple):
+    """Nodes that are loaded alike."""
+
+    offer: ExpansionOption
+    load: Load
+    copies: int
+
+
+@dataclass(frozen=True, slots=True)
+class Packing:
+    batches: tuple[Batch, ...]
+    left: Mapping[PodClass, int]
+
+    def nodes(self) -> Counter[ExpansionOption]:
+        nodes: Counter[ExpansionOption] = Counter()
+        for batch in self.batches:
+            nodes[batch.offer] += batch.copies
+        return nodes
+
+    def rank(self, paid_for: Counter[ExpansionOption] | None = None) -> tuple[list[tuple[int, int]], int]:
+        """Lower is better: fewer pods left, the highest priority first, and then less to pay."""
+        left: Counter[int] = Counter()
+        for shape, count in self.left.items():
+            left[shape.pod.spec.priority] += count
+        to_buy = self.nodes() - (paid_for or Counter())
+        return sorted(left.items(), reverse=True), sum(offer.cost * count for offer, count in to_buy.items())
+
+
+def pack(wanted: Mapping[PodClass, int], limits: Mapping[ExpansionOption, int], total: int) -> Packing:
+    """`limits` holds for each offer, and `total` for all together."""
+    limits = {offer: min(limit, total) for offer, limit in limits.items() if min(limit, total) > 0}
+    if not limits or not wanted:
+        return Packing((), wanted)
+    mixed = _Packer(wanted, limits, total)
+    best = mixed.solve()
+    if len(limits) == 1:
+        return best
+    if best.nodes().total() == total and mixed.could_use_more(best):
+        best = min(best, mixed.solve(fewest_nodes=True), key=Packing.rank)
+    for offer, limit in limits.items():
+        if mixed.could_use_more(best) or mixed.least_cost_alone(offer) < best.rank()[1]:
+            best = min(best, _Packer(wanted, {offer: limit}, total).solve(), key=Packing.rank)
+    return best
+
+
+@dataclass(slots=True)
+class _State:
+    counts: dict[int, int]
+    alive: int
+    limits: dict[ExpansionOption, int]
+    total: int
+    batches: tuple[Batch, ...] = ()
+    dropped: tuple[tuple[int, int], ...] = ()
+    waste: int = 0
+    """What was paid above the value of the pods placed, and the penalties for those dropped."""
+
+
+class _Fill(NamedTuple):
+    offer: ExpansionOption
+    host: NodeInfo
+    taken: dict[int, int]
+    value: int
+
+
+class _Packer:
+    def __init__(
+        self, wanted: Mapping[PodClass, int], limits: Mapping[ExpansionOption, int], total: int
+    ) -> None:
+        self._limits, self._total = limits, total
+        systems = list(dict.fromkeys(offer.host.sharing for offer in limits))
+        self._queue = queue = PodQueue(wanted, list(limits), systems)
+        self._holds = {
+            offer: bits(at for at, options in enumerate(queue.options) if offer in options)
+            for offer in limits
+        }
+        self._servable = {
+            shape for shape, options in zip(queue.shapes, queue.options, strict=True) if options
+        }
+        self._priorities = sorted({shape.pod.spec.priority for shape in wanted})[-_PRIORITY_LEVELS:]
+        self._steps: Steps = {}
+
+    def could_use_more(self, packing: Packing) -> bool:
+        """Whether it leaves a pod for want of nodes."""
+        return not self._servable.isdisjoint(packing.left)
+
+    def least_cost_alone(self, offer: ExpansionOption) -> float:
+        """A floor under the cost of serving every pod that can be served from one pool."""
+        totals = [0] * 6
+        for position, count in self._queue.counts.items():
+            if options := self._queue.options[position]:
+                mark: Footprint | None = options.get(offer)
+                if mark is None:
+                    return float("inf")
+                totals = [total + count * share for total, share in zip(totals, mark.shares, strict=True)]
+        return offer.cost * -(-max(totals) // WHOLE)
+
+    def solve(self, fewest_nodes: bool = False) -> Packing:
+        queue = self._queue
+        counts = {at: count for at, count in queue.counts.items() if queue.options[at]}
+        hopeless = {at: count for at, count in queue.counts.items() if at not in counts}
+        state = _State(counts, bits(counts), dict(self._limits), self._total)
+        batches, dropped = self._take_greedily(state, 0 if fewest_nodes else SEARCHED_PODS, fewest_nodes)
+        end = self._search(state)
+        return Packing((*batches, *end.batches), queue.by_shape(hopeless | dropped | dict(end.dropped)))
+
+    def _take_greedily(
+        self, state: _State, until: int, fewest_nodes: bool
+    ) -> tuple[list[Batch], dict[int, int]]:
+        batches, dropped = [], {}
+        pods = sum(state.counts.values())
+        while pods > until:
+            seed = state.alive.bit_length() - 1
+            fills = [self._fill(offer, state.alive, state.counts) for offer in self._offers_for(seed, state)]
+            if not fills:
+                dropped[seed] = state.counts.pop(seed)
+                state.alive ^= 1 << seed
+                pods -= dropped[seed]
+                continue
+            fill = max(
+                fills, key=lambda each: each.value if fewest_nodes else each.value * WHOLE // each.offer.cost
+            )
+            size = sum(fill.taken.values())
+            enough_for = min(state.counts[at] // count for at, count in fill.taken.items())
+            copies = min(enough_for, state.limits[fill.offer], state.total, -(-(pods - until) // size))
+            batches.append(self._buy(state, fill, copies))
+            pods -= size * copies
+        return batches, dropped
+
+    def _search(self, start: _State) -> _State:
+        """States compete with those that have as many pods left."""
+        by_pods_left: list[dict[object, _State]] = [{} for _ in range(sum(start.counts.values()) + 1)]
+        by_pods_left[-1][None] = start
+        for states in reversed(by_pods_left[1:]):
+            for state in sorted(states.values(), key=lambda each: each.waste)[:BEAM_WIDTH]:
+                for after in self._successors(state):
+                    pods = sum(after.counts.values())
+                    # A limit matters only while it could still be reached.
+                    limits = [min(limit, pods) for limit in (after.total, *after.limits.values())]
+                    key = (*after.counts.items(), *limits)
+                    rival = by_pods_left[pods].get(key)
+                    if rival is None or after.waste < rival.waste:
+                        by_pods_left[pods][key] = after
+        return min(by_pods_left[0].values(), key=lambda each: each.waste)
+
+    def _successors(self, state: _State) -> Iterator[_State]:
+        seed = state.alive.bit_length() - 1
+        offers = self._offers_for(seed, state)
+        if not offers:
+            counts = dict(state.counts)
+            count = counts.pop(seed)
+            waste = state.waste + count * self._penalty(seed)
+            dropped = (*state.dropped, (seed, count))
+            yield replace(state, counts=counts, alive=state.alive ^ 1 << seed, dropped=dropped, waste=waste)
+        firsts = [self._fill(offer, state.alive, state.counts, self._steps) for offer in offers]
+        firsts.sort(key=lambda fill: fill.offer.cost - fill.value)
+        for rank, first in enumerate(firsts):
+            for fill in self._variants(first, state) if rank < _POOLS_PER_STEP else [first]:
+                waste = state.waste + fill.offer.cost - fill.value
+                after = _State(
+                    dict(state.counts), state.alive, dict(state.limits), state.total, (), state.dropped, waste
+                )
+                after.batches = (*state.batches, self._buy(after, fill, 1))
+                yield after
+
+    def _variants(self, first: _Fill, state: _State) -> list[_Fill]:
+        """The first fill, and others that hold back one pod of it, in case what follows fits better."""
+        seed = state.alive.bit_length() - 1
+        fills, caps = [first], [state.counts]
+        for fill, counts in zip(fills, caps, strict=True):
+            for position, count in fill.taken.items():
+                if len(fills) == FILLS_PER_POOL or fill.taken == state.counts:
+                    return fills
+                if position == seed and count == 1:
+                    continue
+                fewer = counts | {position: count - 1}
+                other = self._fill(first.offer, bits(at for at in fewer if fewer[at]), fewer, self._steps)
+                if not any(_covers(known.taken, other.taken) for known in fills):
+                    fills.append(other)
+                    caps.append(fewer)
+        return fills
+
+    def _offers_for(self, position: int, state: _State) -> Sequence[ExpansionOption]:
+        offers = [offer for offer in self._queue.options[position] if state.total and state.limits[offer]]
+        first = max((offer.priority for offer in offers), default=0)
+        return [offer for offer in offers if offer.priority == first]
+
+    def _fill(
+        self, offer: ExpansionOption, alive: int, counts: Mapping[int, int], steps: Steps | None = None
+    ) -> _Fill:
+        host, taken = self._queue.fill(offer.host, alive & self._holds[offer], counts, steps)
+        values = self._queue.values
+        return _Fill(offer, host, taken, sum([values[at] * count for at, count in taken.items()]))
+
+    def _buy(self, state: _State, fill: _Fill, copies: int) -> Batch:
+        state.alive = deduct(state.counts, state.alive, fill.taken, copies)
+        state.limits[fill.offer] -= copies
+        state.total -= copies
+        return Batch(fill.offer, self._queue.load(fill.host, fill.taken), copies)
+
+    def _penalty(self, position: int) -> int:
+        """For leaving a pod out: above any cost, and above that for any pods of a lower priority."""
+        priority = self._queue.shapes[position].pod.spec.priority
+        level = sum(priority >= each for each in self._priorities)
+        dearest = max(offer.cost for offer in self._limits)
+        return (dearest + self._queue.values[position]) * int(TIER ** (level + 1))
+
+
+def _covers(one: Mapping[int, int], other: Mapping[int, int]) -> bool:
+    return all(one.get(position, 0) >= count for position, count in other.items())
+
+
+_MAX_ROUNDS = 6
+
+
+def purchase(wanted: Mapping[PodClass, int], offers: Sequence[ExpansionOption], total: int) -> Packing:
+    """Nodes of both kinds: of each offer, the first are those on their way. At most `total` are bought.
+
+    Steering plans again while the nodes boot, and must then find nothing to add. So the answer is put to
+    that test here, until it passes.
+    """
+    coming = Counter({offer: offer.supply.coming for offer in offers if offer.supply.coming > 0})
+    limits = {offer: coming[offer] + offer.headroom for offer in offers}
+    buyer = _Buyer(wanted, limits, total + coming.total())
+    if not coming and not buyer.afresh().left:
+        return buyer.afresh()
+    packing = buyer.beside(coming)
+    for _ in range(_MAX_ROUNDS):
+        if (ordered := coming | packing.nodes()) == coming:
+            break
+        again = buyer.beside(ordered)
+        if again.nodes() <= ordered and again.rank(coming) >= packing.rank(coming):
+            break
+        packing = again
+    return packing
+
+
+class _Buyer:
+    """Its limits count the nodes on their way, so they stay the same as more are ordered."""
+
+    def __init__(
+        self, wanted: Mapping[PodClass, int], limits: Mapping[ExpansionOption, int], total: int
+    ) -> None:
+        self._wanted, self._limits, self._total = wanted, limits, total
+        self._afresh: Packing | None = None
+
+    def afresh(self) -> Packing:
+        """As if nothing had been ordered yet."""
+        if self._afresh is None:
+            self._afresh = pack(self._wanted, self._limits, self._total)
+        return self._afresh
+
+    def beside(self, coming: Counter[ExpansionOption]) -> Packing:
+        if not coming:
+            return self.afresh()
+        first = pack(self._wanted, {offer: coming[offer] for offer in self._limits}, coming.total())
+        limits = {offer: limit - coming[offer] for offer, limit in self._limits.items()}
+        second = pack(first.left, limits, self._total - coming.total())
+        stepwise = Packing(first.batches + second.batches, second.left)
+        if not first.left:
+            return stepwise
+        afresh = self.afresh()
+        if (afresh.nodes() | coming).total() > self._total:
+            return stepwise
+        return min(afresh, stepwise, key=lambda packing: packing.rank(coming))

@@ -1,0 +1,88 @@
+"""Pods that ask alike have one shape, so that each question is answered once for all of them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from autoscaler_adapter.model.cluster import Pod, PodSpec
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
+
+KAI_ANNOTATIONS = frozenset({"gpu-fraction", "gpu-memory"})
+
+
+class Demand(NamedTuple):
+    """What a shape asks of a node under one sharing system."""
+
+    amounts: tuple[tuple[str, int], ...]
+    """All that the system does not judge itself."""
+    request: Request | Misfit | None
+
+
+class PodClass:
+    __slots__ = ("_demands", "kai_fraction", "pod", "requests")
+
+    def __init__(self, pod: Pod, requests: Mapping[str, int]) -> None:
+        self.pod = pod
+        """Stands for them all: it has only the labels and annotations that they share."""
+        self.requests = requests
+        self.kai_fraction = not KAI_ANNOTATIONS.isdisjoint(pod.annotations)
+        """It asks the KAI scheduler for part of a card. All that is modelled is that the node needs cards."""
+        self._demands: dict[Sharing, Demand] = {}
+
+    def demand(self, sharing: Sharing) -> Demand:
+        if (demand := self._demands.get(sharing)) is None:
+            amounts = tuple(each for each in self.requests.items() if each[0] not in sharing.resource_names)
+            demand = self._demands[sharing] = Demand(amounts, sharing.request(self.pod))
+        return demand
+
+
+class Keys(NamedTuple):
+    """The labels and annotations by which pods may differ to any effect."""
+
+    labels: frozenset[str]
+    annotations: frozenset[str]
+
+
+class _Spec(NamedTuple):
+    requests: Mapping[str, int]
+    shapes: dict[tuple[object, ...], PodClass]
+
+
+class PodClasses:
+    def __init__(self) -> None:
+        self._by_value: dict[PodSpec, _Spec] = {}
+        # Hashing a spec is slow, and replicas share theirs. Holding it keeps its id from being used again.
+        self._by_identity: dict[int, tuple[PodSpec, _Spec]] = {}
+        self.size = 0
+        """How many things it holds on to."""
+
+    def requests(self, spec: PodSpec) -> Mapping[str, int]:
+        """What the kubelet counts, with the pod itself, and without amounts of 0."""
+        return self._known(spec).requests
+
+    def of(self, pod: Pod, keys: Keys) -> PodClass:
+        known = self._known(pod.spec)
+        labels, annotations = _only(pod.labels, keys.labels), _only(pod.annotations, keys.annotations)
+        key = (pod.namespace, pod.admitted, labels, annotations)
+        if (shape := known.shapes.get(key)) is None:
+            sample = replace(pod, labels=FrozenMap(labels), annotations=FrozenMap(annotations), node_name="")
+            shape = known.shapes[key] = PodClass(sample, known.requests)
+            self.size += 1
+        return shape
+
+    def _known(self, spec: PodSpec) -> _Spec:
+        if held := self._by_identity.get(id(spec)):
+            return held[1]
+        if (known := self._by_value.get(spec)) is None:
+            requests = {name: amount for name, amount in spec.requests().items() if amount} | {"pods": 1}
+            known = self._by_value[spec] = _Spec(requests, {})
+        self._by_identity[id(spec)] = spec, known
+        self.size += 1
+        return known
+
+
+def _only(entries: Mapping[str, str], keys: frozenset[str]) -> tuple[tuple[str, str], ...]:
+    if keys.isdisjoint(entries):
+        return ()
+    return tuple(sorted(entry for entry in entries.items() if entry[0] in keys))

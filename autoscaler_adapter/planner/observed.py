@@ -1,0 +1,176 @@
+"""Corrects a pool's declared figures by those of its live nodes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from statistics import median_high
+from typing import TypeVar
+
+from autoscaler_adapter.errors import UnresolvedPoolError
+from autoscaler_adapter.model.cluster import Node
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.machine import GpuModel, Gpus
+from autoscaler_adapter.model.names import HOSTNAME_LABEL
+from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.sharing import BOOKING_MODES, REPLICA_MODES, SharingMode, SharingSettings
+from autoscaler_adapter.planner.snapshot import shown_mode
+from autoscaler_adapter.quantity import MIB, format_amount
+from autoscaler_adapter.sharing.feature_labels import product_label
+from autoscaler_adapter.sharing.modes import sharing_for
+
+_T = TypeVar("_T", int, str)
+
+_HOST_GAPS = {"cpu": 0.25, "memory": 0.25, "pods": 0.25, "ephemeral-storage": 1.0}
+"""Templates err low on purpose. A live node may have this much more before that is worth a word."""
+_CARD_MEMORY_GAP = 0.02
+_SHORTFALL_GAP = 0.01
+_SAMPLE = 9
+_GPU_DOMAINS = ("nvidia.com/", "volcano.sh/")
+_DISCOVERED_LABELS = ("nvidia.com/", "feature.node.kubernetes.io/", "topology.kubernetes.io/")
+
+
+def as_seen_live(pool: Pool, nodes: Sequence[Node]) -> tuple[Pool, list[str]]:
+    """The pool as its next node will really be, and a sentence for each difference that matters."""
+    system = sharing_for(pool.sharing)
+    usable = [node for node in nodes if node.ready and not node.deleting]
+    seen = []
+    if pool.gpus:
+        # Under the wrong mode, a node's slots would pass for cards.
+        alike = [node for node in usable if shown_mode(node) in (None, pool.sharing.mode)]
+        registered = [(node, gpus) for node in alike if (gpus := system.registered_gpus(node))]
+        usable, seen = [node for node, _ in registered], [gpus for _, gpus in registered]
+    if not usable:
+        return pool, []
+    differences: list[str] = []
+    if pool.gpus:
+        gpus = _live_gpus(pool.gpus, seen, differences)
+        pool = _with_gpus(pool, gpus, _live_sharing(pool.sharing, usable, differences))
+    amounts = _live_amounts(pool, usable, differences)
+    template = pool.template
+    corrected = replace(
+        template,
+        labels=FrozenMap({**template.labels, **_live_labels(template, usable)}),
+        allocatable=FrozenMap({**template.allocatable, **amounts}),
+        capacity=FrozenMap(
+            {**template.capacity}
+            | {name: max(amount, template.capacity.get(name, 0)) for name, amount in amounts.items()}
+        ),
+    )
+    return (pool if corrected == template else replace(pool, template=corrected)), differences
+
+
+def _usual(declared: _T | None, seen: Sequence[_T | None]) -> _T | None:
+    """The commonest figure. A tie goes to the declared one, and else to the largest."""
+    counts = Counter(each for each in seen if each is not None)
+    return max(counts, key=lambda each: (counts[each], each == declared, each), default=declared)
+
+
+def _live_gpus(declared: Gpus, seen: Sequence[Gpus], differences: list[str]) -> Gpus:
+    count = _usual(declared.count, [gpus.count for gpus in seen]) or declared.count
+    if len(seen) == 1 and count == declared.count - 1 > 1:
+        # No machine is sold with one card fewer: this one has lost a card.
+        count = declared.count
+    if count != declared.count:
+        differences.append(f"live nodes have {count} GPU{'s' * (count > 1)} each, not {declared.count}")
+    model = _live_model(declared.model, [gpus.model for gpus in seen], differences)
+    memory_mib, expected = (
+        _usual(model.memory_mib, [gpus.model.memory_mib for gpus in seen]),
+        declared.model.memory_mib,
+    )
+    if memory_mib and expected and not expected <= memory_mib <= expected * (1 + _CARD_MEMORY_GAP):
+        differences.append(f"live cards have {memory_mib} MiB of memory, not {expected}")
+    return Gpus(count, replace(model, memory_mib=memory_mib))
+
+
+def _live_model(declared: GpuModel, seen: Sequence[GpuModel], differences: list[str]) -> GpuModel:
+    # A name that was read from a label has dashes for its spaces.
+    named = {product_label(model.nvml_name): model for model in seen if model.nvml_name}
+    expected = product_label(declared.nvml_name) if declared.nvml_name else None
+    usual = _usual(expected, [product_label(model.nvml_name) for model in seen if model.nvml_name])
+    if usual is None or usual == expected:
+        return declared
+    if expected is None:
+        return replace(declared, nvml_name=named[usual].nvml_name)
+    differences.append(f"live cards are named {named[usual].nvml_name}, not {declared.nvml_name}")
+    return replace(named[usual], memory_mib=declared.memory_mib)
+
+
+def _live_sharing(
+    declared: SharingSettings, nodes: Sequence[Node], differences: list[str]
+) -> SharingSettings:
+    """With the slots on a card that the device plugin really advertises."""
+    if declared.mode not in BOOKING_MODES + REPLICA_MODES:
+        return declared
+    system, splits = sharing_for(declared), declared.mode in BOOKING_MODES
+    expected = declared.device_split_count if splits else declared.replicas
+    # A node with a dead card shows too few. Of the others, a few tell as much as all.
+    sound = (
+        node
+        for node in nodes
+        if all(node.capacity.get(name, 0) <= node.allocatable.get(name, 0) for name in system.resource_names)
+    )
+    seen = [card.slots for node in islice(sound, _SAMPLE) for card in system.live_cards(node, ())]
+    slots = _usual(expected, seen) or expected
+    if slots == expected:
+        return declared
+    differences.append(f"live cards have {slots} slot{'s' * (slots > 1)} each, not {expected}")
+    if splits:
+        return replace(declared, device_split_count=slots)
+    return (
+        replace(declared, replicas=slots)
+        if slots > 1 or declared.rename_by_default
+        else replace(declared, mode=SharingMode.NONE)
+    )
+
+
+def _with_gpus(pool: Pool, gpus: Gpus, sharing: SharingSettings) -> Pool:
+    system, template = sharing_for(sharing), pool.template
+    if (gpus, sharing) == (pool.gpus, pool.sharing):
+        return pool
+    try:
+        offered, labels = system.capacity(gpus), system.labels(gpus)
+    except UnresolvedPoolError:
+        return pool
+    template = replace(
+        template,
+        labels=FrozenMap({**template.labels, **labels}),
+        capacity=FrozenMap({**template.capacity, **offered}),
+        allocatable=FrozenMap({**template.allocatable, **offered}),
+    )
+    return replace(pool, gpus=gpus, sharing=sharing, template=template)
+
+
+def _live_amounts(pool: Pool, nodes: Sequence[Node], differences: list[str]) -> dict[str, int]:
+    """The middle node's figure of each resource that all offer, other than GPUs."""
+    names = set(nodes[0].allocatable).intersection(*(node.allocatable for node in nodes))
+    amounts = {}
+    for name in sorted(names - sharing_for(pool.sharing).resource_names):
+        live = median_high(node.allocatable[name] for node in nodes)
+        if not live or name.startswith(_GPU_DOMAINS):
+            continue
+        amounts[name], declared = live, pool.template.allocatable.get(name, 0)
+        if declared and not 1 - _SHORTFALL_GAP <= live / declared <= 1 + _HOST_GAPS.get(name, 0):
+            differences.append(
+                f"live nodes offer {_rounded(name, live)} of {name}, not {_rounded(name, declared)}"
+            )
+    return amounts
+
+
+def _rounded(name: str, amount: int) -> str:
+    return format_amount(name, amount - amount % MIB if amount > MIB and name != "cpu" else amount)
+
+
+def shared_labels(nodes: Sequence[Node]) -> dict[str, str]:
+    """Those that all the nodes have, but for the host name."""
+    shared = set(nodes[0].labels.items()).intersection(*(node.labels.items() for node in nodes))
+    return {key: value for key, value in sorted(shared) if key != HOSTNAME_LABEL}
+
+
+def _live_labels(template: Node, nodes: Sequence[Node]) -> dict[str, str]:
+    """On a single node, a label may have been set by hand."""
+    return {
+        key: value
+        for key, value in shared_labels(nodes).items()
+        if key.startswith(_DISCOVERED_LABELS) or (len(nodes) > 1 and key not in template.labels)
+    }

@@ -1,0 +1,143 @@
+"""A pool's machines: what the back end last listed, and what the adapter knows besides."""
+
+import itertools
+import math
+import secrets
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
+
+from autoscaler_adapter.model.group import Instance, InstanceState, LaunchFailure
+
+NOT_REGISTERED = LaunchFailure("NotRegistered", "no node registered within the provision time")
+_REMEMBER_GONE_SECONDS = 3600.0
+
+
+class Machines:
+    def __init__(self) -> None:
+        self._listed: dict[str, Instance] = {}
+        self._deleting_until: dict[str, float] = {}
+        self._gone_at: dict[str, float] = {}
+        self._registered: set[str] = set()
+        self._without_node_since: dict[str, float] = {}
+        self._overdue: set[str] = set()
+        self.lost = 0
+        """Machines whose node was there and is gone. They are neither room nor on their way."""
+
+    def update(self, instances: Iterable[Instance], now: float) -> None:
+        listed = {instance.id: instance for instance in instances}
+        self._gone_at = {key: at for key, at in self._gone_at.items() if now - at < _REMEMBER_GONE_SECONDS}
+        self._gone_at.update(dict.fromkeys(self._listed.keys() - listed.keys(), now))
+        self._deleting_until = {key: until for key, until in self._deleting_until.items() if now < until}
+        self._registered &= listed.keys()
+        self._listed = listed
+
+    def instances(self) -> list[Instance]:
+        return [self._as_reported(instance) for instance in self._listed.values()]
+
+    def staying(self) -> dict[str, Instance]:
+        return {each.id: each for each in self.instances() if each.state is not InstanceState.DELETING}
+
+    def listed(self, instance_id: str) -> Instance:
+        return self._listed[instance_id]
+
+    def ever_held(self, instance_id: str) -> bool:
+        return instance_id in self._listed or instance_id in self._gone_at
+
+    def is_gone(self, instance_id: str) -> bool:
+        """Or going, by the back end's own word."""
+        return instance_id not in self._listed or self._listed[instance_id].state is InstanceState.DELETING
+
+    def has_registered(self, instance_id: str) -> bool:
+        return instance_id in self._registered
+
+    def mark_deleting(self, instance_id: str, until: float = math.inf) -> None:
+        """Until then, a read that still shows the machine running is taken to lag."""
+        self._deleting_until[instance_id] = until
+
+    def unmark_deleting(self, instance_id: str) -> None:
+        self._deleting_until.pop(instance_id, None)
+
+    def note_nodes(self, has_node: Callable[[Instance], bool | None], now: float, patience: float) -> None:
+        """A launch is overdue only after an unbroken run of sure "no"s, and never once it had a node."""
+        answers = {key: has_node(instance) for key, instance in self.staying().items()}
+        self._registered.update(key for key, answer in answers.items() if answer)
+        without = {key for key, answer in answers.items() if answer is False}
+        self.lost = len(without & self._registered)
+        self._without_node_since = {
+            key: self._without_node_since.get(key, now) for key in without - self._registered
+        }
+        self._overdue = {key for key, since in self._without_node_since.items() if now - since > patience}
+
+    def _as_reported(self, instance: Instance) -> Instance:
+        if instance.state is InstanceState.DELETING:
+            return instance
+        if instance.id in self._deleting_until:
+            return replace(instance, state=InstanceState.DELETING, failure=None)
+        if instance.id in self._overdue:
+            return replace(instance, state=InstanceState.CREATING, failure=instance.failure or NOT_REGISTERED)
+        if instance.failure and instance.id in self._registered:
+            # The autoscaler would delete it without a drain, and it may be running pods.
+            return replace(instance, failure=None)
+        return instance
+
+
+@dataclass(slots=True)
+class _Placeholder:
+    id: str
+    since: float
+    ordered: bool
+    """The autoscaler asked for it. The others fill gaps that the back end reports."""
+    failure: LaunchFailure | None = None
+
+
+class Placeholders:
+    """Oldest first. An id is never used twice, as the autoscaler backs off only for an id that is new."""
+
+    def __init__(self, pool_id: str) -> None:
+        self._prefix = f"placeholder://{pool_id}/"
+        self._run = secrets.token_hex(3)
+        self._numbers = itertools.count(1)
+        self._all: list[_Placeholder] = []
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+    def ever_held(self, instance_id: str) -> bool:
+        return instance_id.startswith(self._prefix)
+
+    def instances(self) -> list[Instance]:
+        return [Instance(each.id, InstanceState.CREATING, each.failure) for each in self._all]
+
+    def ordered(self) -> int:
+        return sum(each.ordered for each in self._all)
+
+    def failed(self) -> int:
+        return sum(each.failure is not None for each in self._all)
+
+    def resize(self, count: int, now: float, *, ordered: bool = False) -> None:
+        """A machine that arrives takes the place of the oldest that has not failed."""
+        if (surplus := len(self._all) - count) > 0:
+            by_turn = sorted(self._all, key=lambda each: (each.failure is not None, not each.ordered))
+            self.remove({each.id for each in by_turn[:surplus]})
+        while len(self._all) < count:
+            self._all.append(_Placeholder(f"{self._prefix}{self._run}-{next(self._numbers)}", now, ordered))
+
+    def remove(self, ids: Collection[str]) -> None:
+        self._all = [each for each in self._all if each.id not in ids]
+
+    def remove_failed(self, at_most: int) -> None:
+        self.remove({*itertools.islice((each.id for each in self._all if each.failure), at_most)})
+
+    def fail_newest(self, count: int, failure: LaunchFailure) -> bool:
+        """Whether any had not failed before."""
+        newest = {each.id for each in self._all[max(0, len(self._all) - count) :]}
+        return self._fail(lambda each: each.id in newest, failure)
+
+    def fail_older_than(self, time: float, failure: LaunchFailure) -> bool:
+        return self._fail(lambda each: each.since < time, failure)
+
+    def _fail(self, chosen: Callable[[_Placeholder], bool], failure: LaunchFailure) -> bool:
+        fresh = [each for each in self._all if each.failure is None and chosen(each)]
+        for each in fresh:
+            each.failure = failure
+        return bool(fresh)

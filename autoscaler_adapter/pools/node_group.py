@@ -1,0 +1,241 @@
+"""One pool over one back end: accepts size changes at once, and carries them out in `step`."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Collection
+from typing import TypeVar
+
+from autoscaler_adapter.errors import AdapterError, RefusedError, TransientError
+from autoscaler_adapter.model.group import GroupState, Instance, LaunchFailure
+from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, Pool
+from autoscaler_adapter.pools.instances import NOT_REGISTERED
+from autoscaler_adapter.pools.state import DeletionCheck, PoolState
+from autoscaler_adapter.pools.target_size import Operation, TargetSize
+from autoscaler_adapter.ports import Backend
+
+FIRST_PAUSE_SECONDS = 300.0
+_LONGEST_IN_FIRST_PAUSES = 6
+
+
+class Backoff:
+    """Doubles with each failure, up to six times the first. A pool that stays sound that long starts over."""
+
+    def __init__(self) -> None:
+        self.first_seconds = FIRST_PAUSE_SECONDS
+        self.seconds = 0.0
+        self._until = -math.inf
+        self._reason = ""
+
+    def begin(self, reason: str, now: float) -> bool:
+        """False during a pause: the machines of one bad scale-up fail one after another."""
+        if now < self._until:
+            return False
+        longest = self.first_seconds * _LONGEST_IN_FIRST_PAUSES
+        failed_lately = now < self._until + longest
+        self.seconds = min(2 * self.seconds, longest) if failed_lately else self.first_seconds
+        self._until, self._reason = now + self.seconds, reason
+        return True
+
+    def reason(self, now: float) -> str | None:
+        return self._reason if now < self._until else None
+
+
+log = logging.getLogger(__name__)
+_T = TypeVar("_T")
+
+UNREADABLE_SECONDS = 120.0
+"""After failing to read a group for this long, its size is too uncertain to add to."""
+
+
+class NodeGroup:
+    """Every method but `step` answers from memory, and is safe to call from any thread."""
+
+    def __init__(self, pool: Pool, backend: Backend, *, clock: Callable[[], float] = time.monotonic) -> None:
+        self.pool = pool
+        self.backend = backend
+        self.default_provision_seconds = STOCK_PROVISION_SECONDS
+        self.pause = Backoff()
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._record: TargetSize | None = None
+        self._group = GroupState(0)
+        self._unreadable_since: float | None = None
+        self._trouble: dict[str, str] = {}
+
+    def state(self) -> PoolState | None:
+        """None until the back end has answered once."""
+        with self._lock:
+            if (record := self._record) is None:
+                return None
+            return PoolState(
+                self.pool,
+                record.target,
+                *self._bounds(),
+                instances=tuple(record.instances()),
+                lost=record.machines.lost,
+                paused=self._unreadable() or self.pause.reason(self._clock()),
+                provision_seconds=self._provision_seconds(),
+            )
+
+    @property
+    def busy(self) -> bool:
+        """Whether a write or a machine is outstanding."""
+        with self._lock:
+            return self._record is None or bool(self._record.writes or self._record.placeholders)
+
+    @property
+    def troubled(self) -> bool:
+        return bool(self._trouble)
+
+    def waiting_writes(self) -> list[Operation]:
+        with self._lock:
+            return list(self._record.writes) if self._record else []
+
+    def increase(self, delta: int) -> list[Operation]:
+        with self._lock:
+            record, (_, max_size) = self._known(), self._bounds()
+            if delta <= 0:
+                raise RefusedError(f"an increase must be above 0, not {delta}")
+            if record.target + delta > max_size:
+                raise RefusedError(f"adding {delta} to {record.target} would pass its maximum of {max_size}")
+            if reason := self._unreadable():
+                raise TransientError(reason)
+            log.info("pool %s: growing from %d to %d", self.pool.id, record.target, record.target + delta)
+            return [record.increase(delta, self._clock(), self._provision_seconds())]
+
+    def decrease(self, delta: int) -> list[Operation]:
+        """Goes as far as the placeholders do, and is never refused for more: that would stop every pool."""
+        with self._lock:
+            record = self._known()
+            if delta >= 0:
+                raise RefusedError(f"a decrease must be below 0, not {delta}")
+            before = record.target
+            writes = record.decrease(-delta, self._bounds()[0], self._clock())
+            if writes:
+                log.info("pool %s: lowering the target from %d to %d", self.pool.id, before, record.target)
+            return writes
+
+    def delete(
+        self,
+        instance_ids: Collection[str],
+        *,
+        unregistered: bool = False,
+        deletion_check: Callable[[Instance], DeletionCheck | None] | None = None,
+    ) -> list[Operation]:
+        """`unregistered` says that the autoscaler has given up waiting for their nodes."""
+        with self._lock:
+            record = self._known()
+            writes = record.delete(instance_ids, self._bounds()[0], self._clock())
+            for write in writes:
+                if deletion_check and write.instance_id:
+                    write.deletion_check = deletion_check(record.machines.listed(write.instance_id))
+            if writes:
+                log.info("pool %s: removing %s", self.pool.id, ", ".join(instance_ids))
+                if unregistered and not all(map(record.machines.has_registered, instance_ids)):
+                    self._launch_failed(NOT_REGISTERED)
+            return writes
+
+    def note_nodes(self, has_node: Callable[[Instance], bool | None]) -> None:
+        """Tell which machines have a node. None is "cannot tell"."""
+        with self._lock:
+            if self._record:
+                now, patience = self._clock(), self._provision_seconds()
+                self._record.machines.note_nodes(has_node, now, patience)
+                self._launch_failed(self._record.newly_failed(now, patience))
+
+    def report_failure(self, failure: LaunchFailure) -> None:
+        with self._lock:
+            self._launch_failed(failure)
+
+    def step(self) -> None:
+        """Send the waiting writes, as far as they go, then read. Blocks on the back end; never raises."""
+        finished = []
+        while write := self._write_next():
+            finished.append(write)
+        self._read()
+        for write in finished:
+            write.finished.set()
+
+    def _write_next(self) -> Operation | None:
+        """The write that left the queue, if one did."""
+        with self._lock:
+            if not (record := self._record) or not record.writes:
+                self._trouble.pop("resize", None)
+                return None
+            write, size = record.writes[0], record.size_to_write(*self._bounds())
+            if write.instance_id is None and not record.may_write(size, self._clock()):
+                return None
+        machine = write.instance_id
+        outcome = self._call("resize", lambda: self._send(write, size))
+        with self._lock:
+            if outcome is None or (machine and record.machines.is_gone(machine)):
+                record.confirm(size, self._clock())
+            elif record.is_hopeless(outcome, self._clock()):
+                action = f"removing {machine}" if machine else f"resizing to {size}"
+                log.error("pool %s: gave up %s: %s", self.pool.id, action, outcome)
+                self._launch_failed(record.abandon(size, outcome, self._clock()))
+            else:
+                return None
+        return write
+
+    def _send(self, write: Operation, size: int) -> None:
+        if write.instance_id is None:
+            self.backend.set_target(size)
+            return
+        if write.deletion_check:
+            write.deletion_check()
+        self.backend.delete(write.instance_id)
+
+    def _read(self) -> None:
+        outcome = self._call("read", self.backend.read)
+        with self._lock:
+            now = self._clock()
+            if isinstance(outcome, GroupState):
+                self._group, self._unreadable_since = outcome, None
+                self._record = self._record or TargetSize(self.pool.id, outcome, now)
+                self._launch_failed(self._record.record_read(outcome, now))
+                self._launch_failed(self._record.newly_failed(now, self._provision_seconds()))
+            elif self._unreadable_since is None:
+                self._unreadable_since = now
+
+    def _call(self, action: str, call: Callable[[], _T]) -> _T | AdapterError:
+        try:
+            result = call()
+        except Exception as raised:
+            # Only our own errors are known to hold no secret.
+            unexpected = not isinstance(raised, AdapterError)
+            error = raised if isinstance(raised, AdapterError) else TransientError("an unexpected error")
+            if self._trouble.get(action) != str(error):
+                log.warning("pool %s: cannot %s it now: %s", self.pool.id, action, error, exc_info=unexpected)
+            self._trouble[action] = str(error)
+            return error
+        if self._trouble.pop(action, None):
+            log.info("pool %s: can %s it again", self.pool.id, action)
+        return result
+
+    def _launch_failed(self, failure: LaunchFailure | None) -> None:
+        if failure and self.pause.begin(f"a launch failed: {failure.message}", self._clock()):
+            log.warning(
+                "pool %s: a launch failed (%s: %s); leaving the pool out of plans for %.0f s",
+                *(self.pool.id, failure.code, failure.message, self.pause.seconds),
+            )
+
+    def _known(self) -> TargetSize:
+        if self._record is None:
+            raise TransientError("its back end has not answered yet")
+        return self._record
+
+    def _unreadable(self) -> str | None:
+        if self._unreadable_since is not None and self._clock() - self._unreadable_since > UNREADABLE_SECONDS:
+            return "its back end does not answer, so its size is not known"
+        return None
+
+    def _bounds(self) -> tuple[int, int]:
+        spec, group = self.pool.spec, self._group
+        max_size = spec.max_size if group.max_size is None else min(spec.max_size, group.max_size)
+        return min(max(spec.min_size, group.min_size or 0), max_size), max_size
+
+    def _provision_seconds(self) -> float:
+        return self.pool.options.provision_seconds or self.default_provision_seconds

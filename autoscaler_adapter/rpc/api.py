@@ -1,0 +1,63 @@
+"""Everything that the gRPC server asks of the rest of the adapter. Arguments and results are plain data."""
+
+import threading
+from collections.abc import Callable, Collection
+
+from autoscaler_adapter.model.cluster import Node, Pod
+from autoscaler_adapter.pools import prices
+from autoscaler_adapter.pools.provider import Provider
+from autoscaler_adapter.pools.state import LoopReport
+from autoscaler_adapter.rpc.replies import Encoder, Replies
+
+
+class ProviderApi:
+    def __init__(
+        self,
+        provider: Provider,
+        *,
+        metrics: Callable[[], bytes] = bytes,
+        fault: Callable[[], str | None] = lambda: None,
+    ) -> None:
+        self._provider = provider
+        self._metrics = metrics
+        self._fault = fault
+        self._encoder = Encoder()
+        self._opened = threading.Event()
+
+    def open(self) -> None:
+        self._provider.refresh(None)
+        self._opened.set()
+
+    def wait_until_open(self) -> None:
+        """The autoscaler asks for node groups before its first Refresh, so nothing listens until then."""
+        self._opened.wait()
+
+    def replies(self, known_version: int) -> Replies | None:
+        with self._encoder.lock:
+            replies = self._encoder.encode(self._provider.views())
+        return replies if replies.version > known_version else None
+
+    def refresh(self, report: LoopReport) -> None:
+        self._provider.refresh(report)
+
+    def increase(self, pool_id: str, delta: int) -> None:
+        self._provider.increase(pool_id, delta)
+
+    def decrease(self, pool_id: str, delta: int) -> None:
+        self._provider.decrease(pool_id, delta)
+
+    def delete(self, pool_id: str, instance_ids: Collection[str], unregistered: bool) -> None:
+        self._provider.delete(pool_id, instance_ids, unregistered)
+
+    def node_price(self, node: Node, pool_id: str | None) -> float:
+        return prices.node_price(node, pool_id, self._provider.pools())
+
+    def pod_price(self, pod: Pod) -> float:
+        return prices.pod_price(pod, self._provider.pools())
+
+    def metrics(self) -> bytes:
+        return self._metrics()
+
+    def fault(self) -> str | None:
+        """Why the adapter should be restarted, if it should."""
+        return self._fault()

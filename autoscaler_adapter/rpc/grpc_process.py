@@ -1,0 +1,140 @@
+"""The process that listens.
+
+The autoscaler makes three calls for each node in each loop, and one busy Python thread beside the server
+would make every one of them wait for the interpreter lock. So the server has a process to itself, and
+watching, planning and cloud calls stay in the main one.
+"""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from multiprocessing.connection import Connection
+from typing import cast
+
+from autoscaler_adapter.errors import AdapterError, RefusedError, TransientError
+from autoscaler_adapter.rpc.api import ProviderApi
+from autoscaler_adapter.rpc.endpoint import Address, Endpoints
+from autoscaler_adapter.rpc.ipc import ApiProxy
+from autoscaler_adapter.rpc.server import Server
+from autoscaler_adapter.rpc.servicer import Servicer
+from autoscaler_adapter.telemetry.logs import log_for_server
+from autoscaler_adapter.telemetry.metrics import RpcMetrics
+
+Route = Callable[[], bytes]
+"""Returns the body, or raises AdapterError for a 503."""
+
+
+def serve_http(address: Address, routes: dict[str, Route]) -> ThreadingHTTPServer:
+    # Routes borrow the gRPC calls' lines to the main process, and this port is open to the cluster.
+    few_at_a_time = threading.Semaphore(2)
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            status, body = HTTPStatus.NOT_FOUND, b"not found\n"
+            if route := routes.get(self.path.partition("?")[0]):
+                try:
+                    with few_at_a_time:
+                        status, body = HTTPStatus.OK, route()
+                except AdapterError as error:
+                    status, body = HTTPStatus.SERVICE_UNAVAILABLE, f"{error}\n".encode()
+            self.send_response(status)
+            self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, format: str, *args: object) -> None:
+            """Probes are not news."""
+
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+
+        def handle_error(self, request: object, client_address: object) -> None:
+            """A client that hangs up is not news either."""
+
+    try:
+        server = Server((address.host, address.port), Handler)
+    except OSError as error:
+        raise RefusedError(f"cannot listen on {address} ({error.strerror}); change --http-listen") from None
+    threading.Thread(target=server.serve_forever, name="http", daemon=True).start()
+    return server
+
+
+log = logging.getLogger("autoscaler_adapter.rpc")
+
+_CATCH_UP_SECONDS = 0.5
+_GRACE_SECONDS = 3.0
+
+
+class _Listener:
+    def __init__(self, api: ProviderApi, endpoints: Endpoints) -> None:
+        self._api = api
+        self._endpoints = endpoints
+        self._metrics = RpcMetrics()
+        self.server: Server | None = None
+
+    def run(self) -> None:
+        if self._endpoints.http:
+            routes = {"/healthz": self._live, "/readyz": self._ready, "/metrics": self._all_metrics}
+            serve_http(self._endpoints.http, routes)
+        self._api.wait_until_open()
+        servicer = Servicer(self._api)
+        self.server = Server(servicer, self._endpoints.grpc, self._endpoints.tls, self._metrics)
+        log.info("listening on %s%s", self.server.address, " with mutual TLS" if self._endpoints.tls else "")
+        while True:
+            time.sleep(_CATCH_UP_SECONDS)
+            with suppress(AdapterError):
+                servicer.catch_up()
+
+    def _live(self) -> bytes:
+        if fault := self._api.fault():
+            raise TransientError(fault)
+        return b"ok\n"
+
+    def _ready(self) -> bytes:
+        if self.server is None:
+            raise TransientError("still starting")
+        return self._live()
+
+    def _all_metrics(self) -> bytes:
+        return self._api.metrics() + self._metrics.exposition()
+
+
+def _leave_when_told(control: Connection, front: _Listener) -> None:
+    """Leaves at once if the main process was killed, so that its successor finds the port free."""
+    with suppress(EOFError, OSError):
+        control.recv()
+        if front.server:
+            front.server.stop(_GRACE_SECONDS)
+    os._exit(0)
+
+
+def _main() -> None:
+    # A signal to the whole process group must not end the two out of order.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    control, *lines = (Connection(int(descriptor)) for descriptor in sys.argv[1:])
+    endpoints, log_format, log_level = control.recv()
+    log_for_server(log_format, log_level)
+    front = _Listener(cast(ProviderApi, ApiProxy(lines)), endpoints)
+    threading.Thread(target=_leave_when_told, args=(control, front), daemon=True).start()
+    try:
+        front.run()
+    except AdapterError as error:
+        with suppress(OSError):
+            control.send(str(error))
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    _main()

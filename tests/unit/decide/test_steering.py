@@ -1,0 +1,330 @@
+from dataclasses import replace
+
+import pytest
+
+from autoscaler_adapter.controller.events import notices
+from autoscaler_adapter.decide.fail_open import Cause
+from autoscaler_adapter.model.cluster import Owner, Taint
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.group import LaunchFailure
+from autoscaler_adapter.model.names import GPU_LABEL
+from tests.support.builders import GPUMEM, L40S, a_pool
+from tests.support.tabletop import Tabletop
+
+OWN = (0, 10)
+SPREAD = {"unmodelled": ("topology spread",)}
+SOLD_OUT = LaunchFailure("SoldOut", "sold out")
+
+
+def table(*more, **config):
+    return Tabletop(a_pool("t4"), *more, guard=False, **config)
+
+
+def large():
+    return a_pool("large", model=L40S, cpus=16, price=9.0)
+
+
+def test_with_no_gpu_pod_waiting_every_pool_has_its_own_bounds():
+    top = table(large())
+    top.pod("web")
+    assert top.loop() == {"t4": OWN, "large": OWN}
+
+
+def test_the_planned_pool_gets_a_floor_other_gpu_pools_a_ceiling_and_the_rest_nothing():
+    top = table(large(), a_pool("cpu", cards=0))
+    top.pod("model", 7000, count=6)
+    assert top.loop() == {"t4": (3, 3), "large": (0, 0), "cpu": OWN}
+
+
+def test_the_floor_goes_once_reached_and_the_ceiling_holds_while_nodes_come_up():
+    top = table()
+    top.pod("model", 7000, count=4)
+    top.loop(answer=True)
+    assert top.loop() == {"t4": (0, 2)}
+    top.node("t4", "a", cards=False, age=0)
+    assert top.loop() == {"t4": (0, 2)}
+    top.register("a")
+    assert top.loop() == {"t4": (0, 2)}
+
+
+def test_a_restart_in_the_middle_of_a_scale_up_buys_nothing_twice():
+    top = table()
+    top.pod("model", 7000, count=4)
+    top.loop(answer=True)
+    top.node("t4", "a", cards=False, age=0)
+    top.restart()
+    assert top.loop() == {"t4": (0, 2)}
+
+
+def test_a_plan_from_before_a_scale_up_does_not_repeat_it():
+    top = table()
+    top.pod("model", 7000, count=4)
+    top.loop(answer=True)
+    bounds = top.loop_bounds.bounds(top.decision, None, top.states(), top.settings)["t4"]
+    assert (top.decision.steering.plan.scale_up, bounds.min_size, bounds.max_size) == ({"t4": 2}, 0, 2)
+
+
+def test_fragmented_cards_get_a_node():
+    top = Tabletop(a_pool("t4x4", cards=4), guard=False)
+    top.node("t4x4", "a")
+    top.pod("running", 9000, count=4, on="a")
+    top.pod("model", 9000)
+    assert top.loop() == {"t4x4": (2, 2)}
+
+
+def test_a_pod_that_fits_no_card_buys_nothing():
+    top = Tabletop(a_pool("t4x4", cards=4))
+    top.pod("huge", 20000)
+    assert top.settle(20) == {"t4x4": (0, 0)}
+
+
+def test_floors_keep_to_the_pools_max_and_the_clusters():
+    top = Tabletop(a_pool("t4", max_size=2), large(), max_nodes_total=3)
+    top.pod("model", 15000, count=20)
+    floors = [low for low, _ in top.loop().values()]
+    assert (sum(floors), floors[0] <= 2) == (3, True)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"gated": True}, {"unschedulable": False}, {"nominated_node": "x"}, {"spec": {"priority": -11}}],
+    ids=str,
+)
+def test_a_pod_that_the_autoscaler_would_not_scale_for_gets_no_floor(fields):
+    top = table()
+    top.pod("model", 7000, **fields)
+    assert top.loop() == {"t4": OWN}
+
+
+def test_a_pod_without_a_gpu_that_only_capped_pools_can_hold_gets_a_floor():
+    top = table(large(), a_pool("cpu", cards=0))
+    top.pod("huge", 99000)
+    top.pod("batch", cpu=12000)
+    assert top.loop() == {"t4": (0, 0), "large": (1, 1), "cpu": OWN}
+
+
+def test_a_pod_without_a_gpu_is_left_to_a_cpu_pool_until_that_plainly_fails_it():
+    top = table(a_pool("cpu", cards=0))
+    top.pod("huge", 99000)
+    top.pod("web")
+    assert top.loop() == {"t4": (0, 0), "cpu": OWN}
+    assert (top.loop(61)["t4"], top.cause("t4")) == (OWN, Cause.UNSERVED)
+
+
+def test_an_unmodelled_constraint_opens_only_the_pools_that_the_pod_could_use():
+    top = table(large())
+    top.pod("spread", 30000, spec=SPREAD)
+    assert (top.loop(), top.cause("large")) == ({"t4": (0, 0), "large": OWN}, Cause.UNMODELLED)
+
+
+def test_no_pool_gets_a_floor_that_shares_a_waiting_pod_with_an_open_one():
+    top = table(large())
+    top.pod("spread", 46000, spec=SPREAD)
+    top.pod("model", 7000, count=2)
+    assert (top.loop(), top.cause("t4")) == ({"t4": OWN, "large": OWN}, Cause.SHARED_POD)
+
+
+def test_a_pod_that_the_autoscaler_overlooks_in_an_open_pool_gets_its_floor_late():
+    top = Tabletop(a_pool("t4x4", cards=4), guard=False)
+    top.node("t4x4", "a")
+    top.pod("running", 9000, count=4, on="a")
+    top.pod("stuck", 100, spec=SPREAD)
+    top.pod("model", 9000)
+    assert top.settle() == {"t4x4": OWN}
+    assert top.loop(60) == {"t4x4": (2, 10)}
+
+
+def test_a_floor_unanswered_for_three_loops_fails_open_names_the_flag_and_is_tried_again(caplog):
+    top = table()
+    top.pod("model", 7000)
+    assert [top.loop()["t4"] for _ in range(5)] == [(1, 1)] * 3 + [OWN] * 2
+    assert "Likely causes: it runs without --enforce-node-group-min-size" in caplog.text
+    assert top.loop(300) == {"t4": (1, 1)}
+
+
+def test_a_pod_that_should_fit_but_still_waits_fails_open():
+    top = table()
+    top.node("t4", "a")
+    top.pod("model", 7000)
+    assert top.loop() == {"t4": (0, 1)}
+    assert (top.settle(), top.cause("t4")) == ({"t4": OWN}, Cause.STILL_WAITING)
+
+
+def test_an_open_pool_stays_capped_until_the_autoscaler_has_seen_a_ready_nodes_totals():
+    top = table()
+    top.node("t4", "a")
+    top.pod("spread", 7000, spec=SPREAD)
+    top.writes = False
+    assert top.settle() == {"t4": (0, 1)}
+    top.writes = True
+    assert [top.loop()["t4"] for _ in range(3)] == [(0, 1), (0, 1), OWN]
+    assert top.nodes["a"].allocatable[GPUMEM] == 15360
+
+
+def test_a_stale_view_opens_every_pool():
+    top = table(large())
+    top.pod("model", 7000)
+    assert (top.loop(stale="no answer"), top.cause("t4")) == ({"t4": OWN, "large": OWN}, Cause.STALE_VIEW)
+
+
+def test_switched_off_steering_leaves_the_bounds_alone():
+    top = table(steering=False)
+    top.pod("model", 7000)
+    assert top.loop() == {"t4": OWN}
+
+
+def bought_for(top, **fields):
+    top.pod("model", 7000, **fields)
+    top.loop(answer=True)
+    top.loop()
+    top.node("t4", "a", age=0)
+
+
+def test_a_pod_that_did_not_land_gets_no_second_node_and_nor_does_its_replacement():
+    top = table()
+    bought_for(top)
+    top.settle(15)
+    top.remove("a")
+    top.pods.clear()
+    top.pod("replacement", 7000, owner=Owner("ReplicaSet", "model", "uid-of-model"))
+    assert (top.settle(), top.cause("t4")) == ({"t4": OWN}, Cause.DID_NOT_LAND)
+
+
+def test_a_pod_that_lands_late_is_forgiven():
+    top = table()
+    bought_for(top)
+    top.settle(15)
+    assert top.cause("t4") is Cause.DID_NOT_LAND
+    top.bind("model", "a")
+    top.loop()
+    top.pod("sibling", 15000, owner=Owner("ReplicaSet", "model", "uid-of-model"))
+    assert top.loop() == {"t4": (2, 2)}
+
+
+def test_a_pod_whose_room_went_to_another_gets_a_new_node():
+    top = table()
+    bought_for(top)
+    top.pod("quicker", 15000, on="a")
+    assert top.loop() == {"t4": (2, 2)}
+
+
+def test_a_label_that_only_the_template_has_buys_one_node():
+    pool = a_pool("t4")
+    promised = replace(pool.template, labels=FrozenMap({**pool.template.labels, "fast": "yes"}))
+    top = Tabletop(replace(pool, template=promised), guard=False)
+    bought_for(top, spec={"node_selector": FrozenMap({"fast": "yes"})})
+    top.settle(30, answer=True)
+    assert (top.states()["t4"].target, top.cause("t4")) == (1, Cause.DID_NOT_LAND)
+
+
+def test_a_new_node_with_a_startup_taint_is_still_on_its_way():
+    top = table()
+    bought_for(top)
+    top.change("a", taints=(Taint("example.com/agent-not-ready"),))
+    assert top.settle(20) == {"t4": (0, 1)}
+
+
+def test_a_node_that_died_is_not_on_its_way():
+    top = table()
+    top.node("t4", "a", ready=False)
+    top.pod("model", 7000)
+    assert top.loop() == {"t4": (2, 2)}
+
+
+def test_live_figures_beat_the_template_also_after_the_node_is_gone(caplog):
+    top = table()
+    top.node("t4", "a")
+    top.register("a", memory_mib=12000)
+    top.pod("model", 14000)
+    assert top.loop() == {"t4": (0, 1)}
+    assert "12000" in caplog.text
+    top.remove("a")
+    assert top.loop() == {"t4": (0, 0)}
+
+
+def test_a_pool_whose_launch_failed_gives_way_to_the_next_for_five_minutes():
+    top = table(large())
+    top.pod("model", 7000)
+    top.pools["t4"].backend.failure = SOLD_OUT
+    top.loop(answer=True)
+    assert top.loop() == {"t4": (0, 1), "large": (1, 1)}
+
+
+def test_a_node_whose_cards_never_come_is_cordoned_and_unlabelled_in_one_patch_and_its_pool_gives_way():
+    top = table(large(), device_plugin_timeout_seconds=100)
+    top.pod("model", 7000)
+    top.loop(answer=True)
+    top.node("t4", "a", cards=False, age=0)
+    assert top.settle(9) == {"t4": (0, 1), "large": (0, 0)}
+    assert GPU_LABEL in top.nodes["a"].labels
+    assert top.loop(20) == {"t4": (0, 1), "large": (1, 1)}
+    last = top.patches[-1].body
+    assert (last["spec"], last["metadata"]["labels"]) == ({"unschedulable": True}, {GPU_LABEL: None})
+    top.register("a")
+    top.loop()
+    assert (top.nodes["a"].cordoned, GPU_LABEL in top.nodes["a"].labels) == (False, True)
+
+
+def test_a_node_that_loses_its_cards_is_not_cordoned_even_after_a_restart():
+    top = table()
+    top.node("t4", "a")
+    top.loop()
+    top.advertise("a", {"nvidia.com/gpu": 0})
+    top.annotate("a", {"hami.io/node-nvidia-register": None})
+    top.restart()
+    top.settle(10)
+    assert (top.nodes["a"].cordoned, top.states()["t4"].paused) == (False, None)
+
+
+def test_pods_are_told_which_pool_grows_or_why_none_can():
+    top = table()
+    top.pod("model", 7000)
+    top.pod("huge", 20000)
+    top.loop()
+    told = {
+        each.pod.name: (each.reason, each.message) for each in notices(top.decision.steering, steers=True)
+    }
+    assert told["model"] == ("PoolGrows", "pool t4 grows for this pod")
+    assert (told["huge"][0], "20000 MiB" in told["huge"][1]) == ("NoPoolFits", True)
+
+
+def test_no_floor_is_raised_for_a_moment_while_pods_land_on_a_new_node():
+    top = table()
+    bought_for(top)
+    top.pod("more", 15000)
+    assert [top.loop()["t4"] for _ in range(3)] == [(0, 1), (0, 1), (2, 2)]
+
+
+@pytest.mark.parametrize("ready", [True, False])
+def test_a_pool_is_not_bought_from_again_between_a_node_booting_and_being_found_broken(ready):
+    top = table(device_plugin_timeout_seconds=20)
+    top.pod("model", 7000)
+    top.loop(answer=True)
+    top.node("t4", "a", cards=False, age=5, ready=ready)
+    for _ in range(60):
+        top.loop(1, answer=True)
+    assert (top.states()["t4"].target, top.nodes["a"].cordoned) == (1, True)
+
+
+@pytest.mark.parametrize("change", [{"deleting": True}, {"ready": False}, {}], ids=str)
+def test_a_broken_node_stays_cordoned_to_its_end_and_across_a_restart(change):
+    top = table(device_plugin_timeout_seconds=20)
+    top.node("t4", "a", cards=False, age=0)
+    top.settle()
+    top.change("a", **change)
+    top.restart()
+    top.settings = replace(
+        top.settings, config=replace(top.settings.config, device_plugin_timeout_seconds=None)
+    )
+    top.loop()
+    assert (top.nodes["a"].cordoned, GPU_LABEL in top.nodes["a"].labels) == (True, False)
+
+
+def test_a_pod_that_the_live_node_admits_gets_a_node_whatever_the_template_says():
+    pool = a_pool("t4")
+    top = Tabletop(replace(pool, template=replace(pool.template, taints=(Taint("gone"),))), guard=False)
+    top.node("t4", "a")
+    top.change("a", labels=FrozenMap({**top.nodes["a"].labels, "team": "vision"}))
+    top.pod("running", 15000, on="a")
+    top.pod("model", 7000, spec={"node_selector": FrozenMap({"team": "vision"})})
+    assert top.loop() == {"t4": (2, 2)}
