@@ -1,6 +1,14 @@
 """Label, annotation and resource names that several layers use."""
 
 GPU = "nvidia.com/gpu"
+GPU_DOMAINS = ("nvidia.com/", "volcano.sh/")
+"""The prefixes of GPU resource names."""
+KAI_ANNOTATIONS = frozenset({"gpu-fraction", "gpu-memory"})
+"""The pod annotations that ask the KAI scheduler for part of a GPU."""
+HAMI_REGISTER = "hami.io/node-nvidia-register"
+"""The node annotation in which HAMi's device plugin lists the node's GPUs."""
+VOLCANO_REGISTER = "volcano.sh/node-vgpu-register"
+"""The node annotation in which Volcano's device plugin lists the node's GPUs."""
 
 POOL_LABEL = "claudie.io/nodepool"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
