@@ -1,9 +1,9 @@
-"""A background thread that outlives its own errors."""
+"""What long-running work needs: a thread that survives errors, and logs that do not repeat."""
 
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 log = logging.getLogger(__name__)
 
@@ -12,7 +12,7 @@ _STUCK_SECONDS = 600.0
 
 
 class Loop:
-    """Runs `step` when woken, and otherwise after the seconds that its last run returned."""
+    """A thread that runs `step` when woken, and otherwise after the seconds that its last run returned."""
 
     def __init__(self, name: str, step: Callable[[], float]) -> None:
         self.name = name
@@ -35,7 +35,12 @@ class Loop:
             self._thread.join(wait_seconds)
 
     @property
+    def running(self) -> bool:
+        return self._thread.is_alive()
+
+    @property
     def stuck(self) -> bool:
+        """Whether one run of `step` has taken ten minutes."""
         since = self._busy_since
         return since is not None and time.monotonic() - since > _STUCK_SECONDS
 
@@ -54,16 +59,22 @@ class Loop:
 
 
 class LogOnce:
-    """Logs a lasting trouble once."""
+    """A logger for conditions that last: a message is logged when it appears, and not while it stands."""
 
-    def __init__(self, logger: logging.Logger) -> None:
-        self._logger = logger
-        self._last: str | None = None
+    def __init__(self, logger: logging.Logger, level: int = logging.WARNING) -> None:
+        self._logger, self._level = logger, level
+        self._standing: set[str] = set()
 
     def log(self, message: str) -> None:
-        if message != self._last:
-            self._logger.warning("%s", message)
-        self._last = message
+        self.log_each([message])
+
+    def log_each(self, messages: Iterable[str]) -> None:
+        """Takes all the messages that stand now, and logs the new ones."""
+        standing = dict.fromkeys(messages)
+        for message in standing:
+            if message not in self._standing:
+                self._logger.log(self._level, "%s", message)
+        self._standing = set(standing)
 
     def clear(self) -> None:
-        self._last = None
+        self._standing = set()
