@@ -29,6 +29,7 @@ from autoscaler_adapter.model.config import Config, DiscoverySpec, PoolConfig
 from autoscaler_adapter.model.frozen import Amounts, FrozenMap
 from autoscaler_adapter.model.names import GPU, POOL_LABEL
 from autoscaler_adapter.model.pool import BackendSpec, ScalingOptions
+from autoscaler_adapter.model.providers import BACKEND_TYPES
 from autoscaler_adapter.quantity import MAX_INT32, MAX_INT64, parse_amount, parse_duration, parse_quantity
 
 API_VERSION = "autoscaler-adapter/v1"
@@ -41,11 +42,7 @@ _SET_ELSEWHERE = {
     "ephemeral-storage": "rootDiskGB",
     GPU: "gpu.count",
 }
-_SEARCH_KEYS = {
-    "aws-asg": {"region", "tags"},
-    "gcp-instance-group": {"project", "zone", "region", "name_prefix", "min_size", "max_size"},
-    "cluster-api": {"namespace", "cluster_name", "labels", "kubeconfig"},
-}
+_DISCOVERY_TYPES = tuple(name for name, kind in BACKEND_TYPES.items() if kind.discovery)
 
 
 def _seconds(text: str) -> float:
@@ -107,7 +104,7 @@ class Taint(TaintEntry, Strict):
 class Backend(Strict):
     """The group of machines that the pool resizes. What is left out is the pool's own."""
 
-    type: Literal["simulated", "claudie", "aws-asg", "gcp-instance-group", "cluster-api"]
+    type: Literal[tuple(BACKEND_TYPES)]  # type: ignore[valid-type]
     name: str = ""
     """Of the group or the MachineDeployment."""
     region: str = ""
@@ -191,7 +188,7 @@ class Pool(Strict):
 class Search(Strict):
     """Finds groups that become pools with no InputManifest."""
 
-    type: Literal["aws-asg", "gcp-instance-group", "cluster-api"]
+    type: Literal[_DISCOVERY_TYPES]  # type: ignore[valid-type]
     region: str = ""
     """AWS, or regional groups on GCP."""
     tags: dict[str, Text] = Field(default_factory=dict)
@@ -218,7 +215,7 @@ class Search(Strict):
     @model_validator(mode="after")
     def _is_narrow(self) -> Self:
         """A filter that was ignored, or left out, would hand over groups that are not this cluster's."""
-        if strays := sorted(self.model_fields_set - _SEARCH_KEYS[self.type] - {"type"}):
+        if strays := sorted(self.model_fields_set - {"type", *BACKEND_TYPES[self.type].discovery_keys}):
             raise ValueError(f"type {self.type} has no {', '.join(map(to_camel, strays))}; remove it")
         if self.type == "aws-asg" and not self.tags:
             raise ValueError("would match every group in the account; add tags")

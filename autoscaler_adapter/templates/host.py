@@ -5,20 +5,14 @@ from fractions import Fraction
 
 from autoscaler_adapter.model.frozen import Amounts
 from autoscaler_adapter.model.pool import MachineSpec
+from autoscaler_adapter.model.providers import CLOUD_TYPES
 from autoscaler_adapter.quantity import MIB, format_amount
 from autoscaler_adapter.templates.draft import CONFIG, DEFAULT, Draft
 
 ARCH_LABEL = "kubernetes.io/arch"
 STORAGE = "ephemeral-storage"
 
-# What the kernel and firmware keep: MiB, plus thousandths of the nominal size. See docs/templates.md.
-_MEMORY_LOSS = {
-    "aws": (256, 54),
-    "azure": (256, 19),
-    "gcp": (256, 19),
-    "hetzner": (256, 41),
-    "oci": (600, 19),
-}
+# As in CloudType.kernel_memory.
 _AWS_VT1_LOSS = (1024, 54)
 _UNMEASURED_LOSS = (600, 54)
 _FILE_SYSTEM_SHARE = Fraction(9, 10)
@@ -30,7 +24,8 @@ _EVICTION_DISK_SHARE = Fraction(1, 10)
 
 def memory_capacity_mib(cloud: str, instance_type: str, nominal_mib: int) -> int:
     is_vt1 = cloud == "aws" and instance_type.startswith("vt1.")
-    base, thousandths = _AWS_VT1_LOSS if is_vt1 else _MEMORY_LOSS.get(cloud, _UNMEASURED_LOSS)
+    measured = CLOUD_TYPES[cloud].kernel_memory if cloud in CLOUD_TYPES else None
+    base, thousandths = _AWS_VT1_LOSS if is_vt1 else measured or _UNMEASURED_LOSS
     return nominal_mib - base - math.ceil(Fraction(thousandths * nominal_mib, 1000))
 
 

@@ -1,17 +1,22 @@
 """Back ends and searches by their type's name. A cloud's SDK is imported only for a pool that needs it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.config import DiscoverySpec
 from autoscaler_adapter.model.group import GroupState
-from autoscaler_adapter.model.pool import Account, Pool
+from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.providers import BACKEND_TYPES
 from autoscaler_adapter.ports import Backend, PoolSource
 from autoscaler_adapter.telemetry.metrics import Metrics
+
+if TYPE_CHECKING:
+    from adapter_providers.claudie.manager import Manager
+    from autoscaler_adapter.kube.client import KubeClient
 
 
 class MeasuredBackend:
@@ -44,84 +49,33 @@ class MeasuredBackend:
             self._metrics.seconds.labels(self._pool_id, call).observe(time.perf_counter() - began)
 
 
-if TYPE_CHECKING:
-    from adapter_providers.claudie.manager import Manager
-    from autoscaler_adapter.kube.client import KubeClient
-
-
 def make_backend(
     pool: Pool, *, workload_client: "KubeClient | None" = None, claudie: "Manager | None" = None
 ) -> Backend:
     """Raises RefusedError where the pool's settings name no group that could be reached."""
-    match pool.backend.type:
-        case "simulated":
-            from adapter_providers.simulated import SimulatedBackend
-
-            return SimulatedBackend(pool)
-        case "aws-asg":
-            return _auto_scaling_group(pool)
-        case "gcp-instance-group":
-            return _instance_group(pool)
-        case "cluster-api":
-            from adapter_providers.cluster_api.backend import MachineDeploymentBackend
-
-            return MachineDeploymentBackend(
-                pool, _management_client(pool.backend.kubeconfig, workload_client)
-            )
-        case "claudie" if claudie:
-            return claudie.backend(pool)
-        case "claudie":
+    if not (kind := BACKEND_TYPES.get(pool.backend.type)):
+        raise RefusedError(f"there is no back end of type {pool.backend.type!r}")
+    if kind.talks_to == "claudie":
+        if not claudie:
             raise RefusedError(
                 "the claudie back end needs Claudie's manager; "
                 "set PROJECT_NAME, CLUSTER_NAME, MANAGER_HOSTNAME and MANAGER_PORT"
             )
-    raise RefusedError(f"there is no back end of type {pool.backend.type!r}")
+        return claudie.backend(pool)
+    make: Callable[..., Backend] = resolve_name(kind.backend)
+    if kind.talks_to == "kubernetes":
+        return make(pool, _management_client(pool.backend.kubeconfig, workload_client))
+    return make(pool)
 
 
 def make_source(spec: DiscoverySpec, *, workload_client: "KubeClient | None" = None) -> PoolSource:
-    match spec.type:
-        case "aws-asg":
-            from adapter_providers.aws import api as aws
-            from adapter_providers.aws.discovery import AutoScalingGroupSource
-
-            return AutoScalingGroupSource(aws.Api(Account("aws", spec.region)), spec.tags)
-        case "gcp-instance-group":
-            from adapter_providers.gcp import api as gcp
-            from adapter_providers.gcp.discovery import InstanceGroupSource
-
-            return InstanceGroupSource(gcp.Api(Account("gcp"), spec.project), spec)
-        case "cluster-api":
-            from adapter_providers.cluster_api.discovery import MachineDeploymentSource
-
-            return MachineDeploymentSource(spec, _management_client(spec.kubeconfig, workload_client))
-    raise RefusedError(f"there is no discovery of type {spec.type!r}")
-
-
-def _auto_scaling_group(pool: Pool) -> Backend:
-    from adapter_providers.aws.api import Api
-    from adapter_providers.aws.backend import AutoScalingGroupBackend
-
-    account = _account_on("aws", pool)
-    account = replace(account, region=pool.backend.region or account.region)
-    return AutoScalingGroupBackend(Api(account), pool.backend.name or pool.spec.name)
-
-
-def _instance_group(pool: Pool) -> Backend:
-    from adapter_providers.gcp.api import Api, GroupRef
-    from adapter_providers.gcp.backend import InstanceGroupBackend
-
-    account, named = _account_on("gcp", pool), pool.backend
-    # A region with no zone means a regional group, so the two fall back together.
-    place = named if named.zone or named.region else account
-    if not place.zone and not place.region:
-        raise RefusedError("its instance group's place is not known; set backend.zone or backend.region")
-    ref = GroupRef(named.name or pool.spec.name, place.zone, place.region)
-    return InstanceGroupBackend(Api(account, named.project), ref)
-
-
-def _account_on(cloud: str, pool: Pool) -> Account:
-    """Another cloud's credentials and places mean nothing here."""
-    return pool.spec.account if pool.spec.account.cloud == cloud else Account(cloud)
+    kind = BACKEND_TYPES.get(spec.type)
+    if not kind or not kind.discovery:
+        raise RefusedError(f"there is no discovery of type {spec.type!r}")
+    make: Callable[..., PoolSource] = resolve_name(kind.discovery)
+    if kind.talks_to == "kubernetes":
+        return make(spec, _management_client(spec.kubeconfig, workload_client))
+    return make(spec)
 
 
 def _management_client(kubeconfig: str, workload_client: "KubeClient | None") -> "KubeClient":

@@ -1,24 +1,21 @@
-"""Builds the catalogue from the five clouds. No SDK is imported until a pool needs its live answer."""
+"""Builds the catalogue from the registered clouds. No SDK is imported until a pool needs its live answer."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from pkgutil import resolve_name
 
-from adapter_providers.aws.catalogue import Aws
-from adapter_providers.azure.catalogue import Azure
 from adapter_providers.catalogue import snapshot
 from adapter_providers.catalogue.cards import is_kind_of
 from adapter_providers.catalogue.catalogue import CloudCatalogue
 from adapter_providers.catalogue.cloud import Cloud
 from adapter_providers.catalogue.live import LiveTypes
 from adapter_providers.catalogue.update import Update, update
-from adapter_providers.gcp.catalogue import Gcp
-from adapter_providers.hetzner.catalogue import Hetzner
-from adapter_providers.oci.catalogue import Oci
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.model.machine import InstanceType
 from autoscaler_adapter.model.pool import Account
+from autoscaler_adapter.model.providers import CLOUD_TYPES
 
-CLOUDS: Mapping[str, Cloud] = {cloud.name: cloud for cloud in (Aws(), Gcp(), Azure(), Oci(), Hetzner())}
+CLOUDS: Mapping[str, Cloud] = {name: resolve_name(kind.catalogue)() for name, kind in CLOUD_TYPES.items()}
 
 
 def make_catalogue(*, offline: bool) -> CloudCatalogue:

@@ -13,6 +13,7 @@ from autoscaler_adapter.checks.run import check_setup, reported
 from autoscaler_adapter.checks.setup import Setup, pool_name
 from autoscaler_adapter.errors import AdapterError, DeniedError, InputError, RefusedError
 from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.providers import BACKEND_TYPES
 from autoscaler_adapter.wiring.backends import make_backend
 from autoscaler_adapter.wiring.discovery import reason
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from autoscaler_adapter.kube.client import KubeClient
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-_CLOUD_BACKENDS = ("aws-asg", "gcp-instance-group")
 _PARALLEL_READS = 8
 
 
@@ -90,14 +90,16 @@ def _catalogue_failures(resolver: PoolResolver) -> Iterator[Finding]:
 
 def _backend_failures(resolver: PoolResolver, setup: Setup, sources: Sources) -> list[Finding]:
     """Files alone give no way to a cloud under --offline, to a cluster or to Claudie's manager."""
-    skipped = {"simulated", *(_CLOUD_BACKENDS if sources.offline else ())}
-    if resolver.claudie is None and resolver.client is None:
-        skipped.add("claudie")
+    reachable = {
+        "cloud": not sources.offline,
+        "claudie": resolver.claudie or resolver.client,
+        "kubernetes": resolver.client,
+    }
     pools = [
         pool
         for pool in setup.resolution.pools
-        if pool.backend.type not in skipped
-        and (pool.backend.type != "cluster-api" or pool.backend.kubeconfig or resolver.client)
+        if reachable.get(peer := BACKEND_TYPES[pool.backend.type].talks_to)
+        or (peer == "kubernetes" and pool.backend.kubeconfig)
     ]
     with ThreadPoolExecutor(_PARALLEL_READS) as readers:
         return list(filter(None, readers.map(partial(_backend_failure, resolver), pools)))

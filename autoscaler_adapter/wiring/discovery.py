@@ -7,6 +7,7 @@ from dataclasses import replace
 from autoscaler_adapter.errors import AdapterError
 from autoscaler_adapter.model.config import Config, DiscoverySpec
 from autoscaler_adapter.model.pool import Discovery, PoolNote, PoolSpec
+from autoscaler_adapter.model.providers import BACKEND_TYPES
 from autoscaler_adapter.ports import PoolSource
 
 log = logging.getLogger(__name__)
@@ -69,13 +70,6 @@ def without_clashes(specs: Iterable[PoolSpec], config: Config, errors: list[Pool
 
 def _group(spec: PoolSpec, config: Config) -> tuple[str, ...] | None:
     backend = config.for_pool(spec).backend or spec.backend
-    if backend is None or not spec.autoscaled or backend.type in ("simulated", "claudie"):
+    if backend is None or not spec.autoscaled or not (scope := BACKEND_TYPES[backend.type].scope):
         return None
-    name, region = backend.name or spec.name, backend.region or spec.account.region
-    match backend.type:
-        case "aws-asg":
-            return backend.type, name, region
-        case "gcp-instance-group":
-            project = backend.project or spec.account.credentials.get("gcpproject", "")
-            return backend.type, name, project, backend.zone or backend.region or spec.account.zone or region
-    return backend.type, name, backend.namespace, backend.kubeconfig
+    return backend.type, backend.name or spec.name, *scope(backend, spec.account)

@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from adapter_providers.claudie.manager import Manager
+from autoscaler_adapter.background import LogOnce
 from autoscaler_adapter.errors import AdapterError, InputError, Problem
 from autoscaler_adapter.inputs.files import InputFiles, display_name
 from autoscaler_adapter.inputs.load import Inputs, load_inputs
@@ -16,6 +17,7 @@ from autoscaler_adapter.inputs.schema import suggestion
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
 from autoscaler_adapter.model.config import DiscoverySpec
 from autoscaler_adapter.model.pool import PoolNote, PoolSpec, Resolution
+from autoscaler_adapter.model.providers import BACKEND_TYPES
 from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.ports import PoolSource
 from autoscaler_adapter.sharing.detect import detect
@@ -56,11 +58,8 @@ def _named_client(sources: Sources) -> "KubeClient | None":
         return None
     from autoscaler_adapter.kube.client import KubeClient
 
-    return (
-        KubeClient.in_cluster()
-        if sources.kubeconfig is None
-        else KubeClient.from_kubeconfig(sources.kubeconfig)
-    )
+    path = sources.kubeconfig
+    return KubeClient.in_cluster() if path is None else KubeClient.from_kubeconfig(path)
 
 
 def _claudies_client(manager: Manager) -> "KubeClient":
@@ -84,8 +83,7 @@ class PoolResolver:
         self.inputs = self._load(may_be_empty=map(display_name, self._files.names))
         self.catalogue = make_catalogue(offline=sources.offline)
         self._client = _named_client(sources)
-        self._no_client = ""
-        """Why Claudie's manager has handed over no cluster yet."""
+        self._no_client = LogOnce(log)
         self._searches: dict[DiscoverySpec, Search] = {}
         manager = self.claudie
         self._claudies_search = Search("Claudie's manager", lambda: manager) if manager else None
@@ -103,9 +101,7 @@ class PoolResolver:
             try:
                 self._client = _claudies_client(self.claudie)
             except AdapterError as error:
-                if str(error) != self._no_client:
-                    log.warning("no connection to the workload cluster yet: %s", error)
-                self._no_client = str(error)
+                self._no_client.log(f"no connection to the workload cluster yet: {error}")
         return self._client
 
     def reload(self) -> bool:
@@ -163,15 +159,10 @@ class PoolResolver:
             names = dict.fromkeys(
                 [*self.inputs.pool_names, *(name for spec in found for name in (spec.name, spec.id))]
             )
-            warnings += [
-                PoolNote(
-                    name,
-                    f"Config names it, and no such pool is found; {suggestion(name, names)}",
-                    "unknown-pool",
-                )
-                for name in config.pools
-                if name not in names
-            ]
+            for name in config.pools:
+                if name not in names:
+                    message = f"Config names it, and no such pool is found; {suggestion(name, names)}"
+                    warnings.append(PoolNote(name, message, "unknown-pool"))
         clusters = [list(specs) for _, specs in groupby(declared, key=lambda spec: spec.cluster)] or [[]]
         clusters[-1] += found
         return [spec for specs in clusters for spec in without_clashes(specs, config, errors)]
@@ -184,7 +175,7 @@ class PoolResolver:
             for index, spec in enumerate(self.inputs.config.discovery)
         }
         for index, (spec, search) in enumerate(self._searches.items()):
-            if self._sources.offline and spec.type != "cluster-api":
+            if self._sources.offline and BACKEND_TYPES[spec.type].talks_to == "cloud":
                 warnings.append(
                     PoolNote(search_name(index, spec), "is skipped under --offline", "discovery-offline")
                 )

@@ -4,10 +4,11 @@ import json
 import re
 from typing import Any, NamedTuple
 
+from autoscaler_adapter.model.names import HAMI_REGISTER
 from autoscaler_adapter.model.sharing import Card, Cards
 from autoscaler_adapter.quantity import MAX_INT32
 
-REGISTER = "hami.io/node-nvidia-register"
+REGISTER = HAMI_REGISTER
 CORDON = "hami.io/device-cordon"
 ALLOCATED = "hami.io/vgpu-devices-allocated"
 

@@ -8,6 +8,7 @@ from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.frozen import EMPTY, Amounts
 from autoscaler_adapter.model.machine import Gpus
+from autoscaler_adapter.model.names import VOLCANO_REGISTER
 from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB, Card, Cards, SharingSettings
 from autoscaler_adapter.sharing.base import Misfit, Request, gang_of
 from autoscaler_adapter.sharing.feature_labels import MEMORY_LABEL, feature_labels, label_number, model_named
@@ -23,7 +24,6 @@ from autoscaler_adapter.sharing.volcano.requests import (
 )
 from autoscaler_adapter.sharing.whole_cards import MAX_CARDS
 
-REGISTER = "volcano.sh/node-vgpu-register"
 ALLOCATED = "volcano.sh/vgpu-ids-new"
 
 # id, slots, memory, type, health, mode. The scheduler does not look at health.
@@ -135,7 +135,7 @@ class Volcano:
         needed = self._names.cards, self._names.memory, self._names.cores
         if not all(node.allocatable.get(name) for name in needed):
             return ()
-        return _parse_register(node.annotations.get(REGISTER, ""), self._factor)
+        return _parse_register(node.annotations.get(VOLCANO_REGISTER, ""), self._factor)
 
     def _with_allocation(self, cards: Cards, pod: Pod) -> Cards | None:
         """None if the pod's annotation does not say which of these cards it has."""

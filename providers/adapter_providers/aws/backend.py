@@ -3,13 +3,16 @@
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from adapter_providers.aws.activities import launch_failure
 from adapter_providers.aws.api import Api, Reply, answered_at, had_no_effect
 from adapter_providers.aws.launch import Launches, require_counted_in_instances
+from autoscaler_adapter.background import LogOnce
 from autoscaler_adapter.errors import AdapterError, NotFoundError, RefusedError, TransientError
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState, LaunchFailure
+from autoscaler_adapter.model.pool import Account, Pool
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +30,7 @@ class AutoScalingGroupBackend:
         self._clock = clock
         self._launches = Launches(api, clock)
         self._failures_since: datetime | None = None
-        self._activities_trouble = ""
+        self._activities_warning = LogOnce(log)
         # AWS lowers the size for each termination that it accepts, even of the same instance.
         self._terminated: set[str] = set()
         self._in_doubt_until: dict[str, float] = {}
@@ -115,11 +118,11 @@ class AutoScalingGroupBackend:
             failure = launch_failure(self._api, self._name, since)
         except AdapterError as error:
             # Sizes and members are still right, and the provision time still ends a launch that failed.
-            if str(error) != self._activities_trouble:
-                log.warning("group %s: cannot tell whether its launches fail: %s", self._name, error)
-            self._activities_trouble = str(error)
+            self._activities_warning.log(
+                f"group {self._name}: cannot tell whether its launches fail: {error}"
+            )
             return None
-        self._activities_trouble = ""
+        self._activities_warning.clear()
         return failure
 
 
@@ -148,3 +151,10 @@ def _state(lifecycle: str) -> InstanceState | None:
 
 def _staying(instances: tuple[Instance, ...]) -> set[str]:
     return {each.id for each in instances if each.state is not InstanceState.DELETING}
+
+
+def for_pool(pool: Pool) -> AutoScalingGroupBackend:
+    """Returns the pool's back end. It uses the pool's credentials and region only if they are for AWS."""
+    account = pool.spec.account if pool.spec.account.cloud == "aws" else Account("aws")
+    account = replace(account, region=pool.backend.region or account.region)
+    return AutoScalingGroupBackend(Api(account), pool.backend.name or pool.spec.name)

@@ -9,6 +9,7 @@ from adapter_providers.groups.hints import Hints
 from adapter_providers.groups.memo import Memo
 from adapter_providers.groups.survey import Survey
 from autoscaler_adapter.errors import RefusedError
+from autoscaler_adapter.model.config import DiscoverySpec
 from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, PoolSpec
 
 _TEMPLATE_TAG = "k8s.io/cluster-autoscaler/node-template/"
@@ -129,3 +130,8 @@ def _add_nodegroup(nodegroup: Reply, hints: Hints) -> None:
     _add_template_tags(
         {key: tags[key] for key in tags if key.startswith(f"{_TEMPLATE_TAG}resources/")}, hints
     )
+
+
+def for_search(spec: DiscoverySpec) -> AutoScalingGroupSource:
+    """Returns the source for one entry of Config's `discovery`."""
+    return AutoScalingGroupSource(Api(Account("aws", spec.region)), spec.tags)

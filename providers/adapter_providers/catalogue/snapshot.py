@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +23,11 @@ _DEFAULTS = astuple(Listing("", 0, 0))
 @dataclass(frozen=True, slots=True)
 class Snapshot:
     cloud: str
-    date: str
-    sources: tuple[str, ...]
-    types: Mapping[str, Listing]
+    date: str = ""
+    sources: tuple[str, ...] = ()
+    types: Mapping[str, Listing] = EMPTY
     """By name in lower case."""
-    prices: PriceList
+    prices: PriceList = field(default_factory=PriceList)
 
 
 def by_name(listings: Iterable[Listing]) -> dict[str, Listing]:

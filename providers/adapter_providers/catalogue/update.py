@@ -27,7 +27,8 @@ class Update:
 
 def update(cloud: Cloud, accounts: Iterable[Account], directory: Path) -> Update:
     """Writes nothing unless every region answers. Prices stay as they are, with their own date."""
-    old = snapshot.read(cloud.name, directory)
+    is_new = not any((each / f"{cloud.name}.json").exists() for each in (directory, snapshot.BUNDLED))
+    old = snapshot.Snapshot(cloud.name) if is_new else snapshot.read(cloud.name, directory)
     places = {cloud.place(account): account for account in accounts}
     listed: dict[str, Listing] = {}
     for place, account in places.items():

@@ -10,6 +10,7 @@ from adapter_providers.gcp.launch import Launches
 from adapter_providers.gcp.operations import Operations
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState
+from autoscaler_adapter.model.pool import Account, Pool
 
 _INSTANCE_URL = re.compile(r"projects/([^/]+)/zones/([^/]+)/instances/([^/]+)$")
 _STATE_BY_ACTION = {
@@ -95,3 +96,14 @@ def _instance(member: Reply) -> Instance:
     return Instance(
         _provider_id(member), state, launch_failure(member) if state is InstanceState.CREATING else None
     )
+
+
+def for_pool(pool: Pool) -> InstanceGroupBackend:
+    """Returns the pool's back end. It uses the pool's credentials and zone only if they are for GCP."""
+    account = pool.spec.account if pool.spec.account.cloud == "gcp" else Account("gcp")
+    # A region with no zone means a regional group, so the two fall back together.
+    place = pool.backend if pool.backend.zone or pool.backend.region else account
+    if not place.zone and not place.region:
+        raise RefusedError("its instance group's place is not known; set backend.zone or backend.region")
+    ref = GroupRef(pool.backend.name or pool.spec.name, place.zone, place.region)
+    return InstanceGroupBackend(Api(account, pool.backend.project), ref)

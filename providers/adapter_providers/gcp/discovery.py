@@ -64,3 +64,8 @@ def _region_of(group: Reply) -> str:
     return (
         last_segment(group["zone"]).rpartition("-")[0] if "zone" in group else last_segment(group["region"])
     )
+
+
+def for_search(spec: DiscoverySpec) -> InstanceGroupSource:
+    """Returns the source for one entry of Config's `discovery`."""
+    return InstanceGroupSource(Api(Account("gcp"), spec.project), spec)

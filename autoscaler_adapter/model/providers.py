@@ -1,0 +1,67 @@
+"""The registry of clouds and back ends. Code is named as `module:attribute`, and imported on first use."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from autoscaler_adapter.model.pool import Account, BackendSpec
+
+
+class CloudType(NamedTuple):
+    """A cloud that has a catalogue of instance types."""
+
+    catalogue: str
+    """Its subclass of `Cloud`."""
+    kernel_memory: tuple[int, int] | None = None
+    """What the kernel and firmware keep: MiB, plus thousandths of the nominal size. See docs/templates.md."""
+
+
+class BackendType(NamedTuple):
+    """A value of `backend.type` in Config."""
+
+    talks_to: Literal["nothing", "cloud", "kubernetes", "claudie"]
+    backend: str = ""
+    """Makes a `Backend` from a Pool, and from a KubeClient too if it talks to Kubernetes."""
+    scope: Callable[[BackendSpec, Account], tuple[str, ...]] | None = None
+    """Returns where a group's name is unique, so that two pools never resize one group."""
+    discovery: str = ""
+    """Makes a `PoolSource` from a DiscoverySpec, and likewise a KubeClient."""
+    discovery_keys: tuple[str, ...] = ()
+    """The fields of DiscoverySpec that it reads. Config refuses the others."""
+
+
+CLOUD_TYPES = {
+    "aws": CloudType("adapter_providers.aws.catalogue:Aws", (256, 54)),
+    "gcp": CloudType("adapter_providers.gcp.catalogue:Gcp", (256, 19)),
+    "azure": CloudType("adapter_providers.azure.catalogue:Azure", (256, 19)),
+    "oci": CloudType("adapter_providers.oci.catalogue:Oci", (600, 19)),
+    "hetzner": CloudType("adapter_providers.hetzner.catalogue:Hetzner", (256, 41)),
+}
+
+BACKEND_TYPES = {
+    "simulated": BackendType("nothing", "adapter_providers.simulated:SimulatedBackend"),
+    "claudie": BackendType("claudie"),
+    "aws-asg": BackendType(
+        "cloud",
+        "adapter_providers.aws.backend:for_pool",
+        lambda backend, account: (backend.region or account.region,),
+        "adapter_providers.aws.discovery:for_search",
+        ("region", "tags"),
+    ),
+    "gcp-instance-group": BackendType(
+        "cloud",
+        "adapter_providers.gcp.backend:for_pool",
+        lambda backend, account: (
+            backend.project or account.credentials.get("gcpproject", ""),
+            backend.zone or backend.region or account.zone or account.region,
+        ),
+        "adapter_providers.gcp.discovery:for_search",
+        ("project", "zone", "region", "name_prefix", "min_size", "max_size"),
+    ),
+    "cluster-api": BackendType(
+        "kubernetes",
+        "adapter_providers.cluster_api.backend:MachineDeploymentBackend",
+        lambda backend, _: (backend.namespace, backend.kubeconfig),
+        "adapter_providers.cluster_api.discovery:MachineDeploymentSource",
+        ("namespace", "cluster_name", "labels", "kubeconfig"),
+    ),
+}
