@@ -98,7 +98,7 @@ class Gpu(Strict):
 
 
 class Taint(TaintEntry, Strict):
-    pass
+    """A taint of the pool's nodes."""
 
 
 class Backend(Strict):
@@ -131,7 +131,7 @@ class Options(Strict):
 
 
 class Pool(Strict):
-    """What is set here beats the manifest and the catalogue."""
+    """One pool's settings, which override the manifest and the catalogue."""
 
     vcpus: Positive | None = None
     """The CPUs of one node."""
@@ -186,7 +186,7 @@ class Pool(Strict):
 
 
 class Search(Strict):
-    """Finds groups that become pools with no InputManifest."""
+    """A search for groups of machines that become pools with no InputManifest."""
 
     type: Literal[_DISCOVERY_TYPES]  # type: ignore[valid-type]
     region: str = ""
@@ -214,7 +214,7 @@ class Search(Strict):
 
     @model_validator(mode="after")
     def _is_narrow(self) -> Self:
-        """A filter that was ignored, or left out, would hand over groups that are not this cluster's."""
+        """Refuses a missing or ignored filter, which would match other clusters' groups."""
         if strays := sorted(self.model_fields_set - {"type", *BACKEND_TYPES[self.type].discovery_keys}):
             raise ValueError(f"type {self.type} has no {', '.join(map(to_camel, strays))}; remove it")
         if self.type == "aws-asg" and not self.tags:
@@ -277,6 +277,7 @@ class ConfigDocument(Strict):
 
 
 def json_schema() -> str:
+    """Returns the text of manifests/config.schema.json."""
     schema = ConfigDocument.model_json_schema(schema_generator=_ForEditors)
     header = {"$schema": _ForEditors.schema_dialect, "title": "autoscaler-adapter Config"}
     return json.dumps(header | schema | header, indent=2) + "\n"

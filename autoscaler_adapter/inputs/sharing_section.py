@@ -23,6 +23,7 @@ _GPU_POLICIES = ("binpack", "spread", "mutex", "numa", "topology-aware")
 
 
 def extended_resource(text: str) -> str:
+    """Returns the text if it names an extended resource, and raises ValueError if not."""
     if "/" not in qualified_name(text):
         raise ValueError(f"{shown(text)} has no domain; write a name such as example.com/{text}")
     return text

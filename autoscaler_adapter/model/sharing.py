@@ -9,6 +9,8 @@ from autoscaler_adapter.model.frozen import EMPTY
 
 
 class SharingMode(StrEnum):
+    """The system that shares a pool's GPUs among pods. `sharing/modes.py` finds its class."""
+
     AUTO = "auto"
     """Only in the input: a resolved pool has one of the others."""
     NONE = "none"
@@ -27,7 +29,7 @@ REPLICA_MODES = (SharingMode.TIME_SLICING, SharingMode.MPS)
 
 @dataclass(frozen=True, slots=True)
 class SharingSettings:
-    """Each system's own keys, in snake case, with its own defaults. A mode ignores the others' keys."""
+    """A sharing mode and its settings, under each system's own key names and defaults."""
 
     mode: SharingMode = SharingMode.NONE
 
@@ -71,7 +73,7 @@ UNKNOWN_MEMORY_MIB = 10**9
 
 
 class Card(NamedTuple):
-    """What a scheduler hands out shares of: a GPU, or one MIG instance. A tuple, as plans make very many."""
+    """A GPU or a MIG instance, with what is allocated on it. A tuple, as plans make very many."""
 
     used_slots: int = 0
     used_memory_mib: int = 0
@@ -97,7 +99,7 @@ class Card(NamedTuple):
     """Why what is booked here, or what fits here, may be wrong: a noun phrase."""
 
     def booked(self, slots: int, memory_mib: int = 0, cores: int = 0) -> "Card":
-        """The card with this much more in use. It checks nothing."""
+        """Returns the card with this much more in use, without checking that it fits."""
         return tuple.__new__(Card, (self[0] + slots, self[1] + memory_mib, self[2] + cores, *self[3:]))
 
 

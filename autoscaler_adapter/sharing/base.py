@@ -13,7 +13,7 @@ GANG_ANNOTATION = "scheduling.k8s.io/group-name"
 
 
 class Misfit(NamedTuple):
-    """A refusal, as data. Its text goes into Events, so it names no pod and no time."""
+    """Why a pod does not fit. Its text goes into Events, so it names no pod and no time."""
 
     resource: str
     """What falls short: `card memory`, `cards`, `cpu`, `taint`."""
@@ -49,7 +49,7 @@ class Request:
 
 
 class Sharing(Protocol):
-    """One system under one set of settings. Pure, and never raises over a malformed annotation."""
+    """A model of one GPU sharing system. It does no I/O, and never raises over a malformed annotation."""
 
     resource_names: frozenset[str]
     """Every name by which a pod asks this system for a card. `place` alone judges these."""
@@ -94,6 +94,6 @@ class Sharing(Protocol):
 
 
 def gang_of(pod: Pod) -> str | None:
-    """The `namespace/name` of the PodGroup with which the pod starts, or not at all. It holds in any mode."""
+    """Returns the `namespace/name` of the pod's PodGroup, if it has one, in any sharing mode."""
     name = pod.annotations.get(GANG_ANNOTATION)
     return f"{pod.namespace}/{name}" if name else None

@@ -25,14 +25,14 @@ _MIG_CAPABLE = re.compile(r"\b(A30|A100|A800|H20|H100|H200|H800|GH200|G?B[23]00|
 
 
 def product_label(nvml_name: str) -> str:
-    """`Tesla T4` as `Tesla-T4`."""
+    """Returns a driver's name for a card as a label value: `Tesla T4` as `Tesla-T4`."""
     return "-".join(re.sub(r"[^A-Za-z0-9_. -]", "", nvml_name).split())
 
 
 def feature_labels(
     gpus: Gpus, *, replicas: int = 1, strategy: str = "none", product_suffix: str = ""
 ) -> dict[str, str]:
-    """Those that do not depend on the host. A figure that is unknown has no label."""
+    """Returns the labels of a node with these GPUs, but for those that depend on the host or are unknown."""
     model = gpus.model
     labels = {
         "nvidia.com/gpu.present": "true",
@@ -54,18 +54,18 @@ def feature_labels(
 
 
 def label_number(labels: Mapping[str, str], key: str) -> int | None:
-    """None unless the label holds a whole number above 0."""
+    """Returns the label's value if it is a whole number above 0, else None."""
     text = labels.get(key, "")
     return int(text) or None if re.fullmatch(r"[0-9]{1,9}", text) else None
 
 
 def model_named(nvml_name: str, memory_mib: int | None) -> GpuModel:
-    """A card as a live node describes it."""
+    """Returns the GPU model with this driver's name and memory."""
     short = re.sub(r"^(?:NVIDIA[ -]|Tesla[ -])+", "", nvml_name)
     return GpuModel(short or "unknown", nvml_name or None, memory_mib)
 
 
 def labelled_model(labels: Mapping[str, str]) -> GpuModel:
-    """The card that a node's labels describe. Its name keeps the label's dashes in place of spaces."""
+    """Returns the GPU model in a node's labels. Its name keeps the label's dashes."""
     product = labels.get(PRODUCT_LABEL, "").removesuffix("-SHARED")
     return model_named(product, label_number(labels, MEMORY_LABEL))

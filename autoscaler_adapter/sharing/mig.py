@@ -33,6 +33,8 @@ _STATE_LABEL = "nvidia.com/mig.config.state"
 
 
 class Mig(SlotSharing):
+    """NVIDIA's device plugin on cards that are partitioned into MIG instances."""
+
     def __init__(self, settings: SharingSettings) -> None:
         self._mixed = settings.mig_strategy == "mixed"
         # A live node may have other instances than its pool declares.
@@ -97,7 +99,7 @@ class Mig(SlotSharing):
         return self._advertised(self._plain_name(profile))
 
     def _instances(self, gpus: Gpus) -> dict[Profile, int]:
-        """On the whole node."""
+        """Returns the instances of each profile on the whole node."""
         if self._settings.mig_strategy == "none":
             raise UnresolvedPoolError(
                 "under MIG strategy none the device plugin advertises no instance; set sharing.migStrategy "
@@ -121,7 +123,7 @@ class Mig(SlotSharing):
         return {name: node.allocatable[name] for name in names if node.allocatable[name]}
 
     def _live_instances(self, node: Node, name: str) -> int:
-        """Unhealthy ones too."""
+        """Returns how many instances the node has under this name, unhealthy ones included."""
         return math.ceil(max(node.allocatable[name], node.capacity.get(name, 0)) / self._replicas)
 
     def _mixed_gpus(self, node: Node) -> Gpus:

@@ -19,6 +19,8 @@ _PROFILE = re.compile(r"([1-7])g\.([0-9]{1,4})gb(?:([+.-])(me|me\.all|gfx))?")
 
 @dataclass(frozen=True, slots=True)
 class Profile:
+    """A MIG profile, such as `1g.10gb`."""
+
     slices: int
     """Of compute."""
     memory_gb: int
@@ -69,7 +71,7 @@ KNOWN_PROFILES = frozenset(profile for geometry in _GEOMETRIES for profile in ge
 
 
 def parse_profile(text: str) -> Profile | None:
-    """From NVIDIA's name (`1g.5gb+me`) or a resource's (`1g.5gb.me`)."""
+    """Parses NVIDIA's name for a profile (`1g.5gb+me`) or a resource's (`1g.5gb.me`). None if neither."""
     match = _PROFILE.fullmatch(text)
     if not match:
         return None
@@ -78,19 +80,19 @@ def parse_profile(text: str) -> Profile | None:
 
 
 def resource_of(profile: str) -> str:
-    """Its name under the `mixed` strategy."""
+    """Returns the profile's resource name under the `mixed` strategy."""
     return "nvidia.com/mig-" + profile.replace("+", ".")
 
 
 def instances_per_card(model: GpuModel, wanted: Mapping[str, int | None]) -> dict[Profile, int]:
-    """Fills in the counts that are None. Raises UnresolvedPoolError where the card cannot hold them."""
+    """Returns each profile's count, filling in None. Raises UnresolvedPoolError if they do not fit."""
     if not wanted:
         raise UnresolvedPoolError("mode mig needs a profile; set sharing.profile, such as 1g.10gb")
     return _layout(_geometry_of(model), model, wanted)
 
 
 def layouts_of(model: GpuModel, wanted: Mapping[str, int | None]) -> list[dict[Profile, int]]:
-    """Each that a card could have of which little is known, as on a node without labels. Densest first."""
+    """Returns the layouts that a card could have, densest first, even if its model is not known."""
     known = _geometry_of(model)
     layouts = []
     for geometry in [known] if known else [*(_same_chip(model) or _GEOMETRIES), None]:

@@ -9,7 +9,7 @@ from autoscaler_adapter.sharing.base import Sharing
 
 @cache
 def sharing_for(settings: SharingSettings) -> Sharing:
-    """Equal settings give the same object."""
+    """Returns the sharing system that the settings describe. Equal settings give the same object."""
     name = "whole-cards" if settings.mode in (SharingMode.AUTO, SharingMode.NONE) else settings.mode.value
     module = importlib.import_module(f"{__package__}.{name.replace('-', '_')}")
     system: Sharing = getattr(module, name.title().replace("-", ""))(settings)

@@ -7,6 +7,8 @@ from autoscaler_adapter.sharing.time_slicing import TimeSlicing
 
 
 class Mps(TimeSlicing):
+    """NVIDIA's device plugin with MPS, which limits the replicas of a card."""
+
     _strategy = "mps"
 
     def capacity(self, gpus: Gpus) -> Amounts:

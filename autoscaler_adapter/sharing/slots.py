@@ -15,6 +15,8 @@ from autoscaler_adapter.sharing.whole_cards import MAX_CARDS
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SlotRequest(Request):
+    """A pod's request for replicas of cards or of MIG instances."""
+
     slots: tuple[tuple[str, int], ...]
     """Resource name and amount. A card's `mode` is the name that it goes by."""
 
@@ -75,7 +77,7 @@ class SlotSharing:
 
 
 def dealt(slots: int, devices: int, like: Card) -> Cards:
-    """That many devices, which share the slots evenly. Each is named `like.id` and a number."""
+    """Returns that many devices, with the slots spread evenly. Each is named `like.id` and a number."""
     devices = min(devices, slots, MAX_CARDS)
     return tuple(
         like._replace(slots=slots // devices + (at < slots % devices), id=f"{like.id} {at}", index=at)

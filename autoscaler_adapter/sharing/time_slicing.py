@@ -19,6 +19,8 @@ from autoscaler_adapter.sharing.slots import SlotSharing, dealt
 
 
 class TimeSlicing(SlotSharing):
+    """NVIDIA's device plugin with time-slicing."""
+
     _strategy = "time-slicing"
 
     def __init__(self, settings: SharingSettings) -> None:

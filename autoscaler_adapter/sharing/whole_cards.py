@@ -15,6 +15,8 @@ MAX_CARDS = 4096
 
 
 class WholeCards:
+    """NVIDIA's device plugin with no sharing."""
+
     def __init__(self, settings: SharingSettings) -> None:
         self.resource_names = frozenset({GPU})
         self.annotation_names: frozenset[str] = frozenset()

@@ -16,6 +16,7 @@ _UNKNOWN_MODEL = GpuModel("")
 
 
 def may_have_cards(draft: Draft) -> bool:
+    """Returns whether Config, the catalogue or the pool's spec suggests that its nodes have GPUs."""
     if draft.config.gpu_count is not None:
         return draft.config.gpu_count > 0
     listed = draft.listed is not None and draft.listed.gpu_count != 0
@@ -23,6 +24,7 @@ def may_have_cards(draft: Draft) -> bool:
 
 
 def cards(draft: Draft, catalogue: Catalogue, mode: SharingMode) -> Gpus | None:
+    """Returns the count and model of a new node's GPUs, or None if it has none."""
     count = _count(draft, mode)
     if not count:
         return None
@@ -51,7 +53,7 @@ def cards(draft: Draft, catalogue: Catalogue, mode: SharingMode) -> Gpus | None:
 
 
 def advertised(draft: Draft, gpus: Gpus, settings: SharingSettings) -> dict[str, int]:
-    """Derived figures beat stated ones, since pods are planned card by card on the derived."""
+    """Returns a new node's GPU resources. They override what the group states, as planning uses them."""
     derived = dict(sharing_for(settings).capacity(gpus))
     for name, amount in derived.items():
         stated = draft.spec.resources.get(name, amount)
@@ -99,7 +101,7 @@ def _count(draft: Draft, mode: SharingMode) -> int | None:
 
 
 def _attaches_cards(draft: Draft) -> bool:
-    """There, the type does not say how many cards a machine has."""
+    """Returns whether GPUs are attached apart from the machine type, as on GCP's N1."""
     return draft.listed is not None and draft.listed.cloud == "gcp" and not draft.listed.gpu_count
 
 

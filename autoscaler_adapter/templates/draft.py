@@ -15,6 +15,8 @@ DEFAULT = "default"
 
 @dataclass(slots=True)
 class Draft:
+    """A pool whose template is being built: its inputs, each figure's origin, and the problems found."""
+
     spec: PoolSpec
     config: PoolConfig
     listed: InstanceType | None = None
@@ -32,7 +34,7 @@ class Draft:
         return "machineSpec" if self.is_claudies else self.spec.origin
 
     def first(self, figure: str, *candidates: tuple[_Figure | None, str]) -> _Figure | None:
-        """The first candidate that is not None. Its origin is recorded."""
+        """Returns the first candidate that is not None, and records its origin."""
         for value, origin in candidates:
             if value is not None:
                 self.origins[figure] = origin

@@ -23,6 +23,7 @@ _EVICTION_DISK_SHARE = Fraction(1, 10)
 
 
 def memory_capacity_mib(cloud: str, instance_type: str, nominal_mib: int) -> int:
+    """Returns the memory that the kubelet will report on a machine of this nominal size."""
     is_vt1 = cloud == "aws" and instance_type.startswith("vt1.")
     measured = CLOUD_TYPES[cloud].kernel_memory if cloud in CLOUD_TYPES else None
     base, thousandths = _AWS_VT1_LOSS if is_vt1 else measured or _UNMEASURED_LOSS
@@ -30,7 +31,7 @@ def memory_capacity_mib(cloud: str, instance_type: str, nominal_mib: int) -> int
 
 
 def host_capacity(draft: Draft) -> dict[str, int]:
-    """Records an error, and leaves the figure out, where it is unknown."""
+    """Returns a new node's capacity without GPUs. An unknown figure is left out and reported."""
     figures = {"cpu": _millicores(draft), "memory": _memory_bytes(draft)}
     if unknown := [name for name, amount in figures.items() if amount is None]:
         _fail_for_size(draft, unknown)
@@ -44,6 +45,7 @@ def host_capacity(draft: Draft) -> dict[str, int]:
 
 
 def architecture(draft: Draft) -> str:
+    """Returns a new node's CPU architecture."""
     chosen = draft.first(
         "architecture",
         (draft.config.architecture or draft.config.labels.get(ARCH_LABEL), CONFIG),
@@ -60,7 +62,7 @@ def architecture(draft: Draft) -> str:
 
 
 def allocatable(draft: Draft, capacity: Amounts) -> dict[str, int]:
-    """Capacity less the reservations, the eviction thresholds and huge pages, as the kubelet has it."""
+    """Returns capacity less the reservations, eviction thresholds and huge pages, as the kubelet does."""
     left = dict(capacity)
     left["memory"] -= _EVICTION_MEMORY + sum(
         size for name, size in left.items() if name.startswith("hugepages-")

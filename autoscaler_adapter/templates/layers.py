@@ -16,6 +16,8 @@ _REPLICA_KEYS = ("replicas", "rename_by_default", "fail_requests_greater_than_on
 
 @dataclass(frozen=True, slots=True)
 class SharingLayers:
+    """The sources of sharing settings, each of which overrides the one before."""
+
     detected: Detected = field(default_factory=Detected)
     config: SharingOverrides = EMPTY
     option: SharingMode | None = None
@@ -26,7 +28,7 @@ class SharingLayers:
         return _layered(self.detected.cluster_wide(), self._chosen(EMPTY))
 
     def for_pool(self, draft: Draft, labels: Mapping[str, str]) -> SharingSettings:
-        """For a pool with cards. Raises UnresolvedPoolError where they cannot be told."""
+        """Returns a GPU pool's settings. Raises UnresolvedPoolError if they cannot be determined."""
         chosen = self._chosen(draft.config.sharing)
         mode = SharingMode(str(chosen.get("mode", SharingMode.AUTO)))
         found = EMPTY if mode is SharingMode.NONE else self.detected.for_pool(labels, mode)

@@ -13,6 +13,7 @@ _PER_UNKNOWN_CARD = 1.0
 
 
 def price_per_hour(draft: Draft, capacity: Amounts, gpus: Gpus | None) -> float:
+    """Returns a node's price: from Config, else the catalogue, else estimated from its size."""
     listed = draft.listed
     price = draft.first(
         "price",

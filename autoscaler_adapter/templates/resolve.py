@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 def resolve_pools(
     specs: Iterable[PoolSpec], config: Config, catalogue: Catalogue, layers: SharingLayers
 ) -> Resolution:
-    """A pool that cannot be resolved is left out with its errors, and the others go on."""
+    """Returns the pools with their node templates. One that fails is left out, with its errors."""
     drafts = [Draft(spec, config.for_pool(spec)) for spec in specs]
     pools = [pool for draft in drafts if (pool := _guarded(draft, catalogue, layers))]
     return Resolution(
@@ -89,7 +89,7 @@ def _pool(draft: Draft, catalogue: Catalogue, layers: SharingLayers) -> Pool | N
 
 
 def _labels(draft: Draft) -> dict[str, str]:
-    """All but the GPU's: they are what the sharing system is chosen by."""
+    """Returns the template's labels but for the GPU's, which depend on the sharing mode that these select."""
     spec = draft.spec
     labels = {POOL_LABEL: _slug(spec.id), "kubernetes.io/os": "linux", **spec.labels, **draft.config.labels}
     architecture = host.architecture(draft)

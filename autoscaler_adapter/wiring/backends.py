@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class MeasuredBackend:
+    """A back end that records the duration and errors of another's calls as metrics."""
+
     def __init__(self, backend: Backend, pool_id: str, metrics: Metrics) -> None:
         self._backend = backend
         self._pool_id = pool_id
@@ -52,7 +54,7 @@ class MeasuredBackend:
 def make_backend(
     pool: Pool, *, workload_client: "KubeClient | None" = None, claudie: "Manager | None" = None
 ) -> Backend:
-    """Raises RefusedError where the pool's settings name no group that could be reached."""
+    """Returns the pool's back end. Raises RefusedError if its settings name no reachable group."""
     if not (kind := BACKEND_TYPES.get(pool.backend.type)):
         raise RefusedError(f"there is no back end of type {pool.backend.type!r}")
     if kind.talks_to == "claudie":
@@ -69,6 +71,7 @@ def make_backend(
 
 
 def make_source(spec: DiscoverySpec, *, workload_client: "KubeClient | None" = None) -> PoolSource:
+    """Returns the source of pools for one entry of Config's `discovery`."""
     kind = BACKEND_TYPES.get(spec.type)
     if not kind or not kind.discovery:
         raise RefusedError(f"there is no discovery of type {spec.type!r}")

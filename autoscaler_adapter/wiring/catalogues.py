@@ -19,6 +19,7 @@ CLOUDS: Mapping[str, Cloud] = {name: resolve_name(kind.catalogue)() for name, ki
 
 
 def make_catalogue(*, offline: bool) -> CloudCatalogue:
+    """Returns the catalogue of all clouds. Offline, it uses stored data only."""
     directory = snapshot.own_directory()
     if directory and not directory.is_dir():
         message = f"{directory} is not a directory. Unset it, or run `catalogue update`"
@@ -27,10 +28,12 @@ def make_catalogue(*, offline: bool) -> CloudCatalogue:
 
 
 def stored_types(clouds: Iterable[str], card: str | None) -> list[InstanceType]:
+    """Returns the clouds' stored instance types, only those with this card if one is named."""
     catalogue = make_catalogue(offline=True)
     types = (each for cloud in clouds for each in catalogue.stored_types(cloud))
     return [each for each in types if card is None or (each.gpu_model and is_kind_of(each.gpu_model, card))]
 
 
 def update_stored(cloud: str, accounts: Iterable[Account], directory: Path | None) -> Update:
+    """Rewrites a cloud's stored catalogue, in `directory` or else where it is read from."""
     return update(CLOUDS[cloud], accounts, directory or snapshot.own_directory() or snapshot.BUNDLED)

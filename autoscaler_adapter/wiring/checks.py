@@ -26,6 +26,7 @@ _PARALLEL_READS = 8
 
 
 def run_checks(sources: Sources, silenced: Collection[str] = ()) -> list[Finding]:
+    """Returns the findings of `check`, without the silenced ones."""
     # One live cluster must be matched with one of the manifest's.
     resolver = PoolResolver(sources, all_clusters=sources.kubeconfig is None and not sources.in_cluster)
     if resolver.claudie:
@@ -89,7 +90,7 @@ def _catalogue_failures(resolver: PoolResolver) -> Iterator[Finding]:
 
 
 def _backend_failures(resolver: PoolResolver, setup: Setup, sources: Sources) -> list[Finding]:
-    """Files alone give no way to a cloud under --offline, to a cluster or to Claudie's manager."""
+    """Reads each pool's back end, if it can be reached, and returns a finding for each failure."""
     reachable = {
         "cloud": not sources.offline,
         "claudie": resolver.claudie or resolver.client,

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def reason(error: Exception) -> str:
-    """Only our own errors' text is known to hold no secret."""
+    """Returns an error's text if it is ours, and else only its type, as the text may hold a secret."""
     if isinstance(error, AdapterError):
         return str(error)
     log.debug("unexpected failure", exc_info=error)
@@ -22,6 +22,8 @@ def reason(error: Exception) -> str:
 
 
 class Search:
+    """One source of discovered pools, with its last good answer."""
+
     def __init__(self, name: str, make_source: Callable[[], PoolSource]) -> None:
         self._name, self._make_source = name, make_source
         self._source: PoolSource | None = None
@@ -43,11 +45,12 @@ class Search:
 
 
 def search_name(index: int, spec: DiscoverySpec) -> str:
+    """Returns the name of an entry of Config's `discovery`, for a message."""
     return f"discovery[{index}] ({spec.type})"
 
 
 def without_clashes(specs: Iterable[PoolSpec], config: Config, errors: list[PoolNote]) -> Iterator[PoolSpec]:
-    """One pool for each id and each group of machines: two that resized one group would undo each other."""
+    """Yields one pool for each id and each group of machines, and adds an error for each other."""
     ids: dict[str, tuple[PoolSpec, tuple[str, ...] | None]] = {}
     groups: dict[tuple[str, ...], PoolSpec] = {}
     for spec in specs:

@@ -46,7 +46,7 @@ class Sources:
 
 
 def connect(sources: Sources) -> "KubeClient | None":
-    """The workload cluster that the options name, or that Claudie's manager hands over."""
+    """Returns a client for the workload cluster that the options name, or that Claudie's manager has."""
     if client := _named_client(sources):
         return client
     manager = Manager.from_environment(os.environ)
@@ -69,8 +69,9 @@ def _claudies_client(manager: Manager) -> "KubeClient":
 
 
 class PoolResolver:
-    """Building one reads the files, and raises InputError. Call `reload` and `resolve` from one thread.
+    """Builds the pools from the files, discovery and the catalogue.
 
+    Creating one reads the files, and may raise InputError. Call `reload` and `resolve` from one thread.
     A manifest with several clusters needs `sources.cluster`, unless `all_clusters` is set. Ids are then
     unique only within a cluster.
     """

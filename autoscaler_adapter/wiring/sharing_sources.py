@@ -34,7 +34,7 @@ _FROM_CACHE = {"resourceVersion": "0"}
 
 
 def read_sharing_sources(client: KubeClient) -> tuple[tuple[ConfigMap, ...], tuple[DaemonSet, ...]]:
-    """What `sharing.detect` reads. HAMi's scheduler comes among the DaemonSets, for its flags."""
+    """Returns the sharing systems' ConfigMaps and DaemonSets, with HAMi's scheduler among the latter."""
     workloads = list(_device_plugins(client))
     found = {(each.namespace, each.name): each for each in _usual_config_maps(client)}
     mounted = {(each.pod.namespace, name) for each in workloads for name in each.config_maps}

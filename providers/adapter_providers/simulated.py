@@ -8,7 +8,7 @@ from autoscaler_adapter.model.pool import Pool
 
 
 class SimulatedBackend:
-    """Starts at the pool's minimum. A machine runs as soon as it is asked for, and no id is used twice."""
+    """A back end in memory. It starts at the pool's minimum, adds machines at once, and reuses no id."""
 
     def __init__(self, pool: Pool) -> None:
         self._new_ids = (f"simulated://{pool.id}/{number}" for number in itertools.count(1))

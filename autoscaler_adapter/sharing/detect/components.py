@@ -25,6 +25,8 @@ _OPTIONS = [
 
 
 class Role(Enum):
+    """The part that a workload plays in a sharing system."""
+
     HAMI_PLUGIN = "HAMi's device plugin"
     HAMI_MOCK_PLUGIN = "HAMi's mock device plugin"
     HAMI_SCHEDULER = "HAMi's scheduler"
@@ -54,7 +56,7 @@ _MARKS = (
 
 
 def role_of(workload: DaemonSet) -> Role | None:
-    """By its own name, else by its containers'."""
+    """Returns the workload's role, judged by its own name and else by its containers'."""
     pod = workload.pod
     own = f"{pod.name} {pod.labels.get('app.kubernetes.io/component', '')}"
     inner = " ".join(f"{container.name} {container.image}" for container in pod.spec.containers)
@@ -63,11 +65,12 @@ def role_of(workload: DaemonSet) -> Role | None:
 
 
 def having_role(workloads: Iterable[DaemonSet], role: Role) -> tuple[DaemonSet, ...]:
+    """Returns the workloads that have this role."""
     return tuple(workload for workload in workloads if role_of(workload) is role)
 
 
 def with_options(workload: DaemonSet, document: Mapping[str, Any]) -> DaemonSet:
-    """A sharing system's workload as a Component, from the document that it was read from."""
+    """Returns the workload with the flags in its manifest, if it belongs to a sharing system."""
     if role_of(workload) is None:
         return workload
     pod = document["spec"].get("template", document)
@@ -75,7 +78,7 @@ def with_options(workload: DaemonSet, document: Mapping[str, Any]) -> DaemonSet:
 
 
 def _options_in(pod_spec: Mapping[str, Any]) -> Mapping[str, str]:
-    """A flag beats a variable."""
+    """Returns the containers' known options. A flag overrides an environment variable."""
     found: dict[str, str] = {}
     for container in pod_spec.get("containers") or ():
         for variable in container.get("env") or ():
@@ -85,7 +88,7 @@ def _options_in(pod_spec: Mapping[str, Any]) -> Mapping[str, str]:
 
 
 def flags_in(command_line: Iterable[str]) -> dict[str, str]:
-    """Name to value, `true` for a flag with none. An argument may be a shell's whole line."""
+    """Returns each flag's value, `true` if it has none. An argument may be a whole shell line."""
     flags: dict[str, str] = {}
     awaiting = None
     for word in " ".join(command_line).split():
@@ -99,12 +102,12 @@ def flags_in(command_line: Iterable[str]) -> dict[str, str]:
 
 
 def options_of(workload: DaemonSet | None) -> Mapping[str, str] | None:
-    """None where they cannot be seen."""
+    """Returns the workload's options, or None if its command line is not known."""
     return workload.options if isinstance(workload, Component) else None
 
 
 def unmet_selectors(workload: DaemonSet, labels: Mapping[str, str]) -> tuple[Requirement, ...]:
-    """What keeps it off a GPU node that starts with these labels. Empty if it will run there."""
+    """Returns the node selectors that keep the workload off a new GPU node with these labels."""
     spec = workload.pod.spec
     required = [Requirement(key, "In", (value,)) for key, value in spec.node_selector.items()]
     by_term = [_unmet(term.labels, labels) for term in spec.node_affinity or ()]

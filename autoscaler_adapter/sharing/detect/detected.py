@@ -16,6 +16,8 @@ from autoscaler_adapter.sharing.detect.vgpu import find_vgpu
 
 @dataclass(frozen=True, slots=True)
 class Detected:
+    """The sharing systems that are installed, and the MIG manager's ConfigMaps."""
+
     installations: tuple[Installation, ...] = ()
     layouts: tuple[ConfigMap, ...] = ()
 
@@ -42,7 +44,7 @@ class Detected:
         return _as_mig(found) if mode is SharingMode.MIG else found
 
     def cluster_wide(self) -> SharingOverrides:
-        """For nodes of no pool. HAMi and Volcano come first, as their nodes describe their own cards."""
+        """Returns the settings for nodes of no pool. HAMi and Volcano, which list cards, come first."""
         per_card = [each for each in self.installations if not isinstance(each, NvidiaInstallation)]
         try:
             return _agreed(per_card or self.installations, EMPTY)
@@ -51,7 +53,7 @@ class Detected:
 
 
 def detect(config_maps: Iterable[ConfigMap], daemon_sets: Iterable[DaemonSet]) -> Detected:
-    """Never raises: a fault shows in the pools that it bears on. A file beats the cluster's namesake."""
+    """Finds the installed sharing systems, and never raises. A file's ConfigMap overrides the cluster's."""
     files_last = sorted(config_maps, key=lambda config_map: config_map.origin != FROM_CLUSTER)
     maps = list({(each.namespace, each.name): each for each in files_last}.values())
     workloads = list(daemon_sets)
@@ -63,7 +65,7 @@ def _asks_for_mig(labels: Mapping[str, str]) -> bool:
 
 
 def _as_mig(found: SharingOverrides) -> SharingOverrides:
-    """Cards can be partitioned with no label that says so. The plugin's strategy holds all the same."""
+    """Returns the settings for a pool that Config declares as MIG, keeping the plugin's MIG strategy."""
     if found.get("mode") is SharingMode.MIG or "mig_strategy" not in found:
         return found
     # Under `single`, instances go by the name of whole cards, and so get their replicas.

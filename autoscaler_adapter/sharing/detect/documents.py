@@ -16,6 +16,8 @@ _MAX_KEYS = 10_000
 
 
 class Section(pydantic.BaseModel):
+    """The base of the schemas of these files: keys are in camel case, and a blank is unset."""
+
     model_config = pydantic.ConfigDict(alias_generator=to_camel, frozen=True, allow_inf_nan=False)
 
     @pydantic.model_validator(mode="before")
@@ -45,12 +47,13 @@ def _parse(text: str) -> Any:
 
 
 def describe(config_map: ConfigMap) -> str:
+    """Returns the ConfigMap's name and origin, for a message."""
     where = f" in {config_map.origin}" if config_map.origin else ""
     return f"ConfigMap {config_map.namespace}/{config_map.name}{where}"
 
 
 def read(config_map: ConfigMap, key: str, schema: type[_S]) -> _S:
-    """Raises UnresolvedPoolError with the field at fault, and never with its value."""
+    """Parses one entry of a ConfigMap. Raises UnresolvedPoolError naming the field, never its value."""
     try:
         return schema.model_validate(_parse(config_map.data[key]))
     except pydantic.ValidationError as error:

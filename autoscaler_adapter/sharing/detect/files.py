@@ -7,6 +7,7 @@ from autoscaler_adapter.sharing.detect.vgpu import VOLCANO_SCHEDULER_KEY, device
 
 
 def sharing_files(config_map: ConfigMap) -> list[str]:
+    """Returns the keys of the ConfigMap's entries that configure a sharing system."""
     if is_plugin_config(config_map):
         return list(config_map.data)
     keys = {device_key(config_map), VOLCANO_SCHEDULER_KEY, LAYOUTS_KEY if find_layouts([config_map]) else ""}

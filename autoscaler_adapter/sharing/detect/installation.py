@@ -13,7 +13,7 @@ from autoscaler_adapter.sharing.detect.documents import describe
 
 @dataclass(frozen=True)
 class Installation(ABC):
-    """A ConfigMap, a device plugin, or both."""
+    """One installed sharing system, known by its ConfigMap, its device plugin, or both."""
 
     config_map: ConfigMap | None
     plugin: DaemonSet | None
@@ -23,7 +23,7 @@ class Installation(ABC):
 
     @abstractmethod
     def settings(self, labels: Mapping[str, str]) -> dict[str, object]:
-        """For a node with these labels, `mode` included. Raises UnresolvedPoolError."""
+        """Returns the settings and `mode` of a node with these labels. Raises UnresolvedPoolError."""
 
     def reaches(self, labels: Mapping[str, str]) -> bool:
         return self.plugin is None or not unmet_selectors(self.plugin, labels)
@@ -35,4 +35,5 @@ class Installation(ABC):
 
 
 def mounts(workload: DaemonSet, config_map: ConfigMap) -> bool:
+    """Returns whether the workload mounts the ConfigMap."""
     return workload.pod.namespace == config_map.namespace and config_map.name in workload.config_maps

@@ -28,7 +28,7 @@ class _LayoutFile(Section):
 
 
 def find_layouts(config_maps: Sequence[ConfigMap]) -> tuple[ConfigMap, ...]:
-    """The user's own come before the operator's."""
+    """Returns the MIG manager's ConfigMaps, the user's own before the GPU operator's."""
     found = [
         config_map for config_map in config_maps if "mig-configs" in config_map.data.get(LAYOUTS_KEY, "")
     ]
@@ -36,7 +36,7 @@ def find_layouts(config_maps: Sequence[ConfigMap]) -> tuple[ConfigMap, ...]:
 
 
 def layout_of(labels: Mapping[str, str], config_maps: Sequence[ConfigMap]) -> Mapping[str, int | None]:
-    """Profile to instances on each card, as in SharingSettings. Empty for whole cards."""
+    """Returns the instances of each MIG profile on one card, or nothing for whole cards."""
     name = labels.get(MIG_CONFIG_LABEL, "")
     if name in ("", "all-disabled"):
         return EMPTY

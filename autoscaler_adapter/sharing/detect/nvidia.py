@@ -61,6 +61,8 @@ class _PluginFile(Section):
 
 @dataclass(frozen=True)
 class NvidiaInstallation(Installation):
+    """An installation of NVIDIA's device plugin."""
+
     layouts: tuple[ConfigMap, ...] = ()
 
     system = "NVIDIA's device plugin"
@@ -149,10 +151,12 @@ class NvidiaInstallation(Installation):
 
 
 def is_plugin_config(config_map: ConfigMap) -> bool:
+    """Returns whether the ConfigMap configures NVIDIA's device plugin."""
     return any(_CONFIG_MARK.search(text) for text in config_map.data.values())
 
 
 def find_nvidia(config_maps: Sequence[ConfigMap], workloads: Sequence[DaemonSet]) -> Iterator[Installation]:
+    """Yields the installations of NVIDIA's device plugin."""
     configs = list(filter(is_plugin_config, config_maps))
     layouts = find_layouts(config_maps)
     plugins = having_role(workloads, Role.NVIDIA_PLUGIN)

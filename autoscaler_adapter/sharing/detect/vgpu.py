@@ -73,6 +73,8 @@ def _as_settings(keys: _Common) -> dict[str, object]:
 
 @dataclass(frozen=True)
 class HamiInstallation(Installation):
+    """An installation of HAMi."""
+
     scheduler: DaemonSet | None = None
 
     system = "HAMi"
@@ -103,6 +105,8 @@ class HamiInstallation(Installation):
 
 @dataclass(frozen=True)
 class VolcanoInstallation(Installation):
+    """An installation of Volcano's vGPU device plugin."""
+
     policy: str | None = None
 
     system = "Volcano"
@@ -126,7 +130,7 @@ class VolcanoInstallation(Installation):
 
 
 def device_key(config_map: ConfigMap) -> str:
-    """Empty if it configures neither system."""
+    """Returns the key of the ConfigMap's HAMi or Volcano device configuration, or an empty string."""
     for key, text in config_map.data.items():
         known = key == DEVICE_CONFIG_KEY or "deviceSplitCount" in text or "resourceCountName" in text
         if known and _NVIDIA_SECTION.search(text):
@@ -157,6 +161,7 @@ def _pairs(
 
 
 def find_vgpu(config_maps: Sequence[ConfigMap], workloads: Sequence[DaemonSet]) -> Iterator[Installation]:
+    """Yields the installations of HAMi and Volcano."""
     device_configs = list(filter(device_key, config_maps))
     hamis = [config_map for config_map in device_configs if not _is_volcanos(config_map)]
     scheduler = next(iter(having_role(workloads, Role.HAMI_SCHEDULER)), None)

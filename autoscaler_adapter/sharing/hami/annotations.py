@@ -27,7 +27,7 @@ class Share(NamedTuple):
 
 
 def parse_register(text: str) -> Cards:
-    """A node's cards, from JSON (v2.8 on) or the older list. As in HAMi, one bad card spoils them all."""
+    """Returns a node's cards, from JSON (v2.8 on) or the older list. As in HAMi, none if one is malformed."""
     try:
         if text.lstrip().startswith("["):
             entries = json.loads(text)
@@ -72,8 +72,9 @@ def _card(entry: Any) -> Card:
 
 
 def parse_allocation(text: str) -> list[list[Share]] | None:
-    """The shares of each container that has any. Versions differ on empty segments, so those are dropped."""
+    """Returns the shares of each container that has any, or None if the annotation is malformed."""
     containers = []
+    # Versions differ on empty segments, so those are dropped.
     for segment in text.strip().split(";"):
         shares = []
         for part in filter(None, segment.split(":")):

@@ -13,6 +13,7 @@ _UNKNOWN_CARD = "a running pod whose cards are not known"
 
 
 def book(reader: Reader, cards: Cards, pods: Sequence[Pod]) -> Cards:
+    """Returns the cards with these pods' shares in use: as annotated, or else as requested."""
     position = {card.id: at for at, card in enumerate(cards)}
     unrecorded = []
     for pod in pods:

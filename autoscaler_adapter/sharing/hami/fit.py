@@ -20,6 +20,7 @@ _HEALTH, _SELECTOR, _SLOTS, _MEMORY, _CORES, _SHARED = _OBSTACLES = (
 
 
 def place(request: HamiRequest, cards: Cards) -> Cards | Misfit:
+    """Returns the cards after HAMi has allocated the request, or why it cannot."""
     phases = []
     for asks in (*((ask,) for ask in request.init), request.running):
         after = _place_together(asks, request, cards)
@@ -30,7 +31,7 @@ def place(request: HamiRequest, cards: Cards) -> Cards | Misfit:
 
 
 def peak(phases: Sequence[Cards]) -> Cards:
-    """The most that any phase of a pod's life uses of each card, in each dimension."""
+    """Returns the most that any phase of a pod's life uses of each card, in each dimension."""
     if len(phases) == 1:
         return phases[0]
     return tuple(

@@ -31,6 +31,8 @@ _WEIGHT = re.compile(r"\s*(slot|core|memory)\s*=\s*\+?([0-9]{1,18})\s*")
 
 
 class Names(NamedTuple):
+    """The resource names by which a pod asks HAMi for a card."""
+
     cards: str
     memory: str
     percent: str
@@ -74,7 +76,7 @@ class Selector:
         return self.objection(card) is None
 
     def objection(self, card: Card) -> str | None:
-        """The annotation that rules the card out."""
+        """Returns the annotation that rules the card out, if any."""
         model = card.model.upper()
         if self.use_types is not None and not any(part in model for part in self.use_types):
             return _USE_TYPE
@@ -100,6 +102,8 @@ class Policy(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HamiRequest(Request):
+    """What a pod asks of HAMi, container by container."""
+
     init: tuple[Ask, ...]
     """Those that are fitted one at a time, beside nothing else of the pod."""
     running: tuple[Ask, ...]
@@ -147,7 +151,7 @@ class Reader:
         )
 
     def asks(self, pod: Pod) -> tuple[tuple[Ask, ...], tuple[Ask, ...]]:
-        """The requests that end with initialisation, and those that last."""
+        """Returns the init containers' requests, and those that last for the pod's life."""
         webhook = self._meets_webhook(pod)
         running = self._asks_of(pod.spec.containers, webhook)
         if self._version < V2_9 or not pod.spec.init_containers:
@@ -225,7 +229,7 @@ class Reader:
         return Selector(*types, use_ids, avoid_ids, annotations.get(_MODE))
 
     def policy(self, annotations: Mapping[str, str]) -> Policy | None:
-        """None where the weights are malformed, for which HAMi fails the pod."""
+        """Returns how HAMi ranks cards for the pod, or None for malformed weights, which fail the pod."""
         text = annotations.get(_CARD_POLICY, self._settings.gpu_scheduler_policy or "spread")
         bind = annotations.get(_NUMA_BIND) in TRUE_WORDS
         numa_first = ("low numa", "binpack") if text == "binpack" else ("numa", "spread")

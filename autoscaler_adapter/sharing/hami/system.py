@@ -33,6 +33,8 @@ _parse_register = lru_cache(maxsize=8192)(parse_register)
 
 
 class Hami:
+    """HAMi, as a `Sharing`."""
+
     def __init__(self, settings: SharingSettings) -> None:
         self._settings = settings
         self._reader = Reader(settings)

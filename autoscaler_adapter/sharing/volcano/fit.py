@@ -21,6 +21,8 @@ class _Obstacle(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Fit:
+    """Volcano's choice of cards, under one memory factor and one scheduling policy."""
+
     factor: int
     policy: str | None
 
@@ -97,7 +99,7 @@ def _clause(obstacle: _Obstacle, where: str, card: Card, request: VolcanoRequest
 
 
 def marked(before: Cards, after: Cards, gang: str | None) -> Cards:
-    """Notes the gang on each card where a member booked memory or cores."""
+    """Returns `after`, with the gang recorded on each card where more memory or cores are in use."""
     if gang is None:
         return after
     return tuple(

@@ -19,6 +19,8 @@ _UNSET_PERCENT = 101
 
 
 class Names(NamedTuple):
+    """The resource names by which a pod asks Volcano for a card."""
+
     cards: str
     memory: str
     percent: str
@@ -57,7 +59,7 @@ class Selector:
         return self.objection(card) is None
 
     def objection(self, card: Card) -> str | None:
-        """The annotation that rules the card out."""
+        """Returns the annotation that rules the card out, if any."""
         return next((key for key, text in self.annotations if not _allows(key, text, card)), None)
 
 
@@ -73,6 +75,8 @@ def _allows(key: str, text: str, card: Card) -> bool:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class VolcanoRequest(Request):
+    """What a pod asks of Volcano, container by container."""
+
     asks: tuple[Ask, ...]
     gang: str | None = None
     """Set only where the pod keeps off the cards of its gang's other members."""
@@ -80,10 +84,12 @@ class VolcanoRequest(Request):
 
 
 def asks_of(pod: Pod, names: Names) -> tuple[Ask, ...]:
+    """Returns the request of each container that asks for a card."""
     return tuple(filter(None, (ask_of(container, names) for container in pod.spec.containers)))
 
 
 def ask_of(container: Container, names: Names) -> Ask | None:
+    """Returns the container's request, or None if it asks for no card."""
     amounts = {**container.requests, **container.limits}
     cards = container.limits.get(names.cards, int(names.memory in container.limits))
     if not cards:
@@ -95,6 +101,7 @@ def ask_of(container: Container, names: Names) -> Ask | None:
 
 
 def selector_of(annotations: Mapping[str, str]) -> Selector | None:
+    """Returns the card selector in a pod's annotations, if any."""
     keys = _SELECTORS & annotations.keys()
     if _USE_TYPE in keys:
         keys -= {_AVOID_TYPE}
@@ -102,4 +109,5 @@ def selector_of(annotations: Mapping[str, str]) -> Selector | None:
 
 
 def spreading_gang(pod: Pod) -> str | None:
+    """Returns the pod's PodGroup if its members must use different cards."""
     return gang_of(pod) if pod.annotations.get(_GANG_POLICY) == "spread" else None

@@ -31,6 +31,8 @@ _CARD = re.compile(r"([^,]+),([0-9]{1,9}),([0-9]{1,9}),([^,]*),[^,]*,([^,]*)(?:,
 
 
 class Volcano:
+    """Volcano's vGPU, as a `Sharing`."""
+
     def __init__(self, settings: SharingSettings) -> None:
         self._settings = settings
         self._names = Names.of(settings)
@@ -154,7 +156,7 @@ class Volcano:
 
 @lru_cache(maxsize=8192)
 def _parse_register(text: str, factor: int) -> Cards:
-    """As in Volcano, one bad card spoils them all."""
+    """Returns a node's cards. As in Volcano, none if one is malformed."""
     cards = []
     for index, part in enumerate(filter(None, text.strip().split(":"))):
         if not (match := _CARD.fullmatch(part)):

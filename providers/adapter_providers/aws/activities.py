@@ -21,7 +21,7 @@ _OVER_QUOTA = re.compile(
 
 
 def launch_failure(api: Api, group_name: str, since: datetime) -> LaunchFailure | None:
-    """The newest launch that began at `since` or later, by AWS's clock, and failed."""
+    """Returns the newest failed launch that began at `since` or later, by AWS's clock."""
     query = {"AutoScalingGroupName": group_name, "MaxRecords": _NEWEST}
     activities = api.call("autoscaling", "describe_scaling_activities", **query)["Activities"]
     failed = [each for each in activities if _is_failed_launch(each) and each["StartTime"] >= since]

@@ -15,7 +15,7 @@ Reply = Mapping[str, Any]
 
 
 class Api:
-    """For one thread. A client is made at its first call, as that may look for credentials."""
+    """One account's AWS clients, for one thread. Each is made on first use, as that may sign in."""
 
     def __init__(self, account: Account, connect: Callable[[str, Account], Any] = make_client) -> None:
         self._account = account
@@ -27,14 +27,14 @@ class Api:
         return self._account.region or str(self._client("autoscaling").meta.region_name)
 
     def call(self, service: str, method: str, **parameters: Any) -> Reply:
-        """An error names the call as a policy would: `autoscaling:SetDesiredCapacity`."""
+        """Makes one call. An error names it as a policy would: `autoscaling:SetDesiredCapacity`."""
         client = self._client(service)
         with translated(f"{service}:{method.title().replace('_', '')}"):
             reply: Reply = getattr(client, method)(**parameters)
         return reply
 
     def items(self, service: str, method: str, key: str, **parameters: Any) -> list[Reply]:
-        """From every page."""
+        """Returns the items under `key` from every page of a call."""
         page = self.call(service, method, **parameters)
         items = list(page.get(key, ()))
         while token := page.get("NextToken"):
@@ -49,7 +49,7 @@ class Api:
 
 
 def answered_at(reply: Reply) -> datetime:
-    """By AWS's clock, which also dates its activities. Ours may differ by minutes."""
+    """Returns the reply's time by AWS's clock, which dates its activities and may be minutes from ours."""
     try:
         at = parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"])
     except (KeyError, ValueError):
@@ -58,7 +58,7 @@ def answered_at(reply: Reply) -> datetime:
 
 
 def had_no_effect(error: TransientError) -> bool:
-    """Whether AWS turned the call away, as when it throttles. Otherwise the call may have gone through."""
+    """Returns whether AWS rejected the call, as when it throttles. Otherwise it may have gone through."""
     cause = error.__cause__
     return isinstance(cause, ClientError) and cause.response.get("ResponseMetadata", {}).get(
         "HTTPStatusCode"

@@ -24,13 +24,15 @@ _SUSPENDED = LaunchFailure("LaunchSuspended", "the group's Launch process is sus
 
 
 class AutoScalingGroupBackend:
+    """The back end for one Auto Scaling group."""
+
     def __init__(self, api: Api, name: str, clock: Callable[[], float] = time.monotonic) -> None:
         self._api = api
         self._name = name
         self._clock = clock
         self._launches = Launches(api, clock)
         self._failures_since: datetime | None = None
-        self._activities_warning = LogOnce(log)
+        self._log_once = LogOnce(log)
         # AWS lowers the size for each termination that it accepts, even of the same instance.
         self._terminated: set[str] = set()
         self._in_doubt_until: dict[str, float] = {}
@@ -118,11 +120,9 @@ class AutoScalingGroupBackend:
             failure = launch_failure(self._api, self._name, since)
         except AdapterError as error:
             # Sizes and members are still right, and the provision time still ends a launch that failed.
-            self._activities_warning.log(
-                f"group {self._name}: cannot tell whether its launches fail: {error}"
-            )
+            self._log_once.log(f"group {self._name}: cannot tell whether its launches fail: {error}")
             return None
-        self._activities_warning.clear()
+        self._log_once.clear()
         return failure
 
 

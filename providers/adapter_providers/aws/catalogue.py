@@ -18,6 +18,8 @@ _VARIANTS = {
 
 
 class Aws(Cloud):
+    """The catalogue of EC2."""
+
     name = "aws"
     title = "AWS"
     home = "us-east-1"
@@ -44,6 +46,7 @@ def _batches(names: list[str]) -> list[list[dict[str, Any]]]:
 
 
 def listing_of(record: Mapping[str, Any]) -> Listing:
+    """Converts one record of DescribeInstanceTypes."""
     architectures = record.get("ProcessorInfo", {}).get("SupportedArchitectures", ())
     gpus = record.get("GpuInfo", {}).get("Gpus", ())
     nvidia = [gpu for gpu in gpus if gpu.get("Manufacturer", "").upper() == "NVIDIA"]

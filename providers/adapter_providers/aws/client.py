@@ -44,7 +44,7 @@ _NO_CREDENTIALS = (
 
 
 def make_client(service: str, account: Account, *, attempts: int = 1) -> Any:
-    """May do I/O, as the SDK's chain looks for credentials. Raises DeniedError where there are none."""
+    """Returns a boto3 client. It may do I/O to find credentials, and raises DeniedError without any."""
     access_key, secret_key = secret_values(account, "accesskey", "secretkey") or (None, None)
     config = Config(
         connect_timeout=CONNECT_SECONDS,
@@ -64,7 +64,7 @@ def make_client(service: str, account: Account, *, attempts: int = 1) -> Any:
 
 @contextmanager
 def translated(action: str) -> Iterator[None]:
-    """`action` reads like `growing group gpu`. The SDK's error stays as the cause."""
+    """Turns boto3's errors into ours, keeping them as the cause. `action` starts the message."""
     try:
         yield
     except exceptions.ClientError as error:

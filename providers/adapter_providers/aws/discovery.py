@@ -22,6 +22,8 @@ _EKS_EFFECTS = {
 
 
 class AutoScalingGroupSource:
+    """A source of pools: the Auto Scaling groups that have certain tags."""
+
     def __init__(
         self, api: Api, tags: Mapping[str, str], clock: Callable[[], float] = time.monotonic
     ) -> None:

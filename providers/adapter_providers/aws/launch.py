@@ -28,6 +28,8 @@ class _Recipe:
 
 @dataclass(frozen=True, slots=True)
 class Launch:
+    """The machine that a group launches, or the smallest if there are several types."""
+
     instance_type: str
     spot: bool
     root_disk_gb: int | None
@@ -36,6 +38,7 @@ class Launch:
 
 
 def require_counted_in_instances(group: Reply) -> None:
+    """Raises RefusedError if the group's size counts vCPUs, memory or weights."""
     unit = group.get("DesiredCapacityType") or "units"
     weights = {override.get("WeightedCapacity") or "1" for override in _overrides(group)}
     if unit != "units":
@@ -47,6 +50,8 @@ def require_counted_in_instances(group: Reply) -> None:
 
 
 class Launches:
+    """Reads and caches what Auto Scaling groups launch."""
+
     def __init__(self, api: Api, clock: Callable[[], float]) -> None:
         self._api = api
         self._fixed: Memo[_Recipe] = Memo(clock)
@@ -55,7 +60,7 @@ class Launches:
         self._shapes: dict[str, Shape] = {}
 
     def require_alike(self, group: Reply) -> None:
-        """Makes no call for a group with no mixed-instances policy, and none that is not cached."""
+        """Raises RefusedError unless the size counts instances that all have the same GPUs."""
         require_counted_in_instances(group)
         if "MixedInstancesPolicy" in group and len(types := self._types(group)) > 1:
             self._common_shape(types)

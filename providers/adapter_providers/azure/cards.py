@@ -42,7 +42,7 @@ _OTHER_VENDORS = re.compile(r"^np\d|^nv\d+ah?s_v4$|_(mi\d+x|v620|v710)_")
 
 
 def cards_of(size_name: str, listed_gpus: float) -> tuple[int | None, str]:
-    """The count and the card. The count is None for a size with accelerators that the table lacks."""
+    """Returns a size's GPU count and model. The count is None for accelerators that the table lacks."""
     size = size_name.lower().removeprefix("standard_").removesuffix("_promo")
     if size in _BY_SIZE:
         return _BY_SIZE[size]

@@ -10,6 +10,8 @@ from autoscaler_adapter.model.pool import Account
 
 
 class Azure(Cloud):
+    """The catalogue of Azure."""
+
     name = "azure"
     title = "Azure"
     home = "eastus"
@@ -39,6 +41,7 @@ class Azure(Cloud):
 
 
 def listing_of(name: str, capabilities: Mapping[str, str]) -> Listing:
+    """Converts one resource SKU."""
     gpu_count, gpu = cards_of(name, _number(capabilities.get("GPUs")))
     return Listing(
         name=name,

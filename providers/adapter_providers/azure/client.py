@@ -22,7 +22,7 @@ _ONE_ATTEMPT = {"retry_total": 0, "connection_timeout": CONNECT_SECONDS, "read_t
 
 
 def make_client(subscription: str, principal: list[str] | None) -> Any:
-    """`principal` is a tenant, a client and its secret. Without it the SDK's usual chain signs in."""
+    """Returns a compute client, signed in as `principal` (tenant, client, secret) or by the SDK's chain."""
     endpoint = endpoint_of("azure")
     options: dict[str, Any] = {"base_url": endpoint} if endpoint else {}
     if is_stand_in(endpoint):
@@ -39,6 +39,7 @@ def make_client(subscription: str, principal: list[str] | None) -> Any:
 
 @contextmanager
 def translated(action: str) -> Iterator[None]:
+    """Turns the SDK's errors into ours. `action` starts the message."""
     try:
         yield
     except ClientAuthenticationError as error:

@@ -12,11 +12,11 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 class NoCredentialsError(DeniedError):
-    """Neither a Secret nor the SDK's usual chain has any."""
+    """No credentials were found, in a Secret or by the SDK's usual chain."""
 
 
 def endpoint_of(cloud: str) -> str | None:
-    """The address that the user set in place of the cloud's own."""
+    """Returns the address that the user set in place of the cloud's own, if any."""
     variable = f"AUTOSCALER_ADAPTER_{cloud.upper()}_ENDPOINT"
     url = os.environ.get(variable, "").strip().rstrip("/")
     if not url:
@@ -32,12 +32,12 @@ def endpoint_of(cloud: str) -> str | None:
 
 
 def is_stand_in(endpoint: str | None) -> bool:
-    """Plain HTTP is a local stand-in for the cloud, so nobody signs in to the real one for it."""
+    """Returns whether the endpoint is a local mock (plain HTTP), which needs no sign-in."""
     return endpoint is not None and endpoint.startswith("http://")
 
 
 def secret_values(account: Account, *keys: str) -> list[str] | None:
-    """The values of these keys, or None where the account has none of them."""
+    """Returns the values of these keys in the account's Secret, or None if it has none of them."""
     values = [account.credentials.get(key, "").strip() for key in keys]
     if not any(values):
         return None
@@ -48,6 +48,7 @@ def secret_values(account: Account, *keys: str) -> list[str] | None:
 
 
 def error_for_status(status: int | None, message: str) -> AdapterError:
+    """Returns our error for an HTTP status."""
     if status in (401, 403):
         return DeniedError(message)
     if status == 404:

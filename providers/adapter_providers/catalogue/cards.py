@@ -75,19 +75,19 @@ _BY_KEY = {_key(name): card for card in _CARDS for name in (card.name, card.nvml
 
 
 def find_card(name: str) -> GpuModel | None:
-    """None for a name that is unknown, or that covers cards of different memory, as `A100` does."""
+    """Returns the named GPU model. None if it is unknown, or comes in several sizes as `A100` does."""
     # GCP also writes a URL, and `-vws` for a licence. GPU feature discovery adds `-SHARED`.
     bare = re.sub(r"^.*acceleratortypes/|-(vws|shared)$", "", name.strip().lower())
     return _BY_KEY.get(_key(_CLOUD_NAMES.get(bare, bare)))
 
 
 def card_named(name: str) -> GpuModel:
-    """A card that is not in the table keeps its name, made fit for a label, and has no figures."""
+    """Returns the named GPU model. An unknown one has only its name, made fit for a label."""
     return find_card(name) or GpuModel("-".join(re.findall(r"[A-Za-z0-9]+", name[:63])) or "unknown")
 
 
 def is_kind_of(card: GpuModel, name: str) -> bool:
-    """For searches: `A100` and `A100-80GB` both cover `A100-SXM4-80GB`, and `A10` does not."""
+    """Returns whether a search matches the card: `A100` matches `A100-SXM4-80GB`, and `A10` does not."""
     wanted = set(re.findall(r"[a-z0-9]+", name.lower())) - {"nvidia", "tesla"}
     words = re.findall(r"[a-z0-9]+", f"{card.name} {card.nvml_name or ''}".lower())
     return card == find_card(name) or wanted <= set(words)

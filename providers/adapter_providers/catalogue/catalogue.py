@@ -14,6 +14,8 @@ from autoscaler_adapter.model.pool import Account, PoolSpec
 
 
 class CloudCatalogue:
+    """The `Catalogue` of all clouds' instance types."""
+
     def __init__(self, clouds: Mapping[str, Cloud], live: LiveTypes | None, directory: Path | None) -> None:
         """Without `live` it is offline. Files in `directory` take the place of the bundled ones."""
         self._clouds = clouds

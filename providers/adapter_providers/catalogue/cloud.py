@@ -40,6 +40,8 @@ Loading = Callable[[], AbstractContextManager[object]]
 
 
 class Cloud(ABC):
+    """One cloud's catalogue: how to list its instance types, and how to read their names."""
+
     name: str
     """Claudie's providerType."""
     title: str
@@ -50,14 +52,14 @@ class Cloud(ABC):
 
     @abstractmethod
     def connect(self, account: Account, loading: Loading) -> Ask:
-        """Imports the SDK and signs in."""
+        """Imports the SDK, signs in, and returns the function that lists types."""
 
     def place(self, account: Account) -> str:
-        """The part of the cloud that has one list of types."""
+        """Returns the region or zone whose list of types applies to the account."""
         return account.region
 
     def listed_as(self, type_name: str) -> str:
-        """The listed type that tells about this one."""
+        """Returns the name to look up for this type, which differs for a custom size."""
         return type_name
 
     def sized(self, listing: Listing, pool: PoolSpec) -> Listing | None:
@@ -70,7 +72,7 @@ class Cloud(ABC):
 
 
 def checked_place(place: str) -> str:
-    """It goes into a host name, a path or a filter."""
+    """Returns a region or zone if it is safe in a host name, a path or a filter. Raises RefusedError."""
     if not re.fullmatch(r"[a-z][a-z0-9-]*", place):
         raise RefusedError(f"{place!r} is not the name of a region or a zone")
     return place
@@ -78,6 +80,7 @@ def checked_place(place: str) -> str:
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
+    """Turns an ImportError into an error that names the extra to install."""
     try:
         yield
     except ImportError as error:

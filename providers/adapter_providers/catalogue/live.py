@@ -24,7 +24,7 @@ _TICK_SECONDS = 0.05
 
 @dataclass(frozen=True, slots=True)
 class Timing:
-    """In seconds."""
+    """The cache's time limits, in seconds."""
 
     patience: float = 6
     """How long callers wait for one account in all. A sound account earns it back in `first_back_off`."""
@@ -38,6 +38,7 @@ class Timing:
 
 
 def ask_patiently(ask: Ask, names: Collection[str], pauses: tuple[float, ...]) -> dict[str, Listing]:
+    """Returns the listed types by name, trying again after each pause on a TransientError."""
     for pause in pauses:
         try:
             return by_name(ask(names))
@@ -48,7 +49,7 @@ def ask_patiently(ask: Ask, names: Collection[str], pauses: tuple[float, ...]) -
 
 @contextmanager
 def expecting_anything() -> Iterator[None]:
-    """SDKs fail in ways of their own on an odd reply, with a text that may quote a secret."""
+    """Turns any unexpected error into a TransientError without its text, which may quote a secret."""
     try:
         yield
     except AdapterError:
@@ -104,7 +105,7 @@ class _Login:
 
 
 class LiveTypes:
-    """Safe to call from several threads."""
+    """A cache of the instance types that the clouds' APIs list. Safe to call from several threads."""
 
     def __init__(self, timing: Timing | None = None, now: Callable[[], float] = time.monotonic) -> None:
         self._timing = timing or Timing()
@@ -113,7 +114,7 @@ class LiveTypes:
         self._logins: dict[tuple[str, frozenset[tuple[str, str]]], _Login] = {}
 
     def find(self, cloud: Cloud, pool: PoolSpec, name: str) -> Listing | None:
-        """`name` is in lower case. None where the cloud has not answered, or does not list it."""
+        """Returns the type with this lower-case name. None if the cloud has not answered, or lacks it."""
         with self._lock:
             login, place = self._enter(cloud, pool)
             is_new = name not in place.wanted and not place.knows_of(name)

@@ -12,12 +12,16 @@ from autoscaler_adapter.model.pool import PoolSpec
 
 @dataclass(frozen=True, slots=True)
 class Price:
+    """A machine's hourly price, and where it came from."""
+
     per_hour: float
     origin: str
 
 
 @dataclass(frozen=True, slots=True)
 class PriceList:
+    """One cloud's prices, in one region on one date."""
+
     date: str = ""
     region: str = ""
     on_demand: Mapping[str, float] = EMPTY
@@ -29,7 +33,7 @@ class PriceList:
     """By the card table's name. Only on a cloud where `machineSpec` attaches cards."""
 
     def of(self, machine: Listing, rate_name: str, pool: PoolSpec) -> Price | None:
-        """None where any part is unpriced: a price without its cards would win every comparison."""
+        """Returns the machine's price. None if any part is unpriced, as it would then look cheapest."""
         host, cards = self._host(machine, rate_name), self._attached_cards(machine, pool)
         if host is None or cards is None:
             return None

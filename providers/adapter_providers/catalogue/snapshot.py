@@ -22,6 +22,8 @@ _DEFAULTS = astuple(Listing("", 0, 0))
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """The contents of one cloud's stored catalogue."""
+
     cloud: str
     date: str = ""
     sources: tuple[str, ...] = ()
@@ -31,18 +33,18 @@ class Snapshot:
 
 
 def by_name(listings: Iterable[Listing]) -> dict[str, Listing]:
-    """Leaves out a listing that lacks its size, so that another source answers for it."""
+    """Returns listings by lower-case name, without those that lack a size, for another source to fill in."""
     return {listing.name.lower(): listing for listing in listings if listing.sound}
 
 
 def own_directory() -> Path | None:
-    """Where the user keeps files that take the place of the bundled ones."""
+    """Returns the user's directory of catalogues that override the bundled ones, if set."""
     directory = os.environ.get(DIRECTORY_VARIABLE)
     return Path(directory) if directory else None
 
 
 def read(cloud: str, directory: Path | None) -> Snapshot:
-    """The cloud's file in the directory, or else the bundled one."""
+    """Reads the cloud's file in the directory, or else the bundled one."""
     path = (directory or BUNDLED) / f"{cloud}.json"
     try:
         content = (path if path.exists() else BUNDLED / path.name).read_bytes()
@@ -66,7 +68,7 @@ def _prices(date: str = "", region: str = "", rates: Any = EMPTY, **tables: Any)
 
 
 def write(snapshot: Snapshot, directory: Path) -> Path:
-    """Replaces the file whole or not at all."""
+    """Replaces the cloud's file atomically, and returns its path."""
     prices = snapshot.prices
     document = {
         "format": FORMAT,

@@ -17,6 +17,8 @@ _RETRY_PAUSES = (0.5, 2.0)
 
 @dataclass(frozen=True, slots=True)
 class Update:
+    """What an update wrote, with counts of instance types."""
+
     path: Path
     listed: int
     added: int
@@ -26,7 +28,7 @@ class Update:
 
 
 def update(cloud: Cloud, accounts: Iterable[Account], directory: Path) -> Update:
-    """Writes nothing unless every region answers. Prices stay as they are, with their own date."""
+    """Rewrites the cloud's stored types, only if every region answers. Prices keep their values and date."""
     is_new = not any((each / f"{cloud.name}.json").exists() for each in (directory, snapshot.BUNDLED))
     old = snapshot.Snapshot(cloud.name) if is_new else snapshot.read(cloud.name, directory)
     places = {cloud.place(account): account for account in accounts}

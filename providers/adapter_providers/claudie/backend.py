@@ -17,6 +17,8 @@ _PROVIDER_ID_PREFIX = "claudie://"
 
 
 class NodePoolBackend:
+    """The back end for one of Claudie's node pools."""
+
     def __init__(self, client: "Client", pool_id: str) -> None:
         self._client = client
         self._id = pool_id
@@ -26,7 +28,7 @@ class NodePoolBackend:
         self._coming: set[str] = set()
 
     def read(self) -> GroupState:
-        """Also makes again the marks that Claudie has erased, as no other call may come."""
+        """Returns the pool's state, and restores any deletion marks that Claudie has erased."""
         pool, busy = self._look(fresh=False)
         if self._marks.erased(pool) and not busy:
             self._mark_again()

@@ -31,6 +31,7 @@ _TOO_OLD = "Claudie's manager is older than v0.10.0, the first that this adapter
 
 
 def open_channel(settings: Settings) -> grpc.Channel:
+    """Returns a gRPC channel to the manager."""
     options = {
         # A config holds every cluster of its manifest, and a second copy of one while a task runs.
         "grpc.max_receive_message_length": 64 * 2**20,
@@ -50,7 +51,7 @@ class _Reading:
 
 
 class Client:
-    """Safe to use from any thread."""
+    """A client of Claudie's manager. Safe to use from any thread."""
 
     def __init__(
         self,
@@ -68,7 +69,7 @@ class Client:
         self._epoch = object()
 
     def cluster(self, *, fresh: bool = False) -> ClusterState:
-        """Callers share a reply, but never one begun before a write ended or, with `fresh`, before now."""
+        """Returns the cluster's state, read after the last write or, with `fresh`, after this call began."""
         if fresh:
             self._epoch = object()
         on_arrival = self._last
@@ -89,7 +90,7 @@ class Client:
             raise RefusedError(f"Claudie keeps it at {reply.target_size}: it is no longer autoscaled")
 
     def mark(self, pool: str, node: str, *, decrement: bool) -> None:
-        """Not safe to repeat with `decrement`, which lowers the target even for a node already marked."""
+        """Marks a node for deletion. Never repeat it with `decrement`, which lowers the target each time."""
         request = wire.MarkNodeForDeletionRequest(
             config=self.settings.config,
             cluster=self.settings.cluster,

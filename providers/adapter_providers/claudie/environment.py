@@ -19,6 +19,8 @@ _HOST = re.compile(r"[\w.-]+|\[?[0-9a-fA-F]*:[0-9a-fA-F.]*:[0-9a-fA-F:.]*\]?", r
 
 @dataclass(frozen=True, slots=True)
 class Settings:
+    """Which cluster to ask which manager about, and the port to serve on."""
+
     config: str
     cluster: str
     manager_address: str
@@ -26,7 +28,7 @@ class Settings:
 
 
 def read_settings(environ: Mapping[str, str]) -> Settings | None:
-    """None unless the variables point at Claudie: many shells set one of these names for another purpose."""
+    """Returns the settings, or None if too few variables are set: many shells use one of these names."""
     config, cluster, host, manager_port, adapter_port = (
         environ.get(name, "").strip()
         for name in (*_NAMES, "MANAGER_HOSTNAME", "MANAGER_PORT", "ADAPTER_PORT")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Manager:
-    """Safe to use from any thread. Until the cluster is built, whatever asks about it is a TransientError."""
+    """Claudie's manager, for any thread. Calls raise TransientError until the cluster is built."""
 
     def __init__(self, client: "Client") -> None:
         self.adapter_port = client.settings.adapter_port
@@ -23,7 +23,7 @@ class Manager:
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str]) -> "Manager | None":
-        """Does no I/O."""
+        """Returns the manager that the variables name, if any. Does no I/O."""
         if (settings := read_settings(environ)) is None:
             return None
         from adapter_providers.claudie.client import Client, open_channel

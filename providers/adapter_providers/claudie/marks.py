@@ -19,6 +19,8 @@ class _Sent:
 
 
 class Marks:
+    """Our own record of the nodes that are marked for deletion."""
+
     def __init__(self) -> None:
         self._address_by_name: dict[str, str] = {}
         self._unanswered: _Sent | None = None
@@ -31,7 +33,7 @@ class Marks:
         self._address_by_name[name] = node.address
 
     def add_if_it_landed(self, name: str, node: NodeState, target_before: int) -> None:
-        """For a mark with no clear answer. The lowered target gives it away even once it has been erased."""
+        """Records a mark whose call had no clear answer. It counts if the next read shows a lower target."""
         self._unanswered = _Sent(name, node.address, target_before)
 
     def observe(self, pool: NodePoolState, now: float) -> None:

@@ -27,6 +27,7 @@ _OUT_OF_CAPACITY = re.compile(
 
 
 def cluster_state(cluster: wire.ClusterState) -> ClusterState:
+    """Converts the manager's message about one cluster."""
     k8s = cluster.current.k8s
     autoscaled = {pool.name: pool for pool in k8s.info.pools if pool.dynamic.autoscaler.max > 0}
     pools = {name: _pool_state(autoscaled[name], cluster) for name in sorted(autoscaled)}

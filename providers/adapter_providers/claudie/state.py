@@ -12,6 +12,8 @@ BUSY = "Claudie is running a task, and takes no change until it has ended"
 
 
 class Stage(Enum):
+    """Where a node is between its creation and its deletion."""
+
     COMING = auto()
     JOINED = auto()
     MARKED = auto()
@@ -22,6 +24,8 @@ class Stage(Enum):
 
 @dataclass(frozen=True, slots=True)
 class NodeState:
+    """One node, as the manager describes it."""
+
     full_name: str
     """As the manager knows it, with the cluster's id in front."""
     stage: Stage
@@ -31,6 +35,8 @@ class NodeState:
 
 @dataclass(frozen=True, slots=True)
 class NodePoolState:
+    """One autoscaled pool, as the manager describes it."""
+
     spec: PoolSpec
     target_size: int
     """As stored. Claudie removes no node to meet it, so it can stay below the nodes."""
@@ -43,6 +49,8 @@ class NodePoolState:
 
 @dataclass(frozen=True, slots=True)
 class ClusterState:
+    """One cluster, as the manager describes it."""
+
     pools: Mapping[str, NodePoolState]
     """The autoscaled ones, by id."""
     busy: bool
@@ -51,7 +59,7 @@ class ClusterState:
 
 
 def launch_failure(*, out_of_capacity: bool = False) -> LaunchFailure:
-    """Claudie's own account is never quoted: it is the raw output of tools that were given credentials."""
+    """Returns a failure in our words: Claudie's are the raw output of tools that were given credentials."""
     where = "see the InputManifest's status and Claudie's logs"
     if out_of_capacity:
         return LaunchFailure("OutOfCapacity", f"Claudie met a stock-out or a quota; {where}", True)

@@ -12,31 +12,35 @@ _VERSIONS = ("v1beta2", "v1beta1")
 
 
 def dig(document: Any, *keys: str) -> Any:
-    """None where the path ends early."""
+    """Returns the value at a path of keys, or None if the path ends early."""
     for key in keys:
         document = document.get(key) if isinstance(document, Mapping) else None
     return document
 
 
 def name_of(document: Json) -> str:
+    """Returns an object's name."""
     return str(document["metadata"]["name"])
 
 
 def labels_of(document: Json) -> Mapping[str, str]:
+    """Returns an object's labels."""
     return dig(document, "metadata", "labels") or {}
 
 
 def annotations_of(document: Json) -> Mapping[str, str]:
+    """Returns an object's annotations."""
     return dig(document, "metadata", "annotations") or {}
 
 
 def conditions_of(document: Json) -> list[Json]:
-    """v1beta1 keeps the newer kind of condition beside its own."""
+    """Returns an object's conditions, with the v1beta2 ones that v1beta1 keeps apart."""
     status = document.get("status")
     return [*(dig(status, "conditions") or ()), *(dig(status, "v1beta2", "conditions") or ())]
 
 
 def selector_text(selector: Json) -> str:
+    """Returns a LabelSelector in the form that a list request takes."""
     terms = [f"{key}={value}" for key, value in (selector.get("matchLabels") or {}).items()]
     for term in selector.get("matchExpressions") or ():
         key, values = term["key"], ",".join(term.get("values") or ())
@@ -46,7 +50,7 @@ def selector_text(selector: Json) -> str:
 
 
 class Api:
-    """For one thread. An empty namespace is all of them."""
+    """A client for Cluster API's objects in one namespace, or all if it is empty. For one thread."""
 
     def __init__(self, client: KubeClient, namespace: str) -> None:
         self.namespace = namespace
@@ -66,7 +70,7 @@ class Api:
         self._client.delete(self._path(plural, name))
 
     def referenced(self, reference: Json, namespace: str) -> Json:
-        """An object of a provider. A v1beta2 reference names its group and leaves the version open."""
+        """Returns the object that a reference names. A v1beta2 reference leaves the version open."""
         group, _, version = (reference.get("apiVersion") or reference.get("apiGroup") or "").partition("/")
         kind, name = reference.get("kind", ""), reference.get("name", "")
         for served in sorted(self._versions_of(group), key=lambda each: each != version):
@@ -79,7 +83,7 @@ class Api:
 
     @contextmanager
     def expecting(self, what: str) -> Iterator[None]:
-        """Goes round the first call of a series. What is missing may be a version that an upgrade removed."""
+        """Names `what` in a NotFoundError, and forgets the API version, which an upgrade may have removed."""
         self._served_version()
         try:
             yield

@@ -17,6 +17,8 @@ from autoscaler_adapter.model.pool import Pool
 
 
 class MachineDeploymentBackend:
+    """The back end for one MachineDeployment."""
+
     def __init__(self, pool: Pool, client: KubeClient) -> None:
         self._api = Api(client, pool.backend.namespace or "default")
         self._name = pool.backend.name or pool.spec.name

@@ -29,6 +29,8 @@ _STARTS_A_ROLLOUT = (("version",), ("infrastructureRef", "name"), ("bootstrap", 
 
 @dataclass(frozen=True, slots=True)
 class Deployment:
+    """A MachineDeployment and its Machines."""
+
     replicas: int
     resource_version: str
     min_size: int | None
@@ -47,6 +49,7 @@ class Deployment:
 
 
 def size_annotation(document: Json, key: str) -> int | None:
+    """Returns the number in a min-size or max-size annotation, or None if it is absent."""
     if (text := annotations_of(document).get(key)) is None:
         return None
     if not re.fullmatch(r"[0-9]{1,9}", text.strip()):
@@ -55,10 +58,12 @@ def size_annotation(document: Json, key: str) -> int | None:
 
 
 def cluster_name_of(document: Json) -> str:
+    """Returns the name of the Cluster that an object belongs to."""
     return dig(document, "spec", "clusterName") or labels_of(document).get(f"{GROUP}/cluster-name", "")
 
 
 def read_deployment(api: Api, name: str) -> Deployment:
+    """Reads a MachineDeployment, with its MachineSets, Machines and Cluster."""
     with api.expecting(f"MachineDeployment {api.namespace}/{name}"):
         document = api.get("machinedeployments", name)
     if (replicas := dig(document, "spec", "replicas")) is None:

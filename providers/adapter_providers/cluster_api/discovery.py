@@ -33,6 +33,8 @@ _TEMPLATE_SECONDS = 60.0
 
 
 class MachineDeploymentSource:
+    """A source of pools: the MachineDeployments that have the autoscaler's size annotations."""
+
     def __init__(
         self, spec: DiscoverySpec, client: KubeClient, clock: Callable[[], float] = time.monotonic
     ) -> None:

@@ -21,6 +21,8 @@ _REGION_OF_ZONE = {"aws": re.compile(r"[a-z-]+-[0-9]+"), "gcp": re.compile(r"[a-
 
 @dataclass(frozen=True, slots=True)
 class Infrastructure:
+    """The cloud, type and size of the machine that a template describes."""
+
     account: Account
     instance_type: str
     machine: MachineSpec
@@ -29,6 +31,7 @@ class Infrastructure:
 
 
 def read_infrastructure(template: Json, failure_domain: str) -> Infrastructure:
+    """Converts an infrastructure provider's machine template."""
     spec = dig(template, "spec", "template", "spec") or {}
     cloud, type_field = _CLOUD_AND_TYPE_FIELD.get(template.get("kind", ""), ("", ""))
     region = _REGION_OF_ZONE[cloud].match(failure_domain) if cloud in _REGION_OF_ZONE else None

@@ -17,12 +17,14 @@ _LONGEST_MESSAGE = 300
 
 
 def mark_for(replicas: int) -> str:
-    """Records the size before the scale-down, so that anyone can tell later whether that went through."""
+    """Returns the delete annotation's value: the size before, which shows later if it was lowered."""
     return f"autoscaler-adapter/v1 replicas={replicas}"
 
 
 @dataclass(frozen=True, slots=True)
 class Machine:
+    """A Cluster API Machine."""
+
     name: str
     provider_id: str
     pending_id: str

@@ -18,7 +18,7 @@ _TEMPLATE_URL = re.compile(r"projects/([^/]+)/(?:global|regions/([^/]+))/instanc
 
 @dataclass(frozen=True, slots=True)
 class GroupRef:
-    """Zonal if it has a zone, else regional."""
+    """The name and location of a managed instance group: zonal if it has a zone, else regional."""
 
     name: str
     zone: str = ""
@@ -26,11 +26,12 @@ class GroupRef:
 
 
 def last_segment(url: str) -> str:
+    """Returns the name at the end of a resource's URL."""
     return url.rpartition("/")[2]
 
 
 class Api:
-    """For one thread. A client is made at its first call, as that may look for credentials."""
+    """One project's clients, for one thread. Each is made on first use, as that may look for credentials."""
 
     def __init__(self, account: Account, project: str = "") -> None:
         self._account = account
@@ -63,13 +64,13 @@ class Api:
             return _as_json(self._on_group(ref, "delete_instances_unary", request_id=request_id, **body))
 
     def wait(self, ref: GroupRef, operation: str) -> Reply:
-        """May return before the operation is done."""
+        """Waits for an operation and returns it, possibly before it is done."""
         service = "ZoneOperationsClient" if ref.zone else "RegionOperationsClient"
         with translated(f"waiting for {operation}"):
             return _as_json(self._call(service, "wait", operation=operation, **_place(ref)))
 
     def groups(self, name_prefix: str) -> list[Reply]:
-        """Zonal and regional, in the whole project."""
+        """Returns the project's zonal and regional groups whose names start with the prefix."""
         with translated(f"listing the instance groups of project {self.project}"):
             # A group's name has only letters, digits and hyphens, none of which mean anything in a pattern.
             query = f"name eq {re.sub('[^a-z0-9-]', '.', name_prefix)}.*"

@@ -23,6 +23,8 @@ _STATE_BY_ACTION = {
 
 
 class InstanceGroupBackend:
+    """The back end for one managed instance group."""
+
     def __init__(self, api: Api, ref: GroupRef, clock: Callable[[], float] = time.monotonic) -> None:
         self._api = api
         self._ref = ref

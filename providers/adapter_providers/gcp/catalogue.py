@@ -18,6 +18,8 @@ _SLICE = re.compile(r"\b\d+/\d+ NVIDIA")
 
 
 class Gcp(Cloud):
+    """The catalogue of Compute Engine."""
+
     name = "gcp"
     title = "GCP"
     home = "us-central1"
@@ -67,6 +69,7 @@ class Gcp(Cloud):
 
 
 def listing_of(record: Any) -> Listing:
+    """Converts one MachineType."""
     # TPUs are accelerators too.
     nvidia = [entry for entry in record.accelerators if entry.guest_accelerator_type.startswith("nvidia-")]
     card = card_named(nvidia[0].guest_accelerator_type).name if nvidia else ""

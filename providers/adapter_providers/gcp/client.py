@@ -32,10 +32,7 @@ _SCOPES = ("https://www.googleapis.com/auth/compute",)
 
 
 def make_client(service: str, account: Account) -> Any:
-    """`service` is a class of `compute_v1`, such as `MachineTypesClient`.
-
-    May do I/O, as the SDK's chain looks for credentials. Raises DeniedError where there are none.
-    """
+    """Returns a client of this `compute_v1` class. It may do I/O for credentials, and raise DeniedError."""
     credentials, _ = _sign_in(account)
     # After signing in, so that a user without credentials is spared the seconds that this takes.
     from google.cloud import compute_v1
@@ -46,6 +43,7 @@ def make_client(service: str, account: Account) -> Any:
 
 
 def project_of(account: Account) -> str:
+    """Returns the project that the Secret names, or else that of the credentials."""
     project = account.credentials.get("gcpproject", "").strip() or _sign_in(account)[1]
     if not project:
         raise DeniedError("no GCP project is known: set gcpproject in the Secret, or GOOGLE_CLOUD_PROJECT")
@@ -72,7 +70,7 @@ def _sign_in(account: Account) -> tuple[Any, str | None]:
 
 @contextmanager
 def translated(action: str) -> Iterator[None]:
-    """`action` reads like `growing group gpu`. The SDK's error stays as the cause."""
+    """Turns the SDK's errors into ours, keeping them as the cause. `action` starts the message."""
     try:
         yield
     except GoogleAPICallError as error:

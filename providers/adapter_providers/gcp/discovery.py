@@ -15,6 +15,8 @@ from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, Machi
 
 
 class InstanceGroupSource:
+    """A source of pools: the managed instance groups whose names have a prefix."""
+
     def __init__(self, api: Api, search: DiscoverySpec, clock: Callable[[], float] = time.monotonic) -> None:
         self._api = api
         self._search = search

@@ -9,11 +9,12 @@ _NOT_STARTED = ("", "PENDING", "PROVISIONING", "STAGING")
 
 
 def is_out_of_capacity(code: str) -> bool:
+    """Returns whether an error code means a stock-out or a used-up quota."""
     return any(part in code for part in _CAPACITY_CODES)
 
 
 def launch_failure(member: Reply) -> LaunchFailure | None:
-    """For a machine that is being created. The autoscaler deletes one that has failed, with no drain."""
+    """Returns why a new machine failed to start, if it did. The autoscaler then deletes it with no drain."""
     status = member.get("instanceStatus", "")
     errors = [
         (each.get("code") or "LaunchFailed", each.get("message", ""))

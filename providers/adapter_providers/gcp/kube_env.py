@@ -11,7 +11,7 @@ _RESOURCE_LABEL = "clusterautoscaler-nodetemplate-resources."
 
 
 def node_settings(kube_env: str) -> dict[str, str] | None:
-    """AUTOSCALER_ENV_VARS by name, or None for bad YAML, whose error could quote the keys that it holds."""
+    """Returns AUTOSCALER_ENV_VARS by name, or None for bad YAML, whose error could quote secrets."""
     try:
         document = yaml.load(kube_env, yaml.BaseLoader) or {}
     except (yaml.YAMLError, RecursionError):
@@ -24,6 +24,7 @@ def node_settings(kube_env: str) -> dict[str, str] | None:
 
 
 def add_settings(settings: Mapping[str, str], hints: Hints) -> None:
+    """Adds the labels, taints, resources and options in `settings` to `hints`."""
     for name, label in (("os", "kubernetes.io/os"), ("arch", "kubernetes.io/arch")):
         if settings.get(name):
             hints.add_label(label, settings[name])

@@ -27,19 +27,22 @@ class Launch:
 
 
 def zones_of(group: Reply) -> list[str]:
+    """Returns the zones in which a group launches machines."""
     if "zone" in group:
         return [last_segment(group["zone"])]
     return [last_segment(each["zone"]) for each in group.get("distributionPolicy", {}).get("zones", ())]
 
 
 class Launches:
+    """Reads and caches what managed instance groups launch."""
+
     def __init__(self, api: Api, clock: Callable[[], float]) -> None:
         self._api = api
         self._templates: Memo[Launch] = Memo(clock)
         self._machine_types: Memo[Reply] = Memo(clock)
 
     def require_alike(self, group: Reply) -> None:
-        """Makes no call for a group of one template and one type, and none that is not cached."""
+        """Raises RefusedError if the group's machines differ in GPUs, or GCP rebalances its zones."""
         _require_no_rebalancing(group)
         if len(_template_urls(group)) > 1 or len(_flexible_types(group)) > 1:
             self.describe(group)

@@ -30,7 +30,7 @@ class _Write:
 
 
 class Operations:
-    """One write at a time. Until its outcome is known, a repeat takes it up again and starts nothing new."""
+    """Runs one write to a group at a time. Until its outcome is known, a repeat resumes it."""
 
     def __init__(self, api: Api, ref: GroupRef, clock: Callable[[], float]) -> None:
         self._api = api
@@ -61,7 +61,7 @@ class Operations:
         return False
 
     def start(self, what: str, send: Callable[[str], Reply]) -> None:
-        """`send` takes the request id."""
+        """Starts a write by calling `send` with a request id."""
         earlier = self._open if self._open and self._open.what == what else None
         write = self._open = earlier or _Write(what)
         try:
@@ -82,7 +82,7 @@ class Operations:
             raise failure
 
     def forget(self) -> None:
-        """The group shows that no write is needed. A later one must not be taken for a repeat."""
+        """Drops the open write once the group shows it is not needed, so that the next is no repeat."""
         self._open = None
 
     def _outcome(self, write: _Write, operation: Reply) -> AdapterError | None:

@@ -20,7 +20,7 @@ class Shape:
 
 
 def common_shape(shapes: Iterable[Shape]) -> Shape:
-    """The one with the least memory, cut to the fewest vCPUs: what fits it fits whichever is launched."""
+    """Returns the least memory and vCPUs among the shapes. Raises RefusedError if their GPUs differ."""
     shapes = list(shapes)
     example_of = {shape.cards: shape.name for shape in reversed(shapes)}
     if len(example_of) > 1:

@@ -39,7 +39,7 @@ _OPTIONS: Mapping[str, tuple[str, Callable[[str], Any]]] = {
 
 
 class Hints:
-    """Collects them; a later one wins. One that cannot be read is skipped, as the autoscaler skips it."""
+    """A group's node-template labels, taints, resources and options. A malformed one is skipped."""
 
     def __init__(self) -> None:
         self.labels: dict[str, str] = {}
@@ -75,7 +75,7 @@ class Hints:
             self._skip("option", name, str(error))
 
     def applied_to(self, spec: PoolSpec) -> PoolSpec:
-        """Also adds the labels that the kubelet and the cloud's controller put on every node."""
+        """Returns the spec with these hints, and with the labels that every cloud node gets."""
         usual = {
             "kubernetes.io/os": "linux",
             "node.kubernetes.io/instance-type": spec.instance_type,

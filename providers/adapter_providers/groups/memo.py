@@ -11,7 +11,7 @@ HOUR_SECONDS = 3600.0
 
 
 class Memo(Generic[_V]):
-    """For one thread. An expired answer still serves while the cloud gives no new one."""
+    """A cache with expiry, for one thread. An expired value still serves on a TransientError."""
 
     def __init__(self, clock: Callable[[], float], seconds: float = HOUR_SECONDS) -> None:
         self._clock = clock

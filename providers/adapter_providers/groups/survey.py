@@ -14,14 +14,14 @@ _G = TypeVar("_G")
 
 
 class Survey:
-    """A pool outlasts a passing fault: dropping it would also drop the size changes that it holds."""
+    """Converts groups to pools. On a TransientError a pool keeps its spec, and so its held resizes."""
 
     def __init__(self) -> None:
         self._last: dict[str, PoolSpec] = {}
         self._warned: set[PoolNote] = set()
 
     def take(self, groups: Sequence[tuple[str, _G]], describe: Callable[[_G, Hints], PoolSpec]) -> Discovery:
-        """`groups` are pairs of a name and what `describe` needs."""
+        """Returns a pool or an error for each group, given as its name and what `describe` needs."""
         pools: dict[str, PoolSpec] = {}
         errors: dict[str, PoolNote] = {}
         warnings: list[PoolNote] = []

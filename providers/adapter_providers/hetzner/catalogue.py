@@ -10,6 +10,8 @@ from autoscaler_adapter.model.pool import Account
 
 
 class Hetzner(Cloud):
+    """The catalogue of Hetzner Cloud."""
+
     name = "hetzner"
     title = "Hetzner"
     home = ""
@@ -34,6 +36,7 @@ class Hetzner(Cloud):
 
 
 def listing_of(server_type: Any) -> Listing:
+    """Converts one server type."""
     return Listing(
         name=server_type.name,
         vcpus=server_type.cores or 0,

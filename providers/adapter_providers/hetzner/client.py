@@ -10,13 +10,14 @@ from autoscaler_adapter.errors import DeniedError, TransientError
 
 
 def make_client(token: str) -> Client:
-    """The SDK retries throttling and time-outs five times on its own, and has no setting for that."""
+    """Returns a client. The SDK retries throttling and time-outs five times, with no setting for that."""
     endpoint = (endpoint_of("hetzner") or "https://api.hetzner.cloud").removesuffix("/v1")
     return Client(token, api_endpoint=f"{endpoint}/v1", timeout=(CONNECT_SECONDS, READ_SECONDS))
 
 
 @contextmanager
 def translated(action: str) -> Iterator[None]:
+    """Turns the SDK's errors into ours. `action` starts the message."""
     try:
         yield
     except APIException as error:

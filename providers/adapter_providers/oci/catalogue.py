@@ -41,6 +41,8 @@ _ONE_VCPU_AN_OCPU = re.compile(r"\.(A1|AMPERE|GB[23]00)[.-]")
 
 
 class Oci(Cloud):
+    """The catalogue of OCI."""
+
     name = "oci"
     title = "OCI"
     home = "us-ashburn-1"
@@ -84,6 +86,7 @@ def _login(account: Account) -> Mapping[str, str] | str:
 
 
 def listing_of(shape: Any) -> Listing:
+    """Converts one shape."""
     name = shape.shape.upper()
     vcpus_an_ocpu = 1 if _ONE_VCPU_AN_OCPU.search(name) else 2
     is_arm = _ARM.search(name) or re.search("Ampere|Grace", shape.processor_description or "")

@@ -13,7 +13,7 @@ from autoscaler_adapter.errors import DeniedError, TransientError
 
 
 def make_client(login: Mapping[str, str] | str, region: str) -> tuple[Any, str]:
-    """`login` is the SDK's settings, or the file that holds them. Returns the client and the tenancy."""
+    """Returns a compute client and the tenancy. `login` is the SDK's settings, or their file."""
     endpoint = endpoint_of("oci")
     try:
         settings = config.from_file(login) if isinstance(login, str) else login
@@ -32,6 +32,7 @@ def make_client(login: Mapping[str, str] | str, region: str) -> tuple[Any, str]:
 
 @contextmanager
 def translated(action: str) -> Iterator[None]:
+    """Turns the SDK's errors into ours. `action` starts the message."""
     try:
         yield
     except exceptions.ServiceError as error:
