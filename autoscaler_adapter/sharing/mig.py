@@ -27,7 +27,7 @@ from autoscaler_adapter.sharing.mig_profiles import (
     parse_profile,
     resource_of,
 )
-from autoscaler_adapter.sharing.slots import SlotSharing, dealt
+from autoscaler_adapter.sharing.slots import SlotSharing, split_slots
 
 _STATE_LABEL = "nvidia.com/mig.config.state"
 
@@ -116,7 +116,7 @@ class Mig(SlotSharing):
     def _cards(self, name: str, slots: int, profile: Profile | None, gpus: Gpus) -> Cards:
         memory_mib, title = (profile.memory_gb * 1024, profile.name) if profile else (0, "instance")
         like = Card(memory_mib=memory_mib, id=title, model=gpus.model.name, mode=name)
-        return dealt(slots, math.ceil(slots / self._replicas), like)
+        return split_slots(slots, math.ceil(slots / self._replicas), like)
 
     def _live_slots(self, node: Node) -> dict[str, int]:
         names = sorted(self.resource_names & node.allocatable.keys())

@@ -76,7 +76,7 @@ class SlotSharing:
         return cards
 
 
-def dealt(slots: int, devices: int, like: Card) -> Cards:
+def split_slots(slots: int, devices: int, like: Card) -> Cards:
     """Returns that many devices, with the slots spread evenly. Each is named `like.id` and a number."""
     devices = min(devices, slots, MAX_CARDS)
     return tuple(

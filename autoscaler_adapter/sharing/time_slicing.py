@@ -15,7 +15,7 @@ from autoscaler_adapter.sharing.feature_labels import (
     label_number,
     labelled_model,
 )
-from autoscaler_adapter.sharing.slots import SlotSharing, dealt
+from autoscaler_adapter.sharing.slots import SlotSharing, split_slots
 
 
 class TimeSlicing(SlotSharing):
@@ -55,4 +55,4 @@ class TimeSlicing(SlotSharing):
 
     def _cards(self, gpus: Gpus, slots: int) -> Cards:
         like = Card(memory_mib=gpus.model.memory_mib or 0, id="card", model=gpus.model.name, mode=self._name)
-        return dealt(slots, gpus.count, like)
+        return split_slots(slots, gpus.count, like)

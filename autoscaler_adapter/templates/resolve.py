@@ -8,19 +8,24 @@ from dataclasses import asdict, replace
 from autoscaler_adapter.errors import AdapterError
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.config import Config
-from autoscaler_adapter.model.frozen import FrozenMap
-from autoscaler_adapter.model.machine import Gpus
+from autoscaler_adapter.model.frozen import Amounts, FrozenMap
+from autoscaler_adapter.model.machine import SPOT_SHARE, Gpus
 from autoscaler_adapter.model.names import GPU, GPU_LABEL, HOSTNAME_LABEL, POOL_LABEL
 from autoscaler_adapter.model.pool import BackendSpec, Pool, PoolSpec, Resolution
 from autoscaler_adapter.model.sharing import SharingSettings
 from autoscaler_adapter.ports import Catalogue
+from autoscaler_adapter.quantity import GIB
 from autoscaler_adapter.sharing.modes import sharing_for
 from autoscaler_adapter.templates import cards, host
 from autoscaler_adapter.templates.draft import CONFIG, Draft
 from autoscaler_adapter.templates.layers import SharingLayers
-from autoscaler_adapter.templates.price import price_per_hour
 
 log = logging.getLogger(__name__)
+# Round US dollars an hour, near the large clouds' on-demand rates. See docs/templates.md.
+_PER_VCPU = 0.033
+_PER_GIB = 0.0045
+_PER_CARD_GIB = 0.03
+_PER_UNKNOWN_CARD = 1.0
 
 
 def resolve_pools(
@@ -125,3 +130,23 @@ def _node_name(spec: PoolSpec) -> str:
 def _slug(text: str) -> str:
     """A valid label value."""
     return re.sub(r"[^A-Za-z0-9_.]+", "-", text)[:63].strip("-_.") or "unknown"
+
+
+def price_per_hour(draft: Draft, capacity: Amounts, gpus: Gpus | None) -> float:
+    """Returns a node's price: from Config, else the catalogue, else a rough estimate for ranking pools."""
+    listed = draft.listed
+    price = draft.first(
+        "price",
+        (draft.config.price_per_hour, CONFIG),
+        (listed.price_per_hour, listed.price_origin or listed.origin) if listed else (None, ""),
+        (_estimate(capacity, gpus, spot=draft.spec.spot), "estimate from the node's size"),
+    )
+    return price or 0.0
+
+
+def _estimate(capacity: Amounts, gpus: Gpus | None, *, spot: bool) -> float:
+    price = capacity["cpu"] / 1000 * _PER_VCPU + capacity["memory"] / GIB * _PER_GIB
+    if gpus:
+        card_mib = gpus.model.memory_mib
+        price += gpus.count * (card_mib / 1024 * _PER_CARD_GIB if card_mib else _PER_UNKNOWN_CARD)
+    return round(price * (SPOT_SHARE if spot else 1), 4)

@@ -21,7 +21,7 @@ from autoscaler_adapter.sharing.hami.annotations import (
     parse_allocation,
     parse_register,
 )
-from autoscaler_adapter.sharing.hami.bookings import book
+from autoscaler_adapter.sharing.hami.fit import book
 from autoscaler_adapter.sharing.hami.requests import ANNOTATIONS, OWN_SCHEDULERS, V2_10, HamiRequest, Reader
 from autoscaler_adapter.sharing.whole_cards import MAX_CARDS
 

@@ -1,12 +1,12 @@
 """Resizes one Auto Scaling group."""
 
 import logging
+import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from adapter_providers.aws.activities import launch_failure
 from adapter_providers.aws.api import Api, Reply, answered_at, had_no_effect
 from adapter_providers.aws.launch import Launches, require_counted_in_instances
 from autoscaler_adapter.background import LogOnce
@@ -21,6 +21,18 @@ DOUBT_SECONDS = 15.0
 _READ_LAG = timedelta(seconds=60)
 _BEFORE_FIRST_READ = timedelta(minutes=10)
 _SUSPENDED = LaunchFailure("LaunchSuspended", "the group's Launch process is suspended; resume it")
+_NEWEST = 20
+# Activities give their cause as prose, at times with no error code in it.
+_SOLD_OUT = re.compile(
+    r"Insufficient\w*Capacity|UnfulfillableCapacity|ReservationCapacityExceeded|SpotMaxPriceTooLow"
+    r"|sufficient \S* ?capacity|no Spot capacity|capacity-not-available|lower than the minimum required Spot",
+    re.IGNORECASE,
+)
+_OVER_QUOTA = re.compile(
+    r"(?<!Request)LimitExceeded|MaxSpotInstanceCountExceeded|Max spot instance count exceeded"
+    r"|vCPU limit|instance limit|quota",
+    re.IGNORECASE,
+)
 
 
 class AutoScalingGroupBackend:
@@ -158,3 +170,25 @@ def for_pool(pool: Pool) -> AutoScalingGroupBackend:
     account = pool.spec.account if pool.spec.account.cloud == "aws" else Account("aws")
     account = replace(account, region=pool.backend.region or account.region)
     return AutoScalingGroupBackend(Api(account), pool.backend.name or pool.spec.name)
+
+
+def launch_failure(api: Api, group_name: str, since: datetime) -> LaunchFailure | None:
+    """Returns the newest failed launch that began at `since` or later, by AWS's clock."""
+    # A failed launch leaves no instance, only a scaling activity.
+    query = {"AutoScalingGroupName": group_name, "MaxRecords": _NEWEST}
+    activities = api.call("autoscaling", "describe_scaling_activities", **query)["Activities"]
+    failed = [each for each in activities if _is_failed_launch(each) and each["StartTime"] >= since]
+    if not failed:
+        return None
+    message = max(failed, key=lambda each: each["StartTime"]).get("StatusMessage") or "AWS gave no reason"
+    if _SOLD_OUT.search(message):
+        return LaunchFailure("InsufficientCapacity", message, out_of_capacity=True)
+    if _OVER_QUOTA.search(message):
+        return LaunchFailure("QuotaExceeded", message, out_of_capacity=True)
+    return LaunchFailure("LaunchFailed", message)
+
+
+def _is_failed_launch(activity: Reply) -> bool:
+    what = activity.get("Description") or "Launching"
+    is_launch = what.startswith("Launching") and "into warm pool" not in what
+    return is_launch and activity["StatusCode"] in ("Failed", "Cancelled")

@@ -7,7 +7,7 @@ from adapter_providers.aws.api import Api, Reply
 from adapter_providers.aws.launch import Launches
 from adapter_providers.groups.hints import Hints
 from adapter_providers.groups.memo import Memo
-from adapter_providers.groups.survey import Survey
+from adapter_providers.groups.pool_builder import PoolBuilder
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.config import DiscoverySpec
 from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, PoolSpec
@@ -32,7 +32,7 @@ class AutoScalingGroupSource:
         self._tags = tags
         self._launches = Launches(api, clock)
         self._nodegroups: Memo[Reply | RefusedError] = Memo(clock, _NODEGROUP_SECONDS)
-        self._survey = Survey()
+        self._builder = PoolBuilder()
 
     def discover(self) -> Discovery:
         if not self._tags:
@@ -51,7 +51,7 @@ class AutoScalingGroupSource:
         )
         # Only a group that is being deleted has a Status.
         live = [(group["AutoScalingGroupName"], group) for group in groups if not group.get("Status")]
-        return self._survey.take(live, self._pool)
+        return self._builder.build(live, self._pool)
 
     def _pool(self, group: Reply, hints: Hints) -> PoolSpec:
         name, region = group["AutoScalingGroupName"], self._api.region

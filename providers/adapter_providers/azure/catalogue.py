@@ -1,12 +1,50 @@
-"""Azure's virtual machine sizes."""
+"""Azure's virtual machine sizes.
+
+The API names no GPU model. Its `GPUs` also counts AMD cards and FPGAs, and is missing on some NVIDIA sizes.
+"""
 
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping
 
-from adapter_providers.azure.cards import cards_of
 from adapter_providers.catalogue.access import NoCredentialsError, secret_values
 from adapter_providers.catalogue.cloud import Ask, Cloud, Listing, Loading, checked_place, needs_extra
 from autoscaler_adapter.model.pool import Account
+
+# Card, then its sizes with their counts.
+_NVIDIA = {
+    "K80": "nc6:1 nc12:2 nc24:4 nc24r:4",
+    "M60": "nv6:1 nv12:2 nv24:4 nv6s_v2:1 nv12s_v2:2 nv24s_v2:4 nv12s_v3:1 nv24s_v3:2 nv48s_v3:4",
+    "V100-PCIE-16GB": "nc6s_v3:1 nc12s_v3:2 nc24s_v3:4 nc24rs_v3:4",
+    "V100-SXM2-32GB": "nd40rs_v2:8",
+    "T4": "nc4as_t4_v3:1 nc8as_t4_v3:1 nc16as_t4_v3:1 nc64as_t4_v3:4",
+    "A10": "nc16ads_a10_v4:1 nc32ads_a10_v4:2",
+    "A10-24Q": "nv36ads_a10_v5:1 nv36adms_a10_v5:1 nv72ads_a10_v5:2",
+    # NC8ads has half the vCPUs of the one-card size, and so may hold half a card.
+    "A10-slice": "nv6ads_a10_v5:1 nv12ads_a10_v5:1 nv18ads_a10_v5:1 nc8ads_a10_v4:1",
+    "A100-80GB-PCIe": "nc24ads_a100_v4:1 nc48ads_a100_v4:2 nc96ads_a100_v4:4",
+    "A100-SXM4-40GB": "nd96asr_v4:8",
+    "A100-SXM4-80GB": "nd96amsr_a100_v4:8",
+    "H100-NVL": "nc40ads_h100_v5:1 nc80adis_h100_v5:2 ncc40ads_h100_v5:1",
+    "H100-SXM-80GB": "nd96isr_h100_v5:8",
+    "H200": "nd96isr_h200_v5:8",
+    "GB200": "nd128isr_ndr_gb200_v6:4",
+    "GB300": "nd128isr_gb300_v6:4",
+    "RTX-PRO-6000": (
+        "nc144ds_xl_rtxpro6000bse_v6:1 nc144lds_xl_rtxpro6000bse_v6:1 "
+        "nc288ds_xl_rtxpro6000bse_v6:2 nc288lds_xl_rtxpro6000bse_v6:2"
+    ),
+    "RTX-PRO-6000-slice": (
+        "nc24lds_xl_rtxpro6000bse_v6:1 nc36ds_xl_rtxpro6000bse_v6:1 nc36lds_xl_rtxpro6000bse_v6:1 "
+        "nc72ds_xl_rtxpro6000bse_v6:1 nc72lds_xl_rtxpro6000bse_v6:1"
+    ),
+}
+_BY_SIZE = {
+    size: (int(count), card)
+    for card, sizes in _NVIDIA.items()
+    for size, count in (entry.split(":") for entry in sizes.split())
+}
+_OTHER_VENDORS = re.compile(r"^np\d|^nv\d+ah?s_v4$|_(mi\d+x|v620|v710)_")
 
 
 class Azure(Cloud):
@@ -59,3 +97,13 @@ def _number(text: str | None) -> float:
         return float(text or 0)
     except ValueError:
         return 0
+
+
+def cards_of(size_name: str, listed_gpus: float) -> tuple[int | None, str]:
+    """Returns a size's GPU count and model. The count is None for accelerators that the table lacks."""
+    size = size_name.lower().removeprefix("standard_").removesuffix("_promo")
+    if size in _BY_SIZE:
+        return _BY_SIZE[size]
+    if _OTHER_VENDORS.search(size):
+        return 0, ""
+    return (None if listed_gpus or size.startswith("n") else 0), ""

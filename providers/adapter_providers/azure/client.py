@@ -14,7 +14,7 @@ from adapter_providers.catalogue.access import (
     READ_SECONDS,
     endpoint_of,
     error_for_status,
-    is_stand_in,
+    is_mock,
 )
 from autoscaler_adapter.errors import DeniedError, TransientError
 
@@ -25,7 +25,7 @@ def make_client(subscription: str, principal: list[str] | None) -> Any:
     """Returns a compute client, signed in as `principal` (tenant, client, secret) or by the SDK's chain."""
     endpoint = endpoint_of("azure")
     options: dict[str, Any] = {"base_url": endpoint} if endpoint else {}
-    if is_stand_in(endpoint):
+    if is_mock(endpoint):
         credential, options["authentication_policy"] = object(), SansIOHTTPPolicy()
     elif principal:
         try:

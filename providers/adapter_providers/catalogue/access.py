@@ -31,7 +31,7 @@ def endpoint_of(cloud: str) -> str | None:
     return url
 
 
-def is_stand_in(endpoint: str | None) -> bool:
+def is_mock(endpoint: str | None) -> bool:
     """Returns whether the endpoint is a local mock (plain HTTP), which needs no sign-in."""
     return endpoint is not None and endpoint.startswith("http://")
 

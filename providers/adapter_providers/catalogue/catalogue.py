@@ -52,7 +52,7 @@ class CloudCatalogue:
 
     def _described(self, cloud: Cloud, machine: Listing, pool: PoolSpec, *, is_live: bool) -> InstanceType:
         stored = self._stored(cloud.name)
-        price = stored.prices.of(machine, cloud.rate_name(machine.name), pool)
+        price, price_origin = stored.prices.of(machine, cloud.rate_name(machine.name), pool)
         return InstanceType(
             cloud=cloud.name,
             name=machine.name,
@@ -63,6 +63,6 @@ class CloudCatalogue:
             gpu_count=machine.gpu_count,
             gpu_model=card_named(machine.gpu) if machine.gpu else None,
             root_disk_gb=machine.disk_gb,
-            price_per_hour=price.per_hour if price else None,
-            price_origin=price.origin if price else "",
+            price_per_hour=price,
+            price_origin=price_origin,
         )

@@ -37,7 +37,7 @@ class Timing:
     """What no pool has asked about for this long is forgotten: a removed pool, or a rotated key."""
 
 
-def ask_patiently(ask: Ask, names: Collection[str], pauses: tuple[float, ...]) -> dict[str, Listing]:
+def ask_with_retries(ask: Ask, names: Collection[str], pauses: tuple[float, ...]) -> dict[str, Listing]:
     """Returns the listed types by name, trying again after each pause on a TransientError."""
     for pause in pauses:
         try:
@@ -48,7 +48,7 @@ def ask_patiently(ask: Ask, names: Collection[str], pauses: tuple[float, ...]) -
 
 
 @contextmanager
-def expecting_anything() -> Iterator[None]:
+def masking_sdk_errors() -> Iterator[None]:
     """Turns any unexpected error into a TransientError without its text, which may quote a secret."""
     try:
         yield
@@ -208,9 +208,9 @@ class LiveTypes:
 
     def _ask(self, place: _Place, names: frozenset[str]) -> dict[str, Listing] | AdapterError:
         try:
-            with expecting_anything():
+            with masking_sdk_errors():
                 place.ask = place.ask or place.cloud.connect(place.account, place.loading)
-                types = ask_patiently(place.ask, names, self._timing.retry_pauses)
+                types = ask_with_retries(place.ask, names, self._timing.retry_pauses)
         except AdapterError as error:
             place.ask = None  # so that the next attempt picks up new credentials
             return error

@@ -2,22 +2,63 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import astuple, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from adapter_providers.catalogue.cards import card_named
 from adapter_providers.catalogue.cloud import Listing
-from adapter_providers.catalogue.prices import PriceList
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.model.frozen import EMPTY
+from autoscaler_adapter.model.machine import SPOT_SHARE
+from autoscaler_adapter.model.pool import PoolSpec
 
 FORMAT = 1
 BUNDLED = Path(__file__).parent / "data"
 DIRECTORY_VARIABLE = "AUTOSCALER_ADAPTER_CATALOGUE_DIR"
 _COLUMNS = [column.name for column in fields(Listing)]
 _DEFAULTS = astuple(Listing("", 0, 0))
+
+
+@dataclass(frozen=True, slots=True)
+class PriceList:
+    """One cloud's list prices in US dollars an hour, in one region on one date."""
+
+    date: str = ""
+    region: str = ""
+    on_demand: Mapping[str, float] = EMPTY
+    """By type, in lower case, like the next two."""
+    spot: Mapping[str, float] = EMPTY
+    rates: Mapping[str, Sequence[float]] = EMPTY
+    """For a vCPU and for a GiB, where the user picks the size."""
+    cards: Mapping[str, float] = EMPTY
+    """By the card table's name. Only on a cloud where `machineSpec` attaches cards."""
+
+    def of(self, machine: Listing, rate_name: str, pool: PoolSpec) -> tuple[float | None, str]:
+        """Returns the price and its origin. None if any part is unpriced, as it would then look cheapest."""
+        host, cards = self._host(machine, rate_name), self._attached_cards(machine, pool)
+        if host is None or cards is None:
+            return None, ""
+        origin = f"list price in {self.region} on {self.date}"
+        if pool.spot:
+            listed = self.spot.get(machine.name.lower())
+            origin = f"spot {origin}" if listed else f"{SPOT_SHARE:.0%} of the {origin}"
+            host, cards = listed or host * SPOT_SHARE, cards * SPOT_SHARE
+        return round(host + cards, 6), f"{origin}, with attached cards" if cards else origin
+
+    def _host(self, machine: Listing, rate_name: str) -> float | None:
+        if rates := self.rates.get(rate_name.lower()):
+            per_vcpu, per_gib = rates
+            return machine.vcpus * per_vcpu + machine.memory_mib / 1024 * per_gib
+        return self.on_demand.get(machine.name.lower())
+
+    def _attached_cards(self, machine: Listing, pool: PoolSpec) -> float | None:
+        if not (self.cards and pool.machine.gpu_count and machine.gpu_count == 0):
+            return 0.0
+        each = self.cards.get(card_named(pool.machine.gpu_type).name)
+        return None if each is None else each * pool.machine.gpu_count
 
 
 @dataclass(frozen=True, slots=True)

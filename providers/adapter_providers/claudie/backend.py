@@ -3,8 +3,7 @@
 import logging
 from typing import TYPE_CHECKING
 
-from adapter_providers.claudie.marks import Marks
-from adapter_providers.claudie.state import BUSY, NodePoolState, Stage, launch_failure
+from adapter_providers.claudie.state import BUSY, Marks, NodePoolState, Stage, launch_failure
 from autoscaler_adapter.errors import AdapterError, NotFoundError, RefusedError, TransientError
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState, LaunchFailure
 
@@ -74,7 +73,7 @@ class NodePoolBackend:
         try:
             self._client.mark(self._id, node.full_name, decrement=decrement)
         except TransientError:
-            self._marks.add_if_it_landed(name, node, pool.target_size)
+            self._marks.add_unconfirmed(name, node, pool.target_size)
             raise
         self._marks.add(name, node)
 

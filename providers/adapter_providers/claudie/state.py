@@ -9,6 +9,8 @@ from autoscaler_adapter.model.pool import PoolSpec
 
 ORIGIN = "Claudie's manager"
 BUSY = "Claudie is running a task, and takes no change until it has ended"
+BLIND_SECONDS = 300.0
+"""Claudie reuses names and addresses. A node that was out of sight for this long may be another machine."""
 
 
 class Stage(Enum):
@@ -64,3 +66,44 @@ def launch_failure(*, out_of_capacity: bool = False) -> LaunchFailure:
     if out_of_capacity:
         return LaunchFailure("OutOfCapacity", f"Claudie met a stock-out or a quota; {where}", True)
     return LaunchFailure("ScaleUpFailed", f"Claudie could not add the nodes; {where}")
+
+
+@dataclass(frozen=True, slots=True)
+class _Sent:
+    name: str
+    address: str
+    target_before: int
+
+
+class Marks:
+    """The nodes marked for deletion. Claudie erases its marks at any scale-up, yet keeps the lower target."""
+
+    def __init__(self) -> None:
+        self._address_by_name: dict[str, str] = {}
+        self._unanswered: _Sent | None = None
+        self._seen_at = 0.0
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._address_by_name
+
+    def add(self, name: str, node: NodeState) -> None:
+        self._address_by_name[name] = node.address
+
+    def add_unconfirmed(self, name: str, node: NodeState, target_before: int) -> None:
+        """Records a mark whose call had no clear answer. It counts if the next read shows a lower target."""
+        self._unanswered = _Sent(name, node.address, target_before)
+
+    def observe(self, pool: NodePoolState, now: float) -> None:
+        if (sent := self._unanswered) and pool.target_size < sent.target_before:
+            self._address_by_name[sent.name] = sent.address
+        remembered = self._address_by_name if now - self._seen_at < BLIND_SECONDS else {}
+        self._address_by_name = {
+            name: node.address
+            for name, node in pool.nodes.items()
+            if node.stage is Stage.MARKED
+            or (node.stage is Stage.JOINED and remembered.get(name) == node.address)
+        }
+        self._unanswered, self._seen_at = None, now
+
+    def erased(self, pool: NodePoolState) -> list[NodeState]:
+        return [node for name, node in pool.nodes.items() if name in self and node.stage is Stage.JOINED]

@@ -3,19 +3,17 @@
 import re
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 from adapter_providers.cluster_api.api import GROUP, Api, annotations_of, dig, name_of, selector_text
 from adapter_providers.cluster_api.deployment import MAX_SIZE, MIN_SIZE, cluster_name_of, size_annotation
-from adapter_providers.cluster_api.infrastructure import read_infrastructure
+from adapter_providers.cluster_api.infrastructure import with_infrastructure
 from adapter_providers.groups.hints import Hints
 from adapter_providers.groups.memo import Memo
-from adapter_providers.groups.survey import Survey
+from adapter_providers.groups.pool_builder import PoolBuilder
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.kube.client import Json, KubeClient
 from autoscaler_adapter.model.config import DiscoverySpec
-from autoscaler_adapter.model.frozen import FrozenMap
-from autoscaler_adapter.model.pool import BackendSpec, Discovery, PoolSpec
+from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, PoolSpec
 
 _CAPACITY = "capacity.cluster-autoscaler.kubernetes.io/"
 _OPTION = f"{GROUP}/autoscaling-options-"
@@ -23,11 +21,6 @@ _RESOURCES = {"cpu": "cpu", "memory": "memory", "ephemeral-disk": "ephemeral-sto
 # The only labels that Cluster API copies from a Machine to its node.
 _SYNCED_LABEL = re.compile(
     r"(node-role\.kubernetes\.io|(.+\.)?(node-restriction\.kubernetes\.io|node\.cluster\.x-k8s\.io))(/.*)?"
-)
-_MAY_BE_UNKNOWN = (
-    "node.kubernetes.io/instance-type",
-    "topology.kubernetes.io/region",
-    "topology.kubernetes.io/zone",
 )
 _TEMPLATE_SECONDS = 60.0
 
@@ -41,7 +34,7 @@ class MachineDeploymentSource:
         self._spec = spec
         self._api = Api(client, spec.namespace)
         self._templates: Memo[Json] = Memo(clock, _TEMPLATE_SECONDS)
-        self._survey = Survey()
+        self._builder = PoolBuilder()
 
     def discover(self) -> Discovery:
         with self._api.expecting("MachineDeployments"):
@@ -54,8 +47,7 @@ class MachineDeploymentSource:
                 f"the search finds MachineDeployments of several clusters ({', '.join(clusters[:5])}); "
                 "set its `namespace` and `clusterName`"
             )
-        discovery = self._survey.take([(name_of(each), each) for each in found], self._pool)
-        return replace(discovery, pools=tuple(map(_without_unknown_labels, discovery.pools)))
+        return self._builder.build([(name_of(each), each) for each in found], self._pool)
 
     def _is_wanted(self, deployment: Json) -> bool:
         return (
@@ -71,23 +63,13 @@ class MachineDeploymentSource:
             raise RefusedError(f"its min-size annotation, {min_size}, is above its max-size, {max_size}")
         machine = dig(deployment, "spec", "template")
         template = self._template(dig(machine, "spec", "infrastructureRef"), namespace, hints)
-        infrastructure = read_infrastructure(template, dig(machine, "spec", "failureDomain") or "")
         _add_template_status(template.get("status"), hints)
         _add_machine(machine, hints)
         _add_annotations(annotations_of(deployment), hints)
-        return PoolSpec(
-            name=name,
-            id=name,
-            account=infrastructure.account,
-            instance_type=infrastructure.instance_type,
-            min_size=min_size,
-            max_size=max_size,
-            origin=f"MachineDeployment {namespace}/{name}",
-            spot=infrastructure.spot,
-            machine=infrastructure.machine,
-            root_disk_gb=infrastructure.root_disk_gb,
-            backend=BackendSpec("cluster-api", name, namespace=namespace, kubeconfig=self._spec.kubeconfig),
-        )
+        origin = f"MachineDeployment {namespace}/{name}"
+        backend = BackendSpec("cluster-api", name, namespace=namespace, kubeconfig=self._spec.kubeconfig)
+        pool = PoolSpec(name, name, Account(""), "", min_size, max_size, origin, backend=backend)
+        return with_infrastructure(pool, template, dig(machine, "spec", "failureDomain") or "")
 
     def _template(self, reference: Json | None, namespace: str, hints: Hints) -> Json:
         if not reference:
@@ -148,8 +130,3 @@ def _add_annotations(annotations: Mapping[str, str], hints: Hints) -> None:
 
 def _listed(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
-
-
-def _without_unknown_labels(pool: PoolSpec) -> PoolSpec:
-    labels = {key: value for key, value in pool.labels.items() if value or key not in _MAY_BE_UNKNOWN}
-    return replace(pool, labels=FrozenMap(labels))

@@ -5,9 +5,8 @@ import time
 from collections.abc import Callable
 
 from adapter_providers.gcp.api import Api, GroupRef, Reply
-from adapter_providers.gcp.failures import launch_failure
 from adapter_providers.gcp.launch import Launches
-from adapter_providers.gcp.operations import Operations
+from adapter_providers.gcp.operations import Operations, launch_failure
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState
 from autoscaler_adapter.model.pool import Account, Pool

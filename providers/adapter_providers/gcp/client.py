@@ -19,7 +19,7 @@ from adapter_providers.catalogue.access import (
     NoCredentialsError,
     endpoint_of,
     error_for_status,
-    is_stand_in,
+    is_mock,
     secret_values,
 )
 from autoscaler_adapter.errors import AdapterError, DeniedError, OutOfCapacityError, TransientError
@@ -51,7 +51,7 @@ def project_of(account: Account) -> str:
 
 
 def _sign_in(account: Account) -> tuple[Any, str | None]:
-    if is_stand_in(endpoint_of("gcp")):
+    if is_mock(endpoint_of("gcp")):
         return AnonymousCredentials(), os.environ.get("GOOGLE_CLOUD_PROJECT")
     if key := secret_values(account, "credentials"):
         try:

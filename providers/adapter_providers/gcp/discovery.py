@@ -4,10 +4,9 @@ import time
 from collections.abc import Callable
 
 from adapter_providers.gcp.api import Api, Reply, last_segment
-from adapter_providers.gcp.kube_env import add_settings
-from adapter_providers.gcp.launch import Launches, zones_of
+from adapter_providers.gcp.launch import Launches, add_settings, zones_of
 from adapter_providers.groups.hints import Hints
-from adapter_providers.groups.survey import Survey
+from adapter_providers.groups.pool_builder import PoolBuilder
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.config import DiscoverySpec
 from autoscaler_adapter.model.frozen import FrozenMap
@@ -21,7 +20,7 @@ class InstanceGroupSource:
         self._api = api
         self._search = search
         self._launches = Launches(api, clock)
-        self._survey = Survey()
+        self._builder = PoolBuilder()
 
     def discover(self) -> Discovery:
         if not self._search.name_prefix:
@@ -30,7 +29,7 @@ class InstanceGroupSource:
                 "a search with no prefix would take every instance group; set its `namePrefix`"
             )
         groups = filter(self._is_in_place, self._api.groups(self._search.name_prefix))
-        return self._survey.take([(group["name"], group) for group in groups], self._pool)
+        return self._builder.build([(group["name"], group) for group in groups], self._pool)
 
     def _is_in_place(self, group: Reply) -> bool:
         if self._search.zone:

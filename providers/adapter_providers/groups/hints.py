@@ -84,7 +84,7 @@ class Hints:
         }
         return replace(
             spec,
-            labels=FrozenMap(usual | self.labels),
+            labels=FrozenMap({key: value for key, value in usual.items() if value} | self.labels),
             taints=tuple(self._taints.values()),
             resources=FrozenMap(self.resources),
             options=self._options,

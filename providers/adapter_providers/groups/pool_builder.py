@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from adapter_providers.groups.hints import Hints
+from autoscaler_adapter.background import LogOnce
 from autoscaler_adapter.errors import AdapterError, TransientError
 from autoscaler_adapter.model.pool import Discovery, PoolNote, PoolSpec
 
@@ -13,14 +14,14 @@ log = logging.getLogger(__name__)
 _G = TypeVar("_G")
 
 
-class Survey:
+class PoolBuilder:
     """Converts groups to pools. On a TransientError a pool keeps its spec, and so its held resizes."""
 
     def __init__(self) -> None:
         self._last: dict[str, PoolSpec] = {}
-        self._warned: set[PoolNote] = set()
+        self._log_once = LogOnce(log)
 
-    def take(self, groups: Sequence[tuple[str, _G]], describe: Callable[[_G, Hints], PoolSpec]) -> Discovery:
+    def build(self, groups: Sequence[tuple[str, _G]], describe: Callable[[_G, Hints], PoolSpec]) -> Discovery:
         """Returns a pool or an error for each group, given as its name and what `describe` needs."""
         pools: dict[str, PoolSpec] = {}
         errors: dict[str, PoolNote] = {}
@@ -40,10 +41,8 @@ class Survey:
                 else:
                     errors[name] = PoolNote(name, str(error), "group-left-out")
             warnings += (PoolNote(name, message) for message in hints.warnings)
-        for warning in warnings:
-            if warning not in self._warned:
-                log.warning("%s", warning)
-        self._last, self._warned = pools, set(warnings)
+        self._log_once.log_each(map(str, warnings))
+        self._last = pools
         return Discovery(tuple(pools.values()), tuple(errors.values()))
 
 
