@@ -8,7 +8,7 @@ from unittest.mock import Mock
 
 from adapter_providers.catalogue import snapshot
 from adapter_providers.catalogue.cloud import Listing
-from adapter_providers.catalogue.prices import PriceList
+from adapter_providers.catalogue.snapshot import PriceList
 from autoscaler_adapter.controller.state_store import StateStore
 from autoscaler_adapter.decide.patches import AppliedState, applied_state
 from autoscaler_adapter.inputs.load import load_inputs
