@@ -24,7 +24,7 @@ class Problem:
 
 
 class InputError(AdapterError):
-    """The user must correct a file or an option. Exit status 2."""
+    """A file or an option is wrong, and the user must correct it. Exit status 2."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = tuple(problems)
@@ -36,7 +36,7 @@ class UnresolvedPoolError(AdapterError):
 
 
 class TransientError(AdapterError):
-    """Try again later. After a time-out, a write may or may not have taken effect."""
+    """A failure that a retry may cure. After a time-out, a write may or may not have taken effect."""
 
 
 class RefusedError(AdapterError):

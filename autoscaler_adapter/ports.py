@@ -1,4 +1,4 @@
-"""What the core asks of the outside, with the contract that each implementation keeps.
+"""The interfaces that clouds and back ends implement, each with its contract.
 
 Implementations translate their SDK's exceptions into the tree in `errors`, and bound every call in time.
 """
@@ -11,26 +11,28 @@ from autoscaler_adapter.model.pool import Discovery, PoolSpec
 
 
 class Catalogue(Protocol):
+    """A source of instance types and GPU models."""
+
     def instance_type(self, pool: PoolSpec) -> InstanceType | None:
-        """The pool's type, or None where no source knows it. A cloud's failure is a notice, not an error.
+        """Returns the pool's type, or None if no source knows it. A cloud's failure is logged, not raised.
 
         A type that takes its size from `machineSpec` (OCI Flex) is sized by it, and is None without it.
         The GPU count is the type's own: the caller applies overrides.
         """
 
     def gpu_model(self, name: str) -> GpuModel | None:
-        """A card by its short name, its driver's name or a cloud's name for it. None if ambiguous."""
+        """Returns a GPU model by its short name, its driver's name or a cloud's. None if ambiguous."""
 
 
 class Backend(Protocol):
-    """One pool's machines. Calls come from one thread, one at a time, never from an RPC's.
+    """Reads and resizes one pool's machines. Calls come one at a time from one thread, never an RPC's.
 
     Building one does no I/O. A call raises TransientError where the same call should be made again
     (throttling, a time-out, a busy manager), and RefusedError where it should not.
     """
 
     def read(self) -> GroupState:
-        """The group now. It may lag behind a write."""
+        """Returns the group's target size and instances. They may lag behind a write."""
 
     def set_target(self, size: int) -> None:
         """Return once the size is recorded, not once machines exist. Safe to repeat.
@@ -47,5 +49,7 @@ class Backend(Protocol):
 
 
 class PoolSource(Protocol):
+    """Finds pools that no manifest declares, such as tagged Auto Scaling groups."""
+
     def discover(self) -> Discovery:
-        """The pools that exist now. One broken group is a note; AdapterError means no answer at all."""
+        """Returns the pools, with an error note for each broken group. Raises AdapterError on no answer."""

@@ -20,7 +20,7 @@ _DURATION_PART = re.compile(rf"({_NUMBER})({'|'.join(_SECONDS)})")
 
 
 def parse_quantity(text: str) -> Fraction:
-    """The exact value of a quantity such as `500m` or `4Gi`. Raises ValueError."""
+    """Returns the exact value of a quantity such as `500m` or `4Gi`. Raises ValueError."""
     match = _QUANTITY.fullmatch(text.strip())
     if not match:
         raise ValueError(f"{text[:40]!r} is not a quantity; write a number such as 2, 500m or 4Gi")
@@ -32,7 +32,7 @@ def parse_quantity(text: str) -> Fraction:
 
 @lru_cache(maxsize=4096)
 def parse_amount(resource: str, text: str) -> int:
-    """An amount in the model's unit: millicores for cpu, else whole units, rounded up as Kubernetes does."""
+    """Returns a quantity in millicores for cpu, else in whole units, rounded up as Kubernetes does."""
     value = parse_quantity(text)
     if value < 0:
         raise ValueError(f"{text[:40]!r} is negative; write 0 or more")
@@ -40,7 +40,7 @@ def parse_amount(resource: str, text: str) -> int:
 
 
 def format_amount(resource: str, amount: int) -> str:
-    """The inverse of parse_amount."""
+    """Returns an amount as a Kubernetes quantity: the inverse of parse_amount."""
     if resource == "cpu":
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     if amount and (resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")):
@@ -51,7 +51,7 @@ def format_amount(resource: str, amount: int) -> str:
 
 
 def parse_duration(text: str) -> float:
-    """The seconds in a Go duration such as `90s` or `1h30m`. Raises ValueError."""
+    """Returns the seconds in a Go duration such as `90s` or `1h30m`. Raises ValueError."""
     text = text.strip()
     if text == "0":
         return 0.0

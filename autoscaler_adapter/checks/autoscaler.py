@@ -1,6 +1,6 @@
-"""The cluster-autoscaler's flags, against what the adapter's Config counts on."""
+"""Checks the cluster-autoscaler's flags against the adapter's Config."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup
@@ -15,6 +15,7 @@ _HARMLESS_EXPANDERS = frozenset({"least-waste", "price", "random"})
 
 
 def check_autoscaler(setup: Setup) -> Iterator[Finding]:
+    """Yields findings for cluster-autoscaler flags that bypass the adapter or disagree with its Config."""
     found = [
         (subject, flags)
         for subject, pod in setup.workloads
@@ -57,10 +58,8 @@ def _steering(subject: str, flags: Mapping[str, str], setup: Setup) -> Iterator[
             consequence="it ignores the plan, and a pod that fits a node's totals but no card waits for good",
             fix="add --enforce-node-group-min-size=true",
         )
-    bypassed = [
-        name for name in flags.get("expander", "").split(",") if name not in {"", *_HARMLESS_EXPANDERS}
-    ]
-    if bypassed:
+    expanders = filter(None, flags.get("expander", "").split(","))
+    if bypassed := [name for name in expanders if name not in _HARMLESS_EXPANDERS]:
         yield finding(
             "autoscaler-expander",
             Level.WARNING,
@@ -72,24 +71,12 @@ def _steering(subject: str, flags: Mapping[str, str], setup: Setup) -> Iterator[
 
 
 def _filters(subject: str, flags: Mapping[str, str], config: Config) -> Iterator[Finding]:
-    """A floor bypasses the autoscaler's own filters on pods, so the adapter must apply the same."""
-    pairs: tuple[tuple[str, str, Callable[[str], float], str, float], ...] = (
-        (
-            "expendable-pods-priority-cutoff",
-            "-10",
-            int,
-            "expendablePodsPriorityCutoff",
-            config.expendable_pods_priority_cutoff,
-        ),
-        (
-            "new-pod-scale-up-delay",
-            "0s",
-            parse_duration,
-            "newPodScaleUpDelay",
-            config.new_pod_scale_up_delay_seconds,
-        ),
-    )
-    for flag, default, parse, key, configured in pairs:
+    """Compares the pod filters. A raised minSize bypasses the autoscaler's, so Config must repeat them."""
+    cutoff, delay = config.expendable_pods_priority_cutoff, config.new_pod_scale_up_delay_seconds
+    for flag, default, parse, key, configured in (
+        ("expendable-pods-priority-cutoff", "-10", int, "expendablePodsPriorityCutoff", cutoff),
+        ("new-pod-scale-up-delay", "0s", parse_duration, "newPodScaleUpDelay", delay),
+    ):
         text = flags.get(flag, default)
         try:
             if parse(text) == configured:

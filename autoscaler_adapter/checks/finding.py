@@ -5,20 +5,22 @@ from enum import StrEnum
 
 
 class Level(StrEnum):
+    """A finding's severity: an error will go wrong, and a warning may go wrong or wastes money."""
+
     ERROR = "error"
-    """It will go wrong."""
     WARNING = "warning"
-    """It may go wrong, or it wastes money."""
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One problem that `check` reports. Users silence findings by `id`, so an id never changes."""
+
     id: str
-    """Users silence findings by it, so it never changes."""
     level: Level
     subject: str
     message: str
 
 
 def finding(id: str, level: Level, subject: str, *, fault: str, consequence: str, fix: str) -> Finding:
+    """Returns a Finding whose message reads `FAULT, so CONSEQUENCE; FIX`."""
     return Finding(id, level, subject, f"{fault}, so {consequence}; {fix}")

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from autoscaler_adapter.checks.finding import Finding, Level, finding
-from autoscaler_adapter.checks.nodes import GPU_DOMAINS
 from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.model.cluster import Pod
 from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.names import GPU_DOMAINS, KAI_ANNOTATIONS
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.sharing.base import GANG_ANNOTATION
 
 _HOST_RESOURCES = ("cpu", "memory", "ephemeral-storage")
-_KAI_ANNOTATIONS = ("gpu-fraction", "gpu-memory")
 
 
 def check_fit(setup: Setup) -> Iterator[Finding]:
+    """Yields findings for pending pods that fit no pool, or ask for a GPU in a way that no template shows."""
     waiting = [(name, pod) for name, pod in setup.workloads if pod.unschedulable and not pod.tied_to_node]
     if not waiting:
         return
@@ -23,18 +23,18 @@ def check_fit(setup: Setup) -> Iterator[Finding]:
     # Pods with no controller are each a workload, and the search walks every node.
     reasons: dict[object, str | None] = {}
     for subject, pod in waiting:
-        yield from _invisible(subject, pod)
-        shape = pod.namespace, pod.spec, pod.labels, pod.annotations
-        if shape not in reasons:
-            reasons[shape] = _why_no_pool(pod, planner)
-        if reasons[shape]:
+        yield from _request_not_seen(subject, pod)
+        pod_class = pod.namespace, pod.spec, pod.labels, pod.annotations
+        if pod_class not in reasons:
+            reasons[pod_class] = _why_no_pool(pod, planner)
+        if reasons[pod_class]:
             # A pool that is left out might have held it.
             is_certain = _wants_gpu(pod, planner) and not setup.resolution.errors
             yield finding(
                 "pod-fits-no-pool",
                 Level.ERROR if is_certain else Level.WARNING,
                 subject,
-                fault=f"no pool can hold it ({reasons[shape]})",
+                fault=f"no pool can hold it ({reasons[pod_class]})",
                 consequence="no new node will end its wait",
                 fix="change what it asks for, or add a pool that offers it",
             )
@@ -56,8 +56,8 @@ def _why_no_pool(pod: Pod, planner: Planner) -> str | None:
     return planner.plan([replace(pod, annotations=alone)]).unplaceable.get(pod.key)
 
 
-def _invisible(subject: str, pod: Pod) -> Iterator[Finding]:
-    if key := next((key for key in _KAI_ANNOTATIONS if key in pod.annotations), None):
+def _request_not_seen(subject: str, pod: Pod) -> Iterator[Finding]:
+    if key := min(KAI_ANNOTATIONS.intersection(pod.annotations), default=None):
         fault, fix = f"it asks for a GPU in KAI's annotation {key}", "turn on KAI's node-scale-adjuster"
     elif "a resource claim" in pod.spec.unmodelled:
         fault, fix = "it asks for a device by a ResourceClaim", "keep the pool's min at 1 or more"

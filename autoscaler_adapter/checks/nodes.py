@@ -6,19 +6,18 @@ from collections.abc import Iterator, Mapping
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup, pool_name
 from autoscaler_adapter.model.cluster import Node
-from autoscaler_adapter.model.names import GPU, GPU_LABEL
+from autoscaler_adapter.model.names import GPU, GPU_DOMAINS, GPU_LABEL
 from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, Pool
 from autoscaler_adapter.planner.observed import as_seen_live
 from autoscaler_adapter.planner.snapshot import shown_mode
 from autoscaler_adapter.sharing.modes import sharing_for
 
-GPU_DOMAINS = ("nvidia.com/", "volcano.sh/")
-
-_UNITS_GAP = 0.02
+_MEMORY_TOLERANCE = 0.02
 """A card's memory varies a little with its driver."""
 
 
 def check_nodes(setup: Setup) -> Iterator[Finding]:
+    """Yields findings for nodes that differ from their pool's template, or have no usable GPU."""
     for pool in setup.resolution.pools:
         yield from _against_template(pool, setup)
         if GPU_LABEL in pool.template.labels and not pool.template.capacity.get(GPU):
@@ -26,24 +25,16 @@ def check_nodes(setup: Setup) -> Iterator[Finding]:
     members = {name for supply in setup.supplies for name in supply.nodes}
     for node in setup.cluster.nodes.values():
         mislabelled = GPU_LABEL in node.labels and not node.allocatable.get(GPU)
-        if (
-            mislabelled
-            and node.name not in members
-            and _has_settled(node, setup.now, STOCK_PROVISION_SECONDS)
-        ):
+        if mislabelled and node.name not in members and _is_ready_after(node, setup.now):
             yield _label_without_gpu(f"Node {node.name}")
 
 
-def _has_settled(node: Node, now: float, patience: float) -> bool:
-    return node.ready and not node.deleting and (not node.created_at or now - node.created_at > patience)
+def _is_ready_after(node: Node, now: float, timeout: float = STOCK_PROVISION_SECONDS) -> bool:
+    return node.ready and not node.deleting and (not node.created_at or now - node.created_at > timeout)
 
 
 def _against_template(pool: Pool, setup: Setup) -> Iterator[Finding]:
-    patience = (
-        setup.config.device_plugin_timeout_seconds
-        or pool.options.provision_seconds
-        or STOCK_PROVISION_SECONDS
-    )
+    timeout = setup.config.device_plugin_timeout_seconds or pool.options.provision_seconds
     drifting: dict[str, list[str]] = defaultdict(list)
     cardless: dict[str, list[str]] = defaultdict(list)
     for node in setup.nodes_of(pool):
@@ -52,7 +43,7 @@ def _against_template(pool: Pool, setup: Setup) -> Iterator[Finding]:
         if pool.gpus and shown_mode(node) not in (None, pool.sharing.mode):
             drifting[f"live nodes run {shown_mode(node)}, not {pool.sharing.mode}"].append(node.name)
         elif pool.gpus and not sharing_for(pool.sharing).registered_gpus(node):
-            if _has_settled(node, setup.now, patience):
+            if _is_ready_after(node, setup.now, timeout or STOCK_PROVISION_SECONDS):
                 cardless[_listed(_gpu_amounts(node.allocatable))].append(node.name)
         elif differences := [*as_seen_live(pool, [node])[1], *_advertised_gap(pool, node)]:
             drifting["; ".join(differences)].append(node.name)
@@ -73,17 +64,19 @@ def _against_template(pool: Pool, setup: Setup) -> Iterator[Finding]:
             fault=f"it has no cards registered for mode {pool.sharing.mode}: it shows {shown}, "
             f"and the template of {pool_name(pool)} has {_listed(_gpu_amounts(pool.template.allocatable))}",
             consequence="it is paid for and holds none of the pods that it was bought for",
-            fix="see to its driver and device plugin, or correct the pool's sharing in Config",
+            fix="check its driver and device plugin, or correct the pool's sharing in Config",
         )
 
 
 def _advertised_gap(pool: Pool, node: Node) -> Iterator[str]:
-    """Of what the device plugin advertises. The mirror's names are left out: they move with the pods."""
+    """Yields how the device plugin's resources differ from the template's, ignoring the mirrored ones."""
     system = sharing_for(pool.sharing)
     names = system.resource_names - system.unadvertised(node).keys()
     live = {name: amount for name, amount in node.allocatable.items() if name in names and amount}
     declared = {name: amount for name, amount in pool.template.allocatable.items() if name in names}
-    agree = all(amount <= live.get(name, 0) <= amount * (1 + _UNITS_GAP) for name, amount in declared.items())
+    agree = all(
+        amount <= live.get(name, 0) <= amount * (1 + _MEMORY_TOLERANCE) for name, amount in declared.items()
+    )
     if pool.gpus and live and not agree:
         yield f"live nodes advertise {_listed(live)}, not {_listed(declared)}"
 

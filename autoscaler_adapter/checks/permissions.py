@@ -1,7 +1,7 @@
-"""The rights in the workload cluster that `serve` needs under a Config."""
+"""Checks the RBAC permissions that `serve` needs in the workload cluster."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from autoscaler_adapter.checks.finding import Finding, Level, finding
@@ -13,17 +13,18 @@ _STATE_NAME = "autoscaler-adapter"
 
 @dataclass(frozen=True, slots=True)
 class Right:
+    """An RBAC rule that `serve` needs, with the consequence of lacking it."""
+
     resource: str
     verbs: tuple[str, ...]
     consequence: str
-    """Of not having it."""
     group: str = ""
     namespace: str = ""
     name: str = ""
     level: Level = Level.ERROR
 
     def attributes(self, verb: str) -> dict[str, str]:
-        """As a SelfSubjectAccessReview takes them. RBAC cannot limit `create` by name."""
+        """Returns a SelfSubjectAccessReview's attributes. RBAC cannot limit `create` by name."""
         resource, _, subresource = self.resource.partition("/")
         name = "" if verb == "create" else self.name
         place = {"group": self.group, "namespace": self.namespace, "name": name}
@@ -31,6 +32,7 @@ class Right:
 
 
 def check_permissions(setup: Setup, allows: Callable[[dict[str, str]], bool]) -> Iterator[Finding]:
+    """Yields a finding for each RBAC rule that `serve` needs and `allows` denies."""
     for right in _rights(setup):
         if missing := [verb for verb in right.verbs if not allows(right.attributes(verb))]:
             resource = ".".join(filter(None, (right.resource, right.group)))
@@ -49,15 +51,12 @@ def _rights(setup: Setup) -> Iterator[Right]:
     config = setup.config
     if not (config.mirror or config.steering or config.guard or config.events):
         return
-    watched = Right(
-        "nodes", ("list", "watch"), "the adapter cannot follow the cluster, and only templates work"
-    )
-    yield watched
-    yield replace(watched, resource="pods")
-    yield replace(watched, resource="daemonsets", group="apps")
-    yield Right("resourcequotas", watched.verbs, "plans overlook quotas on GPU memory", level=Level.WARNING)
+    read, unwatched = ("list", "watch"), "the adapter cannot follow the cluster, and only templates work"
+    for resource, group in (("nodes", ""), ("pods", ""), ("daemonsets", "apps")):
+        yield Right(resource, read, unwatched, group)
+    yield Right("resourcequotas", read, "plans overlook quotas on GPU memory", level=Level.WARNING)
     if setup.gpu_pools(SharingMode.VOLCANO) or setup.cluster.pod_groups:
-        yield Right("podgroups", watched.verbs, "a part of a gang may get nodes", "scheduling.volcano.sh")
+        yield Right("podgroups", read, "a part of a gang may get nodes", "scheduling.volcano.sh")
     if config.mirror or config.guard or config.steering:
         yield Right("nodes", ("patch",), "the adapter cannot mark nodes, and busy ones may be removed")
     if config.mirror:

@@ -1,5 +1,6 @@
 """Whether the right device plugin, and no other, will run on each pool's nodes."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -14,20 +15,27 @@ from autoscaler_adapter.sharing.base import Misfit
 from autoscaler_adapter.sharing.detect.components import Role, role_of, unmet_selectors
 from autoscaler_adapter.sharing.detect.installation import mounts
 from autoscaler_adapter.sharing.detect.nvidia import is_plugin_config
+from autoscaler_adapter.sharing.modes import sharing_for
 
 _OWN_PLUGINS = {SharingMode.HAMI: Role.HAMI_PLUGIN, SharingMode.VOLCANO: Role.VOLCANO_PLUGIN}
 _NO_CARDS = "its nodes come up with no usable card"
+# These plugins list one device for each unit of GPU memory, in a message of at most 4 MiB. Each bound is
+# from the plugin's own documentation. The mock plugin's device ids are shorter.
+_VOLCANO_UNITS = 60_000
+_MOCK_UNITS = 120_000
 
 
 def check_plugins(setup: Setup) -> Iterator[Finding]:
+    """Yields findings for device plugins that miss a pool, run twice on it or are misconfigured."""
     for pool in setup.gpu_pools():
         role = _OWN_PLUGINS.get(pool.sharing.mode, Role.NVIDIA_PLUGIN)
         if plugins := setup.plugins(role):
-            yield from _reach(pool, role, plugins)
+            yield from _not_scheduled(pool, role, plugins)
         elif role is Role.HAMI_PLUGIN:
             yield from _default_label(pool)
         if role is not Role.NVIDIA_PLUGIN:
-            yield from _rival(pool, role, setup)
+            yield from _second_plugin(pool, role, setup)
+        yield from _memory_units(pool, setup)
     yield from _unused_configs(setup)
 
 
@@ -39,7 +47,7 @@ def _runs_on(plugin: DaemonSet, pool: Pool) -> bool:
     return not unmet_selectors(plugin, pool.template.labels) and not _untolerated(plugin, pool)
 
 
-def _reach(pool: Pool, role: Role, plugins: tuple[DaemonSet, ...]) -> Iterator[Finding]:
+def _not_scheduled(pool: Pool, role: Role, plugins: tuple[DaemonSet, ...]) -> Iterator[Finding]:
     if any(_runs_on(plugin, pool) for plugin in plugins):
         return
     plugin = min(plugins, key=lambda each: len(unmet_selectors(each, pool.template.labels)))
@@ -49,7 +57,7 @@ def _reach(pool: Pool, role: Role, plugins: tuple[DaemonSet, ...]) -> Iterator[F
             "device-plugin-label",
             Level.ERROR,
             pool_name(pool),
-            fault=f"{title} selects {' and '.join(map(_spelled, unmet))}, which the pool does not meet",
+            fault=f"{title} selects {' and '.join(map(_selector_text, unmet))}, which the pool does not meet",
             consequence=_NO_CARDS,
             fix="label the pool to match, or change the plugin's selector",
         )
@@ -64,8 +72,8 @@ def _reach(pool: Pool, role: Role, plugins: tuple[DaemonSet, ...]) -> Iterator[F
         )
 
 
-def _spelled(requirement: Requirement) -> str:
-    """As kubectl's selectors write it."""
+def _selector_text(requirement: Requirement) -> str:
+    """Returns the requirement as kubectl writes a selector."""
     key, operator, values = requirement.key, requirement.operator, requirement.values
     if not values:
         return key if operator == "Exists" else f"!{key}"
@@ -87,25 +95,49 @@ def _default_label(pool: Pool) -> Iterator[Finding]:
         )
 
 
-def _rival(pool: Pool, role: Role, setup: Setup) -> Iterator[Finding]:
-    rivals = [
+def _second_plugin(pool: Pool, role: Role, setup: Setup) -> Iterator[Finding]:
+    others = [
         f"DaemonSet {each.pod.key}" for each in setup.plugins(Role.NVIDIA_PLUGIN) if _runs_on(each, pool)
     ]
     hosted = (pod for node in setup.nodes_of(pool) for pod in setup.cluster.pods_by_node.get(node.name, ()))
-    rivals += [
-        f"Pod {pod.key}"
-        for pod in hosted
-        if pod.tied_to_node and role_of(DaemonSet(pod)) is Role.NVIDIA_PLUGIN
-    ]
-    if rivals:
+    daemons = (DaemonSet(pod) for pod in hosted if pod.tied_to_node)
+    others += [f"Pod {each.pod.key}" for each in daemons if role_of(each) is Role.NVIDIA_PLUGIN]
+    if others:
         yield finding(
             "two-device-plugins",
             Level.ERROR,
             pool_name(pool),
-            fault=f"NVIDIA's device plugin ({rivals[0]}) runs on its nodes beside {role.value}",
+            fault=f"NVIDIA's device plugin ({others[0]}) runs on its nodes beside {role.value}",
             consequence="both hand out the same cards",
             fix="keep NVIDIA's off the pool; under the GPU operator, label the pool "
             "nvidia.com/gpu.deploy.device-plugin=false",
+        )
+
+
+def _memory_units(pool: Pool, setup: Setup) -> Iterator[Finding]:
+    if not pool.gpus or not (card_mib := pool.gpus.model.memory_mib):
+        return
+    mocks = setup.plugins(Role.HAMI_MOCK_PLUGIN)
+    has_mock = any(not unmet_selectors(mock, pool.template.labels) for mock in mocks)
+    if pool.sharing.mode is SharingMode.VOLCANO:
+        id, key, most, other_fix = "volcano-memory-factor", "gpuMemoryFactor", _VOLCANO_UNITS, ""
+        units = pool.gpus.count * (card_mib // max(pool.sharing.gpu_memory_factor, 1))
+        safe = math.ceil(card_mib / (most // pool.gpus.count))
+    elif pool.sharing.mode is SharingMode.HAMI and has_mock:
+        id, key, most = "hami-mock-memory-factor", "memoryFactor", _MOCK_UNITS
+        other_fix = ", or remove the mock device plugin, whose work the mirror does"
+        total_mib = sum(card.memory_mib for card in sharing_for(pool.sharing).new_cards(pool.gpus))
+        units, safe = total_mib // max(pool.sharing.memory_factor, 1), math.ceil(total_mib / most)
+    else:
+        return
+    if units > most:
+        yield finding(
+            id,
+            Level.ERROR,
+            pool_name(pool),
+            fault=f"its {key} gives a node {units} units of GPU memory, above the safe {most}",
+            consequence="the kubelet may drop the device plugin's list, leaving the node no GPU memory",
+            fix=f"set {key} to {safe} or more and restate pods' memory in that unit{other_fix}",
         )
 
 

@@ -1,10 +1,10 @@
-"""Requests to HAMi and Volcano that do not mean what they seem to."""
+"""Checks pods' GPU requests for mistakes that HAMi, Volcano and MPS do not report."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from autoscaler_adapter.checks.finding import Finding, Level, finding
-from autoscaler_adapter.checks.images import suspect_libc
 from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.model.cluster import Container, Pod
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
@@ -14,7 +14,7 @@ from autoscaler_adapter.sharing.modes import sharing_for
 from autoscaler_adapter.sharing.volcano import requests as volcano
 
 _SURELY_BYTES = 1_000_000
-"""`1M` and up. In MiB it would be a terabyte."""
+"""The least amount of GPU memory that must have been meant as bytes: in MiB it would be a terabyte."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,13 +43,14 @@ class _Use:
 
 
 def check_requests(setup: Setup) -> Iterator[Finding]:
+    """Yields findings for GPU requests that do not do what they seem to."""
     for subject, pod in setup.workloads:
         systems = _systems_for(pod, setup)
         for settings in systems:
             for use in _uses(subject, pod, settings):
                 for check in (_percentage, _memory_unit, _control, _image):
                     yield from check(use)
-                # Where whole cards are on offer too, one that is asked for plainly is meant.
+                # If the pod may also use a pool of whole cards, a bare GPU count is deliberate.
                 if len({each.mode for each in systems}) == 1 or use.names.cores in use.amounts:
                     yield from _whole_card(use)
             yield from _scheduler(subject, pod, settings)
@@ -57,7 +58,7 @@ def check_requests(setup: Setup) -> Iterator[Finding]:
 
 
 def _systems_for(pod: Pod, setup: Setup) -> list[SharingSettings]:
-    """Those that know all of the pod's GPU names, on the pools that it may use, else on any."""
+    """Returns the settings that know most of the pod's resource names, preferring pools that it may use."""
     asked = pod.spec.requests().keys()
     if not any("/" in name for name in asked):
         return []
@@ -72,10 +73,8 @@ def _systems_for(pod: Pod, setup: Setup) -> list[SharingSettings]:
 def _all_settings(setup: Setup) -> list[SharingSettings]:
     own = [pool.sharing for pool in setup.gpu_pools()]
     everywhere = setup.resolution.sharing
-    is_moot = own and (
-        everywhere.mode is SharingMode.NONE or any(each.mode is everywhere.mode for each in own)
-    )
-    return own if is_moot else [*own, everywhere]
+    overridden = everywhere.mode in (SharingMode.NONE, *(each.mode for each in own))
+    return own if own and overridden else [*own, everywhere]
 
 
 def _uses(subject: str, pod: Pod, settings: SharingSettings) -> Iterator[_Use]:
@@ -93,20 +92,19 @@ def _percentage(use: _Use) -> Iterator[Finding]:
     name, version = use.names.percent, use.hami_version
     percent = use.amounts.get(name)
     fix = "write 1 to 100, or leave it out"
+    validated = version and version >= hami.V2_10
     if percent == 0:
+        level = Level.WARNING
         if version and use.amounts.get(use.names.memory):
-            level, consequence = Level.WARNING, f"it has no effect beside {use.names.memory}"
-        elif version and version >= hami.V2_10:
-            level, consequence = (
-                Level.WARNING,
-                "it counts as unset, and older HAMi sets no memory limit at all",
-            )
+            consequence = f"it has no effect beside {use.names.memory}"
+        elif validated:
+            consequence = "it counts as unset, and older HAMi sets no memory limit at all"
         else:
             level, consequence = Level.ERROR, "no memory is booked for it and it has no limit"
         yield use.report("percentage-zero", level, f"sets {name} to 0", consequence, fix)
     elif percent and percent > 100:
         consequence = "it fits no card" if percent > 101 else "it counts as unset"
-        if version and version >= hami.V2_10:
+        if validated:
             consequence = "HAMi's webhook refuses the pod"
         yield use.report("percentage-above-100", Level.ERROR, f"sets {name} to {percent}", consequence, fix)
 
@@ -156,9 +154,31 @@ def _control(use: _Use) -> Iterator[Finding]:
         )
 
 
+@dataclass(frozen=True, slots=True)
+class _Libc:
+    name: str
+    pattern: str
+    holds_memory: bool = False
+    only_on: tuple[int, int] | None = None
+    """The HAMi release with which it was reported. None is any, and Volcano too."""
+
+
+# The C libraries under which HAMi-core was reported not to enforce limits, in Cozystack's GPU sharing
+# guide for HAMi v2.8.1: https://github.com/cozystack/website/pull/517
+_UNSAFE_LIBCS = (
+    _Libc("musl", r"(?<![a-z])(alpine|musl)(?![a-z])"),
+    _Libc("glibc 2.39", r"ubuntu[:_-]?24\.?04|(?<![a-z])noble(?![a-z])", only_on=(2, 8)),
+    _Libc("glibc 2.35", r"ubuntu[:_-]?22\.?04|(?<![a-z])jammy(?![a-z])", True, (2, 8)),
+)
+
+
 def _image(use: _Use) -> Iterator[Finding]:
-    libc = suspect_libc(use.container.image, use.hami_version)
-    if not use.ask or not libc or use.container.cuda_control_disabled:
+    # Only the last part of the name and the tag count: a registry or an owner may be called anything.
+    image = use.container.image.lower().partition("@")[0].rpartition("/")[2]
+    libc = next((each for each in _UNSAFE_LIBCS if re.search(each.pattern, image)), None)
+    if not libc or libc.only_on not in (None, use.hami_version):
+        return
+    if not use.ask or use.container.cuda_control_disabled:
         return
     names, amounts = use.names, use.amounts
     limited = {

@@ -9,18 +9,18 @@ from autoscaler_adapter.checks.nodes import check_nodes
 from autoscaler_adapter.checks.plugins import check_plugins
 from autoscaler_adapter.checks.requests import check_requests
 from autoscaler_adapter.checks.setup import Setup
-from autoscaler_adapter.checks.units import check_units
 from autoscaler_adapter.checks.volcano import check_volcano
 
 _EXPLAIN_A_MISFIT = ("memory-in-bytes", "percentage-above-100")
 
 
 def check_setup(setup: Setup) -> Iterator[Finding]:
+    """Yields the findings of every check that needs no I/O."""
     for level, notes in ((Level.ERROR, setup.resolution.errors), (Level.WARNING, setup.resolution.warnings)):
         for note in notes:
             left_out = "it is left out and never scaled: " if level is Level.ERROR else ""
             yield Finding(note.code or "pool", level, note.subject, left_out + note.message)
-    for check in (check_autoscaler, check_plugins, check_units, check_nodes, check_volcano):
+    for check in (check_autoscaler, check_plugins, check_nodes, check_volcano):
         yield from check(setup)
     requests = list(check_requests(setup))
     yield from requests
@@ -29,6 +29,6 @@ def check_setup(setup: Setup) -> Iterator[Finding]:
 
 
 def reported(findings: Iterable[Finding], silenced: Collection[str]) -> list[Finding]:
-    """Each once, errors first."""
+    """Returns the findings that are not silenced, without repeats, errors first."""
     kept = dict.fromkeys(each for each in findings if each.id not in silenced)
     return sorted(kept, key=lambda each: (each.level is not Level.ERROR, each.id, each.subject))

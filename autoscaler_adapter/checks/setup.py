@@ -1,6 +1,5 @@
 """What the checks look at."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -15,7 +14,7 @@ from autoscaler_adapter.sharing.detect.components import Role, having_role
 
 @dataclass(frozen=True)
 class Setup:
-    """The files and the cluster, merged."""
+    """The pools, Config and cluster objects to check, merged from the files and the live cluster."""
 
     resolution: Resolution
     config: Config = field(default_factory=Config)
@@ -24,7 +23,7 @@ class Setup:
     now: float = 0.0
 
     def gpu_pools(self, *modes: SharingMode) -> list[Pool]:
-        """Those in one of the modes, or all."""
+        """Returns the GPU pools in one of the sharing modes, or all of them if no mode is given."""
         pools = self.resolution.pools
         return [pool for pool in pools if pool.gpus and (not modes or pool.sharing.mode in modes)]
 
@@ -41,20 +40,17 @@ class Setup:
 
     @cached_property
     def workloads(self) -> tuple[tuple[str, Pod], ...]:
-        """A workload's name with one pod for each form that its pods take, a waiting one if there is any."""
+        """Each workload's name with one pod for each distinct spec, a pending pod if there is one."""
         forms: dict[object, tuple[str, Pod]] = {}
-        for pod in self._pods():
+        pods = [pod for pod in self.cluster.pods() if not pod.deleting]
+        for pod in pods + [daemon_set.pod for daemon_set in self.cluster.daemon_sets]:
             name = workload_name(pod)
             forms.setdefault((name, pod.spec), (name, pod))
         return tuple(forms.values())
 
-    def _pods(self) -> Iterator[Pod]:
-        yield from (pod for pod in self.cluster.pods() if not pod.deleting)
-        yield from (daemon_set.pod for daemon_set in self.cluster.daemon_sets)
-
 
 def workload_name(pod: Pod) -> str:
-    """`Deployment default/llm`: the object that the user edits."""
+    """Returns the object that the user edits to change the pod, such as `Deployment default/llm`."""
     owner = pod.owner
     if owner is None or owner.kind == "Node":
         return f"Pod {pod.key}"
@@ -65,4 +61,5 @@ def workload_name(pod: Pod) -> str:
 
 
 def pool_name(pool: Pool) -> str:
+    """Returns the pool as a finding's subject."""
     return f"pool {pool.id}"

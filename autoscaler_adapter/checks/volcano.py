@@ -32,6 +32,7 @@ class _SchedulerFile(Section):
 
 
 def check_volcano(setup: Setup) -> Iterator[Finding]:
+    """Yields findings for pending PodGroups without pods, and for scheduler settings that cause them."""
     with_pods = set(map(gang_of, setup.cluster.pods())) if setup.cluster.pod_groups else set()
     for group in setup.cluster.pod_groups:
         key = f"{group.namespace}/{group.name}"

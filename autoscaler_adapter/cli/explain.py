@@ -34,11 +34,10 @@ def command(options: Sources, name: str, all_nodes: bool) -> None:
     if pod.node_name:
         render.print_line(f"{pod.key} does not wait: it is on node {pod.node_name}.")
     else:
-        for line in _verdict(pod, situation):
+        for line in _outcome(pod, situation):
             render.print_line(line)
         pools, nodes = situation.planner.explain(pod)
         if pools:
-            render.print_line()
             rows = [_pool_row(supply, pools[supply.pool.id]) for supply in situation.supplies]
             render.print_table(("pool", "size", "short of", "detail"), rows, title="On a new node")
         if nodes:
@@ -69,7 +68,7 @@ def _belongs(pod: Pod, workload: str) -> bool:
     return workload in (pod.owner.name, deployment)
 
 
-def _verdict(pod: Pod, situation: Situation) -> Iterator[str]:
+def _outcome(pod: Pod, situation: Situation) -> Iterator[str]:
     if reason := situation.passed_over.get(pod.key):
         yield f"{pod.key} is left out of the plan: {reason}."
         return
@@ -103,7 +102,6 @@ def _print_nodes(nodes: Mapping[str, Misfit | None], limit: int) -> None:
     for name, misfit in nearest[:limit]:
         rows.append((name, "", misfit.resource, misfit.text) if misfit else (name, "", "-", "fits"))
         rows += [("", card, "", note) for card, note in (misfit.by_card if misfit else ())]
-    render.print_line()
     render.print_table(("node", "card", "short of", "detail"), rows, title="On the nodes as they stand")
     if rest := Counter(misfit.resource if misfit else "nothing" for _, misfit in nearest[limit:]):
         counts = ", ".join(f"{count} short of {resource}" for resource, count in rest.most_common())

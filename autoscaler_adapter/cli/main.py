@@ -8,7 +8,7 @@ import click
 
 from autoscaler_adapter.errors import AdapterError, InputError
 from autoscaler_adapter.model.text import printable
-from autoscaler_adapter.telemetry.logs import log_notices
+from autoscaler_adapter.telemetry.logs import configure_logs
 
 _COMMANDS = ("template", "plan", "explain", "check", "serve", "cleanup", "catalogue")
 
@@ -28,28 +28,22 @@ class _LazyCommands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
-        except InputError as error:
-            _report(*map(str, error.problems))
-            ctx.exit(2)
         except AdapterError as error:
-            _report(str(error))
-            ctx.exit(1)
-
-
-def _report(*messages: str) -> None:
-    for message in messages:
-        click.echo(f"error: {printable(message)}", err=True)
+            for problem in error.problems if isinstance(error, InputError) else [error]:
+                click.echo(f"error: {printable(str(problem))}", err=True)
+            ctx.exit(2 if isinstance(error, InputError) else 1)
 
 
 @click.group(cls=_LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="autoscaler-adapter", prog_name="autoscaler-adapter")
 def cli() -> None:
     """Make the unmodified cluster-autoscaler scale for shared NVIDIA GPUs."""
-    log_notices()
+    configure_logs()
 
 
 def main() -> None:
-    # gRPC's core writes its own lines to standard error, past the log format.
+    """Runs the `autoscaler-adapter` command."""
+    # gRPC's core writes to standard error itself, ignoring --log-format.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -34,22 +34,13 @@ def input_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Adds the shared options, and passes them to the command as one `options: Sources`."""
 
     @functools.wraps(command)
-    def with_sources(
-        *arguments: Any,
-        files: tuple[str, ...],
-        cluster: str | None,
-        sharing: str | None,
-        offline: bool,
-        kubeconfig: str | None,
-        in_cluster: bool,
-        **rest: Any,
-    ) -> Any:
-        if kubeconfig is not None and in_cluster:
+    def with_sources(**given: Any) -> Any:
+        mode = SharingMode(name) if (name := given.pop("sharing")) else None
+        shared = ("files", "cluster", "offline", "kubeconfig", "in_cluster")
+        options = Sources(sharing=mode, **{key: given.pop(key) for key in shared})
+        if options.kubeconfig is not None and options.in_cluster:
             raise click.UsageError("give either --kubeconfig or --in-cluster, not both")
-        mode = SharingMode(sharing) if sharing else None
-        return command(
-            *arguments, options=Sources(files, cluster, mode, offline, kubeconfig, in_cluster), **rest
-        )
+        return command(options=options, **given)
 
     for option in reversed(_OPTIONS):
         option(with_sources)

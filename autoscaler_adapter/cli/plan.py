@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import click
@@ -65,21 +65,20 @@ def _card(card: Card) -> dict[str, Any]:
 
 
 def _has_known_memory(card: Card) -> bool:
-    # A system may round the mark for an unknown size down to its own unit.
+    # A sharing system may round UNKNOWN_MEMORY_MIB down to its own unit.
     return 0 < card.memory_mib < UNKNOWN_MEMORY_MIB // 2
 
 
 def _print_tables(plan: Plan, situation: Situation) -> None:
     render.print_line(_summary(plan))
     if plan.scale_up:
-        render.print_line()
         headers = ("pool", "type", "now", "add", "max", "$/hour", "price from")
         render.print_table(headers, _purchases(plan, situation), title="Nodes to add")
     if plan.nodes:
         _print_cards(plan)
-    doubts = {pod: ", ".join(at.unmodelled) for pod, at in plan.placements.items() if at.unmodelled}
+    unmodelled = {pod: ", ".join(at.unmodelled) for pod, at in plan.placements.items() if at.unmodelled}
     _print_pods("Cannot run", "reason", plan.unplaceable)
-    _print_pods("Planned, but may not fit", "not modelled", doubts)
+    _print_pods("Planned, but may not fit", "not modelled", unmodelled)
     _print_pods("Left out", "reason", situation.passed_over)
 
 
@@ -95,10 +94,10 @@ def _summary(plan: Plan) -> str:
     }
     pods = ", ".join(f"{count} {where}" for where, count in parts.items() if count)
     nodes = sum(plan.scale_up.values())
-    purchase = (
+    add = (
         f"Add {_counted(nodes, 'node')}, for ${plan.cost_per_hour:.3f} an hour." if nodes else "Add no node."
     )
-    return f"{purchase} {_counted(sum(parts.values()), 'waiting pod')}: {pods}."
+    return f"{add} {_counted(sum(parts.values()), 'waiting pod')}: {pods}."
 
 
 def _counted(count: int, noun: str) -> str:
@@ -116,11 +115,9 @@ def _purchases(plan: Plan, situation: Situation) -> Iterator[Sequence[object]]:
 def _print_cards(plan: Plan) -> None:
     pods = Counter(placement.node for placement in plan.placements.values())
     nodes = sorted(plan.nodes, key=lambda node: node.room is not Room.NEW)
-    render.print_line()
     rows = [row for node in nodes[:_MOST_NODES] for row in _card_rows(node, pods[node.name])]
-    render.print_table(
-        ("node", "pods", "card", "fill", "MiB", "cores", "slots"), rows, title="Cards afterwards"
-    )
+    headers = ("node", "pods", "card", "fill", "MiB", "cores", "slots")
+    render.print_table(headers, rows, title="Cards afterwards")
     if len(nodes) > _MOST_NODES:
         render.print_line(f"and {_counted(len(nodes) - _MOST_NODES, 'more node')}; -o json lists them all")
 
@@ -150,16 +147,10 @@ def _print_pods(title: str, header: str, texts: Mapping[str, str]) -> None:
     by_text: dict[str, list[str]] = defaultdict(list)
     for pod, text in texts.items():
         by_text[text].append(pod)
-    if by_text:
-        render.print_line()
-        render.print_table(
-            ("pod", header),
-            [(pod, text) for text, pods in by_text.items() for pod in _some(pods)],
-            title=title,
-        )
-
-
-def _some(pods: Sequence[str]) -> Iterable[str]:
-    return (
-        pods if len(pods) <= _MOST_NAMES + 1 else [*pods[:_MOST_NAMES], f"and {len(pods) - _MOST_NAMES} more"]
-    )
+    rows = []
+    for text, pods in by_text.items():
+        if len(pods) > _MOST_NAMES + 1:
+            pods[_MOST_NAMES:] = [f"and {len(pods) - _MOST_NAMES} more"]
+        rows += [(pod, text) for pod in pods]
+    if rows:
+        render.print_table(("pod", header), rows, title=title)

@@ -13,34 +13,35 @@ _UNBOUNDED_WIDTH = 100_000
 
 
 def print_json(value: object) -> None:
+    """Prints a value as indented JSON."""
     click.echo(json.dumps(value, indent=2))
 
 
 def print_yaml(value: object) -> None:
+    """Prints a value as YAML that Kubernetes reads back unchanged."""
     click.echo(yaml.dump(value, Dumper=_KubernetesDumper, sort_keys=False, width=_UNBOUNDED_WIDTH), nl=False)
 
 
-def print_line(text: str = "") -> None:
+def print_line(text: str) -> None:
+    """Prints one line, with control characters escaped."""
     click.echo(printable(text))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, title: str = "") -> None:
-    """Cells are shown as plain text. On a terminal long ones wrap; in a pipe each row is one line."""
+    """Prints a table, after a blank line if it has a title. Cells wrap on a terminal, never in a pipe."""
     from rich.cells import cell_len
 
-    lines = [
-        [header.upper() for header in headers],
-        *([printable(str(cell)) for cell in row] for row in rows),
-    ]
+    cells = ([printable(str(cell)) for cell in row] for row in rows)
+    lines = [[header.upper() for header in headers], *cells]
     if title:
-        click.secho(printable(title), bold=True)
+        click.secho(f"\n{printable(title)}", bold=True)
     if sys.stdout.isatty():
         _print_wrapped(lines)
         return
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        cells = (cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
-        click.echo("  ".join(cells).rstrip())
+        padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+        click.echo("  ".join(padded).rstrip())
 
 
 def _print_wrapped(lines: Sequence[Sequence[str]]) -> None:
@@ -60,8 +61,8 @@ class _KubernetesDumper(yaml.SafeDumper):
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
         # Kubernetes reads `y`, `1e3` and `0o7` as other than text, and PyYAML would leave them bare.
-        doubtful = text in ("y", "Y", "n", "N") or not text[:1].isalpha()
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style='"' if doubtful else None)
+        ambiguous = text in ("y", "Y", "n", "N") or not text[:1].isalpha()
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style='"' if ambiguous else None)
 
 
 _KubernetesDumper.add_representer(str, _KubernetesDumper.represent_text)

@@ -12,7 +12,7 @@ from autoscaler_adapter.errors import AdapterError
 from autoscaler_adapter.rpc.endpoint import Address, Endpoints, TlsFiles
 from autoscaler_adapter.rpc.ipc import GrpcProcess
 from autoscaler_adapter.rpc.tls import read_certificates
-from autoscaler_adapter.telemetry.logs import log_for_server
+from autoscaler_adapter.telemetry.logs import configure_logs
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
 from autoscaler_adapter.wiring.service import Service
 
@@ -62,17 +62,17 @@ def command(
             f"whoever reaches {listen} could delete machines. Listen on 127.0.0.1, or give --tls-cert,"
             " --tls-key and --tls-client-ca, or accept the risk with --insecure"
         )
-    log_for_server(log_format, log_level)
+    configure_logs(log_format, log_level)
     resolver = PoolResolver(options)
     port = resolver.claudie.adapter_port if resolver.claudie else _DEFAULT_PORT
     endpoints = Endpoints(listen or Address("127.0.0.1", port), tls, http_listen)
     service = Service(resolver, dry_run=dry_run)
     stopping = _on_signal()
-    front = GrpcProcess(service.api, endpoints, log_format, log_level)
+    grpc_process = GrpcProcess(service.api, endpoints, log_format, log_level)
     try:
-        _run(service, front, stopping)
+        _run(service, grpc_process, stopping)
     finally:
-        front.stop()
+        grpc_process.stop()
         service.stop()
     log.info("stopped")
 
@@ -88,15 +88,15 @@ def _tls_files(cert: str | None, key: str | None, client_ca: str | None) -> TlsF
 
 
 def _on_signal() -> list[int]:
-    """A list, as a handler that took a lock could deadlock with the code that it interrupts."""
+    """Returns a list that collects SIGINT and SIGTERM. An Event's lock could deadlock in a handler."""
     received: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _frame: received.append(number))
     return received
 
 
-def _run(service: Service, front: GrpcProcess, stopping: list[int]) -> None:
-    """Starts the service aside, so that a signal is obeyed while a cloud keeps it waiting."""
+def _run(service: Service, grpc_process: GrpcProcess, stopping: list[int]) -> None:
+    """Runs until a signal. The service starts in a thread, so that a slow cloud cannot delay the exit."""
     errors: list[Exception] = []
 
     def start() -> None:
@@ -109,6 +109,6 @@ def _run(service: Service, front: GrpcProcess, stopping: list[int]) -> None:
     while not stopping:
         if errors:
             raise errors[0]
-        if failure := front.failure():
+        if failure := grpc_process.failure():
             raise AdapterError(failure)
         time.sleep(0.1)

@@ -86,7 +86,6 @@ def _print_tables(pools: Sequence[Pool]) -> None:
     headers = ("pool", "cluster", "cloud", "type", "size", "cpu", "memory", "gpus", "sharing", "$/hour")
     render.print_table(headers, map(_summary, pools))
     for pool in pools:
-        render.print_line()
         title = f"{pool.id} ({pool.spec.origin})"
         render.print_table(("figure", "value", "allocatable", "from"), _figures(pool), title=title)
 

@@ -37,7 +37,7 @@ def pool_spec(
     taints: Iterable[Taint] = (),
     backend: BackendSpec | None = None,
 ) -> PoolSpec:
-    """Labels, annotations and taints are given as the user wrote them. `id` becomes the pool's label."""
+    """Returns a Claudie pool, with Claudie's labels, taints and annotations added to the user's own."""
     node_labels = {sanitised(key): sanitised(value) for key, value in labels.items()} | {
         POOL_LABEL: id,
         "claudie.io/node-type": "control" if control else "compute",
@@ -80,6 +80,7 @@ def pool_spec(
 
 
 def sanitised(text: str) -> str:
+    """Returns text as Claudie writes it in a label: lower case, with dashes for spaces, `:` and `_`."""
     return text.lower().translate(_TO_DASHES)
 
 

@@ -12,15 +12,18 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True, slots=True)
 class Taint:
+    """A node's taint. `time_added` stays text, so that rewriting a node's taints loses nothing."""
+
     key: str
     value: str = ""
     effect: str = "NoSchedule"
     time_added: str | None = None
-    """Kept as text, so that rewriting a node's taints loses nothing."""
 
 
 @dataclass(frozen=True, slots=True)
 class Toleration:
+    """A pod's toleration of a taint."""
+
     key: str = ""
     operator: str = "Equal"
     value: str = ""
@@ -38,6 +41,8 @@ class Requirement:
 
 @dataclass(frozen=True, slots=True)
 class NodeSelectorTerm:
+    """One term of a required node affinity: its `matchExpressions` and `matchFields`."""
+
     labels: tuple[Requirement, ...] = ()
     fields: tuple[Requirement, ...] = ()
 
@@ -55,6 +60,8 @@ class AntiAffinityTerm:
 
 @dataclass(frozen=True, slots=True)
 class HostPort:
+    """A port that a container binds on its node."""
+
     port: int
     protocol: str = "TCP"
     ip: str = ""
@@ -62,6 +69,8 @@ class HostPort:
 
 @dataclass(frozen=True, slots=True)
 class Container:
+    """The parts of a container that affect scheduling, or that `check` looks at."""
+
     name: str = ""
     image: str = ""
     requests: Amounts = EMPTY
@@ -77,7 +86,7 @@ class Container:
 
 @dataclass(frozen=True, slots=True)
 class PodSpec:
-    """Hashable, and equal for the replicas of one workload."""
+    """The parts of a pod's spec that affect scheduling. Hashable, and equal for a workload's replicas."""
 
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -94,7 +103,7 @@ class PodSpec:
     """Hard constraints that this value leaves out, as noun phrases: `topology spread`."""
 
     def requests(self) -> dict[str, int]:
-        """What the scheduler and the kubelet count for the whole pod."""
+        """Returns the pod's effective requests, as the scheduler and the kubelet count them."""
         running: dict[str, int] = {}
         peak: dict[str, int] = {}
         for container in self.init_containers:
@@ -115,6 +124,8 @@ class PodSpec:
 
 @dataclass(frozen=True, slots=True)
 class Owner:
+    """The owner reference to a pod's controller."""
+
     kind: str
     name: str
     uid: str = ""
@@ -151,16 +162,17 @@ class Pod:
 
     @property
     def tied_to_node(self) -> bool:
-        """It comes and goes with its node, so it never moves and never needs a node bought."""
+        """Whether it is a DaemonSet or static pod, which never moves and never causes a scale-up."""
         return self.owner is not None and self.owner.kind in ("DaemonSet", "Node")
 
 
 @dataclass(frozen=True, slots=True)
 class Node:
+    """A live node, or a pool's template. A live one keeps only the annotations that the adapter reads."""
+
     name: str
     labels: Mapping[str, str] = EMPTY
     annotations: Mapping[str, str] = EMPTY
-    """Of a live node: only those of the sharing systems, the autoscaler and the adapter."""
     taints: tuple[Taint, ...] = ()
     capacity: Amounts = EMPTY
     allocatable: Amounts = EMPTY
@@ -176,15 +188,16 @@ class Node:
 
 @dataclass(frozen=True, slots=True)
 class DaemonSet:
+    """A DaemonSet, with the names of the ConfigMaps that it mounts."""
+
     pod: Pod
     """Its template, under the DaemonSet's own name, with the tolerations that its controller adds."""
     config_maps: tuple[str, ...] = ()
-    """Names of those that it mounts."""
 
 
 @dataclass(frozen=True, slots=True)
 class PodGroup:
-    """A Volcano gang."""
+    """A Volcano PodGroup: pods of which at least `min_member` must start together."""
 
     namespace: str
     name: str
@@ -194,12 +207,13 @@ class PodGroup:
 
 @dataclass(frozen=True, slots=True)
 class ConfigMap:
+    """A ConfigMap. `origin` says in messages where it was read: `hami.yaml:12`, or `the cluster`."""
+
     namespace: str
     name: str
     data: Mapping[str, str] = EMPTY
     labels: Mapping[str, str] = EMPTY
     origin: str = ""
-    """For messages: `hami.yaml:12`, or `the cluster`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -224,7 +238,7 @@ class Cluster:
         return cls(FrozenMap({node.name: node for node in nodes}), bound, unbound, **rest)
 
     def completed_by(self, other: "Cluster") -> "Cluster":
-        """With the other's objects too. Of two namesakes, this one's counts."""
+        """Returns this cluster plus the other's objects. Where names clash, this one's object wins."""
         both = (self, other)
         return Cluster.of(
             _first_of_each((node.name, node) for each in both for node in each.nodes.values()),

@@ -11,7 +11,7 @@ from autoscaler_adapter.model.sharing import SharingOverrides
 
 @dataclass(frozen=True, slots=True)
 class PoolConfig:
-    """What Config sets for one pool. It beats every other source."""
+    """Config's settings for one pool, which override every other source."""
 
     vcpus: int | None = None
     memory_mib: int | None = None
@@ -55,6 +55,8 @@ class DiscoverySpec:
 
 @dataclass(frozen=True, slots=True)
 class Config:
+    """The adapter's settings, from the user's Config document."""
+
     sharing: SharingOverrides = EMPTY
     pools: Mapping[str, PoolConfig] = EMPTY
     discovery: tuple[DiscoverySpec, ...] = ()
@@ -64,7 +66,7 @@ class Config:
     guard: bool = True
     events: bool = True
     expendable_pods_priority_cutoff: int = -10
-    """This and the next must equal the autoscaler's flags, whose filters a floor bypasses."""
+    """This and the next must equal the autoscaler's flags, as a raised minSize bypasses its pod filters."""
     new_pod_scale_up_delay_seconds: float = 0.0
     device_plugin_timeout_seconds: float | None = None
     """How long a new node may go without cards. None is the provision time."""

@@ -7,7 +7,7 @@ _V = TypeVar("_V")
 
 
 class FrozenMap(dict[str, _V]):
-    """A dict, for its speed, that refuses changes."""
+    """A hashable, read-only mapping. It subclasses dict for speed."""
 
     __slots__ = ()
 

@@ -5,6 +5,8 @@ from enum import Enum
 
 
 class InstanceState(Enum):
+    """The phase of a machine's life, as in the autoscaler's InstanceState."""
+
     RUNNING = "running"
     CREATING = "creating"
     DELETING = "deleting"
@@ -12,14 +14,17 @@ class InstanceState(Enum):
 
 @dataclass(frozen=True, slots=True)
 class LaunchFailure:
+    """Why a machine could not be created. `code` is never empty: the autoscaler would drop the error."""
+
     code: str
-    """Never empty: the autoscaler drops an error that has no code."""
     message: str
     out_of_capacity: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Instance:
+    """One machine of a node group."""
+
     id: str
     """The Node's providerID, byte for byte: the autoscaler deletes a machine whose id matches no node."""
     state: InstanceState = InstanceState.RUNNING
@@ -31,11 +36,12 @@ class Instance:
 
 @dataclass(frozen=True, slots=True)
 class GroupState:
+    """A node group as its back end reports it. `target` does not count machines being deleted."""
+
     target: int
-    """The machines wanted, not counting those being deleted."""
     instances: tuple[Instance, ...] = ()
     failure: LaunchFailure | None = None
-    """Why the units of the target that have no machine get none. Only what followed the latest growth."""
+    """Why the missing machines are not being created. Only a failure since the latest scale-up counts."""
     min_size: int | None = None
     """The group's own bounds, where it has any."""
     max_size: int | None = None

@@ -29,6 +29,8 @@ class Gpus:
 
 @dataclass(frozen=True, slots=True)
 class InstanceType:
+    """A cloud's machine type, with its size, GPUs and price."""
+
     cloud: str
     name: str
     vcpus: int

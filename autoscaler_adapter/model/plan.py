@@ -11,7 +11,7 @@ from autoscaler_adapter.model.sharing import Cards
 
 @dataclass(frozen=True, slots=True)
 class Supply:
-    """A pool, and where it stands."""
+    """A pool with its current size, limit and nodes, as the planner is given it."""
 
     pool: Pool
     size: int = 0
@@ -20,12 +20,14 @@ class Supply:
     nodes: frozenset[str] = frozenset()
     """Names of its nodes in the cluster, usable or not."""
     coming: int = 0
-    """Nodes that are paid for and not usable yet. They count as room."""
+    """Upcoming nodes: requested and not usable yet. The planner places pods on them."""
     paused: str | None = None
     """Why it must not grow now."""
 
 
 class Room(StrEnum):
+    """The kind of node that a pod is placed on: an existing one, an upcoming one, or one to add."""
+
     EXISTING = "existing"
     COMING = "coming"
     NEW = "new"
@@ -33,9 +35,10 @@ class Room(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Placement:
+    """The node that the plan puts a pod on. Its name is made up unless the node exists."""
+
     room: Room
     node: str
-    """A made-up name unless the node exists."""
     pool: str | None
     unmodelled: tuple[str, ...] = ()
     """Why this may be wrong: hard constraints, or figures, that the planner does not know."""
@@ -54,11 +57,11 @@ class PlannedNode:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """The nodes to add to each pool that grows, each pod's node, and why the other pods fit nowhere."""
+
     scale_up: Mapping[str, int] = EMPTY
-    """Without the pools that have nothing to add."""
     placements: Mapping[str, Placement] = EMPTY
     unplaceable: Mapping[str, str] = EMPTY
-    """Pod to reason."""
     cost_per_hour: float = 0.0
     """Of the nodes to add."""
     nodes: tuple[PlannedNode, ...] = ()
@@ -66,7 +69,7 @@ class Plan:
 
 @dataclass(frozen=True, slots=True)
 class CardUsage:
-    """The sum over one node's cards. A system that books no memory counts a slot as its share."""
+    """The use of one node's GPUs, summed. Where memory is not allocated, a slot counts as its share."""
 
     memory_mib: int
     used_memory_mib: int

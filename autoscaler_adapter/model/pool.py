@@ -15,7 +15,7 @@ STOCK_PROVISION_SECONDS = 900.0
 
 @dataclass(frozen=True, slots=True)
 class Account:
-    """Where a pool's machines live, and how to sign in there."""
+    """The cloud, region and credentials of a pool's machines."""
 
     cloud: str
     """Claudie's providerType: `aws`, `gcp`, `azure`, `oci`, `hetzner`, and so on. Empty if unknown."""
@@ -63,7 +63,7 @@ class BackendSpec:
 
 @dataclass(frozen=True, slots=True)
 class PoolSpec:
-    """What a manifest, Claudie's manager or a discovered group says about a pool, before Config."""
+    """A pool as a manifest, Claudie's manager or discovery declares it, before Config is applied."""
 
     name: str
     """As Config names it."""
@@ -92,7 +92,7 @@ class PoolSpec:
 
 @dataclass(frozen=True, slots=True)
 class Pool:
-    """A pool with every figure known."""
+    """A resolved pool: a node group with its template node, GPUs, back end and price."""
 
     spec: PoolSpec
     template: Node
@@ -132,16 +132,18 @@ class PoolNote:
 
 @dataclass(frozen=True, slots=True)
 class Discovery:
+    """The pools that a search found, and an error for each group that it left out."""
+
     pools: tuple[PoolSpec, ...] = ()
     errors: tuple[PoolNote, ...] = ()
-    """Groups that were found and left out."""
 
 
 @dataclass(frozen=True, slots=True)
 class Resolution:
+    """The resolved pools, with warnings, and at least one error for each pool that was left out."""
+
     pools: tuple[Pool, ...] = ()
     errors: tuple[PoolNote, ...] = ()
-    """One or more for each pool that was left out."""
     warnings: tuple[PoolNote, ...] = ()
     sharing: SharingSettings = SharingSettings()
     """The cluster-wide settings, which hold for nodes of no pool."""

@@ -2,7 +2,7 @@
 
 
 def printable(text: str) -> str:
-    """One line, with control characters (newlines, terminal escapes, direction marks) spelled out."""
+    """Returns the text as one line, with newlines, terminal escapes and direction marks escaped."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -11,6 +11,8 @@ from autoscaler_adapter.rpc.replies import Encoder, Replies
 
 
 class ProviderApi:
+    """The calls that the gRPC process may make to the main process."""
+
     def __init__(
         self,
         provider: Provider,
@@ -19,8 +21,9 @@ class ProviderApi:
         fault: Callable[[], str | None] = lambda: None,
     ) -> None:
         self._provider = provider
-        self._metrics = metrics
-        self._fault = fault
+        self.metrics = metrics
+        self.fault = fault
+        """Returns why the adapter should be restarted, or None."""
         self._encoder = Encoder()
         self._opened = threading.Event()
 
@@ -29,7 +32,7 @@ class ProviderApi:
         self._opened.set()
 
     def wait_until_open(self) -> None:
-        """The autoscaler asks for node groups before its first Refresh, so nothing listens until then."""
+        """Blocks until the pools are known, as the autoscaler lists node groups before its first Refresh."""
         self._opened.wait()
 
     def replies(self, known_version: int) -> Replies | None:
@@ -54,10 +57,3 @@ class ProviderApi:
 
     def pod_price(self, pod: Pod) -> float:
         return prices.pod_price(pod, self._provider.pools())
-
-    def metrics(self) -> bytes:
-        return self._metrics()
-
-    def fault(self) -> str | None:
-        """Why the adapter should be restarted, if it should."""
-        return self._fault()

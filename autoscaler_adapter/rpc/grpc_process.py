@@ -1,4 +1,4 @@
-"""The process that listens.
+"""The process that serves gRPC, probes and metrics.
 
 The autoscaler makes three calls for each node in each loop, and one busy Python thread beside the server
 would make every one of them wait for the interpreter lock. So the server has a process to itself, and
@@ -25,15 +25,18 @@ from autoscaler_adapter.rpc.endpoint import Address, Endpoints
 from autoscaler_adapter.rpc.ipc import ApiProxy
 from autoscaler_adapter.rpc.server import Server
 from autoscaler_adapter.rpc.servicer import Servicer
-from autoscaler_adapter.telemetry.logs import log_for_server
+from autoscaler_adapter.telemetry.logs import configure_logs
 from autoscaler_adapter.telemetry.metrics import RpcMetrics
 
-Route = Callable[[], bytes]
-"""Returns the body, or raises AdapterError for a 503."""
+log = logging.getLogger("autoscaler_adapter.rpc")
+
+_CATCH_UP_SECONDS = 0.5
+_GRACE_SECONDS = 3.0
 
 
-def serve_http(address: Address, routes: dict[str, Route]) -> ThreadingHTTPServer:
-    # Routes borrow the gRPC calls' lines to the main process, and this port is open to the cluster.
+def _serve_http(address: Address, routes: dict[str, Callable[[], bytes]]) -> None:
+    """Serves HTTP in a thread. A route returns the body, or raises AdapterError for a 503."""
+    # Routes share the pipes with gRPC calls, and anyone in the cluster could flood this port.
     few_at_a_time = threading.Semaphore(2)
 
     class Handler(BaseHTTPRequestHandler):
@@ -54,26 +57,19 @@ def serve_http(address: Address, routes: dict[str, Route]) -> ThreadingHTTPServe
             self.wfile.write(body)
 
         def log_message(self, format: str, *args: object) -> None:
-            """Probes are not news."""
+            """Logs nothing, as probes come every few seconds."""
 
     class Server(ThreadingHTTPServer):
         address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
 
         def handle_error(self, request: object, client_address: object) -> None:
-            """A client that hangs up is not news either."""
+            """Ignores a client that hangs up."""
 
     try:
         server = Server((address.host, address.port), Handler)
     except OSError as error:
         raise RefusedError(f"cannot listen on {address} ({error.strerror}); change --http-listen") from None
     threading.Thread(target=server.serve_forever, name="http", daemon=True).start()
-    return server
-
-
-log = logging.getLogger("autoscaler_adapter.rpc")
-
-_CATCH_UP_SECONDS = 0.5
-_GRACE_SECONDS = 3.0
 
 
 class _Listener:
@@ -86,7 +82,7 @@ class _Listener:
     def run(self) -> None:
         if self._endpoints.http:
             routes = {"/healthz": self._live, "/readyz": self._ready, "/metrics": self._all_metrics}
-            serve_http(self._endpoints.http, routes)
+            _serve_http(self._endpoints.http, routes)
         self._api.wait_until_open()
         servicer = Servicer(self._api)
         self.server = Server(servicer, self._endpoints.grpc, self._endpoints.tls, self._metrics)
@@ -110,12 +106,12 @@ class _Listener:
         return self._api.metrics() + self._metrics.exposition()
 
 
-def _leave_when_told(control: Connection, front: _Listener) -> None:
-    """Leaves at once if the main process was killed, so that its successor finds the port free."""
+def _exit_with_main_process(control: Connection, listener: _Listener) -> None:
+    """Exits when told to, or at once if the main process was killed, to free the port for a restart."""
     with suppress(EOFError, OSError):
         control.recv()
-        if front.server:
-            front.server.stop(_GRACE_SECONDS)
+        if listener.server:
+            listener.server.stop(_GRACE_SECONDS)
     os._exit(0)
 
 
@@ -123,13 +119,13 @@ def _main() -> None:
     # A signal to the whole process group must not end the two out of order.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    control, *lines = (Connection(int(descriptor)) for descriptor in sys.argv[1:])
+    control, *pipes = (Connection(int(descriptor)) for descriptor in sys.argv[1:])
     endpoints, log_format, log_level = control.recv()
-    log_for_server(log_format, log_level)
-    front = _Listener(cast(ProviderApi, ApiProxy(lines)), endpoints)
-    threading.Thread(target=_leave_when_told, args=(control, front), daemon=True).start()
+    configure_logs(log_format, log_level)
+    listener = _Listener(cast(ProviderApi, ApiProxy(pipes)), endpoints)
+    threading.Thread(target=_exit_with_main_process, args=(control, listener), daemon=True).start()
     try:
-        front.run()
+        listener.run()
     except AdapterError as error:
         with suppress(OSError):
             control.send(str(error))

@@ -1,4 +1,4 @@
-"""Calls from the gRPC process to the Desk in the main process, over sockets that only the two hold."""
+"""Starts the gRPC process, and carries its calls to the main process's ProviderApi over private pipes."""
 
 import logging
 import queue
@@ -17,46 +17,45 @@ from autoscaler_adapter.rpc.endpoint import Endpoints
 
 log = logging.getLogger(__name__)
 
-
-def answer_calls(line: Connection, target: object) -> None:
-    """Serves one line until its other end closes."""
-    with line:
-        try:
-            while True:
-                name, arguments = line.recv()
-                line.send(_outcome(getattr(target, name), arguments))
-        except (EOFError, OSError):
-            return
+_PIPES = 32
+_STOP_SECONDS = 5.0
 
 
-def _outcome(method: Callable[..., object], arguments: tuple[object, ...]) -> object:
+def _answer_calls(pipe: Connection, api: ProviderApi) -> None:
+    """Runs the calls that arrive on one pipe, until its other end closes."""
+    with pipe, suppress(EOFError, OSError):
+        while True:
+            pipe.send(_outcome(api, *pipe.recv()))
+
+
+def _outcome(api: ProviderApi, name: str, arguments: tuple[object, ...]) -> object:
     try:
-        return method(*arguments)
+        return getattr(api, name)(*arguments)
     except AdapterError as error:
         return error
     except Exception:
-        log.exception("%s failed", method.__name__)
+        log.exception("%s failed", name)
         return AdapterError("an unexpected error; see the adapter's log")
 
 
 class ApiProxy:
-    """Stands in for the object at the other end. Each call takes a line for itself."""
+    """The gRPC process's stand-in for ProviderApi. Each call has one pipe to itself while it runs."""
 
-    def __init__(self, lines: Iterable[Connection]) -> None:
+    def __init__(self, pipes: Iterable[Connection]) -> None:
         self._free: queue.SimpleQueue[Connection] = queue.SimpleQueue()
-        for line in lines:
-            self._free.put(line)
+        for pipe in pipes:
+            self._free.put(pipe)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         def call(*arguments: object) -> Any:
-            line = self._free.get()
+            pipe = self._free.get()
             try:
-                line.send((name, arguments))
-                outcome = line.recv()
+                pipe.send((name, arguments))
+                outcome = pipe.recv()
             except (EOFError, OSError):
                 raise TransientError("the adapter is stopping") from None
             finally:
-                self._free.put(line)
+                self._free.put(pipe)
             if isinstance(outcome, AdapterError):
                 raise outcome
             return outcome
@@ -64,13 +63,11 @@ class ApiProxy:
         return call
 
 
-_LINES = 32
-_STOP_SECONDS = 5.0
-
-
 class GrpcProcess:
+    """The child process that serves gRPC, and the threads that answer its calls to `api`."""
+
     def __init__(self, api: ProviderApi, endpoints: Endpoints, log_format: str, log_level: str) -> None:
-        ours, theirs = zip(*(Pipe() for _ in range(1 + _LINES)), strict=True)
+        ours, theirs = zip(*(Pipe() for _ in range(1 + _PIPES)), strict=True)
         descriptors = [end.fileno() for end in theirs]
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "autoscaler_adapter.rpc.grpc_process", *map(str, descriptors)],
@@ -79,13 +76,13 @@ class GrpcProcess:
         )
         for end in theirs:
             end.close()
-        self._control, *lines = ours
+        self._control, *pipes = ours
         self._control.send((endpoints, log_format, log_level))
-        for line in lines:
-            threading.Thread(target=answer_calls, args=(line, api), name="desk", daemon=True).start()
+        for pipe in pipes:
+            threading.Thread(target=_answer_calls, args=(pipe, api), name="provider-api", daemon=True).start()
 
     def failure(self) -> str | None:
-        """Why it ended, once it has."""
+        """Returns why the process ended, or None while it runs."""
         if self._process.poll() is None:
             return None
         try:
@@ -94,7 +91,7 @@ class GrpcProcess:
             return f"the gRPC process ended with status {self._process.returncode}"
 
     def stop(self) -> None:
-        """Lets the calls under way finish."""
+        """Stops the process, letting calls in progress finish."""
         with suppress(OSError):
             self._control.send("stop")
         try:

@@ -25,6 +25,8 @@ _OUT_OF_RESOURCES, _OTHER_ERROR = 1, 99
 
 @dataclass(frozen=True, slots=True)
 class GroupReplies:
+    """The encoded replies about one node group, and its autoscaling options."""
+
     group_of_node: bytes
     target_size: bytes
     instances: bytes
@@ -34,6 +36,8 @@ class GroupReplies:
 
 @dataclass(frozen=True, slots=True)
 class Replies:
+    """The encoded replies to every call that only reads. A higher version is newer."""
+
     version: int = 0
     node_groups: bytes = b""
     gpu_types: bytes = b""
@@ -43,11 +47,11 @@ class Replies:
 
 
 class Encoder:
-    """Encodes only the pools that changed, and numbers the results."""
+    """Builds Replies from the node groups, encoding only those that changed."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        """Hold it from reading the offers until they are encoded, so that a higher version is newer."""
+        """Hold it from reading the node groups until they are encoded, so that versions stay in order."""
         self._views: Mapping[str, NodeGroupView] = {}
         self._replies = Replies()
 
@@ -128,7 +132,7 @@ _LONGEST_SECONDS = 9e9  # What 64 bits of nanoseconds hold.
 
 @lru_cache(maxsize=4096)
 def read_query(request: bytes) -> tuple[str, ScalingOptions, bool]:
-    """The group, the autoscaler's defaults, and its zero-or-max switch."""
+    """Decodes a NodeGroupGetOptions request into the group's id, the defaults and zeroOrMaxNodeScaling."""
     query = wire.OptionsQuery.FromString(request)
     if not query.HasField("defaults"):
         return query.id, _STOCK_DEFAULTS, False
@@ -146,7 +150,7 @@ def read_query(request: bytes) -> tuple[str, ScalingOptions, bool]:
 
 @lru_cache(maxsize=4096)
 def encode_options(defaults: ScalingOptions, own: ScalingOptions, zero_or_max: bool) -> bytes:
-    """The autoscaler reads an omitted field as 0, so every default is sent back."""
+    """Returns a NodeGroupGetOptions reply. It repeats each default, as an omitted field is read as 0."""
     merged = replace(defaults, **{name: value for name, value in asdict(own).items() if value is not None})
     options = wire.Options(
         utilization_threshold=merged.utilization_threshold,

@@ -1,4 +1,4 @@
-"""The gRPC server: error codes, health, reflection and timing round the servicer."""
+"""The gRPC server, which adds status codes, health, reflection and metrics to the servicer."""
 
 import logging
 import time
@@ -20,7 +20,7 @@ from autoscaler_adapter.telemetry.metrics import RpcMetrics
 log = logging.getLogger(__name__)
 
 THREADS = 32
-"""The autoscaler deletes up to ten nodes at once, beside its loop, and each may wait a second."""
+"""Enough for deletions: the autoscaler deletes up to ten nodes at once, and each may wait a second."""
 _MAX_MESSAGE_BYTES = 16 * 2**20
 _SERVICE = wire.DESCRIPTOR.services_by_name["CloudProvider"]
 _CODES: dict[type[Exception], grpc.StatusCode] = {
@@ -34,6 +34,8 @@ _CODES: dict[type[Exception], grpc.StatusCode] = {
 
 
 class Server:
+    """A gRPC server for the externalgrpc service, which listens as soon as it is built."""
+
     def __init__(
         self, servicer: Servicer, address: Address, tls: TlsFiles | None, metrics: RpcMetrics
     ) -> None:

@@ -1,4 +1,4 @@
-"""The fifteen calls, from bytes to bytes. Reads are look-ups in the latest Replies."""
+"""The externalgrpc service."""
 
 import threading
 from collections.abc import Callable, Mapping
@@ -25,6 +25,8 @@ class BadRequestError(ValueError):
 
 
 class Servicer:
+    """The fifteen RPCs, from encoded request to encoded reply. Reads are look-ups in the latest Replies."""
+
     def __init__(self, api: ProviderApi) -> None:
         self._api = api
         self._replies = Replies()
@@ -36,6 +38,7 @@ class Servicer:
         self.catch_up()
 
     def catch_up(self) -> None:
+        """Fetches the main process's Replies, if it has newer ones."""
         newer = self._api.replies(self._replies.version)
         with self._lock:
             if newer and newer.version > self._replies.version:
@@ -48,7 +51,7 @@ class Servicer:
         return self._change(lambda: self._api.refresh(report))
 
     def Cleanup(self, _request: bytes) -> bytes:
-        """The autoscaler is leaving, and its successor needs us as we are."""
+        """Does nothing: the autoscaler calls it on exit, and the next one needs the same state."""
         return b""
 
     def GPULabel(self, _request: bytes) -> bytes:
@@ -68,7 +71,7 @@ class Servicer:
             return _NOT_OURS
         is_stub = node.name == instance_id and _STUB_REASON in node.annotations
         (self._stubs if is_stub else self._nodes).add(instance_id)
-        # A real node always has annotations, so a caller that sends none tells nothing of its marks.
+        # A real node always has annotations, so an empty map says nothing about scale-down-disabled.
         if annotations := node.annotations:
             self._marks_shown[node.name] = annotations.get(SCALE_DOWN_DISABLED) == "true"
         return replies.groups[group_id].group_of_node
@@ -128,7 +131,7 @@ class Servicer:
         return b""
 
     def _instance_id(self, node: wire.NodeRef) -> str:
-        """A label never makes a node ours: the autoscaler would drain what we cannot delete."""
+        """Returns the node's instance id. Going by labels would drain nodes that we cannot delete."""
         return node.provider_id or self._replies.instance_by_node_name.get(node.name, node.name)
 
     def _group(self, group_id: str) -> GroupReplies:

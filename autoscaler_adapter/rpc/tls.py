@@ -1,4 +1,4 @@
-"""Mutual TLS whose certificates follow their files."""
+"""Mutual TLS, with certificates that are reloaded when their files change."""
 
 import logging
 import ssl
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import grpc
 
+from autoscaler_adapter.background import LogOnce
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.rpc.endpoint import TlsFiles
 
@@ -13,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def read_certificates(files: TlsFiles) -> tuple[bytes, bytes, bytes]:
-    """The certificate, its key and the clients' authority, checked. Raises InputError."""
+    """Returns the certificate, its key and the client CA, once checked. Raises InputError."""
     cert = _read(files.cert, "--tls-cert")
     key = _read(files.key, "--tls-key")
     authority = _read(files.client_ca, "--tls-client-ca")
@@ -39,12 +40,12 @@ def _read(path: str, flag: str) -> bytes:
 
 
 class _Rotation:
-    """gRPC asks before each handshake. Files caught halfway through a rotation leave the old ones in use."""
+    """Reloads the files before each handshake, and keeps the old certificates while they are invalid."""
 
     def __init__(self, files: TlsFiles) -> None:
         self._files = files
         self._in_use = read_certificates(files)
-        self._log_once = ""
+        self._log_once = LogOnce(log)
 
     def configuration(self) -> grpc.ServerCertificateConfiguration:
         cert, key, authority = self._in_use
@@ -54,11 +55,9 @@ class _Rotation:
         try:
             found = read_certificates(self._files)
         except InputError as error:
-            if str(error) != self._log_once:
-                log.warning("keeping the certificates in use: %s", error)
-            self._log_once = str(error)
+            self._log_once.log(f"keeping the certificates in use: {error}")
             return None
-        self._log_once = ""
+        self._log_once.clear()
         if found == self._in_use:
             return None
         log.info("loaded new certificates")
@@ -67,6 +66,7 @@ class _Rotation:
 
 
 def server_credentials(files: TlsFiles) -> grpc.ServerCredentials:
+    """Returns gRPC credentials that require a client certificate and follow changes to the files."""
     rotation = _Rotation(files)
     return grpc.dynamic_ssl_server_credentials(
         rotation.configuration(),

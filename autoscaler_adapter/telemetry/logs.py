@@ -12,7 +12,7 @@ _OWN_LOGGERS = ("autoscaler_adapter", "adapter_providers")
 
 
 def _message(record: logging.LogRecord) -> str:
-    """An unexpected exception shows its type and place only: its text may quote a secret."""
+    """Returns the message, with only the type and place of an exception: its text may quote a secret."""
     message = record.getMessage()
     if record.exc_info and record.exc_info[0]:
         frames = traceback.extract_tb(record.exc_info[2])[-3:]
@@ -21,32 +21,25 @@ def _message(record: logging.LogRecord) -> str:
     return message
 
 
-def _time(record: logging.LogRecord) -> str:
-    return datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+class _Formatter(logging.Formatter):
+    def __init__(self, log_format: str) -> None:
+        super().__init__()
+        self._format = log_format
 
-
-class _Notice(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        level = "notice" if record.levelno <= logging.INFO else record.levelname.lower()
-        return f"{level}: {printable(_message(record))}"
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        level, message = record.levelname.lower(), _message(record)
+        if self._format == "json":
+            return json.dumps({"time": time, "level": level, "logger": record.name, "message": message})
+        if self._format == "text":
+            return f"{time} {level}: {printable(message)}"
+        return f"{'notice' if record.levelno <= logging.INFO else level}: {printable(message)}"
 
 
-class _Text(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return f"{_time(record)} {record.levelname.lower()}: {printable(_message(record))}"
-
-
-class _Json(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        level = record.levelname.lower()
-        return json.dumps(
-            {"time": _time(record), "level": level, "logger": record.name, "message": _message(record)}
-        )
-
-
-def _install(formatter: logging.Formatter, level: str) -> None:
+def configure_logs(log_format: str = "notices", level: str = "info") -> None:
+    """Logs to standard error: `text` or `json` for `serve`, or `notices`, which have no time."""
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(formatter)
+    handler.setFormatter(_Formatter(log_format))
     for name in _OWN_LOGGERS:
         logger = logging.getLogger(name)
         logger.handlers = [handler]
@@ -54,12 +47,3 @@ def _install(formatter: logging.Formatter, level: str) -> None:
     # SDKs log requests and replies, credentials included. Their failures reach us as exceptions.
     if not logging.getLogger().handlers:
         logging.getLogger().addHandler(logging.NullHandler())
-
-
-def log_notices() -> None:
-    """For commands that run once."""
-    _install(_Notice(), "info")
-
-
-def log_for_server(log_format: str, level: str) -> None:
-    _install(_Json() if log_format == "json" else _Text(), level)

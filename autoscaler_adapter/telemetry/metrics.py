@@ -18,11 +18,11 @@ GAUGES: Mapping[str, tuple[tuple[str, ...], str]] = {
     "inputs_valid": ((), "0 while the input files have errors and the last good ones are in use"),
     "catalogue_age_seconds": (("cloud",), "Age of the oldest live answer in use"),
     "last_refresh_age_seconds": ((), "Time since the autoscaler last began a loop"),
-    "waiting_pods": ((), "GPU pods that wait for room"),
+    "waiting_pods": ((), "Pending GPU pods that wait for a node"),
     "unplaceable_pods": ((), "Waiting pods that no node and no pool can hold"),
     "card_memory_bytes": (("pool",), "Memory of the cards on the pool's nodes"),
-    "card_memory_used_bytes": (("pool",), "The part of it that pods have booked"),
-    "card_memory_stranded_bytes": (("pool",), "The part that is free on cards with no slot or cores left"),
+    "card_memory_used_bytes": (("pool",), "Card memory that is allocated to pods"),
+    "card_memory_stranded_bytes": (("pool",), "Free memory on cards with no slot or cores left"),
     "steering_state": (("pool", "state"), "1 for the pool's state: idle, floor, capped or open"),
     "steering_open": (("pool", "reason"), "1 for the reason why the pool has failed open"),
     "cluster_view_age_seconds": ((), "Time since the API server was last heard from"),
@@ -53,14 +53,14 @@ class _Timed:
 
 
 class RpcMetrics(_Timed):
-    """Those of the process that listens."""
+    """The gRPC process's metrics: the duration and errors of each RPC."""
 
     def __init__(self) -> None:
         super().__init__("rpc", "gRPC calls", ["method"], "code", [0.001, 0.01, 0.1, 0.5, 1, 2, 5])
 
 
 class Metrics(_Timed, Collector):
-    """Those of the main process. Gauges are read when they are scraped, so a pool that goes leaves none."""
+    """The main process's metrics. Gauges are read at each scrape, so a removed pool leaves no series."""
 
     def __init__(self, readings: Callable[[], Iterable[Reading]]) -> None:
         buckets = [0.05, 0.25, 1, 2.5, 10, 30]

@@ -48,6 +48,6 @@ def test_every_finding_of_a_check_is_listed():
         ROOT / "autoscaler_adapter/wiring/checks.py",
     ]
     text = "".join(path.read_text() for path in sources)
-    ids = set(re.findall(r'(?:finding|report|_too_many)\(\s*"([a-z0-9-]+)"', text))
+    ids = set(re.findall(r'(?:finding|report)\(\s*"([a-z0-9-]+)"', text))
     assert len(ids) > 20
     assert ids <= set(re.findall(r"`([a-z0-9-]+)`", (ROOT / "docs/check.md").read_text()))
