@@ -1,41 +1,39 @@
-"""The bytes of the input files, and their text in whatever encoding they were saved."""
+"""Reads the input files as text, and notices when they change."""
 
-import codecs
 import hashlib
+import json
+import math
 import os
 import stat
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from io import BufferedIOBase
 from pathlib import Path
 from typing import cast
+
+from charset_normalizer import from_bytes
 
 from autoscaler_adapter.errors import InputError
 from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.quantity import MIB
 
 _CHUNK_BYTES = 4 * MIB
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def display_name(name: str) -> str:
+    """Returns a file's name for messages."""
     return "standard input" if name == "-" else name
 
 
 class InputFiles:
-    """Reads files as often as asked. What can be read only once, such as a pipe, is kept."""
+    """The files given with -f. They can be read again: the content of a pipe is kept for that."""
 
     def __init__(self, names: Sequence[str | Path]) -> None:
         self.names = tuple(dict.fromkeys(map(str, names)))
         self._streams: dict[str, bytearray] = {}
         self._digests: dict[str, str] = {}
-        """Of the bytes that were last read, or else why there were none."""
+        """For each file, the hash of its last read, or the error that the read gave."""
 
     def read(self, name: str) -> bytearray:
         if name in self._streams:
@@ -49,7 +47,7 @@ class InputFiles:
         return data
 
     def changed(self) -> bool:
-        """Since they were last read, or this was last asked."""
+        """Returns whether any file differs from its last read. This call counts as a read."""
         before = dict(self._digests)
         for name in self.names:
             with suppress(InputError):
@@ -90,28 +88,13 @@ def _check_size(name: str, size: int) -> None:
         raise limits.refusal(display_name(name), None, f"is larger than the size limit, {limit}")
 
 
-def text_chunks(file: str, data: bytes | bytearray) -> Iterator[str]:
-    """The text, a few MiB at a time, with no byte-order marks: joined files have them in the middle too."""
-    encoding = _encoding(data)
-    decoder = codecs.getincrementaldecoder(encoding)()
-    for start in range(0, len(data), _CHUNK_BYTES):
-        chunk = data[start : start + _CHUNK_BYTES]
-        try:
-            text = decoder.decode(chunk, final=start + _CHUNK_BYTES >= len(data))
-        except UnicodeError:
-            if encoding != "utf-8":
-                message = f"starts as {encoding.upper()} and does not go on so; save it as UTF-8"
-                raise limits.refusal(file, None, message) from None
-            # What is not UTF-8 is nearly always a comment saved by a Windows editor.
-            decoder = codecs.getincrementaldecoder("cp1252")("replace")
-            text = decoder.decode(chunk.replace(codecs.BOM_UTF8, b""))
-        yield text.replace("\ufeff", "")
-
-
-def _encoding(data: bytes | bytearray) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # With no mark, the zero bytes beside the first two ASCII characters tell.
-    zeros = [index for index, byte in enumerate(data[:4]) if byte == 0]
-    return "utf-16-le" if zeros == [1, 3] else "utf-16-be" if zeros == [0, 2] else "utf-8"
+def decode(data: bytes | bytearray) -> str:
+    """Returns the text of UTF-8, UTF-16, UTF-32, Windows-1252 or Latin-1 bytes: the first that is valid."""
+    # With a real sample, the library ranks encodings by how much the text looks like prose, and takes some
+    # passwords and short UTF-8 files for UTF-16. With one byte, validity alone decides.
+    encodings = [json.detect_encoding(data).removesuffix("-sig"), "cp1252", "latin_1"]
+    matches = from_bytes(
+        data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=encodings, preemptive_behaviour=False
+    )
+    # Joined files have byte-order marks in the middle too, and may be part UTF-8 and part Windows-1252.
+    return str(matches.best()).replace("\ufeff", "").replace("\xef\xbb\xbf", "")

@@ -1,210 +1,155 @@
-"""JSON, one object at a time, so that the dump of a large cluster never has to fit in memory as values."""
+"""Reads JSON one object at a time, so that a large cluster's dump is never in memory as parsed values.
+
+msgspec finds where each object starts and ends. The standard library parses it, as only that can report a
+duplicate key.
+"""
 
 import json
 import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from itertools import count
+from typing import Any
+
+import msgspec
 
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.document import Document
 from autoscaler_adapter.quantity import MIB
 
-_SPACE = re.compile(r"[ \t\r\n]*")
-# So near the end of the text that was read so far, a syntax error may be just a value cut in two.
-_LONGEST_TOKEN = 2 * limits.NUMBER_CHARACTERS
-
 
 class NotJsonError(InputError):
-    """The text may still be YAML, whose reader also tells more of a duplicate key."""
+    """A syntax error or a duplicate key. The text may still be valid YAML."""
 
 
-class _PastLimitError(Exception):
-    pass
-
-
-class _DuplicateKeyError(Exception):
-    pass
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping = dict(pairs)
-    if len(mapping) < len(pairs):
-        raise _DuplicateKeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
-    return mapping
-
-
-def _short(number: str) -> str:
-    if len(number) > limits.NUMBER_CHARACTERS:
-        raise _PastLimitError(limits.NUMBER_TOO_LONG)
-    return number
-
-
-def _finite(number: str) -> float:
-    value = float(_short(number))
-    if math.isinf(value):
-        raise _PastLimitError("a number is past the limit of a 64-bit float")
-    return value
-
-
-_DECODER = json.JSONDecoder(
-    object_pairs_hook=_unique,
-    parse_int=lambda text: int(_short(text)),
-    parse_float=_finite,
-    parse_constant=str,
-)
+class _List(msgspec.Struct):
+    items: msgspec.Raw = msgspec.Raw()
 
 
 class JsonReader:
-    """Yields each document, and in place of a List or an array each of its items."""
+    """Splits a file's text into Documents: each top-level value, or the items of a List or an array."""
 
-    def __init__(self, file: str, chunks: Iterator[str]) -> None:
-        self._file, self._chunks = file, chunks
-        self._text = ""
-        self._at = 0
-        self._line = 1
+    def __init__(self, file: str, text: str) -> None:
+        self._file, self._text = file, text
+        self._line, self._position = 1, 0
+        # One byte for each character, so that offsets in this copy hold in the text. What Python's JSON
+        # allows and msgspec does not (lone surrogates, NaN, Infinity) is overwritten.
+        self._ascii = text.encode("ascii", "replace")
+        for lax in (b"\\ud", b"\\uD", b"NaN", b"Infinity"):
+            self._ascii = self._ascii.replace(lax, b"\\u0" if b"\\" in lax else b"1" * len(lax))
+        self._decoder = json.JSONDecoder(
+            object_pairs_hook=self._mapping,
+            parse_int=lambda number: self._number(number, int),
+            parse_float=lambda number: self._number(number, float),
+            parse_constant=str,
+        )
 
     def documents(self) -> Iterator[Document]:
-        while start := self._peek():
-            if start == "[":
-                yield from self._items("")
-            elif start == "{":
-                yield from self._object()
-            else:
-                self._not_json("Expecting an object", self._at)
+        try:
+            for start, end in self._split(0, len(self._text), array=False):
+                yield from self._top_level(start, end)
+        except RecursionError:
+            raise limits.refusal(self._file, self._line, limits.TOO_DEEP) from None
+        except msgspec.DecodeError as error:
+            found = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", str(error))
+            line = self._text.count("\n", 0, int(found[2]) if found else None) + 1
+            fault = f"{found[1]}; check commas, quotes and brackets" if found else "the file ends too early"
+            raise NotJsonError([Problem(self._file, line, "", f"not valid JSON: {fault}")]) from None
 
-    def _object(self) -> Iterator[Document]:
-        """Takes the object key by key, since only reading it tells whether it is a List."""
-        line, fields, texts, size, is_list = self._line, dict[str, Any](), list[str](), 0, False
-        last_line = line
-        for _ in self._members("}"):
-            if self._peek() != '"':
-                self._not_json("Expecting property name enclosed in double quotes", self._at)
-            key = self._value()
-            if key.value in fields:
-                raise self._duplicate(key.value, line)
-            self._take(":")
-            kind = fields.get("kind", "List")
-            if key.value == "items" and self._peek() == "[" and str(kind).endswith("List"):
-                fields["items"], is_list = None, True
-                yield from self._items(str(kind).removesuffix("List") if "kind" in fields else None)
-                continue
-            field = self._value()
-            fields[key.value] = field.value
-            last_line = field.line if is_list else last_line
-            texts.append("\n" * (field.line - last_line) + f"{key.json_text}: {field.json_text}")
-            last_line, size = self._line, size + len(texts[-1])
-            self._check_size(size, line)
-            if len(fields) > limits.SETTINGS_VALUES:
-                raise limits.refusal(
-                    self._file, line, f"is past the limit of {limits.SETTINGS_VALUES:,} keys"
-                )
-        if not is_list:
-            yield Document(self._file, line, fields, "{" + ",".join(texts) + "}")
+    def _top_level(self, start: int, end: int) -> Iterator[Document]:
+        if self._text[start] == "[":
+            yield from map(self._parse, self._texts(start, end))
+            return
+        self._move_to(start)
+        whole = memoryview(self._ascii)[start:end]
+        items = memoryview(msgspec.json.decode(whole, type=_List).items if whole[:1] == b"{" else b"")
+        if items[:1] == b"[":
+            first = self._ascii.index(items, start, end)
+            last = first + len(items)
+            kind = self._parse(f"{self._text[start:first]}[]{self._text[last:end]}").value.get("kind", "List")
+            if str(kind).endswith("List"):
+                for item in map(self._parse, self._texts(first, last)):
+                    # The API server leaves the kind out of a PodList's items.
+                    if isinstance(item.value, dict) and item.value:
+                        item.value.setdefault("kind", str(kind).removesuffix("List"))
+                    yield item
+                return
+        yield self._parse(self._text[start:end], limits.DEPTH + 1)
 
-    def _items(self, kind: str | None) -> Iterator[Document]:
-        """`kind` is what the List says of its items: empty if nothing, None if it has not said yet."""
-        for _ in self._members("]"):
-            item = self._value()
-            # The API server leaves the kind out of a PodList's items.
-            if isinstance(item.value, dict) and item.value and "kind" not in item.value:
-                if kind is None:
-                    message = "is missing; add it, or put the List's own kind before its items"
-                    raise NotJsonError([item.problem(("kind",), message)])
-                item.value["kind"] = kind
-            yield item
+    def _texts(self, start: int, end: int) -> Iterator[str]:
+        for first, last in self._split(start, end, array=True):
+            self._move_to(first)
+            yield self._text[first:last]
 
-    def _members(self, closing: str) -> Iterator[None]:
-        self._advance(self._at + 1)
-        while self._peek() != closing:
-            yield
-            if self._peek() != closing:
-                self._take(",")
-        self._take(closing)
+    def _split(self, start: int, end: int, *, array: bool) -> Iterator[tuple[int, int]]:
+        """Yields the offsets of each item of an array, or else of each of a series of values."""
+        span, seen = memoryview(self._ascii)[start:end], count(1)
 
-    def _value(self) -> Document:
-        self._peek()
-        value, end = self._decode()
-        document = Document(self._file, self._line, value, text := self._text[self._at : end])
-        self._check_size(len(text), self._line)
-        if text.count("{") + text.count("[") >= limits.DEPTH and _is_too_deep(value):
-            raise limits.refusal(self._file, self._line, limits.TOO_DEEP)
-        self._advance(end)
-        return document
+        class Counted(msgspec.Struct):
+            def __post_init__(self) -> None:
+                if next(seen) > limits.OBJECTS:
+                    raise ValueError
 
-    def _decode(self) -> tuple[Any, int]:
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self._text, self._at)
-                if len(self._text) - end > _LONGEST_TOKEN or not self._read_on():
-                    return value, end
-            except json.JSONDecodeError as error:
-                cut = len(self._text) - error.pos < _LONGEST_TOKEN or error.msg.startswith("Unterminated")
-                if not cut or not self._read_on():
-                    self._not_json(error.msg.removesuffix(" at").removesuffix(" starting"), error.pos)
-            except RecursionError:
-                raise limits.refusal(self._file, self._line, limits.TOO_DEEP) from None
-            except _PastLimitError as error:
-                raise limits.refusal(self._file, self._line, str(error)) from None
-            except _DuplicateKeyError as error:
-                raise self._duplicate(str(error), self._line) from None
+        try:
+            if len(span) > limits.JSON_OBJECT_CHARACTERS:  # or countless tiny items would fill the memory
+                msgspec.json.Decoder(Counted | list[Counted | None] | None).decode_lines(span)
+        except msgspec.ValidationError:
+            fault = limits.TOO_MANY_OBJECTS if next(seen) > limits.OBJECTS else "an item is not an object"
+            raise limits.refusal(self._file, None, fault) from None
+        if array:
+            parts = msgspec.json.decode(span, type=list[msgspec.Raw])
+        else:
+            parts = msgspec.json.Decoder(msgspec.Raw).decode_lines(span)
+        if len(parts) > limits.OBJECTS:
+            raise limits.refusal(self._file, None, limits.TOO_MANY_OBJECTS)
+        start += array
+        for part in parts:
+            # Only white space and a comma lie between two parts, so the first byte is enough to find one.
+            start = self._ascii.index(memoryview(part)[0], start) + len(part)
+            yield start - len(part), start
 
-    def _duplicate(self, key: str, line: int) -> InputError:
-        message = "duplicate key, in the value that starts on this line; keep one"
-        return NotJsonError([Problem(self._file, line, key[:80], message)])
+    def _move_to(self, position: int) -> None:
+        self._line += self._text.count("\n", self._position, position)
+        self._position = position
 
-    def _read_on(self) -> bool:
-        """Drops what has been taken, and appends a chunk. False at the end of the file."""
-        chunk = next(self._chunks, None)
-        if chunk is None:
-            return False
-        self._check_size(len(self._text) - self._at - _LONGEST_TOKEN, self._line)
-        self._text, self._at = self._text[self._at :] + chunk, 0
-        return True
-
-    def _peek(self) -> str:
-        """The next character that is not white space; empty at the end of the file."""
-        while True:
-            space = _SPACE.match(self._text, self._at)
-            assert space
-            self._advance(space.end())
-            if self._at < len(self._text) or not self._read_on():
-                return self._text[self._at : self._at + 1]
-
-    def _take(self, character: str) -> None:
-        if self._peek() != character:
-            self._not_json(f"Expecting {character!r}", self._at)
-        self._advance(self._at + 1)
-
-    def _advance(self, position: int) -> None:
-        self._line += self._text.count("\n", self._at, position)
-        self._at = position
-
-    def _check_size(self, characters: int, line: int) -> None:
-        if characters > limits.JSON_OBJECT_CHARACTERS:
+    def _parse(self, text: str, depth: int = limits.DEPTH) -> Document:
+        if len(text) > limits.JSON_OBJECT_CHARACTERS:
             message = f"one object is larger than the limit of {limits.JSON_OBJECT_CHARACTERS // MIB} MiB"
-            raise limits.refusal(self._file, line, message)
+            raise limits.refusal(self._file, self._line, message)
+        try:
+            value = self._decoder.decode(text)
+        except json.JSONDecodeError as error:
+            line = self._line + error.lineno - 1
+            raise NotJsonError([Problem(self._file, line, "", f"not valid JSON: {error.msg}")]) from None
+        if text.count("{") + text.count("[") > depth and _is_deeper(value, depth):
+            raise limits.refusal(self._file, self._line, limits.TOO_DEEP)
+        return Document(self._file, self._line, value, text)
 
-    def _not_json(self, message: str, position: int) -> NoReturn:
-        line = self._line + self._text.count("\n", self._at, position)
-        ended = not self._text[position:].strip()
-        fix = "the file ends too early" if ended else "check the commas, quotes and brackets"
-        error = limits.refusal(self._file, line, f"not valid JSON: {message[0].lower()}{message[1:]}; {fix}")
-        raise NotJsonError(error.problems)
+    def _mapping(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        mapping = dict(pairs)
+        if len(mapping) < len(pairs):
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            message = "duplicate key, in the value that starts on this line; keep one"
+            raise NotJsonError([Problem(self._file, self._line, key[:80], message)])
+        return mapping
+
+    def _number(self, text: str, kind: type[float]) -> float:
+        if len(text) > limits.NUMBER_CHARACTERS:
+            raise limits.refusal(self._file, self._line, limits.NUMBER_TOO_LONG)
+        if math.isinf(value := kind(text)):
+            raise limits.refusal(self._file, self._line, "a number is past the limit of a 64-bit float")
+        return value
 
 
-def _is_too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(limits.DEPTH):
+def _is_deeper(value: Any, depth: int) -> bool:
+    level = [value] if type(value) in (dict, list) else []
+    for _ in range(depth):
         level = [
             child
             for parent in level
-            if type(parent) in (dict, list)
             for child in (parent.values() if type(parent) is dict else parent)
             if type(child) is dict or type(child) is list
         ]
-        if not level:
-            return False
-    return True
+    return bool(level)

@@ -3,8 +3,8 @@
 import gc
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
@@ -12,13 +12,12 @@ from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs import limits, objects
 from autoscaler_adapter.inputs.config import ConfigDocument
 from autoscaler_adapter.inputs.document import Document
-from autoscaler_adapter.inputs.files import InputFiles, display_name
+from autoscaler_adapter.inputs.files import InputFiles, decode, display_name
 from autoscaler_adapter.inputs.kinds import kind_of
 from autoscaler_adapter.inputs.manifest import ManifestReader
-from autoscaler_adapter.inputs.reader import check_object_count, is_blank, is_json, read_documents
+from autoscaler_adapter.inputs.reader import read_documents
 from autoscaler_adapter.inputs.schema import shown, suggestion, validated
 from autoscaler_adapter.inputs.secrets import Secrets
-from autoscaler_adapter.inputs.suspects import LARGE_BYTES, suspects
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.pool import PoolSpec
@@ -68,13 +67,6 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _try_suspects(file: str, data: bytearray) -> None:
-    loader = _Loader()
-    for lines_before, piece in suspects(file, data, is_json=is_json(file, data)):
-        if problems := loader.limits_broken_by(file, piece):
-            raise InputError(replace(each, line=each.line and each.line + lines_before) for each in problems)
-
-
 class _TooManyProblemsError(Exception):
     pass
 
@@ -92,18 +84,7 @@ class _Loader:
     def read(self, files: InputFiles) -> None:
         for name in files.names:
             with self._reporting_refusals():
-                file, data = display_name(name), files.read(name)
-                check_object_count(file, data)
-                if len(data) > LARGE_BYTES:
-                    _try_suspects(file, data)
-                self._read(file, data)
-
-    def limits_broken_by(self, file: str, data: bytearray) -> list[Problem]:
-        with suppress(_TooManyProblemsError), self._reporting_refusals():
-            self._read(file, data)
-            for document in (*self._kept["InputManifest"], *self._kept["Config"]):
-                document.as_written()
-        return list(filter(limits.is_past_one, self._problems))
+                self._read(display_name(name), decode(files.read(name)))
 
     def inputs(self, chosen: str | None, discovering: bool) -> Inputs:
         clusters: dict[str, tuple[PoolSpec, ...]] = {}
@@ -131,10 +112,10 @@ class _Loader:
             has_manifest=bool(self._kept["InputManifest"]),
         )
 
-    def _read(self, file: str, data: bytearray) -> None:
-        for document in read_documents(file, data, self._report):
+    def _read(self, file: str, text: str) -> None:
+        for document in read_documents(file, text, self._report):
             self._take(document)
-        if is_blank(file, data):
+        if not text or text.isspace():
             self._empty_files.append(file)
             self._warn(Problem(file, None, "", "is empty"))
 

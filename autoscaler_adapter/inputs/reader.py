@@ -1,77 +1,52 @@
-"""A file's bytes to its objects, whether it is JSON or YAML, with Lists opened."""
+"""Turns a file's text, JSON or YAML, into Documents. A List gives its items."""
 
 import re
-from collections.abc import Callable, Iterator
-from itertools import islice
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.document import Document
-from autoscaler_adapter.inputs.files import text_chunks
 from autoscaler_adapter.inputs.json_reader import JsonReader, NotJsonError
-from autoscaler_adapter.inputs.yaml_reader import YamlList, YamlMap, read_yaml
+from autoscaler_adapter.inputs.yaml_reader import YamlList, read_yaml
 from autoscaler_adapter.quantity import MIB
 
 # Up to this size, what only looks like JSON (flow style, comments, `---`) gets a second try as YAML.
-_SECOND_TRY_BYTES = 8 * MIB
+_SECOND_TRY_CHARACTERS = 8 * MIB
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"|\s*\[\s*[\]\[]|\s*\{\s*\}')
 _ENTRY_MARKS = ("\n", "\x85", "\u2028", "\u2029", ",", "- ", "? ", "[", "{")
+# YAML forbids these. They come of a comment in an encoding that was read as Latin-1, such as Shift JIS.
+_C1_CONTROLS = re.compile("[\x80-\x84\x86-\x9f]")
 _MARKDOWN_FENCE = re.compile(r"^```[a-zA-Z]* *$", re.MULTILINE)
 _PASTED_SPACES = re.compile("(?:^|(?<=[:-]))[ \u00a0]+", re.MULTILINE)
 _COMMENTED_JSON_START = re.compile(r"\s*(?://|[{\[])")
 _JSON_COMMENT = re.compile(r"^[ \t]*//.*", re.MULTILINE)
 
 
-def is_blank(file: str, data: bytes | bytearray) -> bool:
-    return all(not chunk.strip() for chunk in text_chunks(file, data))
-
-
-def read_documents(
-    file: str, data: bytes | bytearray, report: Callable[[Problem], None]
-) -> Iterator[Document]:
-    """Raises InputError where reading cannot go on."""
-    for document in _top_level(file, data, report):
+def read_documents(file: str, text: str, report: Callable[[Problem], None]) -> Iterator[Document]:
+    """Yields each object in the text. Raises InputError at a fault that reading cannot get past."""
+    for document in _top_level(file, text, report):
         yield from _opened(document)
 
 
-def check_object_count(file: str, data: bytes | bytearray) -> None:
-    """Counts ahead, since reading up to the limit would make for a slow refusal."""
-    if data.count(b'"metadata"' if is_json(file, data) else b"metadata:") > limits.OBJECTS:
-        raise limits.refusal(file, None, limits.TOO_MANY_OBJECTS)
-
-
-def _top_level(file: str, data: bytes | bytearray, report: Callable[[Problem], None]) -> Iterator[Document]:
-    if not is_json(file, data):
-        return _yaml(file, data, report)
-    documents = JsonReader(file, text_chunks(file, data)).documents()
-    if len(data) > _SECOND_TRY_BYTES:
-        return documents
+def _top_level(file: str, text: str, report: Callable[[Problem], None]) -> Iterable[Document]:
+    if not _JSON_START.match(text):
+        return _yaml(file, text, report)
+    documents = JsonReader(file, text).documents()
     try:
-        return iter(_at_most_the_limit(documents))
-    except NotJsonError as not_json:
-        try:
-            return iter(_at_most_the_limit(_yaml(file, data, report)))
-        except InputError:
-            raise not_json from None
+        return documents if len(text) > _SECOND_TRY_CHARACTERS else list(documents)
+    except NotJsonError:
+        with suppress(InputError):
+            return list(_yaml(file, text, report))
+        raise
 
 
-def is_json(file: str, data: bytes | bytearray) -> bool:
-    return bool(_JSON_START.match(next(text_chunks(file, data), "")))
-
-
-def _at_most_the_limit(documents: Iterator[Document]) -> list[Document]:
-    """One more than the limit is enough for the caller to refuse the file."""
-    return list(islice(documents, limits.OBJECTS + 1))
-
-
-def _yaml(file: str, data: bytes | bytearray, report: Callable[[Problem], None]) -> Iterator[Document]:
+def _yaml(file: str, text: str, report: Callable[[Problem], None]) -> Iterator[Document]:
     fix = "use JSON (kubectl get -o json)"
-    if len(data) > limits.YAML_BYTES:
-        raise limits.refusal(
-            file, None, f"is past YAML's size limit of {limits.YAML_BYTES // MIB} MiB; {fix}"
-        )
-    text = "".join(text_chunks(file, data)).replace("\r\n", "\n").replace("\r", "\n")
+    if len(text) > limits.YAML_BYTES:
+        message = f"is past YAML's size limit of {limits.YAML_BYTES // MIB} MiB; {fix}"
+        raise limits.refusal(file, None, message)
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if sum(map(text.count, _ENTRY_MARKS)) > limits.YAML_ENTRIES:
         raise limits.refusal(file, None, f"is past YAML's limit of {limits.YAML_ENTRIES:,} entries; {fix}")
     for value, line in read_yaml(file, _without_paste_marks(text), report):
@@ -79,8 +54,8 @@ def _yaml(file: str, data: bytes | bytearray, report: Callable[[Problem], None])
 
 
 def _without_paste_marks(text: str) -> str:
-    """Drops what web pages and editors add. Every line keeps its number."""
-    text = _MARKDOWN_FENCE.sub("---", text.rstrip("\x1a\0"))
+    """Removes the characters and fences that web pages and editors add. Every line keeps its number."""
+    text = _MARKDOWN_FENCE.sub("---", _C1_CONTROLS.sub("\ufffd", text).rstrip("\x1a\0"))
     if "\u00a0" in text:
         text = _PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), text)
     if "//" in text and _COMMENTED_JSON_START.match(text):
@@ -98,12 +73,6 @@ def _opened(document: Document) -> Iterator[Document]:
         return
     for index, item in enumerate(value):
         if kind and isinstance(item, dict) and "kind" not in item:
-            _set_kind(item, kind, document.line)
+            item["kind"] = kind
         line = value.lines[index] if isinstance(value, YamlList) else document.line
         yield from _opened(Document(document.file, line, item))
-
-
-def _set_kind(item: dict[str, Any], kind: str, line: int) -> None:
-    item["kind"] = kind
-    if isinstance(item, YamlMap):
-        item.lines["kind"] = line

@@ -3,9 +3,9 @@
 import base64
 from collections.abc import Callable, Mapping, Sequence
 
-from autoscaler_adapter.errors import InputError, Problem
+from autoscaler_adapter.errors import Problem
 from autoscaler_adapter.inputs.document import Document
-from autoscaler_adapter.inputs.files import text_chunks
+from autoscaler_adapter.inputs.files import decode
 from autoscaler_adapter.inputs.schema import shown
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 
@@ -55,13 +55,12 @@ class Secrets:
             if isinstance(text, dict | list):
                 self._report(document.problem((section, key), "must be text; quote it, or start it with |"))
                 continue
+            text = text or ""
             try:
-                values[key] = (_decoded(text or "") if section == "data" else text or "").strip()
-            except (ValueError, InputError):
+                if section == "data":
+                    text = decode(base64.b64decode("".join(text.split()), validate=True))
+                values[key] = text.strip()
+            except ValueError:
                 message = "is not base64; encode it, or move it under stringData"
                 self._report(document.problem((section, key), message))
         return values
-
-
-def _decoded(text: str) -> str:
-    return "".join(text_chunks("", base64.b64decode("".join(text.split()), validate=True)))

@@ -19,6 +19,8 @@ SAVED = {
     "UTF-16, big-endian": ("\ufeff" + TEXT).encode("utf-16-be"),
     "UTF-32": TEXT.encode("utf-32"),
     "Windows-1252": TEXT.encode("cp1252"),
+    "a comment in Shift JIS": TEXT.encode() + "# 設定、です\n".encode("shift_jis"),
+    "UTF-8 with a mark, joined to Windows-1252": "---\n".encode("utf-8-sig") + TEXT.encode("cp1252"),
     "old Mac line ends": TEXT.replace("\n", "\r").encode(),
     "joined files": "---\n".encode("utf-8-sig") + TEXT.encode("utf-8-sig") + b"---\n\x1a",
     "pasted from a page": TEXT.replace("  ", "\u00a0\u00a0").replace(": ", ":\u00a0").encode(),
@@ -47,6 +49,28 @@ def test_a_file_as_people_save_it_gives_the_clean_files_pools(folder, form):
     assert pools(folder.load(SAVED[form])) == clean
 
 
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+@pytest.mark.parametrize(
+    "text", ["", "{}", "whXe0+", 'Li0J--g@`@_L&6("', "\n# café\n", "# “Größe” 5 € ÀÉÎÕÜ\n"]
+)
+def test_short_text_is_not_taken_for_another_encoding(text, encoding):
+    assert files.decode(text.encode(encoding)) == text
+
+
+def test_large_json_may_be_joined_lists_with_any_characters(folder, monkeypatch):
+    monkeypatch.setattr("autoscaler_adapter.inputs.reader._SECOND_TRY_CHARACTERS", 0)
+    odd = '{"kind": "Service", "a": ["é😀", "\\ud800", NaN, -Infinity]}'
+    nodes = (
+        '{"items": [\n{"metadata": {"name": "NaN"}},\n{"metadata": {"name": "%s"}}\n], "kind": "NodeList"}'
+    )
+    inputs = folder.load(f"{odd}\n{nodes % 'a'}{nodes % 'b'}".encode())
+    assert set(inputs.cluster.nodes) == {"NaN", "a", "b"}
+    assert [warning.line for warning in inputs.warnings] == [6]
+    assert folder.problems('{"items": [], "items": []}')[0].field == "items"
+
+
 @pytest.mark.parametrize("chunk_bytes", [8, 9, 61, 250])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_json_reads_the_same_wherever_its_chunks_are_cut(folder, monkeypatch, chunk_bytes, encoding):
@@ -54,8 +78,7 @@ def test_json_reads_the_same_wherever_its_chunks_are_cut(folder, monkeypatch, ch
     data = json.dumps({"items": [manifest], "kind": "List"}, ensure_ascii=False, indent=0).encode(encoding)
     whole = folder.load(data).pools
     monkeypatch.setattr(files, "_CHUNK_BYTES", chunk_bytes)
-    monkeypatch.setattr("autoscaler_adapter.inputs.reader._SECOND_TRY_BYTES", 0)
-    monkeypatch.setattr("autoscaler_adapter.inputs.reader.is_json", lambda *_: True)
+    monkeypatch.setattr("autoscaler_adapter.inputs.reader._SECOND_TRY_CHARACTERS", 0)
     assert folder.load(data).pools == whole
 
 
@@ -105,7 +128,7 @@ def test_a_duplicate_key_is_an_error(folder, text):
 
 
 def test_a_duplicate_key_is_an_error_in_large_json_too(folder, monkeypatch):
-    monkeypatch.setattr("autoscaler_adapter.inputs.reader._SECOND_TRY_BYTES", 0)
+    monkeypatch.setattr("autoscaler_adapter.inputs.reader._SECOND_TRY_CHARACTERS", 0)
     [problem] = folder.problems('{"items": [\n{"kind": "Pod", "spec": {"a": 1, "a": 2}}]}')
     assert (problem.line, problem.field) == (2, "a")
 

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from autoscaler_adapter.errors import InputError
-from autoscaler_adapter.inputs import limits, load
+from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.load import load_inputs
 from autoscaler_adapter.quantity import MIB
 from tests.support.input_files import a_dynamic_pool, a_manifest, hamis_config_map
@@ -46,6 +46,7 @@ PAST = {
         "1 MiB",
     ),
     "objects": (lambda: json.dumps([{"metadata": {}}] * (limits.OBJECTS + 1)), "objects"),
+    "tiny objects": (lambda: '{"items": [' + "{}," * 3 * MIB + "{}]}", "objects"),
     "settings": (lambda: json.dumps({"kind": "Config", "silence": ["a"] * limits.SETTINGS_VALUES}), "values"),
     "copies of a pool": (
         lambda: json.dumps(a_manifest(a_dynamic_pool(labels=dict.fromkeys(NAMES, "")), clusters=NAMES)),
@@ -62,18 +63,6 @@ def test_input_past_a_limit_is_refused_with_the_file_and_the_limit(folder, what)
     assert problem.file == str(folder.path)
     assert said in problem.message
     assert limits.is_past_one(problem)
-
-
-@pytest.fixture
-def parsed_sizes(monkeypatch):
-    sizes, read = [0], load.read_documents
-
-    def recording(file, data, report):
-        sizes.append(len(data))
-        return read(file, data, report)
-
-    monkeypatch.setattr(load, "read_documents", recording)
-    return sizes
 
 
 def large_file(form, last):
@@ -100,32 +89,23 @@ def large_file(form, last):
     ],
     ids=["lists", "mappings", "number", "replicas", "ConfigMap"],
 )
-def test_a_limit_at_the_end_of_a_large_file_is_found_before_the_rest_is_read(
-    folder, monkeypatch, parsed_sizes, form, said, last
-):
-    text = large_file(form, last)
-    [problem] = folder.problems(text)
+def test_a_limit_at_the_end_of_a_large_file_is_found(folder, form, said, last):
+    [problem] = folder.problems(large_file(form, last))
     assert said in problem.message
-    assert sum(parsed_sizes) < len(text) / 4
-    monkeypatch.setattr(load, "LARGE_BYTES", limits.JSON_BYTES)
-    [late] = folder.problems(text)
-    assert (late.field, late.message) == (problem.field, problem.message)
-    # Taken out of its List, an object is two levels shallower and its fields have lines of their own.
-    assert 0 <= problem.line - late.line <= 2 * form.endswith("List")
 
 
-def test_an_alias_bomb_at_the_end_of_a_large_file_is_found_first(folder, parsed_sizes):
+def test_an_alias_bomb_at_the_end_of_a_large_file_is_found(folder):
     [problem] = folder.problems(large_file("YAML", {}), BOMB)
-    assert ("aliases expand" in problem.message, sum(parsed_sizes) < MIB) == (True, True)
+    assert "aliases expand" in problem.message
 
 
-def test_nesting_past_pythons_stack_at_the_end_of_a_large_list_is_found_first(folder, parsed_sizes):
+def test_nesting_past_pythons_stack_at_the_end_of_a_large_list_is_found(folder):
     [problem] = folder.problems(large_file("a JSON List", {"a": "DEEP"}).replace('"DEEP"', "[" * 100_000))
-    assert ("nesting" in problem.message, sum(parsed_sizes)) == (True, 0)
+    assert "nesting" in problem.message
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_a_suspect_that_breaks_no_limit_is_read_in_its_turn(folder, form):
+def test_text_that_only_looks_like_a_broken_limit_is_read(folder, form):
     harmless = {"kind": "Last", "text": "[" * 200 + "9" * 200 + " & * replicas: 1000000"}
     assert len(folder.load(large_file(form, harmless)).cluster.nodes) == 40
 
