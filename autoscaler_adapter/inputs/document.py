@@ -1,6 +1,7 @@
-"""One object from a file, and the way back from a field to its line."""
+"""A parsed object from an input file, with the line numbers that error messages need."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,15 +11,18 @@ from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.yaml_reader import YamlMap, read_yaml
 
 FieldPath = tuple[str | int, ...]
+Report = Callable[[Problem], None]
 
 
 @dataclass
 class Document:
+    """One YAML document, JSON value or List item, with its file and first line."""
+
     file: str
     line: int
     value: Any
     json_text: str | None = None
-    """JSON is parsed without positions, for speed. They are found in this when a message needs one."""
+    """For JSON, the source text. It is parsed again for line numbers only when a message needs one."""
 
     def problem(self, path: FieldPath, message: str) -> Problem:
         field = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in path)
@@ -28,7 +32,7 @@ class Document:
         return f"{self.file}:{self.line_of(path)}"
 
     def line_of(self, path: FieldPath) -> int:
-        """The line of the field, or of the nearest one above it that is there."""
+        """Returns the field's line or, if the field is absent, its nearest parent's."""
         offset = 0 if self.json_text is None else self.line - 1
         value: Any = self._with_lines if path else None
         line = self.line
@@ -40,7 +44,7 @@ class Document:
         return line
 
     def as_written(self) -> Any:
-        """The value with each number and boolean as its text, so that the field decides what it means."""
+        """Returns the value with numbers and booleans as their source text, for each field to parse."""
         left = limits.SETTINGS_VALUES
 
         def written(value: Any) -> Any:
@@ -67,4 +71,4 @@ class Document:
         try:
             return next(read_yaml(self.file, self.json_text, lambda _: None))[0]
         except InputError:
-            return None  # the little JSON that is not YAML: messages name the object's first line
+            return None  # rare JSON that is not valid YAML: messages then give the object's first line

@@ -3,14 +3,10 @@
 import hashlib
 import json
 import math
-import os
-import stat
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
-from io import BufferedIOBase
+from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import cast
 
 from charset_normalizer import from_bytes
 
@@ -55,37 +51,29 @@ class InputFiles:
         return self._digests != before
 
     def _read(self, name: str) -> bytearray:
+        file, data = display_name(name), bytearray()
+        if name == "-" and sys.stdin is None:
+            raise limits.refusal(file, None, "is closed")
         try:
-            if name == "-":
-                if sys.stdin is None:
-                    raise limits.refusal(display_name(name), None, "is closed")
-                self._streams[name] = _read_bounded(name, cast(BufferedIOBase, sys.stdin.buffer))
-                return self._streams[name]
-            with Path(name).open("rb") as file:
-                status = os.fstat(file.fileno())
-                _check_size(name, status.st_size)
-                data = _read_bounded(name, file)
+            is_regular = name != "-" and Path(name).is_file()
+            _check_size(file, Path(name).stat().st_size if is_regular else 0)
+            with nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as stream:
+                while chunk := stream.read(_CHUNK_BYTES):
+                    _check_size(file, len(data) + len(chunk))
+                    data += chunk
         except IsADirectoryError:
-            raise limits.refusal(name, None, "is a directory; give each file its own -f") from None
+            raise limits.refusal(file, None, "is a directory; give each file its own -f") from None
         except OSError as error:
-            raise limits.refusal(display_name(name), None, f"cannot be read: {error.strerror}") from None
-        if not stat.S_ISREG(status.st_mode):
+            raise limits.refusal(file, None, f"cannot be read: {error.strerror}") from None
+        if not is_regular:
             self._streams[name] = data
         return data
 
 
-def _read_bounded(name: str, file: BufferedIOBase) -> bytearray:
-    data = bytearray()
-    while chunk := file.read(_CHUNK_BYTES):
-        _check_size(name, len(data) + len(chunk))
-        data += chunk
-    return data
-
-
-def _check_size(name: str, size: int) -> None:
+def _check_size(file: str, size: int) -> None:
     if size > limits.JSON_BYTES:
         limit = f"{limits.JSON_BYTES // MIB} MiB for JSON and {limits.YAML_BYTES // MIB} MiB for YAML"
-        raise limits.refusal(display_name(name), None, f"is larger than the size limit, {limit}")
+        raise limits.refusal(file, None, f"is larger than the size limit, {limit}")
 
 
 def decode(data: bytes | bytearray) -> str:

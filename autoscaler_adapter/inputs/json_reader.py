@@ -64,8 +64,8 @@ class JsonReader:
             return
         self._move_to(start)
         whole = memoryview(self._ascii)[start:end]
-        items = memoryview(msgspec.json.decode(whole, type=_List).items if whole[:1] == b"{" else b"")
-        if items[:1] == b"[":
+        items = memoryview(msgspec.json.decode(whole, type=_List).items if whole[0] == ord("{") else b"")
+        if items and items[0] == ord("["):
             first = self._ascii.index(items, start, end)
             last = first + len(items)
             kind = self._parse(f"{self._text[start:first]}[]{self._text[last:end]}").value.get("kind", "List")

@@ -8,7 +8,7 @@ JSON_OBJECT_CHARACTERS = 8 * MIB
 """One document, or one item of a List."""
 YAML_BYTES = 64 * MIB
 YAML_ENTRIES = 3_000_000
-"""Lines, commas, dashes and opening brackets, which bound the values and are counted in an instant."""
+"""Lines, commas, dashes and opening brackets: an upper bound on values that needs no parsing."""
 ALIASED_VALUES = 3_000_000
 DEPTH = 100
 NUMBER_CHARACTERS = 100
@@ -20,21 +20,19 @@ SETTINGS_VALUES = 200_000
 CONFIG_MAP_BYTES = MIB
 """Kubernetes' own limit. The files inside one are parsed too."""
 CARDS = 1024
-"""On one node. The planner holds each."""
+"""GPUs on one node. The planner keeps state for each."""
 LISTED_PROBLEMS = 200
 
 TOO_MANY_OBJECTS = f"is past the limit of {OBJECTS:,} objects"
 TOO_DEEP = f"nesting is deeper than the limit of {DEPTH} levels"
-NUMBER_TOO_LONG = (
-    f"a number is longer than the limit of {NUMBER_CHARACTERS} characters; quote it if it is text"
-)
+NUMBER_TOO_LONG = f"a number is past the limit of {NUMBER_CHARACTERS} characters; quote it if it is text"
 
 
 def refusal(file: str, line: int | None, message: str) -> InputError:
-    """For a fault that stops the reading of a file."""
+    """Returns the error for a fault that stops the reading of a file."""
     return InputError([Problem(file, line, "", message)])
 
 
-def is_past_one(problem: Problem) -> bool:
-    """Each refusal names its limit in these words, and a test holds them to it."""
+def is_limit_error(problem: Problem) -> bool:
+    """Returns whether a problem is about a limit. A test checks that each of those says "limit of"."""
     return " limit of " in problem.message

@@ -9,15 +9,14 @@ from itertools import chain
 from pathlib import Path
 
 from autoscaler_adapter.errors import InputError, Problem
-from autoscaler_adapter.inputs import limits, objects
+from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.config import ConfigDocument
 from autoscaler_adapter.inputs.document import Document
 from autoscaler_adapter.inputs.files import InputFiles, decode, display_name
-from autoscaler_adapter.inputs.kinds import kind_of
-from autoscaler_adapter.inputs.manifest import ManifestReader
+from autoscaler_adapter.inputs.manifest import ManifestReader, Secrets
+from autoscaler_adapter.inputs.objects import ClusterBuilder, kind_of
 from autoscaler_adapter.inputs.reader import read_documents
 from autoscaler_adapter.inputs.schema import shown, suggestion, validated
-from autoscaler_adapter.inputs.secrets import Secrets
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.pool import PoolSpec
@@ -27,16 +26,18 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Inputs:
+    """What the input files hold: pools, the Config, and Kubernetes objects."""
+
     pools: tuple[PoolSpec, ...] = ()
-    """One for each mention of a dynamic pool in a chosen cluster, autoscaled or not."""
+    """Each dynamic pool, autoscaled or not, once for each selected cluster that uses it."""
     config: Config = field(default_factory=Config)
     cluster: Cluster = field(default_factory=Cluster)
     config_maps: tuple[ConfigMap, ...] = ()
     warnings: tuple[Problem, ...] = ()
     cluster_names: tuple[str, ...] = ()
-    """The chosen cluster, or else all that the manifests have."""
+    """The cluster selected with --cluster, or else every cluster in the manifests."""
     pool_names: frozenset[str] = frozenset()
-    """Of every dynamic pool in the manifests, whatever its cluster."""
+    """The names of all dynamic pools in the manifests, in any cluster."""
     has_manifest: bool = False
     empty_files: frozenset[str] = frozenset()
 
@@ -44,7 +45,7 @@ class Inputs:
 def load_inputs(
     files: Sequence[str | Path] | InputFiles, *, cluster: str | None = None, discovering: bool = False
 ) -> Inputs:
-    """Raises InputError. `discovering` says that pools come from elsewhere too, so Config may name others."""
+    """Returns what the files hold, or raises InputError. With `discovering`, Config may name other pools."""
     loader = _Loader()
     try:
         with _collector_paused():
@@ -57,7 +58,7 @@ def load_inputs(
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Reading makes millions of values and no cycles; searching them again and again doubles its time."""
+    """Pauses garbage collection, which doubles the time to parse millions of values that have no cycles."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -76,7 +77,7 @@ class _Loader:
         self._problems: dict[Problem, None] = {}
         self._warnings: dict[Problem, None] = {}
         self._kept: dict[str, list[Document]] = {"InputManifest": [], "Config": [], "Secret": []}
-        self._objects = objects.ClusterBuilder(self._report, self._warn)
+        self._objects = ClusterBuilder(self._report, self._warn)
         self._count = self._reported = 0
         self._all_read = True
         self._empty_files: list[str] = []
@@ -84,7 +85,12 @@ class _Loader:
     def read(self, files: InputFiles) -> None:
         for name in files.names:
             with self._reporting_refusals():
-                self._read(display_name(name), decode(files.read(name)))
+                file, text = display_name(name), decode(files.read(name))
+                for document in read_documents(file, text, self._report):
+                    self._take(document)
+                if not text or text.isspace():
+                    self._empty_files.append(file)
+                    self._warn(Problem(file, None, "", "is empty"))
 
     def inputs(self, chosen: str | None, discovering: bool) -> Inputs:
         clusters: dict[str, tuple[PoolSpec, ...]] = {}
@@ -111,13 +117,6 @@ class _Loader:
             empty_files=frozenset(self._empty_files),
             has_manifest=bool(self._kept["InputManifest"]),
         )
-
-    def _read(self, file: str, text: str) -> None:
-        for document in read_documents(file, text, self._report):
-            self._take(document)
-        if not text or text.isspace():
-            self._empty_files.append(file)
-            self._warn(Problem(file, None, "", "is empty"))
 
     def _take(self, document: Document) -> None:
         self._count += 1
@@ -164,7 +163,7 @@ class _Loader:
 
     @contextmanager
     def _reporting_refusals(self) -> Iterator[None]:
-        """Goes on to the next file or document, for its faults."""
+        """Records an InputError's problems and continues, so that later files are checked too."""
         try:
             yield
         except InputError as error:
@@ -182,7 +181,7 @@ class _Loader:
             self._warnings[problem] = None
 
     def failure(self, *last: Problem) -> InputError:
-        """In the order of the files' lines. Warnings are logged: a misspelt key often explains a fault."""
+        """Returns all problems in file and line order. Logs the warnings, which often explain a fault."""
         for warning in self._warnings:
             log.warning("%s", warning)
         files = list(dict.fromkeys(problem.file for problem in self._problems))

@@ -1,15 +1,17 @@
-"""Claudie's InputManifest, of any version, to pools. Fields that the adapter does not use are not checked."""
+"""Reads Claudie's InputManifest, of any version, and its Secrets into pools. Unused fields go unchecked."""
 
-from collections.abc import Callable, Collection, Iterator
+import base64
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import chain
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, Field
 
-from autoscaler_adapter.errors import Problem
 from autoscaler_adapter.inputs import limits
-from autoscaler_adapter.inputs.document import Document, FieldPath
+from autoscaler_adapter.inputs.document import Document, FieldPath, Report
+from autoscaler_adapter.inputs.files import decode
 from autoscaler_adapter.inputs.schema import (
     Count,
     Lenient,
@@ -24,8 +26,8 @@ from autoscaler_adapter.inputs.schema import (
     validated,
     whole,
 )
-from autoscaler_adapter.inputs.secrets import Secrets
 from autoscaler_adapter.model.claudie import pool_spec, sanitised
+from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.pool import Account, MachineSpec, PoolSpec
 
 _VALUES_OF_A_POOL = 20
@@ -44,7 +46,7 @@ class _Reference(Lenient):
 class _Provider(Lenient):
     name: Name
     provider_type: Name
-    secret_ref: _Reference | None = None
+    secret_ref: _Reference = Field(default_factory=_Reference)
 
 
 class _ProviderSpec(Lenient):
@@ -86,21 +88,63 @@ class _Named(Lenient):
 
 @dataclass(frozen=True, slots=True)
 class Manifest:
+    """The pools of one InputManifest, by cluster name."""
+
     clusters: dict[str, tuple[PoolSpec, ...]]
     pool_names: tuple[str, ...]
     """The name of every dynamic pool, used or not, and every id."""
 
 
-class ManifestReader:
-    """Checks each entry alone, so that one fault hides no other."""
+class Secrets:
+    """The Secrets in the input files. Only those that a provider names are decoded; no value is logged."""
 
-    def __init__(
-        self,
-        document: Document,
-        secrets: Secrets,
-        report: Callable[[Problem], None],
-        warn: Callable[[Problem], None],
-    ) -> None:
+    def __init__(self, documents: Sequence[Document], report: Report, warn: Report) -> None:
+        self._report, self._warn = report, warn
+        self._documents: dict[tuple[str, str], Document] = {}
+        self.credentials = cache(self._credentials)
+        for document in documents:
+            metadata = document.as_written().get("metadata")
+            if not isinstance(metadata, dict) or not (metadata.get("name") or metadata.get("generateName")):
+                report(document.problem(("metadata", "name"), "is missing; give the Secret a name"))
+            else:
+                self._documents[str(metadata.get("namespace") or ""), str(metadata.get("name"))] = document
+
+    def _credentials(self, namespace: str, name: str) -> Mapping[str, str]:
+        """Returns the Secret's data, or nothing if it is absent. A Secret with no namespace matches any."""
+        document = self._documents.get((namespace or "default", name)) or self._documents.get(("", name))
+        if document is None:
+            for (_, its_name), other in self._documents.items():
+                if its_name == name:
+                    message = f"a provider wants this Secret in {shown(namespace)}, so it is not used"
+                    self._warn(other.problem(("metadata", "namespace"), f"{message}; make the two agree"))
+            return EMPTY
+        return FrozenMap(self._section(document, "data") | self._section(document, "stringData"))
+
+    def _section(self, document: Document, section: str) -> dict[str, str]:
+        entries = document.as_written().get(section) or {}
+        if not isinstance(entries, dict):
+            self._report(document.problem((section,), "must be a mapping of keys to text"))
+            return {}
+        values = {}
+        for key, text in entries.items():
+            if isinstance(text, dict | list):
+                self._report(document.problem((section, key), "must be text; quote it, or start it with |"))
+                continue
+            text = text or ""
+            try:
+                if section == "data":
+                    text = decode(base64.b64decode("".join(text.split()), validate=True))
+                values[key] = text.strip()
+            except ValueError:
+                message = "is not base64; encode it, or move it under stringData"
+                self._report(document.problem((section, key), message))
+        return values
+
+
+class ManifestReader:
+    """Reads one InputManifest. Each entry is validated separately, so that all faults are reported."""
+
+    def __init__(self, document: Document, secrets: Secrets, report: Report, warn: Report) -> None:
         self._document, self._secrets, self._report, self._warn = document, secrets, report, warn
         self._root = document.as_written()
         self._values = 0
@@ -118,33 +162,31 @@ class ManifestReader:
         static = {name for name, _, _ in self._named("spec", "nodePools", "static")}
         clusters, used = {}, set[str]()
         for cluster, path, _ in self._named("spec", "kubernetes", "clusters"):
-            control = self._mentions((*path, "pools", "control"), pools, static)
-            compute = self._mentions((*path, "pools", "compute"), pools, static)
+            control = self._listed_pools((*path, "pools", "control"), pools, static)
+            compute = self._listed_pools((*path, "pools", "compute"), pools, static)
             used.update(control, compute)
             specs = []
             for name, id, is_control in _roles(control, compute):
                 pool_path, pool = pools[name]
-                if pool and (provider := providers.get(pool.provider_spec.name)):
-                    spec = self._spec(pool_path, pool, *provider, cluster, control=is_control)
-                    specs.append(replace(spec, id=id))
+                if pool and (account := providers.get(pool.provider_spec.name)):
+                    specs.append(self._spec(pool_path, pool, account, cluster, id, control=is_control))
             clusters[cluster] = tuple(specs)
         for name, (path, pool) in pools.items():
             if pool and pool.autoscaler and name not in used:
                 message = f"no cluster uses {name}, so it is left out; list it under a cluster's pools"
-                self._warn(self._document.problem(path, message))
+                self._warning(path, message)
         return Manifest(clusters, (*pools, *(spec.id for specs in clusters.values() for spec in specs)))
 
-    def _provider(self, path: FieldPath, entry: Any) -> tuple[str, Account] | None:
+    def _provider(self, path: FieldPath, entry: Any) -> Account | None:
         provider = self._validated(_Provider, path, entry)
         if provider is None:
             return None
-        secret = provider.secret_ref or _Reference()
-        credentials = self._secrets.credentials(secret.namespace, secret.name)
-        return provider.name, Account(provider.provider_type.lower(), credentials=credentials)
+        credentials = self._secrets.credentials(provider.secret_ref.namespace, provider.secret_ref.name)
+        return Account(provider.provider_type.lower(), credentials=credentials)
 
     def _pool(self, path: FieldPath, entry: dict[str, Any], providers: dict[str, Any]) -> _DynamicPool | None:
         pool = self._validated(_DynamicPool, path, entry)
-        self._warn_of_strays(path, entry)
+        self._warn_of_unknown_keys(path, entry)
         provider = _mapping(entry.get("providerSpec")).get("name")
         if isinstance(provider, str) and provider.strip() and provider.strip() not in providers:
             message = f"no provider is named {shown(provider)}; {suggestion(provider, providers)}"
@@ -158,13 +200,12 @@ class ManifestReader:
         given = {key: machine.get(key) not in (None, "0") for key in ("cpuCount", "memory")}
         if given["cpuCount"] != given["memory"]:
             there, missing = ("cpuCount", "memory") if given["cpuCount"] else ("memory", "cpuCount")
-            self._fault(
-                (*path, there), f"cpuCount and memory come together; add {missing}, or remove {there}"
-            )
+            message = f"cpuCount and memory come together; add {missing}, or remove {there}"
+            self._fault((*path, there), message)
         old, new = machine.get("nvidiaGpu"), machine.get("nvidiaGpuCount")
         if old != new and old not in (None, "0") and new not in (None, "0"):
             message = "differs from nvidiaGpuCount, which is used; remove nvidiaGpu"
-            self._warn(self._document.problem((*path, "nvidiaGpu"), message))
+            self._warning((*path, "nvidiaGpu"), message)
 
     def _check_size(self, path: FieldPath, entry: dict[str, Any]) -> None:
         # `_pool` has reported this section's own faults already.
@@ -175,24 +216,22 @@ class ManifestReader:
         elif bounds and bounds.max and entry.get("count") not in (None, "0"):
             self._fault((*path, "count"), "a pool has either count or autoscaler; remove one")
 
-    def _warn_of_strays(self, path: FieldPath, entry: dict[str, Any]) -> None:
+    def _warn_of_unknown_keys(self, path: FieldPath, entry: dict[str, Any]) -> None:
         for section, model in (("machineSpec", _MachineSpec), ("autoscaler", _Autoscaler)):
             known = model.known_keys()
             for key in _mapping(entry.get(section)):
                 if key not in known:
                     message = f"unknown key, which is ignored; {suggestion(key, known)}"
-                    self._warn(self._document.problem((*path, section, key), message))
+                    self._warning((*path, section, key), message)
             for key in entry:
                 if key in known:
-                    self._warn(
-                        self._document.problem((*path, key), f"is ignored here; move it under {section}")
-                    )
+                    self._warning((*path, key), f"is ignored here; move it under {section}")
                 elif key != section and resembles(key, section):
                     message = f"unknown key, which is ignored; did you mean {section}?"
-                    self._warn(self._document.problem((*path, key), message))
+                    self._warning((*path, key), message)
 
-    def _mentions(self, path: FieldPath, pools: dict[str, Any], static: set[str]) -> dict[str, None]:
-        """The dynamic pools in one of a cluster's lists."""
+    def _listed_pools(self, path: FieldPath, pools: dict[str, Any], static: set[str]) -> dict[str, None]:
+        """Returns the dynamic pools that a cluster's `control` or `compute` list names."""
         names: dict[str, None] = {}
         for index, name in enumerate(self._list(path)):
             if not isinstance(name, str):
@@ -202,21 +241,12 @@ class ManifestReader:
             elif name in pools:
                 names[name] = None
             elif name not in static:
-                self._fault(
-                    (*path, index),
-                    f"no pool is named {shown(name)}; {suggestion(name, chain(pools, static))}",
-                )
+                fix = suggestion(name, chain(pools, static))
+                self._fault((*path, index), f"no pool is named {shown(name)}; {fix}")
         return names
 
     def _spec(
-        self,
-        path: FieldPath,
-        pool: _DynamicPool,
-        provider_name: str,
-        account: Account,
-        cluster: str,
-        *,
-        control: bool,
+        self, path: FieldPath, pool: _DynamicPool, account: Account, cluster: str, id: str, *, control: bool
     ) -> PoolSpec:
         # Each cluster that uses a pool gets its own copy of it.
         self._values += _VALUES_OF_A_POOL + len(pool.labels) + len(pool.annotations) + len(pool.taints)
@@ -224,12 +254,12 @@ class ManifestReader:
             message = f"the clusters' pools are past the limit of {limits.SETTINGS_VALUES:,} values"
             raise limits.refusal(self._document.file, self._document.line, message)
         machine, bounds = pool.machine_spec or _MachineSpec(), pool.autoscaler or _Autoscaler()
-        return pool_spec(
+        spec = pool_spec(
             name=pool.name,
             id=pool.name,
             cluster=cluster,
             control=control,
-            provider_name=provider_name,
+            provider_name=pool.provider_spec.name,
             account=replace(account, region=pool.provider_spec.region, zone=pool.provider_spec.zone),
             instance_type=pool.server_type,
             min_size=bounds.min if bounds.max else pool.count,
@@ -248,9 +278,10 @@ class ManifestReader:
             annotations=pool.annotations,
             taints=[entry.taint() for entry in pool.taints],
         )
+        return replace(spec, id=id)
 
     def _named(self, *path: str) -> Iterator[tuple[str, FieldPath, dict[str, Any]]]:
-        """The entries of a list, by their names, which must differ."""
+        """Yields the name, path and value of each entry of a list, and reports repeated names."""
         seen = set()
         for index, entry in enumerate(self._list(path)):
             if named := self._validated(_Named, (*path, index), entry):
@@ -270,7 +301,7 @@ class ManifestReader:
                 for key in parent:
                     if key != step and resembles(key, str(step)):
                         message = f"unknown key, which is ignored; did you mean {step}?"
-                        self._warn(self._document.problem((*path[:depth], key), message))
+                        self._warning((*path[:depth], key), message)
                 return []
         if not isinstance(value, list):
             self._fault(path, f"must be a list, with a dash before each entry, not {shown(value)}")
@@ -280,12 +311,15 @@ class ManifestReader:
     def _validated(self, model: type[_Section], path: FieldPath, entry: Any) -> _Section | None:
         return validated(model, entry, self._document, path, self._report)
 
+    def _warning(self, path: FieldPath, message: str) -> None:
+        self._warn(self._document.problem(path, message))
+
     def _fault(self, path: FieldPath, message: str) -> None:
         self._report(self._document.problem(path, message))
 
 
 def _roles(control: Collection[str], compute: Collection[str]) -> Iterator[tuple[str, str, bool]]:
-    """Name, id and whether it is control. Claudie makes two pools of one in both lists; ids must differ."""
+    """Yields each pool's name, id and whether it is control. A pool in both lists is two, as in Claudie."""
     yield from ((name, name, True) for name in control if name not in compute)
     yield from ((name, name, False) for name in compute)
     yield from ((name, f"{name}-control", True) for name in control if name in compute)

@@ -1,20 +1,31 @@
-"""Kubernetes objects from files, to a Cluster."""
+"""Tells each document's kind, and builds a Cluster from those that are Kubernetes objects."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+import unicodedata
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs import limits
-from autoscaler_adapter.inputs.config_maps import read_config_map
-from autoscaler_adapter.inputs.document import Document, FieldPath
-from autoscaler_adapter.kube import documents as objects
+from autoscaler_adapter.inputs.config import API_VERSION
+from autoscaler_adapter.inputs.document import Document, FieldPath, Report
+from autoscaler_adapter.inputs.schema import resembles, shown
+from autoscaler_adapter.inputs.yaml_reader import read_yaml
+from autoscaler_adapter.kube import documents
+from autoscaler_adapter.kube.wire import ObjectError
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap, DaemonSet, Node, Owner, Pod, PodGroup
 from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.quantity import MIB
 from autoscaler_adapter.sharing.detect.components import with_options
+from autoscaler_adapter.sharing.detect.files import sharing_files
 
-KINDS = objects.WORKLOAD_KINDS | {"Pod", "Node", "DaemonSet", "PodGroup", "ConfigMap", "ResourceQuota"}
+_OBJECT_KINDS = ("Pod", "Node", "DaemonSet", "PodGroup", "ConfigMap", "ResourceQuota")
+_KINDS = ("InputManifest", "Secret", *sorted({*_OBJECT_KINDS, *documents.WORKLOAD_KINDS}))
+_CORE_KINDS = ("Pod", "Node", "ConfigMap", "Secret")
+"""Other API groups use these names too, as Longhorn does `Node`."""
+_GROUPS_OF_KINDS = ("", "v1", "apps", "batch", "claudie.io")
 
 # A dump holds each pod three times (Deployment, ReplicaSet, Pod), and a cluster has at most 150,000.
 _MOST_PODS_WITH_REPEATS = 2 * limits.PODS
@@ -23,10 +34,41 @@ _Key = tuple[str, str, str]
 """Kind, namespace and name."""
 
 
-class ClusterBuilder:
-    """Converts each object as it comes, so that no document is kept. Of two namesakes, the later counts."""
+def kind_of(document: Document, report: Report, warn: Report) -> str | None:
+    """Returns the document's kind, or None to skip it. A missing or misspelt kind is reported."""
+    if not isinstance(document.value, dict):
+        report(document.problem((), "is not an object; each document needs apiVersion and kind"))
+        return None
+    kind, version = document.value.get("kind"), document.value.get("apiVersion")
+    group = version.partition("/")[0][:100] if isinstance(version, str) else ""
+    if isinstance(kind, str) and kind in _KINDS:
+        return None if kind in _CORE_KINDS and "." in group else kind
+    if resembles(group, API_VERSION.partition("/")[0]) or (kind == "Config" and not version):
+        return "Config"
+    if not isinstance(kind, str) or not kind:
+        report(document.problem(("kind",), "is missing; add one, such as InputManifest or Config"))
+    elif kind == "Config":
+        is_kubeconfig = "contexts" in document.value
+        fix = "give a kubeconfig with --kubeconfig" if is_kubeconfig else f"the adapter's is {API_VERSION}"
+        warn(document.problem(("apiVersion",), f"this Config is another program's, and is skipped; {fix}"))
+    elif meant := _intended_kind(kind[:100], group):
+        report(document.problem(("kind",), f"{shown(kind)} is not a kind; did you mean {meant}?"))
+    return None
 
-    def __init__(self, report: Callable[[Problem], None], warn: Callable[[Problem], None]) -> None:
+
+@lru_cache(maxsize=256)
+def _intended_kind(kind: str, group: str) -> str | None:
+    letters = re.sub("[^a-z]", "", unicodedata.normalize("NFKD", kind).lower())
+    for known in (*_KINDS, "Config"):
+        if letters == known.lower() or (group in _GROUPS_OF_KINDS and resembles(letters, known)):
+            return known
+    return None
+
+
+class ClusterBuilder:
+    """Builds a Cluster from documents, keeping none of them. Of two with one name, the later is used."""
+
+    def __init__(self, report: Report, warn: Report) -> None:
         self._report, self._warn = report, warn
         self._nodes: dict[_Key, Node] = {}
         self._pods: dict[_Key, Sequence[Pod]] = {}
@@ -35,20 +77,17 @@ class ClusterBuilder:
         self._config_maps: dict[_Key, ConfigMap] = {}
         self._quotas: dict[str, frozenset[str]] = {}
         self._controllers: set[_Key] = set()
-        """Workloads whose pods are in the files themselves."""
+        """Workloads that are not expanded, because the files hold their pods too."""
         self._files: dict[_Key, str] = {}
         self._pod_count = 0
 
     def add(self, kind: str, document: Document) -> None:
         try:
             self._add(kind, document)
-        except objects.ObjectError as error:
-            name = _metadata(document).get("name")
-            field = (
-                f"{kind} {name[:80]}: {error.field}".removesuffix(": ")
-                if name and isinstance(name, str)
-                else error.field
-            )
+        except ObjectError as error:
+            name, field = _metadata(document).get("name"), error.field
+            if name and isinstance(name, str):
+                field = f"{kind} {name[:80]}: {field}".removesuffix(": ")
             line = document.line_of(_path(error.field, document.value))
             self._report(Problem(document.file, line, field, error.message))
 
@@ -68,15 +107,15 @@ class ClusterBuilder:
         value, key = document.value, self._key(kind, document)
         match kind:
             case "Node":
-                self._nodes[key] = objects.node_from(value)
+                self._nodes[key] = documents.node_from(value)
             case "DaemonSet":
-                self._daemon_sets[key] = with_options(objects.daemon_set_from(value), value)
+                self._daemon_sets[key] = with_options(documents.daemon_set_from(value), value)
             case "PodGroup":
-                self._pod_groups[key] = objects.pod_group_from(value)
+                self._pod_groups[key] = documents.pod_group_from(value)
             case "ConfigMap":
-                self._config_maps[key] = read_config_map(document, self._report)
+                self._config_maps[key] = _config_map(document, self._report)
             case "ResourceQuota":
-                namespace, resources = objects.quota_from(value)
+                namespace, resources = documents.quota_from(value)
                 self._quotas[namespace] = self._quotas.get(namespace, frozenset()) | resources
             case _:
                 self._add_pods(key, document)
@@ -93,18 +132,18 @@ class ClusterBuilder:
         return key
 
     def _add_pods(self, key: _Key, document: Document) -> None:
-        self._pods[key] = pods = objects.pods_from(document.value)
+        self._pods[key] = pods = documents.pods_from(document.value)
         self._pod_count += len(pods)
         if self._pod_count > _MOST_PODS_WITH_REPEATS:
             raise _too_many_pods(document.file, document.line)
-        if objects.is_volcano_job(document.value):
-            self._pod_groups[key] = objects.pod_group_from(document.value)
+        if documents.is_volcano_job(document.value):
+            self._pod_groups[key] = documents.pod_group_from(document.value)
         is_pod = key[0] == "Pod" and pods
-        if owner := pods[0].owner if is_pod else objects.controller_of(document.value):
+        if owner := pods[0].owner if is_pod else documents.controller_of(document.value):
             self._controllers.update((kind, key[1], name) for kind, name in _owners(owner))
 
     def _distinct_pods(self) -> Iterator[Pod]:
-        """Pods themselves come first, so that they keep their names where a replica has the same."""
+        """Yields each pod under a unique name. Pod objects come first, so only replicas are renamed."""
         taken: set[str] = set()
         for key in sorted(self._pods, key=lambda key: key[0] != "Pod"):
             if key in self._controllers and key[0] != "Pod":
@@ -118,8 +157,31 @@ class ClusterBuilder:
                 yield pod
 
 
+def _config_map(document: Document, report: Report) -> ConfigMap:
+    config_map = documents.config_map_from(document.value, document.origin())
+    if sum(len(text.encode(errors="replace")) for text in config_map.data.values()) > limits.CONFIG_MAP_BYTES:
+        message = f"a ConfigMap is past Kubernetes' limit of {limits.CONFIG_MAP_BYTES // MIB} MiB; shorten it"
+        raise limits.refusal(document.file, document.line, message)
+    for key in sharing_files(config_map):
+        for fault in _embedded_file_faults(config_map.data[key]):
+            where = f"on its line {fault.line}: " if fault.line else ""
+            inner = Problem("", None, fault.field, fault.message)
+            report(document.problem(("data", key), f"{where}{inner}"))
+    return config_map
+
+
+def _embedded_file_faults(text: str) -> list[Problem]:
+    """Returns duplicate keys and broken limits. Other faults are reported by the pools that use the file."""
+    found: list[Problem] = []
+    try:
+        next(read_yaml("", text.encode(errors="replace").decode(), found.append), None)
+    except InputError as error:
+        found += filter(limits.is_limit_error, error.problems)
+    return found
+
+
 def _owners(owner: Owner) -> Iterator[tuple[str, str]]:
-    """The controller, and by its name the one above it, since a dump may lack the one between."""
+    """Yields the controller and, inferred from its name, its own controller: a dump may lack the first."""
     yield owner.kind, owner.name
     above, _, suffix = owner.name.rpartition("-")
     # The suffix is a hash of the template, or a time in minutes.
@@ -139,7 +201,7 @@ def _metadata(document: Document) -> dict[str, Any]:
 
 
 def _path(field: str, value: Any) -> FieldPath:
-    """The steps of `spec.containers[0].resources.limits.nvidia.com/gpu`, whose last key has dots."""
+    """Splits a field such as `spec.containers[0].resources.limits.nvidia.com/gpu` into keys and indexes."""
     path: list[str | int] = []
     while step := re.match(r"\[([0-9]+)\]|\.?([^.\[]+)", field):
         if step[1] and isinstance(value, list) and int(step[1]) < len(value):

@@ -1,12 +1,12 @@
 """Turns a file's text, JSON or YAML, into Documents. A List gives its items."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from autoscaler_adapter.errors import InputError, Problem
+from autoscaler_adapter.errors import InputError
 from autoscaler_adapter.inputs import limits
-from autoscaler_adapter.inputs.document import Document
+from autoscaler_adapter.inputs.document import Document, Report
 from autoscaler_adapter.inputs.json_reader import JsonReader, NotJsonError
 from autoscaler_adapter.inputs.yaml_reader import YamlList, read_yaml
 from autoscaler_adapter.quantity import MIB
@@ -23,13 +23,13 @@ _COMMENTED_JSON_START = re.compile(r"\s*(?://|[{\[])")
 _JSON_COMMENT = re.compile(r"^[ \t]*//.*", re.MULTILINE)
 
 
-def read_documents(file: str, text: str, report: Callable[[Problem], None]) -> Iterator[Document]:
+def read_documents(file: str, text: str, report: Report) -> Iterator[Document]:
     """Yields each object in the text. Raises InputError at a fault that reading cannot get past."""
     for document in _top_level(file, text, report):
         yield from _opened(document)
 
 
-def _top_level(file: str, text: str, report: Callable[[Problem], None]) -> Iterable[Document]:
+def _top_level(file: str, text: str, report: Report) -> Iterable[Document]:
     if not _JSON_START.match(text):
         return _yaml(file, text, report)
     documents = JsonReader(file, text).documents()
@@ -41,7 +41,7 @@ def _top_level(file: str, text: str, report: Callable[[Problem], None]) -> Itera
         raise
 
 
-def _yaml(file: str, text: str, report: Callable[[Problem], None]) -> Iterator[Document]:
+def _yaml(file: str, text: str, report: Report) -> Iterator[Document]:
     fix = "use JSON (kubectl get -o json)"
     if len(text) > limits.YAML_BYTES:
         message = f"is past YAML's size limit of {limits.YAML_BYTES // MIB} MiB; {fix}"

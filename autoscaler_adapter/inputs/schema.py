@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from itertools import islice
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -26,8 +27,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, core_schema
 
-from autoscaler_adapter.errors import Problem
-from autoscaler_adapter.inputs.document import Document, FieldPath
+from autoscaler_adapter.inputs.document import Document, FieldPath, Report
 from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.quantity import MAX_INT32
 
@@ -56,27 +56,28 @@ _EXPECTED = {
 
 
 def shown(value: object) -> str:
-    """A value from a file, short enough for a message."""
+    """Returns a value from a file, quoted and shortened for a message."""
     if isinstance(value, str):
         return repr(value if len(value) <= 60 else value[:57] + "...")
     return "nothing" if value is None else "a mapping" if isinstance(value, dict) else "a list"
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """The fix for a name that is not known: the nearest that is, else all of them."""
+    """Returns the hint for an unknown name: the closest known name, or else a list of them."""
     by_folded = {candidate.lower(): candidate for candidate in islice(known, 500)}
     for nearest in difflib.get_close_matches(name[:80].lower(), by_folded, n=1, cutoff=0.5):
         return f"did you mean {by_folded[nearest]}?"
     return f"use one of {', '.join(islice(by_folded.values(), 30))}" if by_folded else "there are none"
 
 
+@lru_cache(maxsize=256)
 def resembles(name: str, known: str) -> bool:
-    """Near enough to be a slip of the hand."""
+    """Returns whether `name` looks like a misspelling of `known`."""
     return bool(difflib.get_close_matches(name[:80].lower(), [known.lower()], cutoff=0.8))
 
 
 def whole(least: int = 0, most: int = MAX_INT32) -> Any:
-    """Annotations for an int field."""
+    """Returns the pydantic annotation for an int field with these bounds."""
 
     def parse(text: object) -> int:
         if isinstance(text, str) and re.fullmatch(r"[+-]?0[0-9]+", text):
@@ -97,7 +98,7 @@ def whole(least: int = 0, most: int = MAX_INT32) -> Any:
 
 
 def from_text(parse: Callable[[str], object], **json_schema: Any) -> Any:
-    """Annotations for a field that a function reads from text. It raises ValueError with the fix."""
+    """Returns the pydantic annotation for a field read by `parse`, which raises ValueError with the fix."""
 
     def checked(text: object) -> object:
         if not isinstance(text, str):
@@ -111,6 +112,7 @@ def from_text(parse: Callable[[str], object], **json_schema: Any) -> Any:
 
 
 def qualified_name(text: str) -> str:
+    """Returns the text if it is a valid label or taint key. Raises ValueError otherwise."""
     if not _QUALIFIED_NAME.fullmatch(text):
         raise ValueError(
             f"{shown(text)} is not a Kubernetes name; write an optional domain/ and {_NAME_RULE}"
@@ -119,6 +121,7 @@ def qualified_name(text: str) -> str:
 
 
 def label_value(text: str) -> str:
+    """Returns the text if it is a valid label value. Raises ValueError otherwise."""
     if text and not re.fullmatch(_NAME, text):
         raise ValueError(f"{shown(text)} is not a label value; write {_NAME_RULE}")
     return text
@@ -139,7 +142,7 @@ LabelValue = Annotated[Text, AfterValidator(label_value)]
 
 @dataclass(frozen=True)
 class _UnknownKey:
-    """Stands in for the key's value, to carry the known keys into pydantic's error."""
+    """Replaces an unknown key's value, so that pydantic's error carries the known keys."""
 
     known: tuple[str, ...]
 
@@ -169,12 +172,14 @@ class Lenient(BaseModel):
 
 
 class Strict(Lenient):
-    """An unknown key is an error."""
+    """A section in which an unknown key is an error."""
 
     model_config = ConfigDict(extra="forbid")
 
 
 class TaintEntry(Lenient):
+    """A taint, as an InputManifest or a Config writes it."""
+
     key: QualifiedName
     value: LabelValue = ""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
@@ -184,13 +189,9 @@ class TaintEntry(Lenient):
 
 
 def validated(
-    model: type[_Model],
-    section: object,
-    document: Document,
-    path: FieldPath,
-    report: Callable[[Problem], None],
+    model: type[_Model], section: object, document: Document, path: FieldPath, report: Report
 ) -> _Model | None:
-    """The section as the model, or None once each of its faults is reported."""
+    """Returns the section as `model`, or reports each of its faults and returns None."""
     try:
         return model.model_validate(section)
     except ValidationError as failure:

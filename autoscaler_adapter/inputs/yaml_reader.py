@@ -1,4 +1,4 @@
-"""YAML to plain values, read as Kubernetes reads it, within the limits.
+"""Parses YAML as Kubernetes does, with line numbers and within the input limits.
 
 It builds from the parser's events, since PyYAML's own builder recurses without a bound and keeps the last
 of two equal keys. No message quotes a value: the file may hold Secrets.
@@ -29,6 +29,8 @@ _MAPS_OF_TEXT = frozenset({"labels", "annotations", "nodeSelector", "matchLabels
 
 
 class YamlMap(dict[str, Any]):
+    """A YAML mapping, with the line of each key."""
+
     __slots__ = ("lines", "spellings")
     lines: dict[str, int]
     spellings: dict[str, str]
@@ -36,12 +38,14 @@ class YamlMap(dict[str, Any]):
 
 
 class YamlList(list[Any]):
+    """A YAML sequence, with the line of each item."""
+
     __slots__ = ("lines",)
     lines: list[int]
 
 
 def read_yaml(file: str, text: str, report: Callable[[Problem], None]) -> Iterator[tuple[Any, int]]:
-    """Each document with its line. Duplicate keys are reported; other faults raise InputError."""
+    """Yields each document and its line. Duplicate keys are reported; other faults raise InputError."""
     try:
         yield from _Builder(file, text, report).documents()
     except yaml.MarkedYAMLError as error:
@@ -73,10 +77,10 @@ class _Builder:
         self._file, self._report = file, report
         self._next_event: Callable[[], Any] = _LOADER(text).get_event
         self._anchors: dict[str, tuple[Any, str | None, int, int]] = {}
-        """Name to the value, its spelling, the values in it and its height."""
+        """For each anchor: its value, source text, number of values and nesting depth."""
         self._written = self._aliased = self._deepest = 0
         self._spelling: str | None = None
-        """Of the value that was built last, if that is a scalar."""
+        """The source text of the last value built, if it was a scalar."""
 
     def documents(self) -> Iterator[tuple[Any, int]]:
         while event := self._next_event():
@@ -160,7 +164,8 @@ class _Builder:
             if key == "<<":
                 bases += [(base, event) for base in (value if isinstance(value, list) else [value])]
             elif key in mapping:
-                message = f"duplicate key, first on line {mapping.lines[key]}; {_duplicate_fix(key)}"
+                fix = "put --- between documents" if key in ("apiVersion", "kind") else "keep one"
+                message = f"duplicate key, first on line {mapping.lines[key]}; {fix}"
                 self._report(Problem(self._file, line, key[:80], message))
             else:
                 mapping[key], mapping.lines[key] = value, line
@@ -188,7 +193,3 @@ class _Builder:
 
     def _refusal(self, event: Any, message: str) -> InputError:
         return limits.refusal(self._file, event.start_mark.line + 1, message)
-
-
-def _duplicate_fix(key: str) -> str:
-    return "put --- between documents" if key in ("apiVersion", "kind") else "keep one"

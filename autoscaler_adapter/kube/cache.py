@@ -1,4 +1,4 @@
-"""A live cluster as the model's Cluster: read once, or followed."""
+"""Reads a live cluster into a Cluster, once or continuously."""
 
 import logging
 import threading
@@ -15,10 +15,11 @@ log = logging.getLogger(__name__)
 
 _PROBE_EVERY_SECONDS = 2.0
 _PROBE_TIMEOUT_SECONDS = 5.0
-_PATIENCE_SECONDS = _PROBE_EVERY_SECONDS + _PROBE_TIMEOUT_SECONDS
+_STALE_AFTER_SECONDS = _PROBE_EVERY_SECONDS + _PROBE_TIMEOUT_SECONDS
 
 
 def read_cluster(client: KubeClient) -> Cluster:
+    """Lists the cluster's objects once. An optional kind that is forbidden or absent is skipped."""
     store = Store()
     for table in store.tables:
         try:
@@ -30,11 +31,10 @@ def read_cluster(client: KubeClient) -> Cluster:
 
 
 class ClusterCache:
-    """Follows the cluster in the background, and knows when it has lost track.
+    """The cluster's objects, kept current by list and watch like client-go's informer cache.
 
-    `on_change` is called from the view's threads when the snapshot or the staleness has changed. It must
-    be quick: set an event. A watch is silent both when nothing happens and when the server hangs, so the
-    view also asks for one node every two seconds.
+    Background threads call `on_change`, which must be quick, when the snapshot or its staleness changes.
+    A watch is also silent when the server hangs, so the cache lists one node every two seconds.
     """
 
     def __init__(self, client: KubeClient, on_change: Callable[[], None]) -> None:
@@ -52,13 +52,13 @@ class ClusterCache:
         threading.Thread(target=self._probe, name="probe-cluster", daemon=True).start()
 
     def stop(self) -> None:
-        """Returns at once. The threads end as their calls do."""
+        """Stops the watches without waiting for their threads."""
         self._stopping.set()
         for reflector in self._reflectors:
             reflector.stop()
 
     def wait_synced(self, timeout: float) -> bool:
-        """Whether the view became current in time, with each optional kind loaded or given up on."""
+        """Waits until every kind is loaded, or optional and unavailable. Returns False on timeout."""
         deadline = time.monotonic() + timeout
         while self.stale_reason() or not all(reflector.tried for reflector in self._reflectors):
             if time.monotonic() >= deadline or self._stopping.wait(0.02):
@@ -66,19 +66,19 @@ class ClusterCache:
         return True
 
     def snapshot(self) -> Cluster:
-        """The last known state, which may be stale or, at first, partial."""
+        """Returns the last known state, which may be stale or, at first, partial."""
         return self._store.snapshot()
 
     def stale_reason(self) -> str | None:
         if self._stopping.is_set():
-            return "the view has stopped"
+            return "the cluster cache has stopped"
         for reflector in self._required:
             if problem := reflector.problem:
                 return problem
-        return "the API server does not answer" if self.age_seconds() > _PATIENCE_SECONDS else None
+        return "the API server does not answer" if self.age_seconds() > _STALE_AFTER_SECONDS else None
 
     def age_seconds(self) -> float:
-        """Since the view was last known to be current."""
+        """Returns the time since the cache was last known to be current."""
         behind = (reflector.behind_since for reflector in self._required)
         return time.monotonic() - min([self._answered_at, *filter(None, behind)])
 
@@ -93,14 +93,14 @@ class ClusterCache:
                 self._client.get(NODES.path, {"limit": 1}, timeout=_PROBE_TIMEOUT_SECONDS)
                 self._answered_at = time.monotonic()
             except AdapterError:
-                # The watches may hang on the same dead route, and then cannot vouch for the view.
+                # The watches may hang on the same dead connection, and would hide that the cache is stale.
                 for reflector in self._reflectors:
                     reflector.reconnect()
             reason = self.stale_reason()
             if (reason is not None) != was_stale and not self._stopping.is_set():
                 was_stale = not was_stale
                 if reason:
-                    log.warning("the view of the cluster is not current: %s", reason)
+                    log.warning("the cluster cache is stale: %s", reason)
                 else:
-                    log.info("the view of the cluster is current")
+                    log.info("the cluster cache is up to date again")
                 self._changed()

@@ -1,4 +1,4 @@
-"""Kubernetes' REST calls, each bounded in time, with errors from our own tree. Safe across threads."""
+"""A small REST client for the Kubernetes API."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -17,7 +17,7 @@ from autoscaler_adapter.errors import (
     RefusedError,
     TransientError,
 )
-from autoscaler_adapter.kube import kubeconfig as access
+from autoscaler_adapter.kube import kubeconfig
 from autoscaler_adapter.kube.connection import Connection, Session
 
 Json = dict[str, Any]
@@ -30,11 +30,11 @@ _PAGE_SIZE = 500
 
 
 class ExpiredError(TransientError):
-    """410 Gone: the server no longer has that version, so list again from the start."""
+    """410 Gone: the resourceVersion is too old, so the caller must list again."""
 
 
 class BrokenWatchError(TransientError):
-    """The connection was lost. The events before that stand."""
+    """A watch lost its connection. The events received before that are valid."""
 
 
 _ERRORS: dict[int, type[AdapterError]] = {
@@ -59,19 +59,21 @@ class _ListMetadata(msgspec.Struct, rename="camel"):
 
 
 class Page(msgspec.Struct):
-    """Its items stay undecoded, so that a malformed one fails alone."""
+    """One page of a list. Its items stay undecoded, so that a malformed one does not fail the rest."""
 
     metadata: _ListMetadata = msgspec.field(default_factory=_ListMetadata)
     items: Sequence[msgspec.Raw] | None = None
 
 
 class Event(msgspec.Struct):
+    """One watch event, with its object undecoded."""
+
     type: str
     object: msgspec.Raw
 
 
 def api_path(*segments: str) -> str:
-    """A path in which no segment can reach outside its place."""
+    """Returns a URL path with each segment escaped, so that no name can address another resource."""
     for segment in segments:
         if segment in ("", ".", ".."):
             raise RefusedError(f"{segment!r} cannot be the name of a Kubernetes object")
@@ -79,65 +81,59 @@ def api_path(*segments: str) -> str:
 
 
 class KubeClient:
-    def __init__(self, load: Callable[[], access.Access]) -> None:
+    """A thread-safe client for one API server. Every call has a timeout, and fails with an AdapterError."""
+
+    def __init__(self, load: Callable[[], kubeconfig.Access]) -> None:
         self._connection = Connection(load)
 
     @classmethod
     def from_kubeconfig(cls, path: str | Path) -> Self:
-        return cls(lambda: access.from_file(Path(path)))
+        return cls(lambda: kubeconfig.from_file(Path(path)))
 
     @classmethod
     def from_kubeconfig_text(cls, fetch: Callable[[], str]) -> Self:
-        """`fetch` is called again whenever the credentials are reloaded."""
-        return cls(lambda: access.from_text(fetch(), "the cluster's kubeconfig"))
+        """Returns a client that calls `fetch` for its kubeconfig, and again to renew credentials."""
+        return cls(lambda: kubeconfig.from_text(fetch(), "the cluster's kubeconfig"))
 
     @classmethod
     def in_cluster(cls) -> Self:
-        return cls(access.in_cluster)
+        return cls(kubeconfig.in_cluster)
 
     def get(self, path: str, params: Params = None, *, timeout: float = _READ_SECONDS) -> Json:
-        return self._call(Json, "GET", path, params, timeout=timeout)
+        return _decoded(self._send("GET", path, params, None, timeout).data, Json)
 
     def list(self, path: str, params: Params = None) -> list[Json]:
         return [_decoded(item, Json) for page in self.pages(path, params) for item in page.items or ()]
 
     def create(self, path: str, body: Mapping[str, Any]) -> Json:
-        return self._call(Json, "POST", path, body=body)
+        return self._call("POST", path, body=body)
 
     def patch(self, path: str, merge_patch: Mapping[str, Any]) -> Json:
-        return self._call(Json, "PATCH", path, body=merge_patch)
+        return self._call("PATCH", path, body=merge_patch)
 
     def put(self, path: str, body: Mapping[str, Any]) -> Json:
-        return self._call(Json, "PUT", path, body=body)
+        return self._call("PUT", path, body=body)
 
     def delete(self, path: str, params: Params = None) -> Json:
-        return self._call(Json, "DELETE", path, params)
+        return self._call("DELETE", path, params)
 
     def pages(self, path: str, params: Params = None) -> Iterator[Page]:
         query = {"limit": _PAGE_SIZE, **(params or {})}
         while True:
-            page = self._call(Page, "GET", path, query)
+            page = _decoded(self._send("GET", path, query, None, _READ_SECONDS).data, Page)
             yield page
             if not page.metadata.next_page:
                 return
             query["continue"] = page.metadata.next_page
 
     def watch(self, path: str, params: Params, seconds: int) -> "Watch":
-        """Returns once the server has accepted the watch, which it ends after `seconds`."""
+        """Opens a watch, which the server ends after `seconds`."""
         query = {**(params or {}), "watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
         response = self._send("GET", path, query, None, seconds + _CONNECT_SECONDS, stream=True)
         return Watch(response, f"watching {path}")
 
-    def _call(
-        self,
-        shape: type[_T],
-        method: str,
-        path: str,
-        params: Params = None,
-        body: object = None,
-        timeout: float = _READ_SECONDS,
-    ) -> _T:
-        return _decoded(self._send(method, path, params, body, timeout).data or b"{}", shape)
+    def _call(self, method: str, path: str, params: Params = None, body: object = None) -> Json:
+        return _decoded(self._send(method, path, params, body, _READ_SECONDS).data, Json)
 
     def _send(
         self, method: str, path: str, params: Params, body: object, timeout: float, stream: bool = False
@@ -161,12 +157,12 @@ class KubeClient:
                 response.drain_conn()
                 response = attempt(self._connection.session(refused=session))
             if response.status >= 300:
-                raise _refusal(f"{method} {path}", response.data, response.status)
+                raise _status_error(f"{method} {path}", response.data, response.status)
         return response
 
 
 class Watch:
-    """A stream of events. An ERROR event is raised, like the reply that it stands for."""
+    """An open watch, which yields Events. An ERROR event is raised as the error for its status code."""
 
     def __init__(self, response: urllib3.BaseHTTPResponse, action: str) -> None:
         self._response, self._action = response, action
@@ -180,7 +176,7 @@ class Watch:
                     for line in filter(bytes.strip, lines):
                         event = _decoded(line, Event)
                         if event.type == "ERROR":
-                            raise _refusal(self._action, event.object)
+                            raise _status_error(self._action, event.object)
                         yield event
         finally:
             self._response.close()
@@ -214,14 +210,14 @@ def _translated(action: str, kind: type[TransientError] = TransientError) -> Ite
         raise kind(f"{action}: {error}") from error
 
 
-def _decoded(raw: bytes | msgspec.Raw, shape: type[_T]) -> _T:
+def _decoded(raw: bytes | msgspec.Raw, model: type[_T]) -> _T:
     try:
-        return msgspec.json.decode(raw, type=shape)
+        return msgspec.json.decode(raw or b"{}", type=model)
     except (ValueError, RecursionError, msgspec.MsgspecError):
         raise TransientError("the reply is not a Kubernetes API server's; check the address") from None
 
 
-def _refusal(action: str, body: bytes | msgspec.Raw, code: int | None = None) -> AdapterError:
+def _status_error(action: str, body: bytes | msgspec.Raw, code: int | None = None) -> AdapterError:
     status = _Status()
     with suppress(TransientError):
         status = _decoded(body, _Status)

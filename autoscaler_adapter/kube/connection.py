@@ -14,8 +14,7 @@ from typing import Any
 import urllib3
 
 from autoscaler_adapter.errors import DeniedError, InputError, Problem
-from autoscaler_adapter.kube.exec_plugin import signed_in
-from autoscaler_adapter.kube.kubeconfig import Access
+from autoscaler_adapter.kube.kubeconfig import Access, signed_in
 
 # A watch is silent most of the time, so only keep-alives show that its peer has gone.
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 3}
@@ -32,12 +31,14 @@ _SOCKET_OPTIONS = [
 
 @dataclass(frozen=True, slots=True)
 class Session:
+    """One set of credentials, and the connection pool that uses them."""
+
     access: Access
     pool: urllib3.PoolManager
 
 
 class Connection:
-    """Reads its source at once, so that a bad one is an InputError. A plugin first runs on first use."""
+    """Supplies the current Session. A bad kubeconfig fails here; an exec plugin runs on first use."""
 
     def __init__(self, load: Callable[[], Access]) -> None:
         self._load = load
@@ -48,11 +49,11 @@ class Connection:
 
     @property
     def server(self) -> str:
-        """Without any user and password that the address holds."""
+        """The server's URL without any user and password, for messages."""
         return urllib3.util.parse_url(self._session.access.server)._replace(auth=None).url
 
     def session(self, *, refused: Session | None = None) -> Session:
-        """Of the threads that were refused with one session, only the first renews it."""
+        """Returns the current session, renewed first if it has expired or is the one that got a 401."""
         with self._lock:
             if self._due or refused is self._session or time.time() >= self._session.access.expires_at:
                 self._renew()
@@ -92,9 +93,7 @@ def _context(access: Access) -> ssl.SSLContext:
             context.verify_mode = ssl.CERT_NONE
         elif tls.authority:
             context.load_verify_locations(cadata=tls.authority.decode("ascii", "ignore"))
-            context.verify_flags |= (
-                ssl.VERIFY_X509_PARTIAL_CHAIN
-            )  # as in Go, any listed certificate is trusted
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as in Go, trust any listed certificate
         else:
             context.load_default_certs()
         if tls.certificate:
@@ -102,15 +101,14 @@ def _context(access: Access) -> ssl.SSLContext:
             with _unnamed_file(tls.certificate + b"\n" + tls.key) as path:
                 context.load_cert_chain(path, password="")
     except (OSError, ValueError):
-        raise InputError(
-            [Problem(access.origin, None, subject, "cannot be loaded; give valid PEM")]
-        ) from None
+        problem = Problem(access.origin, None, subject, "cannot be loaded; give valid PEM")
+        raise InputError([problem]) from None
     return context
 
 
 @contextmanager
 def _unnamed_file(content: bytes) -> Iterator[str]:
-    """`ssl` loads a key only by path. On Linux this one never touches a disk."""
+    """Yields a path to `content`, as `ssl` loads keys only by path. On Linux it stays in memory."""
     in_memory = hasattr(os, "memfd_create")
     with os.fdopen(os.memfd_create("key"), "w+b") if in_memory else tempfile.NamedTemporaryFile() as stream:
         stream.write(content)

@@ -1,4 +1,4 @@
-"""Whole objects, from the wire to the model: the one conversion behind files and the live view."""
+"""Converts API objects (wire.py) to the model's types, for both input files and the cluster cache."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,16 +14,10 @@ from autoscaler_adapter.model.names import OWN_PREFIX, TO_BE_DELETED_TAINT
 Quota = tuple[str, frozenset[str]]
 """A namespace, and the extended resources that one ResourceQuota limits there."""
 
-_KEPT_DOMAINS = (
-    ".hami.io",
-    ".volcano.sh",
-    ".nvidia.com",
-    ".cluster-autoscaler.kubernetes.io",
-    ".scheduling.k8s.io",
-    "." + OWN_PREFIX.rstrip("/"),
-)
+_SHARING_DOMAINS = (".hami.io", ".volcano.sh", ".nvidia.com", ".scheduling.k8s.io")
+_KEPT_DOMAINS = (*_SHARING_DOMAINS, ".cluster-autoscaler.kubernetes.io", "." + OWN_PREFIX.rstrip("/"))
 _KAI_REQUESTS = frozenset({"gpu-fraction", "gpu-memory"})
-# The steps of one binding. They differ for every pod, and say nothing of where it fits.
+# Progress markers of a binding. They differ for every pod, and do not affect where it fits.
 _BINDING_STEPS = frozenset(
     {
         f"{owner}/{key}"
@@ -32,30 +26,31 @@ _BINDING_STEPS = frozenset(
     }
     | {"hami.io/vgpu-devices-to-allocate", "volcano.sh/devices-to-allocate"}
 )
-_DAEMON_TOLERATIONS = (
-    *(
-        Toleration(f"node.kubernetes.io/{key}", "Exists", "", "NoExecute")
-        for key in ("not-ready", "unreachable")
-    ),
-    *(
-        Toleration(f"node.kubernetes.io/{key}", "Exists", "", "NoSchedule")
-        for key in ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
-    ),
+_DAEMON_TOLERATIONS = tuple(
+    Toleration(f"node.kubernetes.io/{key}", "Exists", "", effect)
+    for effect, keys in (
+        ("NoExecute", ("not-ready", "unreachable")),
+        ("NoSchedule", ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")),
+    )
+    for key in keys
 )
 _HOST_NETWORK_TOLERATION = Toleration("node.kubernetes.io/network-unavailable", "Exists", "", "NoSchedule")
 
 
-def name_of(metadata: wire.Metadata) -> str:
+def name_of(metadata: wire.ObjectMeta) -> str:
+    """Returns the object's name, or else its generateName."""
     if name := metadata.name or metadata.generate_name.rstrip("-"):
         return name
     raise ObjectError("metadata.name", "is missing; give the object a name")
 
 
-def namespace_of(metadata: wire.Metadata) -> str:
+def namespace_of(metadata: wire.ObjectMeta) -> str:
+    """Returns the object's namespace, or `default`."""
     return text(metadata.namespace or "default")
 
 
-def controller(metadata: wire.Metadata) -> Owner | None:
+def controller(metadata: wire.ObjectMeta) -> Owner | None:
+    """Returns the owner marked as controller, or else a sole owner that is unmarked."""
     for reference in metadata.owner_references:
         if reference.controller or (reference.controller is None and len(metadata.owner_references) == 1):
             return shared(Owner(reference.kind, reference.name, reference.uid))
@@ -63,7 +58,7 @@ def controller(metadata: wire.Metadata) -> Owner | None:
 
 
 def pod(source: wire.Pod, *, live: bool = True) -> Pod | None:
-    """None for a pod that has ended."""
+    """Returns the Pod, or None if it has ended. A pod from a file (not `live`) needs no status."""
     metadata, spec, status = source.metadata, source.spec, source.status
     if status.phase in ("Succeeded", "Failed"):
         return None
@@ -92,8 +87,8 @@ def pod(source: wire.Pod, *, live: bool = True) -> Pod | None:
     )
 
 
-def template_pod(kind: str, workload: wire.Metadata, template: wire.Pod, path: str) -> Pod:
-    """A pod that the workload would create, under the workload's own name."""
+def template_pod(kind: str, workload: wire.ObjectMeta, template: wire.Pod, path: str) -> Pod:
+    """Returns a pod that the workload would create, named as the workload is."""
     return Pod(
         namespace=namespace_of(workload),
         name=name_of(workload),
@@ -109,6 +104,7 @@ def template_pod(kind: str, workload: wire.Metadata, template: wire.Pod, path: s
 
 
 def node(source: wire.Node, *, live: bool = True) -> Node:
+    """Returns the Node. One from a file (not `live`) is ready unless it says otherwise."""
     metadata, spec, status = source.metadata, source.spec, source.status
     capacity = amounts(status.capacity, "status.capacity")
     allocatable = amounts(status.allocatable, "status.allocatable")
@@ -132,6 +128,7 @@ def node(source: wire.Node, *, live: bool = True) -> Node:
 
 
 def daemon_set(source: wire.Workload) -> DaemonSet:
+    """Returns the DaemonSet, with the tolerations that its controller adds to each pod."""
     template = source.spec.template
     daemon = template_pod("DaemonSet", source.metadata, template, "spec.template")
     added = _DAEMON_TOLERATIONS + ((_HOST_NETWORK_TOLERATION,) if template.spec.host_network else ())
@@ -145,19 +142,21 @@ def daemon_set(source: wire.Workload) -> DaemonSet:
 
 
 def pod_group(source: wire.PodGroup) -> PodGroup:
+    """Returns a Volcano PodGroup."""
     if source.spec.min_member < 0:
         raise ObjectError("spec.minMember", "is negative; write 0 or more")
     metadata = source.metadata
     return PodGroup(namespace_of(metadata), name_of(metadata), source.spec.min_member, source.status.phase)
 
 
-def quota(source: wire.Quota) -> Quota:
+def quota(source: wire.ResourceQuota) -> Quota:
+    """Returns a ResourceQuota's namespace and the extended resources that it limits."""
     keys = (key.partition(".") for key in source.spec.hard)
     limited = frozenset(name for side, _, name in keys if side in ("requests", "limits") and "/" in name)
     return namespace_of(source.metadata), limited
 
 
-def _annotations(metadata: wire.Metadata) -> Mapping[str, str]:
+def _annotations(metadata: wire.ObjectMeta) -> Mapping[str, str]:
     return text_map({key: value for key, value in metadata.annotations.items() if _is_kept(key)})
 
 

@@ -1,33 +1,40 @@
-"""Where an API server is and how to sign in there, from a kubeconfig or from a pod's service account.
+"""Reads an API server's address and credentials from a kubeconfig or a pod's service account.
 
 The official client's loader is not used: it copies private keys to temporary files, waits for an exec
 plugin for ever, and goes on unauthenticated when the plugin fails.
 """
 
 import base64
+import json
 import math
 import os
+import subprocess
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
 from urllib3.util import parse_url
 
-from autoscaler_adapter.errors import InputError, Problem
+from autoscaler_adapter.errors import DeniedError, InputError, Problem, TransientError
 from autoscaler_adapter.model.yaml_faults import YAML_FAULTS
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _MAX_FILE_BYTES = 4 * 2**20
 _REREAD_SECONDS = 60
+_PLUGIN_TIMEOUT_SECONDS = 30
+_RENEW_EARLY_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
 class Tls:
+    """The TLS settings for an API server. Certificates and the key are PEM."""
+
     authority: bytes = b""
-    """Empty trusts the system's authorities."""
+    """The CA bundle. If empty, the system's is used."""
     verify: bool = True
     server_name: str = ""
     certificate: bytes = b""
@@ -36,15 +43,19 @@ class Tls:
 
 @dataclass(frozen=True, slots=True)
 class ExecPlugin:
+    """A kubeconfig's `exec` credential plugin."""
+
     api_version: str
     argv: tuple[str, ...] = field(repr=False)
     environment: Mapping[str, str] = field(repr=False)
     cluster: Mapping[str, object] | None = None
-    """What the plugin is told of the cluster, if it asks."""
+    """The cluster's details, passed to the plugin if it sets `provideClusterInfo`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Access:
+    """An API server's address and credentials, like client-go's rest.Config."""
+
     origin: str
     """For messages: the kubeconfig's path."""
     server: str
@@ -57,6 +68,7 @@ class Access:
 
 
 def in_cluster(folder: Path = SERVICE_ACCOUNT) -> Access:
+    """Returns the Access of this pod's service account."""
     host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     if not host:
         _refuse("--in-cluster", "", "this is not a pod (no KUBERNETES_SERVICE_HOST); use --kubeconfig")
@@ -71,18 +83,18 @@ def in_cluster(folder: Path = SERVICE_ACCOUNT) -> Access:
 
 
 def from_file(path: Path) -> Access:
+    """Returns the Access of a kubeconfig file's current context."""
     return from_text(_read(path, "name a kubeconfig that can be read"), str(path), path.absolute().parent)
 
 
 def from_text(text: str | bytes, origin: str, folder: Path | None = None) -> Access:
-    """The current context. Without a folder the text came over the network, and may run no plugin."""
+    """Returns the current context's Access. With no `folder` the text is untrusted, and may run no plugin."""
     try:
         document = yaml.safe_load(text)
     except YAML_FAULTS as error:
         # PyYAML's own message quotes the line, which may hold a token.
         mark = getattr(error, "problem_mark", None)
-        problem = Problem(origin, mark.line + 1 if mark else None, "", "is not valid YAML; export it again")
-        raise InputError([problem]) from None
+        _refuse(origin, "", "is not valid YAML; export it again", mark.line + 1 if mark else None)
     config = _Section(document, origin, "", folder)
     context = config.entry("context", config.text("current-context"))
     cluster = config.entry("cluster", context.text("cluster"))
@@ -112,7 +124,7 @@ def from_text(text: str | bytes, origin: str, folder: Path | None = None) -> Acc
 
 @dataclass(frozen=True, slots=True)
 class _Section:
-    """One mapping of a kubeconfig, which names the field when it refuses."""
+    """One mapping of a kubeconfig. Its errors name the field."""
 
     values: Any
     origin: str
@@ -199,6 +211,51 @@ def _plugin(section: _Section, cluster: _Section) -> ExecPlugin:
     )
 
 
+def signed_in(access: Access) -> Access:
+    """Returns `access` with fresh credentials from its exec plugin, if it has one."""
+    if access.plugin is None:
+        return access
+    subject = f"the exec plugin {access.plugin.argv[0]} of {access.origin}"
+    output = _run(access.plugin, subject)
+    try:
+        status = json.loads(output)["status"]
+        token, expiry = status.get("token") or "", status.get("expirationTimestamp")
+        tls = access.tls
+        if certificate := status.get("clientCertificateData"):
+            tls = replace(tls, certificate=certificate.encode(), key=status["clientKeyData"].encode())
+        expires_at = datetime.fromisoformat(expiry).timestamp() - _RENEW_EARLY_SECONDS if expiry else math.inf
+        if token or certificate:
+            return replace(access, token=token.strip(), tls=tls, expires_at=expires_at)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        pass
+    raise DeniedError(f"{subject} printed no ExecCredential with a token or a certificate")
+
+
+def _run(plugin: ExecPlugin, subject: str) -> bytes:
+    spec = {"interactive": False, **({"cluster": plugin.cluster} if plugin.cluster else {})}
+    request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
+    try:
+        return subprocess.run(
+            plugin.argv,
+            env={
+                **os.environ,
+                **plugin.environment,
+                "KUBERNETES_EXEC_INFO": json.dumps(request, default=str),
+            },
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,  # it may quote a secret
+            timeout=_PLUGIN_TIMEOUT_SECONDS,
+            check=True,
+        ).stdout
+    except subprocess.TimeoutExpired:
+        raise TransientError(f"{subject} gave no answer in {_PLUGIN_TIMEOUT_SECONDS} s") from None
+    except subprocess.CalledProcessError as error:
+        raise DeniedError(f"{subject} exited with {error.returncode}; run it by hand to see why") from None
+    except (OSError, ValueError):
+        raise DeniedError(f"{subject} cannot be run; install it, or correct exec.command") from None
+
+
 def _read(path: Path, fix: str) -> bytes:
     try:
         with path.open("rb") as stream:
@@ -210,5 +267,5 @@ def _read(path: Path, fix: str) -> bytes:
     return content
 
 
-def _refuse(origin: str, path: str, message: str) -> NoReturn:
-    raise InputError([Problem(origin, None, path, message)]) from None
+def _refuse(origin: str, path: str, message: str, line: int | None = None) -> NoReturn:
+    raise InputError([Problem(origin, line, path, message)]) from None

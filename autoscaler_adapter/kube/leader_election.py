@@ -1,4 +1,4 @@
-"""Picks the one copy of the adapter that writes to the cluster."""
+"""Leader election: picks the one replica of the adapter that writes to the cluster."""
 
 import logging
 import math
@@ -25,7 +25,7 @@ _CALLED = OWN_PREFIX + "called"
 
 
 class Lease:
-    """The copy that the autoscaler calls takes over from one that it does not: its sizes are newer."""
+    """The leader's Lease. A replica that the autoscaler calls has newer pool sizes, so it may take over."""
 
     def __init__(
         self,
@@ -50,6 +50,7 @@ class Lease:
         return self._clock() < self._held_until
 
     def renew(self, *, called: bool) -> None:
+        """Acquires or renews the Lease. `called` says whether the autoscaler is calling this replica."""
         began, was_held = self._clock(), self.held
         try:
             self._held_until = began + LEASE_SECONDS - RENEW_SECONDS if self._take(called) else -math.inf
@@ -58,11 +59,11 @@ class Lease:
         except TransientError:
             return
         except RefusedError as error:
-            # One copy that writes is the usual case, and better than none.
-            self._log_once.log(f"cannot use a Lease, so run only one copy of the adapter: {error}")
+            # Most installs have one replica, so act as the leader rather than have none.
+            self._log_once.log(f"cannot use a Lease, so run only one replica of the adapter: {error}")
             self._held_until = began + LEASE_SECONDS
         if self.held != was_held:
-            log.info("this copy %s to the cluster", "writes" if self.held else "no longer writes")
+            log.info("this replica is %s the leader", "now" if self.held else "no longer")
 
     def release(self) -> None:
         if self.held:
@@ -72,7 +73,7 @@ class Lease:
                 if lease["spec"].get("holderIdentity") == self._identity:
                     self._client.put(self._path(NAME), lease | {"spec": {"holderIdentity": ""}})
             except (RefusedError, TransientError) as error:
-                log.debug("the Lease is left to run out: %s", error)
+                log.debug("cannot release the Lease, so it will expire: %s", error)
 
     def _take(self, called: bool) -> bool:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
@@ -106,7 +107,7 @@ class Lease:
 
 
 def _has_ended(holder: str, own_process: str) -> bool:
-    """Spares a restart on the same host the wait for its own old Lease. A container keeps its process id."""
+    """Returns whether the holder is a dead process on this host. A restarted container reuses its pid."""
     process = holder.rpartition("_")[0]
     host, _, number = process.rpartition("_")
     if host != own_process.rpartition("_")[0] or not number.isdecimal() or not Path("/proc/self").exists():

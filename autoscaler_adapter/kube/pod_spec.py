@@ -1,4 +1,4 @@
-"""A pod's spec, from the wire to the model."""
+"""Converts a pod's spec from the API's form to the model's."""
 
 from collections.abc import Iterator, Mapping
 
@@ -22,6 +22,7 @@ _TRUE_IN_GO = frozenset({"1", "t", "T", "true", "True", "TRUE"})
 
 
 def pod_spec(spec: wire.PodSpec, labels: Mapping[str, str], path: str) -> PodSpec:
+    """Returns the parts of a spec that affect scheduling. `path` is its field path, for errors."""
     if not spec.containers:
         raise ObjectError(f"{path}.containers", "is missing or empty; list at least one container")
     containers = _containers(spec.containers, f"{path}.containers")
@@ -74,7 +75,9 @@ def _runs_autoscaler(container: wire.Container) -> bool:
     return any("cluster-autoscaler" in program.rpartition("/")[2] for program in programs)
 
 
-def _pod_level(resources: wire.Resources | None, containers: tuple[Container, ...], path: str) -> Amounts:
+def _pod_level(
+    resources: wire.ResourceRequirements | None, containers: tuple[Container, ...], path: str
+) -> Amounts:
     if resources is None:
         return EMPTY
     # The API server takes a pod-level limit as the request only where no container asks for the resource.

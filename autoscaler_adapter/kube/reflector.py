@@ -1,4 +1,4 @@
-"""Keeps one table equal to the server's objects: list, watch, and list again when the watch is lost."""
+"""Lists and watches one kind of object."""
 
 import logging
 import random
@@ -17,7 +17,7 @@ from autoscaler_adapter.kube.store import Table
 
 log = logging.getLogger(__name__)
 
-# Short, because a proxy that swallows a watch is found out only when the watch fails to end.
+# Short, because a proxy that silently drops a watch is noticed only when the watch times out.
 _WATCH_SECONDS = 30
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.25, 5.0
 _ABSENT_RETRY_SECONDS = 30.0
@@ -26,11 +26,13 @@ _REFUSALS_BEFORE_FORGETTING = 4
 
 
 class Reflector:
+    """Keeps a Table equal to the API server's objects by list and watch, like client-go's Reflector."""
+
     def __init__(self, client: KubeClient, table: Table[Any], on_change: Callable[[], None]) -> None:
         self.kind = table.kind
         self.problem: str | None = f"the first list of {self.kind.name} is still loading"
         self.behind_since: float | None = time.monotonic()
-        """None while a watch is open."""
+        """When the last watch closed. None while one is open."""
         self.tried = False
         self._client, self._table, self._on_change = client, table, on_change
         self._version = ""
@@ -64,7 +66,7 @@ class Reflector:
             except Exception as error:
                 if time.monotonic() - began > _WATCH_SECONDS and self.problem is None:
                     delay = _FIRST_RETRY_SECONDS
-                absent = self._note(error)
+                absent = self._record_failure(error)
                 self._stopping.wait(_ABSENT_RETRY_SECONDS if absent else delay * random.uniform(0.5, 1))
                 delay = min(2 * delay, _LAST_RETRY_SECONDS)
 
@@ -77,7 +79,7 @@ class Reflector:
         self.reconnect()
 
     def _follow(self) -> None:
-        """Renews the watch for as long as the server goes on from the last version."""
+        """Watches from the last resourceVersion, reopening the watch each time that it ends."""
         short_lived = 0
         while not self._stopping.is_set():
             params = {**self.kind.params, "resourceVersion": self._version}
@@ -97,7 +99,7 @@ class Reflector:
             self._stopping.wait(min(short_lived * _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS))
 
     def _apply(self, watch: Watch) -> None:
-        with suppress(BrokenWatchError):  # whether the server has gone shows when the watch is renewed
+        with suppress(BrokenWatchError):  # if the server is down, reopening the watch fails
             for event in watch:
                 if event.type in ("BOOKMARK", "DELETED"):
                     metadata, value = _metadata(event.object), None
@@ -108,16 +110,16 @@ class Reflector:
                 if event.type != "BOOKMARK" and self._table.put(_key(metadata), value):
                     self._on_change()
 
-    def _read(self, raw: msgspec.Raw) -> tuple[wire.Metadata, object]:
+    def _read(self, raw: msgspec.Raw) -> tuple[wire.Identity, object]:
         try:
-            source = wire.from_json(raw, self.kind.shape)
+            source = wire.from_json(raw, self.kind.model)
             return source.metadata, self.kind.convert(source)
         except wire.ObjectError as error:
             metadata = _metadata(raw)
             if (key := _key(metadata)) not in self._malformed:
                 self._malformed.add(key)
                 log.warning("cannot read %s among the cluster's %s: %s", key, self.kind.name, error)
-            # Its last good state is nearer the truth than its absence.
+            # Keep its last good state: the object still exists.
             return metadata, self._table.rows.get(key)
 
     def _remove(self, keys: set[str]) -> bool:
@@ -125,8 +127,8 @@ class Reflector:
             self._table.put(key, None)
         return bool(keys)
 
-    def _note(self, error: Exception) -> bool:
-        """Records a failure, and returns whether it means that an optional kind is not to be had."""
+    def _record_failure(self, error: Exception) -> bool:
+        """Records a failure. Returns whether it shows that an optional kind is unavailable."""
         problem = (
             f"{self.kind.name} are being listed again" if isinstance(error, ExpiredError) else str(error)
         )
@@ -138,21 +140,21 @@ class Reflector:
         enough = _REFUSALS_BEFORE_FORGETTING if self._table.rows else 1
         absent = self.kind.optional and self._refusals >= enough
         if absent and isinstance(error, DeniedError) and self._refusals == enough:
-            log.info("going on without %s: %s", self.kind.name, error)
-        was_sound, self.problem, self.tried = self.problem is None, problem, True
-        if (absent and self._remove(set(self._table.rows))) or (was_sound and not self.kind.optional):
+            log.info("continuing without %s: %s", self.kind.name, error)
+        was_ok, self.problem, self.tried = self.problem is None, problem, True
+        if (absent and self._remove(set(self._table.rows))) or (was_ok and not self.kind.optional):
             self._on_change()
         return absent
 
 
-def _key(metadata: wire.Metadata) -> str:
+def _key(metadata: wire.Identity) -> str:
     return f"{metadata.namespace}/{metadata.name}" if metadata.namespace else metadata.name
 
 
-def _metadata(raw: msgspec.Raw) -> wire.Metadata:
-    """What identifies an object, whatever is wrong with the rest of it."""
+def _metadata(raw: msgspec.Raw) -> wire.Identity:
+    """Returns an object's name, namespace and resourceVersion, even if the rest is malformed."""
     try:
-        found = msgspec.json.decode(raw, type=wire.Identified).metadata
-    except (ValueError, msgspec.MsgspecError):
-        return wire.Metadata()
-    return wire.Metadata(name=found.name, namespace=found.namespace, resource_version=found.resource_version)
+        fields = msgspec.json.decode(raw, type=dict[str, msgspec.Raw])
+        return msgspec.json.decode(fields["metadata"], type=wire.Identity)
+    except (KeyError, ValueError, msgspec.MsgspecError):
+        return wire.Identity()

@@ -1,4 +1,4 @@
-"""The objects of a live cluster, and snapshots of them that share whatever did not change."""
+"""Holds a live cluster's objects, and takes snapshots that reuse whatever did not change."""
 
 import threading
 from collections.abc import Callable, Mapping
@@ -16,11 +16,13 @@ _HEARTBEATS = ("hami.io/node-handshake", "hami.io/mutex.lock", "volcano.sh/node-
 
 @dataclass(frozen=True, slots=True)
 class Kind(Generic[_V]):
+    """A kind of object to watch: its API path, and how to decode and convert one."""
+
     path: str
-    shape: type[wire.Object]
+    model: type[wire.Object]
     convert: Callable[[Any], _V | None]
     optional: bool = False
-    """The cluster may lack it, or keep it from us."""
+    """Whether the adapter works without it, if it is not installed or RBAC forbids it."""
     params: Mapping[str, str] = EMPTY
 
     @property
@@ -33,12 +35,12 @@ _NOT_ENDED = FrozenMap(fieldSelector="status.phase!=Succeeded,status.phase!=Fail
 NODES = Kind("/api/v1/nodes", wire.Node, convert.node)
 PODS = Kind("/api/v1/pods", wire.Pod, convert.pod, params=_NOT_ENDED)
 DAEMON_SETS = Kind("/apis/apps/v1/daemonsets", wire.Workload, convert.daemon_set)
-QUOTAS = Kind("/api/v1/resourcequotas", wire.Quota, convert.quota, optional=True)
+QUOTAS = Kind("/api/v1/resourcequotas", wire.ResourceQuota, convert.quota, optional=True)
 POD_GROUPS = Kind("/apis/scheduling.volcano.sh/v1beta1/podgroups", wire.PodGroup, convert.pod_group, True)
 
 
 class Table(Generic[_V]):
-    """One kind's objects by key. One thread writes; the store's lock keeps snapshots whole."""
+    """The objects of one kind, by key. One thread writes; the store's lock keeps snapshots consistent."""
 
     def __init__(self, kind: Kind[_V], lock: threading.Lock) -> None:
         self.kind = kind
@@ -47,7 +49,7 @@ class Table(Generic[_V]):
         self._lock = lock
 
     def put(self, key: str, new: _V | None) -> bool:
-        """None removes. Returns whether anything that bears on a decision has changed."""
+        """Stores an object, or removes it if None. Returns whether the change can affect a decision."""
         old = self.rows.get(key)
         if old == new:
             return False
@@ -67,7 +69,7 @@ class _Nodes(Table[Node]):
     def _swap(self, key: str, old: Node | None, new: Node | None) -> bool:
         if old is None or new is None or _without_heartbeats(old) != _without_heartbeats(new):
             return super()._swap(key, old, new)
-        # Patches name the version as their precondition, so it must stay current even so.
+        # Only a heartbeat changed. Keep the resourceVersion current, as patches use it as a precondition.
         annotations = old.annotations if old.annotations == new.annotations else new.annotations
         self.rows[key] = replace(old, resource_version=new.resource_version, annotations=annotations)
         return False
@@ -111,6 +113,8 @@ class _Pods(Table[Pod]):
 
 
 class Store:
+    """One Table for each watched kind, from which `snapshot` builds an immutable Cluster."""
+
     def __init__(self) -> None:
         self._lock = lock = threading.Lock()
         self._nodes = _Nodes(NODES, lock)

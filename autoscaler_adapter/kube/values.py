@@ -1,4 +1,4 @@
-"""Small model values, shared between the objects that have equal ones."""
+"""Parses and interns small values, so that thousands of similar pods share their memory."""
 
 from collections.abc import Hashable, Mapping
 from datetime import UTC, datetime
@@ -15,6 +15,7 @@ _T = TypeVar("_T", bound=Hashable)
 # Bounded, unlike sys.intern on Python 3.12, so that months of pod churn leave nothing behind.
 @lru_cache(maxsize=16384)
 def text(value: str) -> str:
+    """Returns the string, interned."""
     return value
 
 
@@ -24,17 +25,19 @@ def _first_seen(value: Hashable) -> Hashable:
 
 
 def shared(value: _T) -> _T:
-    """An equal value that was seen lately, else this one."""
+    """Returns an equal value that was seen recently, or else this one."""
     return cast(_T, _first_seen(value))
 
 
 def text_map(items: Mapping[str, str]) -> Mapping[str, str]:
+    """Returns an interned, immutable copy of a map of strings."""
     if not items:
         return EMPTY
     return shared(FrozenMap({text(key): text(value) for key, value in items.items()}))
 
 
 def amounts(quantities: Mapping[str, str], path: str) -> Amounts:
+    """Returns a resource list with its quantities parsed. `path` is its field path, for errors."""
     parsed = {}
     for name, quantity in quantities.items():
         try:
@@ -45,6 +48,7 @@ def amounts(quantities: Mapping[str, str], path: str) -> Amounts:
 
 
 def seconds(timestamp: str | None, path: str) -> float:
+    """Returns an RFC 3339 timestamp as Unix seconds, or 0 if there is none."""
     if not timestamp:
         return 0.0
     try:

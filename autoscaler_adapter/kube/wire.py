@@ -1,4 +1,4 @@
-"""The few fields of Kubernetes' objects that the adapter reads. The decoder skips the rest unparsed."""
+"""The Kubernetes API's types, under their own names, cut to the fields that the adapter reads."""
 
 import re
 from datetime import date
@@ -11,7 +11,7 @@ from autoscaler_adapter.errors import InputError, Problem
 
 
 class ObjectError(InputError):
-    """One field of one object is wrong. A caller that knows the file adds it."""
+    """An invalid field in an object. A caller that knows the file adds its name and line."""
 
     def __init__(self, path: str, message: str) -> None:
         self.field, self.message = path, message
@@ -23,7 +23,7 @@ class _Struct(msgspec.Struct, rename="camel", gc=False):
 
 
 class Present(_Struct):
-    """An object whose content does not matter."""
+    """A field of which only the presence matters."""
 
 
 class OwnerReference(_Struct):
@@ -33,12 +33,17 @@ class OwnerReference(_Struct):
     controller: bool | None = None
 
 
-class Metadata(_Struct):
+class Identity(_Struct):
+    """The part of ObjectMeta that identifies one version of an object."""
+
     name: str = ""
-    generate_name: str = ""
     namespace: str = ""
-    uid: str = ""
     resource_version: str = ""
+
+
+class ObjectMeta(Identity):
+    generate_name: str = ""
+    uid: str = ""
     creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
     labels: dict[str, str] = {}
@@ -47,17 +52,9 @@ class Metadata(_Struct):
 
 
 class Object(_Struct):
-    metadata: Metadata = field(default_factory=Metadata)
+    """Any object with metadata."""
 
-
-class Identity(_Struct):
-    name: str = ""
-    namespace: str = ""
-    resource_version: str = ""
-
-
-class Identified(_Struct):
-    metadata: Identity
+    metadata: ObjectMeta = field(default_factory=ObjectMeta)
 
 
 class Condition(_Struct):
@@ -66,19 +63,19 @@ class Condition(_Struct):
     reason: str = ""
 
 
-class Resources(_Struct):
+class ResourceRequirements(_Struct):
     requests: dict[str, str] = {}
     limits: dict[str, str] = {}
 
 
-class Port(_Struct):
+class ContainerPort(_Struct):
     container_port: int = 0
     host_port: int = 0
     protocol: str = ""
     host_ip: str = field(default="", name="hostIP")
 
 
-class Variable(_Struct):
+class EnvVar(_Struct):
     name: str = ""
     value: str = ""
 
@@ -92,14 +89,16 @@ class Container(_Struct):
     image: str = ""
     command: list[str] = []
     args: list[str] = []
-    env: list[Variable] = []
-    ports: list[Port] = []
-    resources: Resources = field(default_factory=Resources)
+    env: list[EnvVar] = []
+    ports: list[ContainerPort] = []
+    resources: ResourceRequirements = field(default_factory=ResourceRequirements)
     restart_policy: str = ""
     security_context: SecurityContext | None = None
 
 
 class Expression(_Struct):
+    """A NodeSelectorRequirement or a LabelSelectorRequirement."""
+
     key: str
     operator: str
     values: list[str] = []
@@ -152,25 +151,25 @@ class Toleration(_Struct):
     effect: str = ""
 
 
-class Spread(_Struct):
+class TopologySpreadConstraint(_Struct):
     when_unsatisfiable: str = "DoNotSchedule"
 
 
-class Named(_Struct):
+class LocalObjectReference(_Struct):
     name: str = ""
 
 
-class Projection(_Struct):
-    config_map: Named | None = None
+class VolumeProjection(_Struct):
+    config_map: LocalObjectReference | None = None
 
 
-class Projected(_Struct):
-    sources: list[Projection] | None = None
+class ProjectedVolumeSource(_Struct):
+    sources: list[VolumeProjection] | None = None
 
 
 class Volume(_Struct):
-    config_map: Named | None = None
-    projected: Projected | None = None
+    config_map: LocalObjectReference | None = None
+    projected: ProjectedVolumeSource | None = None
     persistent_volume_claim: Present | None = None
     ephemeral: Present | None = None
     aws_elastic_block_store: Present | None = None
@@ -185,7 +184,7 @@ class PodSpec(_Struct):
     containers: list[Container] = []
     init_containers: list[Container] = []
     overhead: dict[str, str] = {}
-    resources: Resources | None = None
+    resources: ResourceRequirements | None = None
     node_name: str = ""
     node_selector: dict[str, str] = {}
     affinity: Affinity = field(default_factory=Affinity)
@@ -194,19 +193,19 @@ class PodSpec(_Struct):
     scheduler_name: str = ""
     priority: int = 0
     scheduling_gates: list[Present] = []
-    topology_spread_constraints: list[Spread] = []
+    topology_spread_constraints: list[TopologySpreadConstraint] = []
     resource_claims: list[Present] = []
     volumes: list[Volume] = []
     workload_ref: Present | None = None
     scheduling_group: Present | None = None
 
 
-class Terminated(_Struct):
+class ContainerStateTerminated(_Struct):
     exit_code: int = 0
 
 
 class ContainerState(_Struct):
-    terminated: Terminated | None = None
+    terminated: ContainerStateTerminated | None = None
 
 
 class ContainerStatus(_Struct):
@@ -225,7 +224,7 @@ class Pod(Object):
     status: PodStatus = field(default_factory=PodStatus)
 
 
-class Task(_Struct):
+class TaskSpec(_Struct):
     name: str = ""
     replicas: int = 0
     min_available: int | None = None
@@ -242,32 +241,30 @@ class WorkloadSpec(_Struct):
     completions: int | None = None
     suspend: bool = False
     job_template: "Workload | None" = None
-    tasks: list[Task] = []
+    tasks: list[TaskSpec] = []
     min_available: int = 0
     scheduler_name: str = ""
 
 
 class Phase(_Struct):
+    """Any status of which only the phase is read."""
+
     phase: str = ""
 
 
 class WorkloadStatus(_Struct):
+    """The status fields of every kind of workload, side by side."""
+
     succeeded: int = 0
+    state: Phase = field(default_factory=Phase)  # Volcano's Job
     conditions: list[Condition] = []
 
 
 class Workload(Object):
+    """A Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet, CronJob or any Job."""
+
     spec: WorkloadSpec = field(default_factory=WorkloadSpec)
     status: WorkloadStatus = field(default_factory=WorkloadStatus)
-
-
-class VolcanoJobStatus(_Struct):
-    state: Phase = field(default_factory=Phase)
-
-
-class VolcanoJob(Object):
-    spec: WorkloadSpec = field(default_factory=WorkloadSpec)
-    status: VolcanoJobStatus = field(default_factory=VolcanoJobStatus)
 
 
 class Taint(_Struct):
@@ -307,18 +304,18 @@ class ConfigMap(Object):
     data: dict[str, str] = {}
 
 
-class QuotaSpec(_Struct):
+class ResourceQuotaSpec(_Struct):
     hard: dict[str, str] = {}
 
 
-class Quota(Object):
-    spec: QuotaSpec = field(default_factory=QuotaSpec)
+class ResourceQuota(Object):
+    spec: ResourceQuotaSpec = field(default_factory=ResourceQuotaSpec)
 
 
 ObjectT = TypeVar("ObjectT", bound=Object)
 
 _MAPS_OF_TEXT = frozenset({"labels", "annotations", "nodeSelector", "matchLabels", "data"})
-_COMPLAINT = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)
+_MESSAGE_AND_PATH = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)
 _TYPE_NAMES = {
     "object": "a mapping",
     "array": "a list",
@@ -328,33 +325,34 @@ _TYPE_NAMES = {
 }
 
 
-def from_document(document: object, shape: type[ObjectT]) -> ObjectT:
-    """Takes a document as people write it: with nulls, and with numbers quoted or bare."""
+def from_document(document: object, model: type[ObjectT]) -> ObjectT:
+    """Returns a parsed document as `model`. Nulls count as absent, and numbers may be quoted or bare."""
     try:
-        return msgspec.convert(document, shape)
+        return msgspec.convert(document, model)
     except (msgspec.ValidationError, UnicodeError):
         pass
     try:
-        return msgspec.convert(_as_text(document), shape, strict=False)
+        return msgspec.convert(_as_text(document), model, strict=False)
     except msgspec.ValidationError as error:
         raise _explained(error) from None
     except (RecursionError, ValueError):
         raise ObjectError("", "is nested too deeply, or holds a value that cannot be read") from None
 
 
-def from_json(raw: bytes | msgspec.Raw, shape: type[ObjectT]) -> ObjectT:
+def from_json(raw: bytes | msgspec.Raw, model: type[ObjectT]) -> ObjectT:
+    """Returns JSON from the API server as `model`. Raises ObjectError."""
     try:
-        return msgspec.json.decode(raw, type=shape)
+        return msgspec.json.decode(raw, type=model)
     except (ValueError, msgspec.MsgspecError):
         pass
     try:
-        return from_document(msgspec.json.decode(raw), shape)
+        return from_document(msgspec.json.decode(raw), model)
     except (ValueError, RecursionError, msgspec.MsgspecError):
         raise ObjectError("", "is not valid JSON") from None
 
 
 def _as_text(value: Any, keep_nulls: bool = False) -> Any:
-    """Every scalar as text, which the lax decoder turns back into whatever the field holds."""
+    """Returns the value with every scalar as text, which the lax decoder converts to the field's type."""
     if isinstance(value, dict):
         return {
             str(key): "" if item is None else _as_text(item, key in _MAPS_OF_TEXT)
@@ -369,14 +367,14 @@ def _as_text(value: Any, keep_nulls: bool = False) -> Any:
 
 
 def _explained(error: msgspec.ValidationError) -> ObjectError:
-    match = _COMPLAINT.fullmatch(str(error))
+    match = _MESSAGE_AND_PATH.fullmatch(str(error))
     assert match, "the pattern matches any text"
-    complaint, path = match[1], match[2] or ""
-    if missing := re.search(r"missing required field `(\w+)`", complaint):
+    message, path = match[1], match[2] or ""
+    if missing := re.search(r"missing required field `(\w+)`", message):
         return ObjectError(f"{path}.{missing[1]}", "is missing; add it")
-    expected = re.match(r"Expected `(\w+)", complaint)
+    expected = re.match(r"Expected `(\w+)", message)
     if not expected or expected[1] not in _TYPE_NAMES:
-        return ObjectError(path, complaint)
+        return ObjectError(path, message)
     if path.endswith("[...]"):
         return ObjectError(path.removesuffix("[...]"), "holds a list or a mapping; give each key one value")
     return ObjectError(path.replace("[...]", ""), f"has the wrong type; write {_TYPE_NAMES[expected[1]]}")

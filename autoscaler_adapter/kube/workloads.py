@@ -1,4 +1,4 @@
-"""The pods that a workload would run at once."""
+"""Expands a workload into the pods that it would run at once."""
 
 from dataclasses import replace
 
@@ -8,12 +8,13 @@ from autoscaler_adapter.model.cluster import Pod, PodGroup
 from autoscaler_adapter.model.frozen import FrozenMap
 
 MAX_REPLICAS = 150_000
-"""Of one workload. It is the most pods that Kubernetes supports in a cluster."""
+"""The limit for one workload: the most pods that Kubernetes supports in a cluster."""
 
 _VOLCANO_ENDINGS = frozenset({"Aborted", "Completed", "Failed", "Terminated"})
 
 
 def replicas(kind: str, workload: wire.Workload) -> list[Pod]:
+    """Returns the pods of a Deployment, ReplicaSet, ReplicationController or StatefulSet."""
     pod = convert.template_pod(kind, workload.metadata, workload.spec.template, "spec.template")
     if workload.spec.volume_claim_templates:
         unmodelled = tuple(dict.fromkeys((*pod.spec.unmodelled, "a persistent volume claim")))
@@ -22,7 +23,7 @@ def replicas(kind: str, workload: wire.Workload) -> list[Pod]:
 
 
 def job(kind: str, workload: wire.Workload) -> list[Pod]:
-    """For a CronJob, one run."""
+    """Returns the pods that a Job, or one run of a CronJob, runs in parallel."""
     spec, path = workload.spec, "spec"
     if kind == "CronJob":
         spec, path = (spec.job_template or wire.Workload()).spec, "spec.jobTemplate.spec"
@@ -40,7 +41,8 @@ def job(kind: str, workload: wire.Workload) -> list[Pod]:
     return _copies(pod, _counted(count, f"{path}.parallelism"))
 
 
-def volcano_job(workload: wire.VolcanoJob) -> list[Pod]:
+def volcano_job(workload: wire.Workload) -> list[Pod]:
+    """Returns the pods of all of a Volcano Job's tasks."""
     _count_tasks(workload)
     if workload.status.state.phase in _VOLCANO_ENDINGS:
         return []
@@ -58,7 +60,8 @@ def volcano_job(workload: wire.VolcanoJob) -> list[Pod]:
     return pods
 
 
-def volcano_gang(workload: wire.VolcanoJob) -> PodGroup:
+def volcano_gang(workload: wire.Workload) -> PodGroup:
+    """Returns the PodGroup that Volcano would create for a Job."""
     _count_tasks(workload)
     spec, metadata = workload.spec, workload.metadata
     of_tasks = sum(task.replicas if task.min_available is None else task.min_available for task in spec.tasks)
@@ -66,7 +69,7 @@ def volcano_gang(workload: wire.VolcanoJob) -> PodGroup:
     return PodGroup(convert.namespace_of(metadata), convert.name_of(metadata), needed)
 
 
-def _count_tasks(workload: wire.VolcanoJob) -> None:
+def _count_tasks(workload: wire.Workload) -> None:
     tasks = enumerate(workload.spec.tasks)
     _counted(sum(_counted(task.replicas, f"spec.tasks[{i}].replicas") for i, task in tasks), "spec.tasks")
 

@@ -8,8 +8,8 @@ import tempfile
 import pytest
 
 from autoscaler_adapter.errors import DeniedError, TransientError
-from autoscaler_adapter.kube import kubeconfig as access
 from autoscaler_adapter.kube.client import KubeClient
+from autoscaler_adapter.kube.kubeconfig import in_cluster
 from tests.support.control_plane import ADMIN_TOKEN
 from tests.support.pki import Authority
 
@@ -36,7 +36,7 @@ def test_in_a_pod_a_rotated_token_is_picked_up(control_plane, tmp_path, monkeypa
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(control_plane.port))
     shutil.copy(control_plane.authority.certificate, tmp_path / "ca.crt")
     (tmp_path / "token").write_text("expired")
-    client = KubeClient(lambda: access.in_cluster(tmp_path))
+    client = KubeClient(lambda: in_cluster(tmp_path))
     with pytest.raises(DeniedError, match="401"):
         user_of(client)
 

@@ -62,7 +62,7 @@ def test_input_past_a_limit_is_refused_with_the_file_and_the_limit(folder, what)
     [problem] = folder.problems(make())
     assert problem.file == str(folder.path)
     assert said in problem.message
-    assert limits.is_past_one(problem)
+    assert limits.is_limit_error(problem)
 
 
 def large_file(form, last):

@@ -4,7 +4,6 @@ import pytest
 import yaml
 
 from autoscaler_adapter.errors import DeniedError, InputError, RefusedError, TransientError
-from autoscaler_adapter.kube import exec_plugin
 from autoscaler_adapter.kube.client import KubeClient, api_path
 from tests.support.processes import free_port
 
@@ -68,7 +67,7 @@ def test_credentials_that_cannot_be_had_deny_the_call_and_are_not_quoted(tmp_pat
 
 
 def test_a_plugin_that_hangs_is_given_up_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(exec_plugin, "_TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr("autoscaler_adapter.kube.kubeconfig._PLUGIN_TIMEOUT_SECONDS", 0.1)
     (path := tmp_path / "config").write_text(kubeconfig(python("import time; time.sleep(60)")))
     with pytest.raises(TransientError, match="gave no answer"):
         KubeClient.from_kubeconfig(path).get("/version")

@@ -8,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoscaler_adapter.kube import documents
-from autoscaler_adapter.kube.documents import MAX_REPLICAS, ObjectError, node_from, pods_from
+from autoscaler_adapter.kube.documents import node_from, pods_from
+from autoscaler_adapter.kube.wire import ObjectError
+from autoscaler_adapter.kube.workloads import MAX_REPLICAS
 from autoscaler_adapter.model.cluster import AntiAffinityTerm, HostPort, Owner, PodGroup, Requirement
 from tests.support.documents import node_document, pod_document, workload_document
 
