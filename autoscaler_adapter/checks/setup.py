@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from autoscaler_adapter.decide.node_states import supplies_by_label
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap, DaemonSet, Node, Pod
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.pool import Pool, Resolution
 from autoscaler_adapter.model.sharing import SharingMode
-from autoscaler_adapter.planner.supply import supplies_from
 from autoscaler_adapter.sharing.detect.components import Role, having_role
 
 
@@ -36,7 +36,7 @@ class Setup:
 
     @cached_property
     def supplies(self) -> list[Supply]:
-        return supplies_from(self.cluster, self.resolution.pools)
+        return supplies_by_label(self.cluster, self.resolution.pools, self.now)[1]
 
     @cached_property
     def workloads(self) -> tuple[tuple[str, Pod], ...]:

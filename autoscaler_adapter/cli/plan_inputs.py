@@ -4,6 +4,7 @@ import logging
 import time
 from dataclasses import dataclass
 
+from autoscaler_adapter.decide.node_states import supplies_by_label
 from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.plan import Supply
@@ -11,7 +12,6 @@ from autoscaler_adapter.model.pool import Resolution
 from autoscaler_adapter.planner.observed import as_seen_live
 from autoscaler_adapter.planner.pending import waiting_pods, why_passed_over
 from autoscaler_adapter.planner.planner import Planner
-from autoscaler_adapter.planner.supply import supplies_from
 from autoscaler_adapter.sharing.modes import sharing_for
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
 
@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Situation:
+    """The cluster, its pools and its waiting pods, with a planner for them."""
+
     cluster: Cluster
     supplies: list[Supply]
     planner: Planner
@@ -31,6 +33,7 @@ class Situation:
 
 
 def read_situation(options: Sources) -> Situation:
+    """Returns the Situation in the files and, if one is given, the live cluster."""
     resolver = PoolResolver(options)
     resolution, config = resolver.resolve(), resolver.inputs.config
     cluster, now = resolver.inputs.cluster, None
@@ -38,9 +41,11 @@ def read_situation(options: Sources) -> Situation:
         from autoscaler_adapter.kube.cache import read_cluster
 
         cluster, now = _with_files(read_cluster(client), cluster), time.time()
-    supplies = supplies_from(cluster, resolution.pools)
+    seen, supplies = supplies_by_label(
+        cluster, resolution.pools, time.time(), config.device_plugin_timeout_seconds
+    )
     _log_notes(resolution, cluster, supplies)
-    planner = Planner(cluster, supplies, sharing=resolution.sharing, max_nodes_total=config.max_nodes_total)
+    planner = Planner(seen, supplies, sharing=resolution.sharing, max_nodes_total=config.max_nodes_total)
     waiting = waiting_pods(cluster, config, now)
     passed_over = _passed_over(cluster, waiting, config, now)
     return Situation(cluster, supplies, planner, waiting, passed_over, complete=not resolution.errors)

@@ -1,1 +1,1 @@
-"""What the adapter does with a live cluster: mirror, steering and the scale-down guard."""
+"""The threads, clocks and I/O around the decision core."""

@@ -21,7 +21,9 @@ _MAX_MESSAGE = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class Notice:
+class PodEvent:
+    """An Event for one waiting pod."""
+
     pod: Pod
     type: str
     reason: str
@@ -29,56 +31,61 @@ class Notice:
 
     @property
     def name(self) -> str:
-        """The same in every process, so the API server refuses a repeat after a restart too."""
+        """Returns a name that is the same in every process, so the API server refuses a repeat."""
         digest = hashlib.sha256(f"{self.pod.uid} {self.reason} {self.message}".encode()).hexdigest()[:16]
         return f"{self.pod.name[:200].rstrip('.-')}.{digest}"
 
 
-def notices(steering: Steering, steers: bool) -> Iterator[Notice]:
+def pod_events(steering: Steering, steers: bool) -> Iterator[PodEvent]:
+    """Yields an Event for each planned pod about which there is something to say."""
     for pod in steering.pods:
         placement = steering.plan.placements.get(pod.key)
         if placement is None:
-            yield Notice(pod, "Warning", "NoPoolFits", steering.plan.unplaceable[pod.key])
+            yield PodEvent(pod, "Warning", "NoPoolFits", steering.plan.unplaceable[pod.key])
         elif not steers:
             continue
-        elif doubt := steering.doubts.get(pod.key):
-            yield Notice(pod, "Warning", "SteeringOpen", f"left to the cluster-autoscaler: {doubt.message}")
+        elif reason := steering.reasons.get(pod.key):
+            yield PodEvent(
+                pod, "Warning", "SteeringOpen", f"left to the cluster-autoscaler: {reason.message}"
+            )
         elif placement.room is not Room.EXISTING:
             intent = steering.intents.get(placement.pool or "")
             if placement.room is Room.COMING or (intent and intent.add):
-                yield Notice(pod, "Normal", "PoolGrows", f"pool {placement.pool} grows for this pod")
+                yield PodEvent(pod, "Normal", "PoolGrows", f"pool {placement.pool} grows for this pod")
 
 
 class EventWriter:
+    """Sends each pod's Events once."""
+
     def __init__(self, client: KubeClient, *, dry_run: bool) -> None:
         self._client = client
         self._dry_run = dry_run
-        self._told: dict[str, set[tuple[str, str]]] = {}
+        self._sent: dict[str, set[tuple[str, str]]] = {}
         self._log_once = LogOnce(log)
 
     def write(self, steering: Steering, steers: bool) -> None:
-        """A few at a time: thousands of waiting pods must not flood the API server."""
-        self._told = {pod.uid: self._told[pod.uid] for pod in steering.pods if pod.uid in self._told}
+        """Sends a few of those not sent yet: thousands of waiting pods must not flood the API server."""
+        self._sent = {pod.uid: self._sent[pod.uid] for pod in steering.pods if pod.uid in self._sent}
         budget = _PER_ROUND
-        for notice in notices(steering, steers):
-            told = self._told.setdefault(notice.pod.uid, set())
-            if (notice.reason, notice.message) in told:
+        for event in pod_events(steering, steers):
+            sent = self._sent.setdefault(event.pod.uid, set())
+            if (event.reason, event.message) in sent:
                 continue
             try:
-                self._send(notice)
+                self._send(event)
             except (ConflictError, NotFoundError):
-                pass  # Told before a restart, or the namespace is gone.
+                pass  # Sent before a restart, or the namespace is gone.
             except AdapterError as error:
                 self._log_once.log(f"cannot write Events: {error}")
                 if isinstance(error, TransientError):
                     return
-            told.add((notice.reason, notice.message))
+            sent.add((event.reason, event.message))
             if not (budget := budget - 1):
                 return
 
-    def _send(self, notice: Notice) -> None:
-        pod, now = notice.pod, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        log.info("%spod %s: %s", "dry run: " if self._dry_run else "", pod.key, notice.message)
+    def _send(self, event: PodEvent) -> None:
+        pod, now = event.pod, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        log.info("%spod %s: %s", "dry run: " if self._dry_run else "", pod.key, event.message)
         if self._dry_run:
             return
         subject = {
@@ -88,16 +95,16 @@ class EventWriter:
             "name": pod.name,
             "uid": pod.uid,
         }
-        event = {
-            "metadata": {"name": notice.name},
+        body = {
+            "metadata": {"name": event.name},
             "involvedObject": subject,
-            "type": notice.type,
-            "reason": notice.reason,
-            "message": printable(notice.message)[:_MAX_MESSAGE],
+            "type": event.type,
+            "reason": event.reason,
+            "message": printable(event.message)[:_MAX_MESSAGE],
             "source": {"component": "autoscaler-adapter"},
             "firstTimestamp": now,
             "lastTimestamp": now,
             "count": 1,
         }
-        self._client.create(api_path("api", "v1", "namespaces", pod.namespace, "events"), event)
+        self._client.create(api_path("api", "v1", "namespaces", pod.namespace, "events"), body)
         self._log_once.clear()

@@ -1,4 +1,4 @@
-"""Sends patches to nodes."""
+"""Sends patches to nodes, and takes them back for `cleanup`."""
 
 import logging
 import time
@@ -21,11 +21,14 @@ _RETRY_SECONDS = 5.0
 
 
 def send_patch(client: KubeClient, node_name: str, patch: Patch) -> dict[str, Any]:
+    """Sends one patch, and returns the node as it then is."""
     path = api_path("api", "v1", "nodes", node_name, *(["status"] if patch.on_status else []))
     return client.patch(path, patch.body)
 
 
 class NodeWriter:
+    """Sends patches, newest node first, and backs off from nodes that refuse them."""
+
     def __init__(self, client: KubeClient, *, dry_run: bool) -> None:
         self.failing: dict[str, float] = {}
         """Node to when its patch is tried again."""
@@ -36,7 +39,7 @@ class NodeWriter:
         self._log_once = LogOnce(log)
 
     def write(self, patches: Iterable[tuple[Node, Patch]]) -> bool:
-        """Whether more is left to do."""
+        """Sends patches for up to two seconds. Returns whether more may be left to do."""
         due = sorted(patches, key=lambda each: -each[0].created_at)
         names = {node.name for node, _ in due}
         self._sent = {name: sent for name, sent in self._sent.items() if name in names}
@@ -75,12 +78,13 @@ _TRIES = 10
 
 
 def marked_nodes(client: KubeClient) -> list[dict[str, Any]]:
+    """Returns the nodes that have the adapter's record."""
     nodes = client.list(api_path("api", "v1", "nodes"))
     return [node for node in nodes if WRITTEN_ANNOTATION in (node["metadata"].get("annotations") or {})]
 
 
 def clean_node(client: KubeClient, document: dict[str, Any], *, dry_run: bool) -> list[str]:
-    """Returns what was changed."""
+    """Removes what the node's record says the adapter set, and returns a summary of each patch."""
     changes: list[str] = []
     for _ in range(_TRIES):
         node = node_from(document)

@@ -1,17 +1,15 @@
-"""Runs planning passes over the live cluster, and answers the Provider from the latest."""
+"""Runs the decision core over the cluster's cache, and answers the Provider from its latest decision."""
 
 import math
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 from autoscaler_adapter.background import Loop
-from autoscaler_adapter.decide.bounds import LoopBounds
-from autoscaler_adapter.decide.core import NO_CARDS, Decision, DecisionCore, Settings
-from autoscaler_adapter.decide.deletion_check import deletion_check
-from autoscaler_adapter.kube.cache import ClusterCache
-from autoscaler_adapter.model.cluster import Cluster
+from autoscaler_adapter.decide.bounds import frozen_bounds
+from autoscaler_adapter.decide.core import NO_CARDS, DecisionCore
+from autoscaler_adapter.decide.decision import Decision
+from autoscaler_adapter.decide.deletion_check import ClusterSource, deletion_check
 from autoscaler_adapter.model.group import Instance, LaunchFailure
 from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.state import Bounds, DeletionCheck, LoopReport, PoolState
@@ -21,90 +19,92 @@ _QUICK_PASS_SECONDS = 0.1
 """Refresh waits for a pass of its own only while passes take less processor time than this."""
 _BETWEEN_PASSES_SECONDS = 1.0
 _PASS_AT_REST_SECONDS = 20.0
-_OLDEST_DECISION_SECONDS = 60.0
 
 
 class PlanningLoop:
+    """The Provider's BoundsSource. Until `loop` is started, passes run in the caller's thread."""
+
     def __init__(
-        self, view: ClusterCache, manager: PoolManager, settings: Settings, *, dry_run: bool
+        self, core: DecisionCore, manager: PoolManager, clock: Callable[[], float] = time.time
     ) -> None:
-        self.settings = settings
-        self.core = DecisionCore()
-        self.decision: Decision | None = None
+        self.core = core
+        self.cache: ClusterSource | None = None
+        """None while there is no cluster connection."""
         self.on_decision: Callable[[], None] = lambda: None
         self.pass_seconds = 0.0
-        self.called_at = -math.inf
-        self.loop_bounds = LoopBounds(dry_run=dry_run)
-        self.planning = Loop("planning", self._pass)
-        self._view = view
-        self._manager = manager
-        self._pass_began_at = -math.inf
+        self.called_at = self._pass_began_at = -math.inf
+        self.loop = Loop("planning", self.run_pass)
+        self._manager, self._clock = manager, clock
         self._inputs: object = None
         self._passed = threading.Condition()
 
-    def prepare(self, report: LoopReport | None) -> None:
+    def begin_loop(self, report: LoopReport | None) -> None:
         with self._passed:
             asked_at = time.monotonic()
             if report:
                 self.called_at = asked_at
-                self.loop_bounds.begin_loop(self._manager.states(), time.time(), report.marks_shown)
-                self.settings = replace(self.settings, autoscaler=report.defaults or self.settings.autoscaler)
-            if self.pass_seconds < _QUICK_PASS_SECONDS and not self._view.stale_reason():
-                self.planning.wake()
+                self.core.begin_loop(report, self._manager.states(), self._clock())
+            if not self.loop.running:
+                self.run_pass()
+            elif self.pass_seconds < _QUICK_PASS_SECONDS and self._current_cache():
+                self.loop.wake()
                 self._passed.wait_for(lambda: self._pass_began_at >= asked_at, _WAIT_FOR_PASS_SECONDS)
 
     def bounds(self, states: Mapping[str, PoolState]) -> Mapping[str, Bounds]:
         with self._passed:
-            decision = self.fresh_decision()
-            stale = None if decision else self._view.stale_reason() or "there is no recent plan"
-            return self.loop_bounds.bounds(decision, stale, states, self.settings)
+            if self.cache is None:
+                return self.core.own_bounds(states)
+            return self.core.bounds(states, self._clock(), self.cache.stale_reason())
 
-    def fresh_decision(self) -> Decision | None:
-        decision = self.decision
-        recent = decision and time.time() - decision.at < _OLDEST_DECISION_SECONDS
-        return decision if recent and not self._view.stale_reason() else None
+    def first_bounds(self, state: PoolState) -> Bounds:
+        return frozen_bounds(state) if self.cache else self.core.bounds_policy.clamped(state, None, None)
+
+    def room(self, states: Mapping[str, PoolState]) -> int | None:
+        return self.core.room(states)
 
     def node_ids(self) -> frozenset[str] | None:
-        if self._view.stale_reason():
+        if (cache := self._current_cache()) is None:
             return None
-        nodes = self._view.snapshot().nodes
+        nodes = cache.snapshot().nodes
         return frozenset({*nodes, *(node.provider_id for node in nodes.values())} - {""})
 
-    def foreign_nodes(self) -> int:
-        return self.decision.node_states.foreign_nodes if self.decision else 0
-
     def deletion_check(self, machine: Instance) -> DeletionCheck | None:
-        return deletion_check(self._view, machine) if self.settings.config.guard else None
+        return deletion_check(self.cache, machine) if self.cache and self.core.settings.config.guard else None
 
-    def _pass(self) -> float:
-        if self._view.stale_reason():
-            self.decision = None
+    def fresh_decision(self) -> Decision | None:
+        """Returns the latest decision, if it is recent and the cache is current."""
+        return self.core.recent_decision(self._clock()) if self._current_cache() else None
+
+    def run_pass(self) -> float:
+        """Decides anew if anything may have changed. Returns the seconds until the next pass."""
+        if (cache := self._current_cache()) is None:
+            self.core.decision = None
             return _BETWEEN_PASSES_SECONDS / 4
         began = time.monotonic()
-        states, cluster = self._manager.states(), self._view.snapshot()
-        inputs = cluster, states, self.settings
+        states, cluster = self._manager.states(), cache.snapshot()
+        inputs = cluster, states, self.core.settings
         if cluster.unbound or inputs != self._inputs or not self._is_at_rest():
-            self._decide(*inputs)
+            cpu_before = time.thread_time()
+            decision = self.core.decide(cluster, states, self._clock())
+            for group in self._manager.pools():
+                if group.pool.id in decision.failed_pools:
+                    group.report_failure(LaunchFailure("NoCards", NO_CARDS))
+            with self._passed:
+                self.core.adopt(decision)
+            self.pass_seconds = time.thread_time() - cpu_before
+            self.on_decision()
         with self._passed:
             self._inputs, self._pass_began_at = inputs, began
             self._passed.notify_all()
         # A large cluster's passes leave most of the processor to the watches.
         return max(_BETWEEN_PASSES_SECONDS, 3 * self.pass_seconds)
 
-    def _is_at_rest(self) -> bool:
-        """With no pod waiting, only a node on its way makes time alone change a decision."""
-        last = self.decision
-        if last is None or time.time() - last.at > _PASS_AT_REST_SECONDS:
-            return False
-        return not any(pool.coming for pool in last.node_states.pools.values())
+    def _current_cache(self) -> ClusterSource | None:
+        return self.cache if self.cache and not self.cache.stale_reason() else None
 
-    def _decide(self, cluster: Cluster, states: Mapping[str, PoolState], settings: Settings) -> None:
-        began = time.thread_time()
-        decision = self.core.decide(cluster, states, settings, self.loop_bounds.unanswered(), time.time())
-        for group in self._manager.pools():
-            if group.pool.id in decision.newly_broken.values():
-                group.report_failure(LaunchFailure("NoCards", NO_CARDS))
-        with self._passed:
-            self.loop_bounds.observe(decision, settings)
-            self.decision, self.pass_seconds = decision, time.thread_time() - began
-        self.on_decision()
+    def _is_at_rest(self) -> bool:
+        """With no pod waiting, only an upcoming node makes time alone change a decision."""
+        last = self.core.decision
+        if last is None or self._clock() - last.at > _PASS_AT_REST_SECONDS:
+            return False
+        return not any(pool.upcoming for pool in last.node_states.pools.values())

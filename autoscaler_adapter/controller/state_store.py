@@ -18,6 +18,8 @@ _MOST_ENTRIES = 2000  # A ConfigMap holds 1 MiB.
 
 
 class StateStore:
+    """The state ConfigMap: the workloads with a pod that did not land, and until when that counts."""
+
     def __init__(self, client: KubeClient, namespace: str) -> None:
         self._client = client
         self._namespace = namespace
@@ -56,7 +58,7 @@ class StateStore:
             self._log_once.log(f"a restart will forget which pods did not land: {error}")
 
     def _decode(self, config_map: dict[str, Any]) -> dict[str, float]:
-        """Raises over what it cannot read, so that a later release's state is never overwritten."""
+        """Returns the stored state. It raises if unreadable, so a later release's is never overwritten."""
         text = (config_map.get("data") or {}).get(_KEY)
         if text is None:
             return {}

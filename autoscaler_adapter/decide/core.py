@@ -1,117 +1,128 @@
-"""One planning pass: from the cluster and the pools to a Decision. No I/O, and the time is given."""
+"""The decision core: from the cluster, the pools and the time, to bounds and node patches."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
+from autoscaler_adapter.decide.bounds import BoundsPolicy
+from autoscaler_adapter.decide.decision import Decision, Settings
+from autoscaler_adapter.decide.desired_nodes import DesiredNodes
 from autoscaler_adapter.decide.node_states import NodeStates, NodeStateTracker, Phase, PoolNodes
+from autoscaler_adapter.decide.patches import Patch
 from autoscaler_adapter.decide.scale_down import Marks, idle_nodes, nodes_to_keep
-from autoscaler_adapter.decide.steering import Steering, SteeringPolicy
+from autoscaler_adapter.decide.steering import SteeringPolicy
 from autoscaler_adapter.model.cluster import Cluster, Node
-from autoscaler_adapter.model.config import Config
-from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.names import GPU, IDLE_TAINT
-from autoscaler_adapter.model.plan import CardUsage
-from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, ScalingOptions
-from autoscaler_adapter.model.sharing import SharingSettings
 from autoscaler_adapter.planner.pending import waiting_pods
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.snapshot import Snapshot
-from autoscaler_adapter.pools.state import PoolState
+from autoscaler_adapter.pools.state import Bounds, LoopReport, PoolState
 from autoscaler_adapter.sharing.modes import sharing_for
 
 NO_CARDS = "a node joined, but never became ready with its cards registered"
 
 
-@dataclass(frozen=True, slots=True)
-class Settings:
-    config: Config = Config()
-    sharing: SharingSettings = SharingSettings()
-    autoscaler: ScalingOptions = ScalingOptions()
-    """The autoscaler's defaults, once it has sent them."""
-
-
-@dataclass(frozen=True, slots=True)
-class Decision:
-    at: float
-    node_states: NodeStates
-    steering: Steering = Steering()
-    marks: Marks = field(default_factory=Marks)
-    misleading: frozenset[str] = frozenset()
-    """Pools with a node that the autoscaler takes for less room than it is."""
-    newly_broken: Mapping[str, str] = EMPTY
-    """Node to pool."""
-    usage: Mapping[str, list[CardUsage]] = EMPTY
+_OLDEST_DECISION_SECONDS = 60.0
 
 
 class DecisionCore:
-    def __init__(self) -> None:
-        self.steering_policy = SteeringPolicy()
-        self._node_states = NodeStateTracker()
-        self._rooms = Snapshot()
+    """Everything that the adapter decides about a live cluster, from the states and times that it is given.
+
+    In each loop of the autoscaler, call `begin_loop`, then `decide` and `adopt`, then `bounds`. `decide` and
+    `patches` may also run between loops, and beside the other calls, which must come one at a time.
+    """
+
+    def __init__(self, settings: Settings = Settings(), *, dry_run: bool = False) -> None:
+        self.settings = settings
+        self.decision: Decision | None = None
+        self.steering = SteeringPolicy()
+        self.bounds_policy = BoundsPolicy(dry_run=dry_run)
+        self.desired_nodes = DesiredNodes()
+        self._tracker = NodeStateTracker()
+        self._snapshot = Snapshot()
         self._known_broken: Mapping[str, str] = {}
 
-    def decide(
-        self,
-        cluster: Cluster,
-        states: Mapping[str, PoolState],
-        settings: Settings,
-        unanswered: Collection[str],
-        now: float,
-    ) -> Decision:
-        config = settings.config
-        node_states = self._node_states.take(cluster, states, now, config.device_plugin_timeout_seconds)
-        broken = {
-            node.name: key for key, pool in node_states.pools.items() for node in pool.nodes[Phase.BROKEN]
-        }
-        # A dead node that an earlier run cordoned says nothing new about its pool.
-        newly_broken = {
-            name: key
-            for name, key in broken.items()
-            if name not in self._known_broken
-            and (cluster.nodes[name].ready or not cluster.nodes[name].cordoned)
-        }
-        self._known_broken = broken
+    def begin_loop(self, report: LoopReport, states: Mapping[str, PoolState], now: float) -> None:
+        """Takes in what the autoscaler did and showed in the loop that has just ended."""
+        self.bounds_policy.begin_loop(states, now, report.marks_shown)
+        if report.defaults:
+            self.settings = replace(self.settings, autoscaler=report.defaults)
+
+    def decide(self, cluster: Cluster, states: Mapping[str, PoolState], now: float) -> Decision:
+        """Returns which pools should grow and which nodes must stay. It takes effect with `adopt`."""
+        settings, config = self.settings, self.settings.config
+        nodes = self._tracker.update(cluster, states, now, config.device_plugin_timeout_seconds)
+        failed = self._newly_failed_pools(nodes)
         supplies = {
-            key: pool.supply(pool.state.paused or (NO_CARDS if key in newly_broken.values() else None))
-            for key, pool in node_states.pools.items()
+            key: pool.supply(NO_CARDS if key in failed else None) for key, pool in nodes.pools.items()
         }
         planner = Planner(
-            node_states.cluster,
+            nodes.cluster,
             list(supplies.values()),
             sharing=settings.sharing,
             max_nodes_total=config.max_nodes_total,
-            cache=self._rooms,
+            cache=self._snapshot,
         )
-        waiting = waiting_pods(node_states.cluster, config, now)
-        steering = self.steering_policy.steer(planner, node_states, supplies, waiting, unanswered, now)
-        keep, idle = {}, frozenset[str]()
-        if config.guard:
-            threshold = settings.autoscaler.gpu_utilization_threshold
-            keep = nodes_to_keep(
-                planner, node_states, steering, STOCK_GPU_THRESHOLD if threshold is None else threshold
-            )
-            if config.steering:
-                idle = idle_nodes(planner, node_states, steering, waiting, keep)
-        cordon = (
-            frozenset(_showing_no_gpu(node_states)) if config.mirror or config.steering else frozenset[str]()
+        waiting = waiting_pods(nodes.cluster, config, now)
+        steering = self.steering.steer(
+            planner, nodes, supplies, waiting, self.bounds_policy.unanswered(), now
         )
-        return Decision(
-            now,
-            node_states,
-            steering,
-            Marks(keep, idle, cordon),
-            frozenset(key for key, pool in node_states.pools.items() if _misleads(pool, config.mirror)),
-            newly_broken,
-            {
-                key: [usage for node in pool.nodes[Phase.USABLE] if (usage := planner.usage(node.name))]
-                for key, pool in node_states.pools.items()
-                if pool.pool.gpus
-            },
+        keep = nodes_to_keep(planner, nodes, steering, settings.autoscaler) if config.guard else {}
+        taints = config.guard and config.steering
+        idle = idle_nodes(planner, nodes, steering, waiting, keep) if taints else frozenset()
+        cordon = frozenset(_showing_no_gpu(nodes) if config.mirror or config.steering else ())
+        gpu_pools = {key: pool for key, pool in nodes.pools.items() if pool.pool.gpus}
+        hiding = frozenset(key for key, pool in gpu_pools.items() if _hides_room(pool, config.mirror))
+        usage = {
+            key: [usage for node in pool.nodes[Phase.USABLE] if (usage := planner.usage(node.name))]
+            for key, pool in gpu_pools.items()
+        }
+        return Decision(now, nodes, steering, Marks(keep, idle, cordon), hiding, failed, usage)
+
+    def adopt(self, decision: Decision) -> None:
+        """Makes the decision the one that bounds and patches follow."""
+        self.bounds_policy.observe(decision, self.settings)
+        self.decision = decision
+
+    def recent_decision(self, now: float) -> Decision | None:
+        """Returns the adopted decision, unless it is too old to act on."""
+        decision = self.decision
+        return decision if decision and now - decision.at < _OLDEST_DECISION_SECONDS else None
+
+    def bounds(self, states: Mapping[str, PoolState], now: float, stale: str | None) -> dict[str, Bounds]:
+        """Returns each pool's minSize and maxSize for this loop. `stale` says why the cache is behind."""
+        decision = None if stale else self.recent_decision(now)
+        return self.bounds_policy.steered(decision, stale, states, self.settings, self.room(states), now)
+
+    def own_bounds(self, states: Mapping[str, PoolState]) -> dict[str, Bounds]:
+        """Returns the bounds for an adapter that has no cluster connection."""
+        room = self.room(states)
+        return {key: self.bounds_policy.clamped(state, None, room) for key, state in states.items()}
+
+    def room(self, states: Mapping[str, PoolState]) -> int | None:
+        """Returns how many more nodes maxNodesTotal allows, or None if it is not set."""
+        if (limit := self.settings.config.max_nodes_total) is None:
+            return None
+        foreign = decision.node_states.foreign_nodes if (decision := self.decision) else 0
+        return max(0, limit - foreign - sum(state.target for state in states.values()))
+
+    def patches(
+        self, cluster: Cluster, states: Mapping[str, PoolState], now: float
+    ) -> list[tuple[Node, Patch]]:
+        """Returns the next patch for each node that does not show what it should."""
+        marks = decision.marks if (decision := self.recent_decision(now)) else None
+        return list(self.desired_nodes.patches(cluster, states, marks, self.settings.config))
+
+    def _newly_failed_pools(self, states: NodeStates) -> frozenset[str]:
+        broken = [(key, node) for key, pool in states.pools.items() for node in pool.nodes[Phase.BROKEN]]
+        known, self._known_broken = self._known_broken, {node.name: key for key, node in broken}
+        # A dead node that an earlier run cordoned says nothing new about its pool.
+        return frozenset(
+            k for k, node in broken if node.name not in known and (node.ready or not node.cordoned)
         )
 
 
 def _showing_no_gpu(node_states: NodeStates) -> Iterator[str]:
-    """A node that shows GPUs, though not the ones we expect, may only mean that Config is wrong."""
+    """Yields the broken nodes to cordon. One that shows other GPUs than expected may mean Config is wrong."""
     for pool in node_states.pools.values():
         names = sharing_for(pool.pool.sharing).resource_names | {GPU}
         yield from (
@@ -119,9 +130,7 @@ def _showing_no_gpu(node_states: NodeStates) -> Iterator[str]:
         )
 
 
-def _misleads(pool: PoolNodes, mirrored: bool) -> bool:
-    if not pool.pool.gpus:
-        return False
+def _hides_room(pool: PoolNodes, mirrored: bool) -> bool:
     names = sharing_for(pool.pool.sharing).resource_names & pool.pool.template.allocatable.keys()
 
     def hides_room(node: Node) -> bool:

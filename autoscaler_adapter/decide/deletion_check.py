@@ -13,18 +13,20 @@ from autoscaler_adapter.model.group import Instance
 from autoscaler_adapter.pools.state import DeletionCheck, StillInUseError
 
 
-class View(Protocol):
+class ClusterSource(Protocol):
+    """The last known state of a cluster, and why it may be out of date."""
+
     def snapshot(self) -> Cluster: ...
 
     def stale_reason(self) -> str | None: ...
 
 
-def deletion_check(view: View, machine: Instance) -> DeletionCheck | None:
-    """A check that raises if the removal, asked for now, should not go on. None for a machine with no node.
+def deletion_check(cache: ClusterSource, machine: Instance) -> DeletionCheck | None:
+    """Returns a check that raises if this removal should not go on, or None for a machine with no node.
 
     Only what changes from now on counts: which pods may go down with a node is the autoscaler's call.
     """
-    cluster, was_current = view.snapshot(), not view.stale_reason()
+    cluster, was_current = cache.snapshot(), not cache.stale_reason()
     by_id = (node for node in cluster.nodes.values() if node.provider_id == machine.id)
     before = next(by_id, None) or cluster.nodes.get(machine.node_name or "")
     if before is None:
@@ -33,10 +35,10 @@ def deletion_check(view: View, machine: Instance) -> DeletionCheck | None:
     known = {(pod.key, pod.uid) for pod in cluster.pods_by_node.get(name, ())}
 
     def check() -> None:
-        # A view that was lost already may stay so for good, and must not block the pool's other writes.
-        if was_current and view.stale_reason():
-            raise TransientError(f"the cluster is out of sight, so node {name} may be in use again")
-        now = view.snapshot()
+        # A cache that was lost already may stay so for good, and must not block the pool's other writes.
+        if was_current and cache.stale_reason():
+            raise TransientError(f"the cluster cache is stale, so node {name} may be in use again")
+        now = cache.snapshot()
         if name not in now.nodes:
             return
         for pod in now.pods_by_node.get(name, ()):

@@ -1,9 +1,14 @@
-"""What should stand on each node: the mirror's totals and label, and the last plan's marks."""
+"""What each node should show: the mirror's vGPU totals and label, and the last decision's marks.
+
+The kubelet enforces a resource once a node has it, and fails pods that pass it, running ones too at its
+next restart. So a total is never a remainder, never 0, and never below what the node's pods request.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from autoscaler_adapter.decide.node_states import membership_in
 from autoscaler_adapter.decide.patches import AppliedState, Patch, applied_state, next_patch
 from autoscaler_adapter.decide.scale_down import Marks
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod, PodSpec
@@ -12,7 +17,6 @@ from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
 from autoscaler_adapter.model.names import GPU, GPU_LABEL
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.model.sharing import SharingSettings
-from autoscaler_adapter.planner.membership import Membership
 from autoscaler_adapter.pools.state import PoolState
 from autoscaler_adapter.quantity import MAX_INT64
 from autoscaler_adapter.sharing.base import Sharing
@@ -20,7 +24,7 @@ from autoscaler_adapter.sharing.modes import sharing_for
 
 
 def excess(sharing: Sharing, pods: Iterable[Pod]) -> Amounts:
-    """What the kubelet counts for these pods beyond what the scheduler is sure to book."""
+    """Returns what the kubelet counts for these pods beyond what the scheduler is sure to book."""
     total: Counter[str] = Counter()
     for spec, (pod, count) in _by_spec(pods).items():
         booked = sharing.sure_booking(pod)
@@ -31,16 +35,16 @@ def excess(sharing: Sharing, pods: Iterable[Pod]) -> Amounts:
 
 
 def totals(
-    sharing: Sharing, node: Node, pods: Sequence[Pod], unbound_excess: Amounts, written: AppliedState
+    sharing: Sharing, node: Node, pods: Sequence[Pod], unbound_excess: Amounts, applied: AppliedState
 ) -> Amounts:
-    """`unbound_excess` is that of all unbound pods, since any of them may land here before our next patch."""
+    """Returns the node's vGPU totals. Unbound pods' excess counts, as any may land before our next patch."""
     true_totals = sharing.unadvertised(node) if sharing.registered_gpus(node) else None
     requested: Counter[str] = Counter()
     for pod in pods:
         requested.update(pod.spec.requests())
     if true_totals is None:
         # The device plugin is away. What stands may stay, unless the kubelet has zeroed it.
-        wanted = {name: amount for name, amount in written.resources.items() if node.capacity.get(name)}
+        wanted = {name: amount for name, amount in applied.resources.items() if node.capacity.get(name)}
     else:
         own_excess = excess(sharing, pods)
         wanted = {
@@ -60,7 +64,7 @@ def _by_spec(pods: Iterable[Pod]) -> dict[PodSpec, tuple[Pod, int]]:
 
 
 class DesiredNodes:
-    """Skips a node while nothing that bears on it has changed."""
+    """Compares nodes with what they should show, and skips those for which nothing has changed."""
 
     def __init__(self) -> None:
         self.unreadable: list[str] = []
@@ -70,37 +74,35 @@ class DesiredNodes:
     def patches(
         self, cluster: Cluster, states: Mapping[str, PoolState], marks: Marks | None, config: Config
     ) -> Iterator[tuple[Node, Patch]]:
-        """`marks` is None before the first plan, which leaves the marks on nodes as they are."""
-        membership = Membership(
-            (s.pool for s in states.values()), {k: s.instances for k, s in states.items()}
-        )
+        """Yields each node's next patch. With no `marks`, those on nodes are left as they are."""
+        membership = membership_in(states)
         unbound_excess: dict[SharingSettings, Amounts] = {}
         before, self._settled, self.unreadable = self._settled, {}, []
         for name, node in cluster.nodes.items():
             pool_id, _ = membership.of(node)
             if pool_id is None:
                 continue
-            if (written := applied_state(node)) is None:
+            if (applied := applied_state(node)) is None:
                 self.unreadable.append(name)
                 continue
             pool, pods = states[pool_id].pool, cluster.pods_by_node.get(name, ())
             if (spare := unbound_excess.get(pool.sharing)) is None:
                 spare = unbound_excess[pool.sharing] = excess(sharing_for(pool.sharing), cluster.unbound)
-            wanted = _marked(name, written, None if node.deleting else marks)
+            wanted = _marked(name, applied, None if node.deleting else marks)
             basis = (node, pods, pool, spare, wanted, config.mirror)
             if basis != before.get(name):
                 wanted = _mirrored(node, pods, pool, spare, wanted) if config.mirror else _unmirrored(wanted)
-                if patch := next_patch(node, written, wanted):
+                if patch := next_patch(node, applied, wanted):
                     yield node, patch
                     continue
             self._settled[name] = basis
 
 
-def _marked(name: str, written: AppliedState, marks: Marks | None) -> AppliedState:
+def _marked(name: str, applied: AppliedState, marks: Marks | None) -> AppliedState:
     if marks is None:
-        return written
+        return applied
     return AppliedState(
-        written.resources, "", marks.keep.get(name, ""), name in marks.idle, name in marks.broken
+        applied.resources, "", marks.keep.get(name, ""), name in marks.idle, name in marks.broken
     )
 
 

@@ -1,4 +1,4 @@
-"""Finds the waiting pods for which the plan may be wrong."""
+"""Finds the waiting pods for which the plan may be wrong, so that their pools fail open."""
 
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -14,6 +14,8 @@ DID_NOT_LAND_SECONDS = 3600.0
 
 
 class Cause(StrEnum):
+    """Why a pool fails open. The values are labels of a metric."""
+
     UNMODELLED = "unmodelled-constraint"
     FLOOR_UNANSWERED = "floor-unanswered"
     STILL_WAITING = "fits-but-waits"
@@ -25,6 +27,8 @@ class Cause(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class FailOpen:
+    """A reason to leave a pod to the autoscaler."""
+
     cause: Cause
     message: str
 
@@ -40,11 +44,13 @@ class _Wait:
 
 
 def workload_of(pod: Pod) -> str:
-    """The same for a pod and its replacement."""
+    """Returns a key that is the same for a pod and its replacement."""
     return f"{pod.namespace}/{pod.owner.uid or pod.owner.name}" if pod.owner else pod.key
 
 
 class FailOpenTracker:
+    """Follows each waiting pod from pass to pass, to notice when the plan does not come true."""
+
     def __init__(self) -> None:
         self.did_not_land: Mapping[str, float] = {}
         """Workloads with a pod that did not land on the node bought for it, and when that lapses."""
@@ -52,41 +58,42 @@ class FailOpenTracker:
         self._recalled: deque[Mapping[str, float]] = deque()
 
     def recall(self, did_not_land: Mapping[str, float]) -> None:
-        """Adds an earlier run's strikes at the next pass. Safe from another thread."""
+        """Adds an earlier run's `did_not_land` at the next pass. Safe from another thread."""
         self._recalled.append(did_not_land)
 
     def assess(
         self, pods: Sequence[Pod], plan: Plan, node_states: NodeStates, now: float
     ) -> dict[str, FailOpen]:
-        """By pod key. `pods` are those that were planned."""
+        """Returns, by pod key, the reason to leave each of the planned pods to the autoscaler, if any."""
         while self._recalled:
             self.did_not_land = {**self._recalled.popleft(), **self.did_not_land}
         before, self._waits = self._waits, {}
-        passed_over = _latest_empty_arrivals(plan, node_states)
-        doubts = {}
+        empty_arrivals = _latest_empty_arrivals(plan, node_states)
+        reasons = {}
         for pod in pods:
             wait = before.pop(pod.uid) if pod.uid in before else _Wait(workload_of(pod))
             self._waits[pod.uid] = wait
             placement = plan.placements.get(pod.key)
             _follow(wait, placement, node_states, now)
-            if placement and (doubt := self._doubt(wait, placement, passed_over, now)):
-                doubts[pod.key] = doubt
-        self._forgive(before, node_states.cluster, now)
-        return doubts
+            if placement and (reason := self._reason(wait, placement, empty_arrivals, now)):
+                reasons[pod.key] = reason
+        self._expire(before, node_states.cluster, now)
+        return reasons
 
     def needs_node_since(self, pod: Pod) -> float | None:
+        """Returns since when every plan has put the pod on a new node, if it has."""
         wait = self._waits.get(pod.uid)
         return wait.since if wait and wait.room is Room.NEW else None
 
-    def _doubt(
-        self, wait: _Wait, placement: Placement, passed_over: Mapping[str, float], now: float
+    def _reason(
+        self, wait: _Wait, placement: Placement, empty_arrivals: Mapping[str, float], now: float
     ) -> FailOpen | None:
         stuck = placement.room is Room.EXISTING and now - wait.since > FIT_PATIENCE_SECONDS
         if wait.bought:
             # A pod whose room went to others needs another node. One that leaves a new node empty does not.
             pool_id, bought_at = wait.bought
-            spurned = placement.room is Room.NEW and passed_over.get(pool_id, 0.0) >= bought_at
-            if (stuck or spurned) and wait.workload not in self.did_not_land:
+            left_empty = placement.room is Room.NEW and empty_arrivals.get(pool_id, 0.0) >= bought_at
+            if (stuck or left_empty) and wait.workload not in self.did_not_land:
                 self.did_not_land = {**self.did_not_land, wait.workload: now + DID_NOT_LAND_SECONDS}
         if placement.unmodelled:
             return FailOpen(Cause.UNMODELLED, f"the plan does not model {', '.join(placement.unmodelled)}")
@@ -98,8 +105,8 @@ class FailOpenTracker:
             return FailOpen(Cause.STILL_WAITING, "it should fit on a node that exists, but still waits")
         return None
 
-    def _forgive(self, no_longer_waiting: Mapping[str, _Wait], cluster: Cluster, now: float) -> None:
-        """A strike ends once a pod of the workload lands after all, or when its time is up and none waits."""
+    def _expire(self, no_longer_waiting: Mapping[str, _Wait], cluster: Cluster, now: float) -> None:
+        """Forgets a workload once one of its pods lands, or when its time is up and none waits."""
         left = {
             uid: wait.workload
             for uid, wait in no_longer_waiting.items()

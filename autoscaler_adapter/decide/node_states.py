@@ -1,5 +1,6 @@
-"""Where each pool's nodes stand: usable, on their way, broken or leaving."""
+"""Each node's pool and phase: the one definition of a member and of an upcoming node."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -13,15 +14,18 @@ from autoscaler_adapter.model.names import IDLE_TAINT
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.planner.membership import Membership
+from autoscaler_adapter.planner.observed import as_seen_live
 from autoscaler_adapter.pools.state import PoolState
 from autoscaler_adapter.sharing.modes import sharing_for
 
 SETTLING_SECONDS = 75.0
 """A new node's labels may come late, and the autoscaler takes it as a template only after a minute."""
-_WATCH_BEFORE_BLAME_SECONDS = 30.0
+_MIN_WATCH_SECONDS = 30.0
 
 
 class Phase(Enum):
+    """Where a pool's node stands. A booting node is upcoming."""
+
     USABLE = auto()
     BOOTING = auto()
     BROKEN = auto()
@@ -33,19 +37,32 @@ class Phase(Enum):
 
 @dataclass(slots=True)
 class PoolNodes:
+    """One pool's nodes, by phase."""
+
     state: PoolState
     pool: Pool
     """With the figures of its live nodes."""
     nodes: dict[Phase, list[Node]] = field(default_factory=lambda: {phase: [] for phase in Phase})
-    coming: int = 0
+    upcoming: int = 0
+    """Units of the target that are paid for and not usable yet."""
 
-    def supply(self, paused: str | None) -> Supply:
+    def supply(self, paused: str | None = None) -> Supply:
+        """Returns the pool as the planner takes it. `paused` is a further reason not to grow it."""
         names = frozenset(node.name for nodes in self.nodes.values() for node in nodes)
-        return Supply(self.pool, self.state.target, self.state.max_size, names, self.coming, paused)
+        return Supply(
+            self.pool,
+            self.state.target,
+            self.state.max_size,
+            names,
+            self.upcoming,
+            self.state.paused or paused,
+        )
 
 
 @dataclass(frozen=True, slots=True)
 class NodeStates:
+    """All pools' nodes at one moment."""
+
     pools: Mapping[str, PoolNodes]
     cluster: Cluster
     """For the planner: a node that is on its way or leaving is no room in it."""
@@ -75,35 +92,39 @@ class _History:
 
 
 class NodeStateTracker:
-    def __init__(self) -> None:
+    """Follows nodes from pass to pass. With `learns`, it also corrects pools' templates by them."""
+
+    def __init__(self, *, learns: bool = True) -> None:
         self._history: dict[str, _History] = {}
-        self._templates = ObservedTemplates()
+        self._templates = ObservedTemplates() if learns else None
         self._first_look = True
 
-    def take(
+    def update(
         self, cluster: Cluster, states: Mapping[str, PoolState], now: float, plugin_timeout: float | None
     ) -> NodeStates:
-        membership = Membership(
-            (s.pool for s in states.values()), {k: s.instances for k, s in states.items()}
-        )
-        pools = {key: PoolNodes(state, state.pool, coming=_expected(state)) for key, state in states.items()}
+        """Returns each pool's nodes by phase, and how many are upcoming."""
+        membership = membership_in(states)
+        pools = {
+            key: PoolNodes(state, state.pool, upcoming=_expected(state)) for key, state in states.items()
+        }
         for_planner, history = dict(cluster.nodes), {}
         for node in cluster.nodes.values():
             pool_id, instance = membership.of(node)
             if pool_id is None:
                 continue
-            node_states = pools[pool_id]
-            past = history[node.name] = self._recall(node, node_states.pool, now)
-            patience = plugin_timeout or node_states.state.provision_seconds
+            members = pools[pool_id]
+            past = history[node.name] = self._recall(node, members.pool, now)
+            patience = plugin_timeout or members.state.provision_seconds
             phase = _phase(node, instance, cluster.pods_by_node.get(node.name, ()), past, now, patience)
-            node_states.nodes[phase].append(node)
-            node_states.coming -= _has_arrived(node, phase, instance)
+            members.nodes[phase].append(node)
+            members.upcoming -= _has_arrived(node, phase, instance)
             for_planner[node.name] = _for_planner(node, phase, past, now)
-        for node_states in pools.values():
-            node_states.coming = max(node_states.coming, 0)
-            usable = node_states.nodes[Phase.USABLE]
+        for members in pools.values():
+            members.upcoming = max(members.upcoming, 0)
+            usable = members.nodes[Phase.USABLE]
             settled = [node for node in usable if not history[node.name].is_settling(now)]
-            node_states.pool = self._templates.apply(node_states.pool, usable, settled)
+            if self._templates:
+                members.pool = self._templates.apply(members.pool, usable, settled)
         self._history, self._first_look = history, False
         arrived = {
             name: past.usable_since for name, past in history.items() if past.new and past.usable_since
@@ -128,6 +149,32 @@ class NodeStateTracker:
         return past
 
 
+def membership_in(states: Mapping[str, PoolState]) -> Membership:
+    """Returns the Membership by what the back ends list."""
+    instances = {key: state.instances for key, state in states.items()}
+    return Membership([state.pool for state in states.values()], instances)
+
+
+def supplies_by_label(
+    cluster: Cluster, pools: Sequence[Pool], now: float, plugin_timeout: float | None = None
+) -> tuple[Cluster, list[Supply]]:
+    """Returns the planner's inputs with no back end to ask: a pool's labelled nodes are its machines."""
+    membership, members = Membership(pools, {}), defaultdict(list)
+    for node in cluster.nodes.values():
+        if not node.deleting:
+            members[membership.of(node)[0]].append(node)
+    states = {}
+    for pool in pools:
+        machines = tuple(
+            Instance(node.provider_id or node.name, node_name=node.name) for node in members[pool.id]
+        )
+        states[pool.id] = PoolState(pool, len(machines), pool.spec.min_size, pool.spec.max_size, machines)
+    found = NodeStateTracker(learns=False).update(cluster, states, now, plugin_timeout)
+    return found.cluster, [
+        replace(found.pools[pool.id].supply(), pool=as_seen_live(pool, members[pool.id])[0]) for pool in pools
+    ]
+
+
 def _expected(state: PoolState) -> int:
     return state.target - state.lost - sum(instance.failure is not None for instance in state.instances)
 
@@ -147,7 +194,8 @@ def _phase(
         return Phase.LEAVING
     works = node.ready and past.has_cards
     if past.usable_since is None:
-        young = now - node.created_at < patience
+        # A node written by hand has no age.
+        young = now - node.created_at < patience if node.created_at else not (past.has_cards or node.cordoned)
         if not works:
             return _not_yet_working(node, pods, past, young, now - past.first_seen, patience)
         if young and _has_startup_taint(node, past.pool) and all(pod.tied_to_node for pod in pods):
@@ -169,11 +217,13 @@ def _not_yet_working(
         return Phase.BOOTING
     if not past.pool.gpus or not (node.ready or past.new) or _had_cards(node, pods, past):
         return Phase.UNUSABLE
-    return Phase.BOOTING if watched < min(patience, _WATCH_BEFORE_BLAME_SECONDS) else Phase.BROKEN
+    if watched >= min(patience, _MIN_WATCH_SECONDS):
+        return Phase.BROKEN
+    return Phase.UNUSABLE if node.cordoned and not past.new else Phase.BOOTING
 
 
 def _has_startup_taint(node: Node, pool: Pool) -> bool:
-    """Whatever keeps pods off a new node, and that its template lacks, is taken to be about to go."""
+    """Returns whether the node has a taint that its template lacks, which is taken to be about to go."""
     lasting = {taint.key for taint in pool.template.taints} | {
         IDLE_TAINT,
         "node.kubernetes.io/unschedulable",
@@ -182,7 +232,7 @@ def _has_startup_taint(node: Node, pool: Pool) -> bool:
 
 
 def _had_cards(node: Node, pods: Sequence[Pod], past: _History) -> bool:
-    """Signs that outlast a restart of the adapter."""
+    """Returns whether the node once had cards, by signs that outlast a restart of the adapter."""
     names, written = sharing_for(past.pool.sharing).resource_names, applied_state(node)
     return bool(written and written.resources) or any(
         not names.isdisjoint(pod.spec.requests()) for pod in pods

@@ -1,6 +1,6 @@
-"""What live nodes have shown about their pools.
+"""Pools' templates, corrected by their live nodes.
 
-It outlasts the nodes: else a pool back at 0 would be bought again for a pod that its last node did not fit.
+A correction outlasts the nodes, or a pool at 0 would grow again for a pod that its last node refused.
 """
 
 import heapq
@@ -30,11 +30,13 @@ class _Observed:
 
 
 class ObservedTemplates:
+    """Remembers, for each pool, what its newest nodes were like."""
+
     def __init__(self) -> None:
         self._by_pool: dict[str, _Observed] = {}
 
     def apply(self, pool: Pool, usable: Sequence[Node], settled: Sequence[Node]) -> Pool:
-        """`settled` are the usable nodes whose labels and taints have had time to come."""
+        """Returns the corrected pool. `settled` are the usable nodes whose labels have had time to come."""
         observed = self._by_pool.get(pool.id)
         if observed is None or observed.declared != pool:
             observed = self._by_pool[pool.id] = _Observed(pool, pool)
@@ -54,7 +56,7 @@ class ObservedTemplates:
 
 
 def _as_the_autoscaler_copies(pool: Pool, nodes: Sequence[Node]) -> Pool:
-    """Its template is a live node, so a pod that those admit is not one that no pool can hold."""
+    """Returns the pool with the nodes' labels and taints, as the autoscaler copies a live node."""
     if not nodes:
         return pool
     present = {taint.key for node in nodes for taint in node.taints}

@@ -1,4 +1,4 @@
-"""Turns what we want on a node into merge patches that touch nothing of anyone else's."""
+"""Merge patches for nodes that touch nothing of anyone else's, and the record of what they set."""
 
 import json
 from dataclasses import dataclass, replace
@@ -14,6 +14,8 @@ _VERSION = 1
 
 @dataclass(frozen=True, slots=True)
 class AppliedState:
+    """What the adapter has set on a node, kept in an annotation there. It is all that `cleanup` removes."""
+
     resources: Amounts = EMPTY
     gpu_label: str = ""
     keep: str = ""
@@ -22,7 +24,7 @@ class AppliedState:
     cordon: bool = False
 
     def encode(self) -> str | None:
-        """None where there is nothing to record."""
+        """Returns the annotation's text, or None if there is nothing to record."""
         fields = {
             "resources": self.resources,
             "gpuLabel": self.gpu_label,
@@ -35,7 +37,7 @@ class AppliedState:
 
 
 def applied_state(node: Node) -> AppliedState | None:
-    """None where the record is damaged or from a later release: we cannot tell what is ours there."""
+    """Returns the node's record, or None if it is damaged or from a later release."""
     return _decode(node.annotations.get(WRITTEN_ANNOTATION))
 
 
@@ -69,27 +71,29 @@ def _typed(record: dict[str, Any], name: str, kind: type) -> Any:
 
 @dataclass(frozen=True, slots=True)
 class Patch:
+    """One merge patch, for a node or for its status."""
+
     body: dict[str, Any]
     on_status: bool
     summary: str
 
 
-def next_patch(node: Node, written: AppliedState, wanted: AppliedState) -> Patch | None:
-    """One patch toward `wanted`. It carries the record with the change, so the two cannot part.
+def next_patch(node: Node, applied: AppliedState, wanted: AppliedState) -> Patch | None:
+    """Returns one patch toward `wanted`. It sets the record with the change, so the two always agree.
 
     The API server takes status and spec through different paths, so a node may need two in a row.
     The resource version makes a patch fail if the node has changed since we saw it.
     """
-    resources, amounts = _resources(node, written, wanted)
-    label, labels = _label(node, written, wanted)
-    keep, annotations = _keep(node, written, wanted)
-    record, spec = replace(written, resources=resources, gpu_label=label, keep=keep), dict[str, Any]()
+    resources, amounts = _resources(node, applied, wanted)
+    label, labels = _label(node, applied, wanted)
+    keep, annotations = _keep(node, applied, wanted)
+    record, spec = replace(applied, resources=resources, gpu_label=label, keep=keep), dict[str, Any]()
     if not amounts:
         record, spec = _spec(node, record, wanted)
-    elif wanted.cordon and not written.cordon:
+    elif wanted.cordon and not applied.cordon:
         # Without the label and the cordon together, the autoscaler may take the node as a template.
-        record, labels = replace(record, gpu_label=written.gpu_label), {}
-    if record == written and not (amounts or labels or annotations or spec):
+        record, labels = replace(record, gpu_label=applied.gpu_label), {}
+    if record == applied and not (amounts or labels or annotations or spec):
         return None
     changes = {**amounts, **labels, **annotations, **dict.fromkeys(spec, "changed")}
     metadata = {"resourceVersion": node.resource_version, "labels": labels, "annotations": annotations}
@@ -100,13 +104,13 @@ def next_patch(node: Node, written: AppliedState, wanted: AppliedState) -> Patch
 
 
 def _resources(
-    node: Node, written: AppliedState, wanted: AppliedState
+    node: Node, applied: AppliedState, wanted: AppliedState
 ) -> tuple[FrozenMap[int], dict[str, str | None]]:
     """A name that someone else has set is theirs: a device plugin's number always comes back.
 
     A 0 under our own name is the kubelet's doing, on a recreated machine, and leaves the name ours.
     """
-    ours = {name for name, amount in written.resources.items() if node.capacity.get(name, 0) in (0, amount)}
+    ours = {name for name, amount in applied.resources.items() if node.capacity.get(name, 0) in (0, amount)}
     resources = FrozenMap(
         {
             name: amount
@@ -123,18 +127,18 @@ def _resources(
     return resources, amounts
 
 
-def _label(node: Node, written: AppliedState, wanted: AppliedState) -> tuple[str, dict[str, str | None]]:
+def _label(node: Node, applied: AppliedState, wanted: AppliedState) -> tuple[str, dict[str, str | None]]:
     present = node.labels.get(GPU_LABEL)
-    if present is not None and (not written.gpu_label or present != written.gpu_label):
+    if present is not None and (not applied.gpu_label or present != applied.gpu_label):
         return "", {}
     value = wanted.gpu_label or None
     return wanted.gpu_label, {} if value == present else {GPU_LABEL: value}
 
 
-def _keep(node: Node, written: AppliedState, wanted: AppliedState) -> tuple[str, dict[str, str | None]]:
+def _keep(node: Node, applied: AppliedState, wanted: AppliedState) -> tuple[str, dict[str, str | None]]:
     present = node.annotations.get(SCALE_DOWN_DISABLED)
     # Only "true" means anything to the autoscaler, so any other value is nobody's mark.
-    if present is not None and not (written.keep if present == "true" else wanted.keep):
+    if present is not None and not (applied.keep if present == "true" else wanted.keep):
         return "", {}
     value = "true" if wanted.keep else None
     return wanted.keep, {} if value == present else {SCALE_DOWN_DISABLED: value}

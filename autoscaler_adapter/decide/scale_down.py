@@ -9,6 +9,7 @@ from autoscaler_adapter.decide.steering import Steering
 from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.names import KEEP_ANNOTATION, SCALE_DOWN_DISABLED
 from autoscaler_adapter.model.plan import Room
+from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, ScalingOptions
 from autoscaler_adapter.planner.planner import Planner
 
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -28,8 +29,10 @@ class Marks:
 
 
 def nodes_to_keep(
-    planner: Planner, node_states: NodeStates, steering: Steering, default_threshold: float
+    planner: Planner, node_states: NodeStates, steering: Steering, autoscaler: ScalingOptions
 ) -> dict[str, str]:
+    default = autoscaler.gpu_utilization_threshold
+    default = STOCK_GPU_THRESHOLD if default is None else default
     awaited = {each.pool for each in steering.plan.placements.values() if each.room is Room.COMING}
     keep: dict[str, str] = {}
     thresholds: dict[str, float] = {}
@@ -40,7 +43,7 @@ def nodes_to_keep(
         at_minimum = pool.state.target <= pool.state.min_size
         for node in pool.nodes[Phase.USABLE] if pool.pool.gpus else ():
             if node.name not in keep and not _has_foreign_mark(node):
-                thresholds[node.name] = default_threshold if own is None else own
+                thresholds[node.name] = default if own is None else own
                 ranks[node.name] = _rank(
                     node, node_states.cluster.pods_by_node.get(node.name, ()), at_minimum
                 )
@@ -79,8 +82,8 @@ def _kept_outright(
 
 
 def _has_foreign_mark(node: Node) -> bool:
-    written = applied_state(node)
-    return node.annotations.get(SCALE_DOWN_DISABLED) == "true" and not (written and written.keep)
+    applied = applied_state(node)
+    return node.annotations.get(SCALE_DOWN_DISABLED) == "true" and not (applied and applied.keep)
 
 
 def idle_nodes(

@@ -32,18 +32,23 @@ class PoolIntent:
 
 @dataclass(frozen=True, slots=True)
 class Steering:
+    """A plan for the waiting pods, and what follows from it for each pool."""
+
     intents: Mapping[str, PoolIntent] = EMPTY
     """Empty while no GPU pod waits."""
     plan: Plan = Plan()
     pods: tuple[Pod, ...] = ()
     """Those that were planned."""
-    doubts: Mapping[str, FailOpen] = EMPTY
+    reasons: Mapping[str, FailOpen] = EMPTY
+    """By pod key, why the pod is left to the autoscaler."""
     gpu_pods: int = 0
 
 
 class SteeringPolicy:
+    """Plans for the waiting pods, and turns the plan into an intent for each pool."""
+
     def __init__(self) -> None:
-        self.doubts = FailOpenTracker()
+        self.fail_open = FailOpenTracker()
         self._left_alone_since: dict[str, float] = {}
 
     def steer(
@@ -55,21 +60,22 @@ class SteeringPolicy:
         unanswered: Collection[str],
         now: float,
     ) -> Steering:
+        """Returns this pass's Steering. `unanswered` are the pools whose floors the autoscaler ignores."""
         pods = [pod for pod in waiting if planner.wants_gpu(pod)]
         gpu_pods = len(pods)
         plain = [pod for pod in waiting if not planner.wants_gpu(pod)] if pods else []
         capped_only, unserved = self._sort_plain_pods(planner, supplies, plain, now)
         pods += capped_only
         plan = planner.plan(pods)
-        doubts = self.doubts.assess(pods, plan, node_states, now)
+        reasons = self.fail_open.assess(pods, plan, node_states, now)
         if not pods:
             return Steering()
         for key, placement in plan.placements.items():
             if placement.room is Room.NEW and placement.pool in unanswered:
-                doubts.setdefault(key, _UNANSWERED)
-        doubts.update((pod.key, _UNSERVED) for pod in unserved)
-        opened = _open_pools(planner, supplies, plan, [*pods, *unserved], doubts)
-        overlooked = self._overlooked(plan, pods, doubts, now)
+                reasons.setdefault(key, _UNANSWERED)
+        reasons.update((pod.key, _UNSERVED) for pod in unserved)
+        opened = _open_pools(planner, supplies, plan, [*pods, *unserved], reasons)
+        overlooked = self._overlooked(plan, pods, reasons, now)
         landing = _is_landing(plan, node_states, now)
         intents = {}
         for key, supply in supplies.items():
@@ -77,7 +83,7 @@ class SteeringPolicy:
                 intents[key] = PoolIntent(supply.size, 0 if supply.coming else overlooked[key], opened[key])
             elif supply.pool.gpus:
                 intents[key] = PoolIntent(supply.size, 0 if landing else plan.scale_up.get(key, 0))
-        return Steering(intents, plan, tuple(pods), doubts, gpu_pods)
+        return Steering(intents, plan, tuple(pods), reasons, gpu_pods)
 
     def _sort_plain_pods(
         self, planner: Planner, supplies: Mapping[str, Supply], pods: Sequence[Pod], now: float
@@ -99,16 +105,16 @@ class SteeringPolicy:
         return capped_only, unserved
 
     def _overlooked(
-        self, plan: Plan, pods: Sequence[Pod], doubts: Collection[str], now: float
+        self, plan: Plan, pods: Sequence[Pod], reasons: Collection[str], now: float
     ) -> Counter[str]:
-        """New nodes for pods beyond doubt that the autoscaler has had its chance to serve.
+        """Returns the nodes to add to open pools for fully modelled pods that have waited 60 s.
 
-        It cannot see a fragmented card, so one stuck pod would otherwise starve its whole pool.
+        The autoscaler cannot see a fragmented card, so one stuck pod would otherwise starve its whole pool.
         """
         nodes = set()
         for pod in pods:
-            since = self.doubts.needs_node_since(pod)
-            if since is not None and now - since > AUTOSCALER_PATIENCE_SECONDS and pod.key not in doubts:
+            since = self.fail_open.needs_node_since(pod)
+            if since is not None and now - since > AUTOSCALER_PATIENCE_SECONDS and pod.key not in reasons:
                 placement = plan.placements[pod.key]
                 nodes.add((placement.pool or "", placement.node))
         return Counter(pool_id for pool_id, _ in nodes)
@@ -131,18 +137,18 @@ def _open_pools(
     supplies: Mapping[str, Supply],
     plan: Plan,
     pods: Sequence[Pod],
-    doubts: Mapping[str, FailOpen],
+    reasons: Mapping[str, FailOpen],
 ) -> dict[str, FailOpen]:
-    """Those that a doubtful pod could use, and those whose floor would buy for a pod a second time."""
+    """Returns the pools that a pod which fails open could use, and those whose floor would buy twice."""
     opened: dict[str, FailOpen] = {}
     choices = set()
     for pod in pods:
         usable = [key for key in planner.usable_pools(pod) if supplies[key].pool.gpus]
         choices.add(frozenset(key for key in usable if _can_grow(supplies[key])))
-        if doubt := doubts.get(pod.key):
+        if reason := reasons.get(pod.key):
             for key in usable:
                 if not supplies[key].paused and key not in opened:
-                    opened[key] = FailOpen(doubt.cause, f"pod {pod.key}: {doubt.message}")
+                    opened[key] = FailOpen(reason.cause, f"pod {pod.key}: {reason.message}")
     while exposed := {
         key
         for choice in choices

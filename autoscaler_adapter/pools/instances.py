@@ -1,4 +1,4 @@
-"""A pool's machines: what the back end last listed, and what the adapter knows besides."""
+"""A pool's instances: the machines that its back end lists, and placeholders for those still to come."""
 
 import itertools
 import math
@@ -13,6 +13,8 @@ _REMEMBER_GONE_SECONDS = 3600.0
 
 
 class Machines:
+    """The machines that the back end last listed, with what is known of their nodes and removals."""
+
     def __init__(self) -> None:
         self._listed: dict[str, Instance] = {}
         self._deleting_until: dict[str, float] = {}
@@ -44,21 +46,21 @@ class Machines:
         return instance_id in self._listed or instance_id in self._gone_at
 
     def is_gone(self, instance_id: str) -> bool:
-        """Or going, by the back end's own word."""
+        """Returns whether the back end lists the machine no more, or as being deleted."""
         return instance_id not in self._listed or self._listed[instance_id].state is InstanceState.DELETING
 
     def has_registered(self, instance_id: str) -> bool:
         return instance_id in self._registered
 
     def mark_deleting(self, instance_id: str, until: float = math.inf) -> None:
-        """Until then, a read that still shows the machine running is taken to lag."""
+        """Lists the machine as being deleted until then, whatever lagging reads show."""
         self._deleting_until[instance_id] = until
 
     def unmark_deleting(self, instance_id: str) -> None:
         self._deleting_until.pop(instance_id, None)
 
     def note_nodes(self, has_node: Callable[[Instance], bool | None], now: float, patience: float) -> None:
-        """A launch is overdue only after an unbroken run of sure "no"s, and never once it had a node."""
+        """Records which machines have a node. One that surely had none for `patience` is overdue."""
         answers = {key: has_node(instance) for key, instance in self.staying().items()}
         self._registered.update(key for key, answer in answers.items() if answer)
         without = {key for key, answer in answers.items() if answer is False}
@@ -91,7 +93,10 @@ class _Placeholder:
 
 
 class Placeholders:
-    """Oldest first. An id is never used twice, as the autoscaler backs off only for an id that is new."""
+    """Stand-ins for the units of the target that have no machine, oldest first.
+
+    An id is never used twice, as the autoscaler backs off only for an id that is new.
+    """
 
     def __init__(self, pool_id: str) -> None:
         self._prefix = f"placeholder://{pool_id}/"
@@ -115,7 +120,7 @@ class Placeholders:
         return sum(each.failure is not None for each in self._all)
 
     def resize(self, count: int, now: float, *, ordered: bool = False) -> None:
-        """A machine that arrives takes the place of the oldest that has not failed."""
+        """Sets their number. A machine that arrives takes the place of the oldest that has not failed."""
         if (surplus := len(self._all) - count) > 0:
             by_turn = sorted(self._all, key=lambda each: (each.failure is not None, not each.ordered))
             self.remove({each.id for each in by_turn[:surplus]})
@@ -129,7 +134,7 @@ class Placeholders:
         self.remove({*itertools.islice((each.id for each in self._all if each.failure), at_most)})
 
     def fail_newest(self, count: int, failure: LaunchFailure) -> bool:
-        """Whether any had not failed before."""
+        """Marks the newest as failed. Returns whether any had not failed before."""
         newest = {each.id for each in self._all[max(0, len(self._all) - count) :]}
         return self._fail(lambda each: each.id in newest, failure)
 

@@ -1,4 +1,4 @@
-"""One pool over one back end: accepts size changes at once, and carries them out in `step`."""
+"""One pool over one back end: it accepts size changes at once, and carries them out in `step`."""
 
 import logging
 import math
@@ -20,7 +20,10 @@ _LONGEST_IN_FIRST_PAUSES = 6
 
 
 class Backoff:
-    """Doubles with each failure, up to six times the first. A pool that stays sound that long starts over."""
+    """Keeps a pool out of plans after a failed launch, as the autoscaler's own does not hold against a floor.
+
+    It doubles with each failure, up to six times the first. A pool that stays sound that long starts over.
+    """
 
     def __init__(self) -> None:
         self.first_seconds = FIRST_PAUSE_SECONDS
@@ -29,7 +32,7 @@ class Backoff:
         self._reason = ""
 
     def begin(self, reason: str, now: float) -> bool:
-        """False during a pause: the machines of one bad scale-up fail one after another."""
+        """Starts a back-off. Returns False during one: the machines of a bad scale-up fail one by one."""
         if now < self._until:
             return False
         longest = self.first_seconds * _LONGEST_IN_FIRST_PAUSES
@@ -50,13 +53,13 @@ UNREADABLE_SECONDS = 120.0
 
 
 class NodeGroup:
-    """Every method but `step` answers from memory, and is safe to call from any thread."""
+    """A pool's size and machines. All methods but `step` answer from memory, and are thread-safe."""
 
     def __init__(self, pool: Pool, backend: Backend, *, clock: Callable[[], float] = time.monotonic) -> None:
         self.pool = pool
         self.backend = backend
         self.default_provision_seconds = STOCK_PROVISION_SECONDS
-        self.pause = Backoff()
+        self.backoff = Backoff()
         self._clock = clock
         self._lock = threading.Lock()
         self._record: TargetSize | None = None
@@ -65,37 +68,37 @@ class NodeGroup:
         self._trouble: dict[str, str] = {}
 
     def state(self) -> PoolState | None:
-        """None until the back end has answered once."""
+        """Returns the pool as it is now, or None until its back end has answered once."""
         with self._lock:
             if (record := self._record) is None:
                 return None
             return PoolState(
                 self.pool,
                 record.target,
-                *self._bounds(),
+                *self._limits(),
                 instances=tuple(record.instances()),
                 lost=record.machines.lost,
-                paused=self._unreadable() or self.pause.reason(self._clock()),
+                paused=self._unreadable() or self.backoff.reason(self._clock()),
                 provision_seconds=self._provision_seconds(),
             )
 
     @property
     def busy(self) -> bool:
-        """Whether a write or a machine is outstanding."""
+        """Whether a operation or a machine is outstanding."""
         with self._lock:
-            return self._record is None or bool(self._record.writes or self._record.placeholders)
+            return self._record is None or bool(self._record.operations or self._record.placeholders)
 
     @property
     def troubled(self) -> bool:
         return bool(self._trouble)
 
-    def waiting_writes(self) -> list[Operation]:
+    def operations(self) -> list[Operation]:
         with self._lock:
-            return list(self._record.writes) if self._record else []
+            return list(self._record.operations) if self._record else []
 
     def increase(self, delta: int) -> list[Operation]:
         with self._lock:
-            record, (_, max_size) = self._known(), self._bounds()
+            record, (_, max_size) = self._known(), self._limits()
             if delta <= 0:
                 raise RefusedError(f"an increase must be above 0, not {delta}")
             if record.target + delta > max_size:
@@ -106,16 +109,16 @@ class NodeGroup:
             return [record.increase(delta, self._clock(), self._provision_seconds())]
 
     def decrease(self, delta: int) -> list[Operation]:
-        """Goes as far as the placeholders do, and is never refused for more: that would stop every pool."""
+        """Gives up placeholders. Asking for more is not refused, as that would stop the autoscaler's loop."""
         with self._lock:
             record = self._known()
             if delta >= 0:
                 raise RefusedError(f"a decrease must be below 0, not {delta}")
             before = record.target
-            writes = record.decrease(-delta, self._bounds()[0], self._clock())
-            if writes:
+            operations = record.decrease(-delta, self._limits()[0], self._clock())
+            if operations:
                 log.info("pool %s: lowering the target from %d to %d", self.pool.id, before, record.target)
-            return writes
+            return operations
 
     def delete(
         self,
@@ -124,21 +127,21 @@ class NodeGroup:
         unregistered: bool = False,
         deletion_check: Callable[[Instance], DeletionCheck | None] | None = None,
     ) -> list[Operation]:
-        """`unregistered` says that the autoscaler has given up waiting for their nodes."""
+        """Queues the machines' removal. `unregistered` says that the autoscaler gave up on their nodes."""
         with self._lock:
             record = self._known()
-            writes = record.delete(instance_ids, self._bounds()[0], self._clock())
-            for write in writes:
-                if deletion_check and write.instance_id:
-                    write.deletion_check = deletion_check(record.machines.listed(write.instance_id))
-            if writes:
+            operations = record.delete(instance_ids, self._limits()[0], self._clock())
+            for operation in operations:
+                if deletion_check and operation.instance_id:
+                    operation.deletion_check = deletion_check(record.machines.listed(operation.instance_id))
+            if operations:
                 log.info("pool %s: removing %s", self.pool.id, ", ".join(instance_ids))
                 if unregistered and not all(map(record.machines.has_registered, instance_ids)):
                     self._launch_failed(NOT_REGISTERED)
-            return writes
+            return operations
 
     def note_nodes(self, has_node: Callable[[Instance], bool | None]) -> None:
-        """Tell which machines have a node. None is "cannot tell"."""
+        """Records which machines have a node. `has_node` returns None where it cannot tell."""
         with self._lock:
             if self._record:
                 now, patience = self._clock(), self._provision_seconds()
@@ -150,43 +153,43 @@ class NodeGroup:
             self._launch_failed(failure)
 
     def step(self) -> None:
-        """Send the waiting writes, as far as they go, then read. Blocks on the back end; never raises."""
+        """Send the waiting operations, as far as they go, then read. Blocks on the back end; never raises."""
         finished = []
-        while write := self._write_next():
-            finished.append(write)
+        while operation := self._send_next():
+            finished.append(operation)
         self._read()
-        for write in finished:
-            write.finished.set()
+        for operation in finished:
+            operation.finished.set()
 
-    def _write_next(self) -> Operation | None:
-        """The write that left the queue, if one did."""
+    def _send_next(self) -> Operation | None:
+        """Returns the operation that left the queue, if one did."""
         with self._lock:
-            if not (record := self._record) or not record.writes:
+            if not (record := self._record) or not record.operations:
                 self._trouble.pop("resize", None)
                 return None
-            write, size = record.writes[0], record.size_to_write(*self._bounds())
-            if write.instance_id is None and not record.may_write(size, self._clock()):
+            operation, size = record.operations[0], record.size_to_write(*self._limits())
+            if operation.instance_id is None and not record.may_write(size, self._clock()):
                 return None
-        machine = write.instance_id
-        outcome = self._call("resize", lambda: self._send(write, size))
+        machine = operation.instance_id
+        outcome = self._call("resize", lambda: self._send(operation, size))
         with self._lock:
             if outcome is None or (machine and record.machines.is_gone(machine)):
                 record.confirm(size, self._clock())
-            elif record.is_hopeless(outcome, self._clock()):
+            elif record.should_give_up(outcome, self._clock()):
                 action = f"removing {machine}" if machine else f"resizing to {size}"
                 log.error("pool %s: gave up %s: %s", self.pool.id, action, outcome)
                 self._launch_failed(record.abandon(size, outcome, self._clock()))
             else:
                 return None
-        return write
+        return operation
 
-    def _send(self, write: Operation, size: int) -> None:
-        if write.instance_id is None:
+    def _send(self, operation: Operation, size: int) -> None:
+        if operation.instance_id is None:
             self.backend.set_target(size)
             return
-        if write.deletion_check:
-            write.deletion_check()
-        self.backend.delete(write.instance_id)
+        if operation.deletion_check:
+            operation.deletion_check()
+        self.backend.delete(operation.instance_id)
 
     def _read(self) -> None:
         outcome = self._call("read", self.backend.read)
@@ -216,10 +219,10 @@ class NodeGroup:
         return result
 
     def _launch_failed(self, failure: LaunchFailure | None) -> None:
-        if failure and self.pause.begin(f"a launch failed: {failure.message}", self._clock()):
+        if failure and self.backoff.begin(f"a launch failed: {failure.message}", self._clock()):
             log.warning(
                 "pool %s: a launch failed (%s: %s); leaving the pool out of plans for %.0f s",
-                *(self.pool.id, failure.code, failure.message, self.pause.seconds),
+                *(self.pool.id, failure.code, failure.message, self.backoff.seconds),
             )
 
     def _known(self) -> TargetSize:
@@ -232,7 +235,7 @@ class NodeGroup:
             return "its back end does not answer, so its size is not known"
         return None
 
-    def _bounds(self) -> tuple[int, int]:
+    def _limits(self) -> tuple[int, int]:
         spec, group = self.pool.spec, self._group
         max_size = spec.max_size if group.max_size is None else min(spec.max_size, group.max_size)
         return min(max(spec.min_size, group.min_size or 0), max_size), max_size

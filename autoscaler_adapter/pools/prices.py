@@ -15,7 +15,7 @@ _COPY_PREFIX = "template-node-for-"
 
 
 def node_price(node: Node, pool_id: str | None, pools: Sequence[Pool]) -> float:
-    """The autoscaler prices copies of a template, which keep its labels and are named after the group."""
+    """Returns the price of a pool's node, or of a copy of its template, which is named after the group."""
     by_id = {pool.id: pool for pool in pools}
     copy_of = node.name.removeprefix(_COPY_PREFIX).rpartition("-")[0]
     for key in (pool_id, node.labels.get(POOL_LABEL), node.name.startswith(_COPY_PREFIX) and copy_of):
@@ -25,7 +25,7 @@ def node_price(node: Node, pool_id: str | None, pools: Sequence[Pool]) -> float:
 
 
 def pod_price(pod: Pod, pools: Sequence[Pool]) -> float:
-    """The least that the pod's share of a node costs in any pool: its largest share of one resource.
+    """Returns the least that the pod's share of a node costs in any pool, by its largest resource share.
 
     A pod that no pool can hold is priced as the dearest node, since an error would drop the whole option.
     """

@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Protocol
 
 from autoscaler_adapter.errors import RefusedError
-from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.group import Instance
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.pools.manager import PoolManager
@@ -19,64 +18,57 @@ log = logging.getLogger(__name__)
 
 
 class BoundsSource(Protocol):
-    """Whatever watches the cluster."""
+    """What the Provider asks of the decision core and of the cluster."""
 
-    def prepare(self, report: LoopReport | None) -> None:
-        """A loop of the autoscaler begins, or with None, serving does. Returns within a second."""
+    def begin_loop(self, report: LoopReport | None) -> None:
+        """Starts a loop of the autoscaler or, with None, serving. Returns within a second."""
 
     def bounds(self, states: Mapping[str, PoolState]) -> Mapping[str, Bounds]:
-        """This loop's bounds, for the pools where they differ from the user's."""
+        """Returns every pool's bounds for this loop."""
+
+    def first_bounds(self, state: PoolState) -> Bounds:
+        """Returns the bounds of a pool that appeared after this loop began."""
+
+    def room(self, states: Mapping[str, PoolState]) -> int | None:
+        """Returns how many more nodes maxNodesTotal allows, or None if it is not set."""
 
     def node_ids(self) -> frozenset[str] | None:
-        """The names and provider ids of the cluster's nodes. None while it cannot tell."""
-
-    def foreign_nodes(self) -> int:
-        """How many of the cluster's nodes belong to no pool."""
+        """Returns the names and provider ids of the cluster's nodes, or None if they are not known."""
 
     def deletion_check(self, machine: Instance) -> DeletionCheck | None:
-        """For a removal that is being asked for now."""
+        """Returns the check for a removal that is being asked for now."""
 
 
 class Provider:
-    """Bounds change only at `refresh`: the autoscaler keeps them for a whole loop."""
+    """The cloud provider that the autoscaler calls. Bounds change only at `refresh`, once in each loop."""
 
-    def __init__(self, manager: PoolManager, *, dry_run: bool = False) -> None:
-        self.config = Config()
-        self.bounds_source: BoundsSource | None = None
+    def __init__(self, manager: PoolManager, source: BoundsSource, *, dry_run: bool = False) -> None:
         self.refreshed_at = time.monotonic()
-        self._manager = manager
-        self._dry_run = dry_run
+        self._manager, self._source, self._dry_run = manager, source, dry_run
         self._lock = threading.Lock()
-        self._views: Mapping[str, NodeGroupView] = {}
-        self._lowered: dict[str, int] = {}
+        self._bounds: Mapping[str, Bounds] = {}
+        self._peaks: dict[str, int] = {}
+        """Each pool's target as it would be without this loop's removals."""
 
     def refresh(self, report: LoopReport | None) -> None:
-        """`report` is None for the bounds that stand before the autoscaler's first loop."""
+        """Fixes the bounds for a new loop. `report` is None before the autoscaler's first one."""
         self.refreshed_at = time.monotonic()
         self._manager.read_soon()
         if report:
             self._learn(report)
-        advice: Mapping[str, Bounds] = {}
-        if bounds_source := self.bounds_source:
-            bounds_source.prepare(report)
+        self._source.begin_loop(report)
         with self._lock:
             states = self._manager.states()
-            if bounds_source:
-                advice = bounds_source.bounds(states)
-            room = self._room(states)
-            self._views = {
-                key: NodeGroupView(state, self._allowed(state, advice.get(key), room))
-                for key, state in states.items()
-            }
-            self._lowered = {}
+            self._bounds = self._source.bounds(states)
+            self._peaks = {key: state.target for key, state in states.items()}
 
     def views(self) -> Mapping[str, NodeGroupView]:
-        """With sizes and machines as they are now."""
+        """Returns each pool with its current size and this loop's bounds. It changes nothing."""
         with self._lock:
-            current = {key: self._current(state) for key, state in self._manager.states().items()}
-            if current != self._views:
-                self._views = current
-            return self._views
+            return {
+                key: NodeGroupView(state, self._bounds.get(key) or self._source.first_bounds(state))
+                for key, state in self._manager.states().items()
+            }
 
     def pools(self) -> list[Pool]:
         return [group.pool for group in self._manager.pools()]
@@ -87,9 +79,11 @@ class Provider:
             wanted = delta - self._undoes_removal(states.get(pool_id), delta)
             if delta > 0 >= wanted:
                 return []
-            if (room := self._room(states)) is not None and wanted > room:
+            if (room := self._source.room(states)) is not None and wanted > room:
                 raise RefusedError(f"adding {wanted} would pass maxNodesTotal; there is room for {room}")
-            return group.increase(wanted)
+            operations = group.increase(wanted)
+            self._peaks[pool_id] = self._peaks.get(pool_id, 0) + wanted
+            return operations
 
         self._change(pool_id, f"add {delta}", change)
 
@@ -101,14 +95,12 @@ class Provider:
             self._change(pool_id, "lower the target", lambda group: group.decrease(delta))
 
     def delete(self, pool_id: str, instance_ids: Collection[str], unregistered: bool) -> None:
-        deletion_check = self.bounds_source.deletion_check if self.bounds_source else None
-        self._change(
-            pool_id,
-            f"remove {', '.join(instance_ids)}",
-            lambda group: group.delete(
-                instance_ids, unregistered=unregistered, deletion_check=deletion_check
-            ),
-        )
+        def change(group: NodeGroup) -> list[Operation]:
+            return group.delete(
+                instance_ids, unregistered=unregistered, deletion_check=self._source.deletion_check
+            )
+
+        self._change(pool_id, f"remove {', '.join(instance_ids)}", change)
 
     def _change(self, pool_id: str, action: str, change: Callable[[NodeGroup], list[Operation]]) -> None:
         group = self._manager.pool(pool_id)
@@ -116,54 +108,24 @@ class Provider:
             log.info("dry run: pool %s: would %s", pool_id, action)
             raise RefusedError("the adapter runs with --dry-run, and changes nothing")
         with self._lock:
-            writes = change(group)
-        self._manager.carry_out(pool_id, writes)
-
-    def _current(self, state: PoolState) -> NodeGroupView:
-        view = self._views.get(state.pool.id)
-        if view is None:
-            # Steering has not seen this pool yet.
-            size = min(max(state.target, state.min_size), state.max_size)
-            return NodeGroupView(
-                state, Bounds(size, size) if self.bounds_source else self._allowed(state, None, None)
-            )
-        if (fall := view.state.target - state.target) > 0:
-            self._lowered[state.pool.id] = self._lowered.get(state.pool.id, 0) + fall
-        return view if view.state == state else NodeGroupView(state, view.bounds)
+            operations = change(group)
+        self._manager.carry_out(pool_id, operations)
 
     def _undoes_removal(self, state: PoolState | None, delta: int) -> int:
-        """The part of an increase that only refills a floor from before this loop's removals.
+        """Returns the part of an increase that only refills a floor from before this loop's removals.
 
         The autoscaler deletes in the background, and would buy each such node straight back.
         """
-        view = self._views.get(state.pool.id) if state else None
-        if not state or not view or state.target + delta != view.bounds.min_size:
+        bounds = self._bounds.get(state.pool.id) if state else None
+        if not state or not bounds or state.target + delta != bounds.min_size:
             return 0
-        lowered = self._lowered.get(state.pool.id, 0) + max(0, view.state.target - state.target)
-        return max(0, min(lowered, view.bounds.min_size - state.min_size))
-
-    def _allowed(self, state: PoolState, advice: Bounds | None, room: int | None) -> Bounds:
-        """Whatever the advice, bounds lie inside the user's."""
-        advice = advice or Bounds(state.min_size, state.max_size)
-        # The autoscaler drains before it deletes, so a dry run must keep it from trying.
-        wanted_min = state.target if self._dry_run else advice.min_size
-        wanted_max = state.max_size if self._dry_run else advice.max_size
-        if room is not None:
-            wanted_max = min(wanted_max, state.target + room)
-        max_size = max(state.min_size, min(wanted_max, state.max_size))
-        return Bounds(max(state.min_size, min(wanted_min, max_size)), max_size, advice.note)
-
-    def _room(self, states: Mapping[str, PoolState]) -> int | None:
-        if self.config.max_nodes_total is None:
-            return None
-        foreign = self.bounds_source.foreign_nodes() if self.bounds_source else 0
-        return max(0, self.config.max_nodes_total - foreign - sum(each.target for each in states.values()))
+        return max(0, min(self._peaks[state.pool.id] - state.target, bounds.min_size - state.min_size))
 
     def _learn(self, report: LoopReport) -> None:
-        known = self.bounds_source.node_ids() if self.bounds_source else None
+        known = self._source.node_ids()
 
         def has_node(instance: Instance) -> bool | None:
-            # Either witness saves a machine: the two may not even be looking at the same cluster.
+            # A node that either we or the autoscaler have seen counts: our clusters may even differ.
             seen = None if known is None else instance.id in known or instance.node_name in known
             if seen or instance.id in report.nodes:
                 return True

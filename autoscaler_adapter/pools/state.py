@@ -1,4 +1,4 @@
-"""One pool at one moment."""
+"""The values that pass between the pools, the decision core and the gRPC server."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -13,11 +13,13 @@ DeletionCheck = Callable[[], None]
 
 
 class StillInUseError(RefusedError):
-    """The machine's node is wanted after all."""
+    """A removal is dropped, as the machine's node is in use again."""
 
 
 @dataclass(frozen=True, slots=True)
 class PoolState:
+    """One pool's size, limits and machines at one moment."""
+
     pool: Pool
     target: int
     min_size: int
@@ -34,7 +36,7 @@ class PoolState:
 
 @dataclass(frozen=True, slots=True)
 class Bounds:
-    """What the autoscaler is told, which steering may narrow."""
+    """The minSize and maxSize that the autoscaler is given."""
 
     min_size: int
     max_size: int
@@ -51,7 +53,7 @@ class NodeGroupView:
 
 @dataclass(frozen=True, slots=True)
 class LoopReport:
-    """What the autoscaler's calls gave away during its last loop."""
+    """The node state that the autoscaler sent with its RPCs in the previous loop."""
 
     nodes: frozenset[str] = frozenset()
     """Our machines that it has a Node for."""

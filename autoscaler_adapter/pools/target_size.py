@@ -1,7 +1,7 @@
-"""The adapter's own record of one pool's size. No I/O, no clock and no lock: ManagedPool brings them.
+"""The adapter's own record of one pool's size. NodeGroup brings the I/O, the clock and the lock.
 
-The target changes when a request is accepted. Writes then reach the back end in order, and the back end's
-figure replaces ours only once no write is waiting and a lagging read can no longer explain the difference.
+The target changes when a request is accepted. Operations then reach the back end in order. The back end's
+figure replaces ours only once none is waiting and a lagging read can no longer explain the difference.
 """
 
 import math
@@ -45,11 +45,13 @@ _NO_MACHINE = LaunchFailure("NoMachine", "no machine came within the provision t
 
 
 class TargetSize:
+    """A pool's target, its machines and placeholders, and the operations that its back end still owes."""
+
     def __init__(self, pool_id: str, first: GroupState, now: float) -> None:
         self.target = first.target
         self.machines = Machines()
         self.placeholders = Placeholders(pool_id)
-        self.writes: deque[Operation] = deque()
+        self.operations: deque[Operation] = deque()
         self._backend_target = first.target
         self._written_at = self._grown_at = -math.inf
         self._write_seen = True
@@ -77,7 +79,7 @@ class TargetSize:
         return self._drop_placeholders(chosen, now)
 
     def delete(self, ids: Collection[str], min_size: int, now: float) -> list[Operation]:
-        """All or nothing. What is gone or going already does not count again."""
+        """Queues the removal of all these or none. What is gone or going already does not count again."""
         for key in ids:
             if not self.machines.ever_held(key) and not self.placeholders.ever_held(key):
                 raise NotFoundError(f"{key} is not one of its machines")
@@ -89,51 +91,55 @@ class TargetSize:
         sound = sum(not each.failure for each in going)
         if sound and len(members) - sound < min_size:
             raise RefusedError(f"removing {sound} of {len(members)} would pass its minimum of {min_size}")
-        writes = self._drop_placeholders([each.id for each in going if each.id in standing_in], now)
+        operations = self._drop_placeholders([each.id for each in going if each.id in standing_in], now)
         for machine in going:
             if machine.id in staying:
                 self.target = max(0, self.target - 1)
                 self.machines.mark_deleting(machine.id)
-                writes.append(self._queue(Operation(now + HOLD_DELETE_SECONDS, machine.id)))
-        return writes
+                operations.append(self._queue(Operation(now + HOLD_DELETE_SECONDS, machine.id)))
+        return operations
 
     def size_to_write(self, min_size: int, max_size: int) -> int:
-        """For a resize at the head of the queue: the deletes behind it will each take one off.
+        """Returns the size for the first operation, a resize. The removals behind it each take one off.
 
         What passes the maximum until they have is left to a resize further back. Failed launches may take
         the target below the minimum, which the back end keeps.
         """
-        size = self.target + sum(write.instance_id is not None for write in self.writes)
+        size = self.target + sum(operation.instance_id is not None for operation in self.operations)
         return min(max(size, min(min_size, self._backend_target)), max(max_size, self._backend_target))
 
-    def is_hopeless(self, error: AdapterError, now: float) -> bool:
-        """Whether to stop trying the head of the queue."""
-        write = self.writes[0]
+    def should_give_up(self, error: AdapterError, now: float) -> bool:
+        """Returns whether to stop trying the first operation."""
+        operation = self.operations[0]
         if not isinstance(error, RefusedError):
-            write.uncertain_until = now + UNSEEN_LAG_SECONDS
-            return now > write.give_up_at
-        return write.instance_id is None or isinstance(error, StillInUseError) or now > write.uncertain_until
+            operation.uncertain_until = now + UNSEEN_LAG_SECONDS
+            return now > operation.give_up_at
+        return (
+            operation.instance_id is None
+            or isinstance(error, StillInUseError)
+            or now > operation.uncertain_until
+        )
 
     def may_write(self, size: int, now: float) -> bool:
-        """While reads lag behind a growth they hide new machines, and a shrink would cost one of them."""
+        """Returns False for a shrink while reads lag behind a growth: it would cost a machine they hide."""
         return size >= self._backend_target or self._write_seen or now > self._grown_at + UNSEEN_LAG_SECONDS
 
     def confirm(self, size: int, now: float) -> None:
-        """The head of the queue went through."""
-        write = self.writes.popleft()
-        if write.instance_id is not None:
-            self.machines.mark_deleting(write.instance_id, until=now + UNSEEN_LAG_SECONDS)
+        """Records that the first operation went through."""
+        operation = self.operations.popleft()
+        if operation.instance_id is not None:
+            self.machines.mark_deleting(operation.instance_id, until=now + UNSEEN_LAG_SECONDS)
             size = max(0, self._backend_target - 1)
         elif size > self._backend_target:
             self._grown_at = now
         self._backend_target, self._written_at, self._write_seen = size, now, False
 
     def abandon(self, size: int, error: AdapterError, now: float) -> LaunchFailure | None:
-        """The head of the queue will never go through. Returns the failed launch, if it was a growth."""
-        write = self.writes.popleft()
-        write.error = error
-        if write.instance_id is not None:
-            self.machines.unmark_deleting(write.instance_id)
+        """Drops the first operation. Returns the failed launch, if it was a growth."""
+        operation = self.operations.popleft()
+        operation.error = error
+        if operation.instance_id is not None:
+            self.machines.unmark_deleting(operation.instance_id)
             self.target += 1
             self._fill_gap(now)
             return None
@@ -151,7 +157,7 @@ class TargetSize:
         self._fill_gap(now, ordered=bool(launching - self.machines.staying().keys()))
         agrees = state.target == self._backend_target
         self._write_seen |= agrees
-        if self.writes:
+        if self.operations:
             return None
         if not agrees and now < self._written_at + (LAG_SECONDS if self._write_seen else UNSEEN_LAG_SECONDS):
             return None
@@ -162,7 +168,7 @@ class TargetSize:
         return failure
 
     def newly_failed(self, now: float, provision_seconds: float) -> LaunchFailure | None:
-        """A launch that has run out of time, or a machine that has failed, since the last call."""
+        """Returns a launch that has run out of time or failed since the last call."""
         failed = {key: each.failure for key, each in self.machines.staying().items() if each.failure}
         failure = next((why for key, why in failed.items() if key not in self._reported_failed), None)
         self._reported_failed = set(failed)
@@ -192,6 +198,6 @@ class TargetSize:
     def _fill_gap(self, now: float, *, ordered: bool = False) -> None:
         self.placeholders.resize(max(0, self.target - len(self.machines.staying())), now, ordered=ordered)
 
-    def _queue(self, write: Operation) -> Operation:
-        self.writes.append(write)
-        return write
+    def _queue(self, operation: Operation) -> Operation:
+        self.operations.append(operation)
+        return operation

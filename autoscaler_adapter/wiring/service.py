@@ -5,9 +5,10 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from autoscaler_adapter.background import Loop
-from autoscaler_adapter.controller.controller import Controller, cluster_readings
-from autoscaler_adapter.decide.core import Settings
+from autoscaler_adapter.background import LogOnce, Loop
+from autoscaler_adapter.controller.controller import Controller
+from autoscaler_adapter.controller.planning import PlanningLoop
+from autoscaler_adapter.decide.core import DecisionCore
 from autoscaler_adapter.errors import InputError, UnresolvedPoolError
 from autoscaler_adapter.model.pool import Pool, Resolution
 from autoscaler_adapter.model.sharing import SharingMode
@@ -29,6 +30,8 @@ _DRAIN_WRITES_SECONDS = 3.0
 
 
 class Service:
+    """Everything that `serve` runs in its main process."""
+
     def __init__(self, resolver: PoolResolver, *, dry_run: bool) -> None:
         if dry_run and resolver.claudie:
             resolver.claudie.forbid_writes()
@@ -36,13 +39,18 @@ class Service:
         self._dry_run = dry_run
         self._metrics = Metrics(self._readings)
         self._manager = PoolManager(self._backend)
-        self._provider = Provider(self._manager, dry_run=dry_run)
+        self._core = DecisionCore(dry_run=dry_run)
+        self._planning = PlanningLoop(self._core, self._manager)
+        self._provider = Provider(self._manager, self._planning, dry_run=dry_run)
         self._controller: Controller | None = None
         self._following = Loop("following the inputs", self._follow_inputs)
         self._resolution = Resolution()
         self._resolved_at = 0.0
-        self._input_error: str | None = None
-        self._said: set[str] = set()
+        self._inputs_valid = True
+        self._input_errors = LogOnce(log, logging.ERROR)
+        self._notices = {
+            level: LogOnce(log, level) for level in (logging.ERROR, logging.WARNING, logging.INFO)
+        }
         self.api = ProviderApi(self._provider, metrics=self._metrics.exposition, fault=self._fault)
 
     def start(self) -> None:
@@ -62,15 +70,13 @@ class Service:
         self._manager.stop(_DRAIN_WRITES_SECONDS)
 
     def _follow_inputs(self) -> float:
-        changed = False
+        changed, problems = False, []
         try:
             changed = self._resolver.reload()
-            self._input_error = None
         except InputError as error:
-            if str(error) != self._input_error:
-                for problem in error.problems:
-                    log.error("keeping the last good input: %s", problem)
-            self._input_error = str(error)
+            problems = [f"keeping the last good input: {problem}" for problem in error.problems]
+        self._inputs_valid = not problems
+        self._input_errors.log_each(problems)
         if changed:
             log.info("loaded the changed input")
         if changed or time.monotonic() - self._resolved_at > _RESOLVE_SECONDS:
@@ -90,29 +96,24 @@ class Service:
         kept = {
             key: pool for key, pool in served.items() if key not in pools and {key, pool.spec.name} & broken
         }
-        self._resolution, self._provider.config = resolution, self._resolver.inputs.config
-        self._manager.set_pools(
-            [*pools.values(), *kept.values()], self._provider.config.failure_pause_seconds
-        )
-        if self._controller:
-            bounds_source = self._controller.bounds_source
-            bounds_source.settings = replace(
-                bounds_source.settings, config=self._provider.config, sharing=resolution.sharing
-            )
-        self._say_once(dict(self._notices(kept)))
+        self._resolution, config = resolution, self._resolver.inputs.config
+        self._core.settings = replace(self._core.settings, config=config, sharing=resolution.sharing)
+        self._manager.set_pools([*pools.values(), *kept.values()], config.failure_pause_seconds)
+        notices = dict(self._describe(kept))
+        for level, once in self._notices.items():
+            once.log_each(message for message in notices if notices[message] == level)
 
     def _connect(self) -> None:
         if self._controller is None and (client := self._resolver.client):
-            settings = Settings(self._provider.config, self._resolution.sharing)
-            controller = Controller(client, self._manager, settings, dry_run=self._dry_run)
+            controller = Controller(client, self._manager, self._planning, self._dry_run)
             controller.start(_FIRST_ANSWER_SECONDS)
-            self._controller, self._provider.bounds_source = controller, controller.bounds_source
+            self._controller = controller
 
     def _backend(self, pool: Pool) -> Backend:
         backend = make_backend(pool, workload_client=self._resolver.client, claudie=self._resolver.claudie)
         return MeasuredBackend(backend, pool.id, self._metrics)
 
-    def _notices(self, kept: dict[str, Pool]) -> Iterator[tuple[str, int]]:
+    def _describe(self, kept: dict[str, Pool]) -> Iterator[tuple[str, int]]:
         pools = self._resolution.pools
         yield from ((str(note), logging.ERROR) for note in self._resolution.errors)
         yield from ((str(note), logging.WARNING) for note in self._resolution.warnings)
@@ -135,12 +136,6 @@ class Service:
         if self._dry_run:
             yield "dry run: decisions are logged, and nothing is changed", logging.INFO
 
-    def _say_once(self, notices: dict[str, int]) -> None:
-        for message, level in notices.items():
-            if message not in self._said:
-                log.log(level, "%s", message)
-        self._said = set(notices)
-
     def _fault(self) -> str | None:
         loops = [self._following, *(self._controller.loops if self._controller else ())]
         return next((f"{loop.name} is stuck" for loop in loops if loop.stuck), None)
@@ -154,9 +149,9 @@ class Service:
             yield "pool_paused", (key,), view.state.paused is not None
         unserved = {pool.id for pool in self._resolution.pools} - views.keys()
         yield "pools_left_out", (), len(unserved | {note.pool for note in self._resolution.errors})
-        yield "inputs_valid", (), self._input_error is None
+        yield "inputs_valid", (), self._inputs_valid
         yield "last_refresh_age_seconds", (), time.monotonic() - self._provider.refreshed_at
         for cloud, age in self._resolver.catalogue.age_seconds().items():
             yield "catalogue_age_seconds", (cloud,), age
         if self._controller:
-            yield from cluster_readings(self._controller)
+            yield from self._controller.readings()

@@ -110,7 +110,7 @@ class Driver:
     def _is_at_rest(self):
         state, machines = self.pool.state(), self.world.machines()
         return (
-            not self.pool.waiting_writes()
+            not self.pool.operations()
             and state.target == self.world.target() == len(machines)
             and {(each.id, each.state) for each in state.instances}
             == {(key, InstanceState.RUNNING) for key in machines}

@@ -137,7 +137,7 @@ class Sequence:
     def restart(self):
         """Once the cloud holds all that was accepted: what a pool only has in memory does not outlast it."""
         self.driver.settle()
-        if not self.driver.pool.waiting_writes() and self.driver.pool.state().target == self.world.target():
+        if not self.driver.pool.operations() and self.driver.pool.state().target == self.world.target():
             self.driver.restart()
 
 

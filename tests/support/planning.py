@@ -4,17 +4,19 @@ import json
 from collections import Counter
 from dataclasses import replace
 
+from autoscaler_adapter.decide.node_states import supplies_by_label
 from autoscaler_adapter.model.cluster import Cluster, Container, Node
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.planner.node_info import card_shares
 from autoscaler_adapter.planner.planner import Planner
-from autoscaler_adapter.planner.supply import supplies_from
 from autoscaler_adapter.quantity import parse_amount
 from autoscaler_adapter.sharing.base import Misfit
 from autoscaler_adapter.sharing.hami.annotations import ALLOCATED, REGISTER
 from autoscaler_adapter.sharing.modes import sharing_for
 from tests.support.builders import HAMI, a_container, a_pod
+
+NOW = 1e9
 
 
 def registration(name, cards=1, memory=15360, model="NVIDIA-Tesla T4", **fields):
@@ -52,8 +54,8 @@ def running(node, mem, card=0, name=None, cores=0, annotations=(), **fields):
 
 def planner_of(pools, nodes=(), pods=(), *, supply=(), max_nodes_total=None, cache=None, **cluster_fields):
     """`supply` maps a pool's id to fields of its Supply."""
-    cluster = Cluster.of(nodes, pods, **cluster_fields)
-    supplies = [replace(each, **dict(supply).get(each.pool.id, {})) for each in supplies_from(cluster, pools)]
+    cluster, supplies = supplies_by_label(Cluster.of(nodes, pods, **cluster_fields), pools, NOW)
+    supplies = [replace(each, **dict(supply).get(each.pool.id, {})) for each in supplies]
     sharing = pools[0].sharing if pools else HAMI
     return Planner(cluster, supplies, sharing=sharing, max_nodes_total=max_nodes_total, cache=cache)
 

@@ -6,6 +6,10 @@ import grpc
 
 from autoscaler_adapter._proto import core_v1_pb2 as core
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
+from autoscaler_adapter.controller.planning import PlanningLoop
+from autoscaler_adapter.decide.core import DecisionCore
+from autoscaler_adapter.decide.decision import Settings
+from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.provider import Provider
 from autoscaler_adapter.rpc.api import ProviderApi
@@ -63,13 +67,18 @@ class Autoscaler:
         )
 
 
+def provider_over(manager, config=None, *, dry_run=False):
+    """With no cluster connection."""
+    core = DecisionCore(Settings(config or Config()), dry_run=dry_run)
+    return Provider(manager, PlanningLoop(core, manager), dry_run=dry_run)
+
+
 @contextmanager
 def serving(*pools_and_backends, config=None, dry_run=False, first_read_seconds=30):
     """Yields an Autoscaler. Each argument is a (Pool, Backend) pair."""
     backends = {pool.id: backend for pool, backend in pools_and_backends}
     manager = PoolManager(lambda pool: backends[pool.id])
-    provider = Provider(manager, dry_run=dry_run)
-    provider.config = config or provider.config
+    provider = provider_over(manager, config, dry_run=dry_run)
     manager.set_pools(pool for pool, _ in pools_and_backends)
     manager.wait_for_first_reads(first_read_seconds)
     api = ProviderApi(provider)

@@ -1,17 +1,18 @@
-"""A cluster in memory under the real census, steering, guard, mirror and bounds, with time on a string."""
+"""A cluster in memory under the Provider and the decision core that `serve` runs, with a clock of its own."""
 
 import json
 from dataclasses import replace
 
-from autoscaler_adapter.decide.bounds import LoopBounds
-from autoscaler_adapter.decide.core import NO_CARDS, DecisionCore, Settings
-from autoscaler_adapter.decide.desired_nodes import DesiredNodes
+from autoscaler_adapter.controller.planning import PlanningLoop
+from autoscaler_adapter.decide.core import DecisionCore
+from autoscaler_adapter.decide.decision import Settings
 from autoscaler_adapter.model.cluster import Cluster, Node, Owner, Taint
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
-from autoscaler_adapter.model.group import LaunchFailure
 from autoscaler_adapter.model.names import GPU, HOSTNAME_LABEL, POOL_LABEL, SCALE_DOWN_DISABLED
-from autoscaler_adapter.pools.node_group import NodeGroup
+from autoscaler_adapter.pools.manager import PoolManager
+from autoscaler_adapter.pools.provider import Provider
+from autoscaler_adapter.pools.state import LoopReport
 from tests.support.builders import GPUCORES, GPUMEM, HAMI, a_container, a_pod
 from tests.support.scripted import Clock, ScriptedBackend
 
@@ -53,14 +54,37 @@ def patched(node, body):
 class Tabletop:
     def __init__(self, *pools, **config):
         self.clock = Clock()
-        self.pools = {pool.id: NodeGroup(pool, ScriptedBackend(), clock=self.clock) for pool in pools}
-        self.settings = Settings(Config(**config), HAMI)
+        self.manager = PoolManager(lambda pool: ScriptedBackend(), self.clock)
+        self.manager.set_pools(pools)
+        self.pools = {group.pool.id: group for group in self.manager.pools()}
+        self.core = DecisionCore(Settings(Config(**config), HAMI))
         self.nodes, self.pods, self.patches = {}, {}, []
-        self.writes = True
+        self.writes, self.stale = True, None
         self.restart()
 
     def restart(self):
-        self.core, self.loop_bounds, self.desired_nodes = DecisionCore(), LoopBounds(), DesiredNodes()
+        self.core = DecisionCore(self.settings)
+        self.planning = PlanningLoop(self.core, self.manager, self.clock)
+        self.planning.cache = self
+        self.provider = Provider(self.manager, self.planning)
+
+    @property
+    def settings(self):
+        return self.core.settings
+
+    @settings.setter
+    def settings(self, settings):
+        self.core.settings = settings
+
+    @property
+    def decision(self):
+        return self.core.decision
+
+    def snapshot(self):
+        return Cluster.of(self.nodes.values(), self.pods.values())
+
+    def stale_reason(self):
+        return self.stale
 
     def node(self, pool_id, name, *, cards=True, age=3600, **fields):
         """A machine that joins. With `cards`, its device plugin has registered."""
@@ -118,26 +142,24 @@ class Tabletop:
         )
 
     def states(self):
-        return {key: group.state() for key, group in self.pools.items()}
+        return self.manager.states()
 
     def loop(self, seconds=10, *, answer=False, stale=None, marks_shown=EMPTY):
         """One loop of the autoscaler; with `answer`, it raises pools to their floors. Returns the bounds."""
         self.clock.advance(seconds)
         for group in self.pools.values():
             group.step()
-        self._decide()
-        self.loop_bounds.begin_loop(self.states(), self.clock.now, marks_shown)
-        self._decide()
-        bounds = self.loop_bounds.bounds(
-            None if stale else self.decision, stale, self.states(), self.settings
-        )
-        while self.writes and self._write():
+        self.stale = stale
+        self.planning.run_pass()
+        self.provider.refresh(LoopReport(marks_shown=marks_shown))
+        views = self.provider.views()
+        while self.writes and not stale and self._write():
             pass
-        for key, state in self.states().items():
-            if answer and bounds[key].min_size > state.target:
-                self.pools[key].increase(bounds[key].min_size - state.target)
+        for key, view in views.items():
+            if answer and view.bounds.min_size > view.state.target:
+                self.provider.increase(key, view.bounds.min_size - view.state.target)
                 self.pools[key].step()
-        return {key: (each.min_size, each.max_size) for key, each in bounds.items()}
+        return {key: (view.bounds.min_size, view.bounds.max_size) for key, view in views.items()}
 
     def settle(self, loops=4, **options):
         return [self.loop(**options) for _ in range(loops)][-1]
@@ -148,26 +170,10 @@ class Tabletop:
         }
 
     def cause(self, pool_id):
-        return self.loop_bounds.statuses[pool_id].cause
-
-    def _cluster(self):
-        return Cluster.of(self.nodes.values(), self.pods.values())
-
-    def _decide(self):
-        unanswered = self.loop_bounds.unanswered()
-        self.decision = self.core.decide(
-            self._cluster(), self.states(), self.settings, unanswered, self.clock.now
-        )
-        for pool_id in self.decision.newly_broken.values():
-            self.pools[pool_id].report_failure(LaunchFailure("NoCards", NO_CARDS))
-        self.loop_bounds.observe(self.decision, self.settings)
+        return self.core.bounds_policy.statuses[pool_id].cause
 
     def _write(self):
-        due = list(
-            self.desired_nodes.patches(
-                self._cluster(), self.states(), self.decision.marks, self.settings.config
-            )
-        )
+        due = self.core.patches(self.snapshot(), self.states(), self.clock.now)
         for node, patch in due:
             self.nodes[node.name] = patched(node, patch.body)
             self.patches.append(patch)

@@ -108,7 +108,7 @@ def test_a_node_whose_record_cannot_be_read_is_left_alone_and_the_others_are_not
     top.annotate("a", {WRITTEN_ANNOTATION: record})
     top.node("t4", "b")
     top.loop()
-    assert (shown(top), shown(top, "b"), top.desired_nodes.unreadable) == ({}, TOTALS, ["a"])
+    assert (shown(top), shown(top, "b"), top.core.desired_nodes.unreadable) == ({}, TOTALS, ["a"])
 
 
 def read(text):

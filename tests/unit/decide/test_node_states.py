@@ -8,7 +8,7 @@ from tests.support.tabletop import REGISTER, Tabletop
 @pytest.mark.parametrize("loops_before_it_goes", [1, 8], ids=["booting", "broken"])
 def test_a_node_that_outlives_its_machine_is_no_room_and_no_arrival(loops_before_it_goes, restarted):
     top = Tabletop(a_pool("t4"), device_plugin_timeout_seconds=40)
-    top.pools["t4"].pause.first_seconds = 1
+    top.pools["t4"].backoff.first_seconds = 1
     top.node("t4", "ghost", cards=False, age=0)
     top.settle(loops_before_it_goes)
     top.pools["t4"].delete(["ghost"])

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from autoscaler_adapter.controller.events import notices
+from autoscaler_adapter.controller.events import pod_events
 from autoscaler_adapter.decide.fail_open import Cause
 from autoscaler_adapter.model.cluster import Owner, Taint
 from autoscaler_adapter.model.frozen import FrozenMap
@@ -60,7 +60,7 @@ def test_a_plan_from_before_a_scale_up_does_not_repeat_it():
     top = table()
     top.pod("model", 7000, count=4)
     top.loop(answer=True)
-    bounds = top.loop_bounds.bounds(top.decision, None, top.states(), top.settings)["t4"]
+    bounds = top.core.bounds(top.states(), top.clock.now, None)["t4"]
     assert (top.decision.steering.plan.scale_up, bounds.min_size, bounds.max_size) == ({"t4": 2}, 0, 2)
 
 
@@ -282,7 +282,7 @@ def test_pods_are_told_which_pool_grows_or_why_none_can():
     top.pod("huge", 20000)
     top.loop()
     told = {
-        each.pod.name: (each.reason, each.message) for each in notices(top.decision.steering, steers=True)
+        each.pod.name: (each.reason, each.message) for each in pod_events(top.decision.steering, steers=True)
     }
     assert told["model"] == ("PoolGrows", "pool t4 grows for this pod")
     assert (told["huge"][0], "20000 MiB" in told["huge"][1]) == ("NoPoolFits", True)

@@ -2,14 +2,15 @@ from dataclasses import replace
 
 import pytest
 
+from autoscaler_adapter.decide.node_states import supplies_by_label
 from autoscaler_adapter.model.cluster import Cluster
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.sharing import SharingSettings
+from autoscaler_adapter.planner.membership import pool_of_label
 from autoscaler_adapter.planner.observed import as_seen_live
-from autoscaler_adapter.planner.supply import pool_of_label, supplies_from
 from autoscaler_adapter.quantity import GIB
 from tests.support.builders import GPUMEM, a_pool
-from tests.support.planning import node_of, registration, running
+from tests.support.planning import NOW, node_of, registration, running
 
 POOL = a_pool("gpu", cards=4)
 
@@ -41,7 +42,7 @@ def test_only_a_node_that_never_had_cards_is_coming():
         node_of(POOL, "lost", cards=()),
         node_of(POOL, "leaving", cards=(), deleting=True),
     ]
-    (supply,) = supplies_from(Cluster.of(nodes, [running("lost", 100)]), [POOL])
+    _, (supply,) = supplies_by_label(Cluster.of(nodes, [running("lost", 100)]), [POOL], NOW)
     assert (supply.size, supply.coming, len(supply.nodes)) == (4, 1, 5)
 
 

@@ -315,7 +315,7 @@ def test_a_delete_that_went_through_unseen_is_not_undone_when_its_retry_is_refus
     backend.frozen = None
     pool.step()
     pool.step()
-    assert (pool.state().target, pool.waiting_writes()) == (1, [])
+    assert (pool.state().target, pool.operations()) == (1, [])
 
 
 def test_a_launch_that_vanishes_with_the_target_has_failed(start, clock):

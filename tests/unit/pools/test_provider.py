@@ -1,5 +1,8 @@
+from copy import copy
+
 import pytest
 
+from autoscaler_adapter.decide.bounds import BoundsPolicy
 from autoscaler_adapter.model.pool import ScalingOptions
 from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.provider import Provider
@@ -12,17 +15,17 @@ class Advice:
     def __init__(self, low, high, nodes=None):
         self.advice, self.nodes = {"t4": Bounds(low, high)}, nodes
 
-    def prepare(self, report):
+    def begin_loop(self, report):
         pass
 
     def bounds(self, states):
-        return self.advice
+        return {key: BoundsPolicy().clamped(states[key], each, None) for key, each in self.advice.items()}
 
     def node_ids(self):
         return self.nodes
 
-    def foreign_nodes(self):
-        return 0
+    def room(self, states):
+        return None
 
     def deletion_check(self, machine):
         return None
@@ -38,8 +41,7 @@ def manager():
 
 
 def advised(manager, *advice):
-    provider = Provider(manager)
-    provider.bounds_source = Advice(*advice)
+    provider = Provider(manager, Advice(*advice))
     provider.refresh(LoopReport())
     return provider
 
@@ -84,3 +86,13 @@ def test_a_pool_keeps_its_record_when_its_bounds_change(manager):
     manager.pool("t4").increase(1)
     manager.set_pools([a_pool("t4", max_size=8)])
     assert (manager.states()["t4"].target, manager.states()["t4"].max_size) == (3, 8)
+
+
+def test_reading_the_pools_changes_nothing(manager):
+    provider = advised(manager, 2, 2)
+    provider.delete("t4", ["a"], unregistered=False)
+    before = {
+        name: copy(value) if isinstance(value, dict) else value for name, value in vars(provider).items()
+    }
+    assert provider.views() == provider.views()
+    assert vars(provider) == before

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from autoscaler_adapter.decide.node_states import supplies_by_label
 from autoscaler_adapter.model.cluster import Cluster
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.machine import GpuModel
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
 from autoscaler_adapter.planner.planner import Planner
-from autoscaler_adapter.planner.supply import supplies_from
 from tests.support.builders import a_container, a_pod, a_pool
 
 A30 = GpuModel("A30", "NVIDIA A30", 24576)
@@ -44,5 +44,5 @@ def test_a_node_stays_while_it_is_full_or_its_pod_has_no_room_elsewhere(settings
         for at, name in enumerate(["quiet", *["busy"] * on_busy])
     ]
     cluster = Cluster.of(nodes, pods)
-    planner = Planner(cluster, supplies_from(cluster, [pool]), sharing=settings)
+    planner = Planner(*supplies_by_label(cluster, [pool], 1e9), sharing=settings)
     assert planner.review_drains(planner.plan([]), {"busy": 0.5, "quiet": 0.5}).keys() == kept

@@ -69,7 +69,7 @@ def test_a_growth_whose_reply_was_lost_does_not_wait_for_its_own_task(scene):
     scene.step()
     scene.step()
     assert scene.fake.task
-    assert not scene.pool.waiting_writes()
+    assert not scene.pool.operations()
 
 
 def test_a_mark_whose_reply_was_lost_lowers_the_target_once(scene):
