@@ -10,10 +10,10 @@ from autoscaler_adapter.model.cluster import DaemonSet, Requirement
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.model.sharing import SharingMode
-from autoscaler_adapter.planner.selectors import node_refusal
+from autoscaler_adapter.planner.framework import node_refusal
 from autoscaler_adapter.sharing.base import Misfit
 from autoscaler_adapter.sharing.detect.components import Role, role_of, unmet_selectors
-from autoscaler_adapter.sharing.detect.installation import mounts
+from autoscaler_adapter.sharing.detect.documents import mounts
 from autoscaler_adapter.sharing.detect.nvidia import is_plugin_config
 from autoscaler_adapter.sharing.modes import sharing_for
 

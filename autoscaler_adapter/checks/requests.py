@@ -8,7 +8,7 @@ from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.model.cluster import Container, Pod
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
-from autoscaler_adapter.planner.selectors import node_refusal
+from autoscaler_adapter.planner.framework import node_refusal
 from autoscaler_adapter.sharing.hami import requests as hami
 from autoscaler_adapter.sharing.modes import sharing_for
 from autoscaler_adapter.sharing.volcano import requests as volcano

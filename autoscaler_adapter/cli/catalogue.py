@@ -14,7 +14,7 @@ from autoscaler_adapter.errors import AdapterError, InputError
 from autoscaler_adapter.model.machine import InstanceType
 from autoscaler_adapter.model.pool import Account
 from autoscaler_adapter.quantity import parse_quantity
-from autoscaler_adapter.wiring.catalogues import CLOUDS, stored_types, update_stored
+from autoscaler_adapter.wiring.backends import CLOUDS, stored_types, update_stored
 
 log = logging.getLogger(__name__)
 

@@ -88,16 +88,10 @@ class EventWriter:
         log.info("%spod %s: %s", "dry run: " if self._dry_run else "", pod.key, event.message)
         if self._dry_run:
             return
-        subject = {
-            "apiVersion": "v1",
-            "kind": "Pod",
-            "namespace": pod.namespace,
-            "name": pod.name,
-            "uid": pod.uid,
-        }
+        subject = {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name}
         body = {
             "metadata": {"name": event.name},
-            "involvedObject": subject,
+            "involvedObject": subject | {"uid": pod.uid},
             "type": event.type,
             "reason": event.reason,
             "message": printable(event.message)[:_MAX_MESSAGE],

@@ -12,7 +12,7 @@ from autoscaler_adapter.decide.decision import Decision
 from autoscaler_adapter.decide.deletion_check import ClusterSource, deletion_check
 from autoscaler_adapter.model.group import Instance, LaunchFailure
 from autoscaler_adapter.pools.manager import PoolManager
-from autoscaler_adapter.pools.state import Bounds, DeletionCheck, LoopReport, PoolState
+from autoscaler_adapter.pools.state import Bounds, DeletionCheck, LoopReport, PoolState, States
 
 _WAIT_FOR_PASS_SECONDS = 1.0
 _QUICK_PASS_SECONDS = 0.1
@@ -50,7 +50,7 @@ class PlanningLoop:
                 self.loop.wake()
                 self._passed.wait_for(lambda: self._pass_began_at >= asked_at, _WAIT_FOR_PASS_SECONDS)
 
-    def bounds(self, states: Mapping[str, PoolState]) -> Mapping[str, Bounds]:
+    def bounds(self, states: States) -> Mapping[str, Bounds]:
         with self._passed:
             if self.cache is None:
                 return self.core.own_bounds(states)
@@ -59,7 +59,7 @@ class PlanningLoop:
     def first_bounds(self, state: PoolState) -> Bounds:
         return frozen_bounds(state) if self.cache else self.core.bounds_policy.clamped(state, None, None)
 
-    def room(self, states: Mapping[str, PoolState]) -> int | None:
+    def room(self, states: States) -> int | None:
         return self.core.room(states)
 
     def node_ids(self) -> frozenset[str] | None:

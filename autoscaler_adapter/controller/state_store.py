@@ -50,9 +50,8 @@ class StateStore:
                 self._client.create(self._path(), {"metadata": {"name": NAME}, "data": data})
             else:
                 self._decode(config_map)
-                self._client.put(
-                    self._path(NAME), config_map | {"data": (config_map.get("data") or {}) | data}
-                )
+                config_map["data"] = (config_map.get("data") or {}) | data
+                self._client.put(self._path(NAME), config_map)
             self._stored = latest
         except AdapterError as error:
             self._log_once.log(f"a restart will forget which pods did not land: {error}")

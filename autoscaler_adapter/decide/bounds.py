@@ -9,7 +9,7 @@ from autoscaler_adapter.decide.fail_open import Cause, FailOpen
 from autoscaler_adapter.decide.node_states import Phase, PoolNodes
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.names import SCALE_DOWN_DISABLED
-from autoscaler_adapter.pools.state import Bounds, PoolState
+from autoscaler_adapter.pools.state import Bounds, PoolState, States
 
 log = logging.getLogger(__name__)
 
@@ -119,9 +119,7 @@ class BoundsPolicy:
         self._hid_room_in: dict[str, int] = {}
         self._holds = ScaleDownHolds()
 
-    def begin_loop(
-        self, states: Mapping[str, PoolState], now: float, marks_shown: Mapping[str, bool] = EMPTY
-    ) -> None:
+    def begin_loop(self, states: States, now: float, marks_shown: Mapping[str, bool] = EMPTY) -> None:
         """Counts the loop, and finds the floors that the autoscaler has left unanswered."""
         self.loop += 1
         self._holds.begin_loop(marks_shown)
@@ -152,7 +150,7 @@ class BoundsPolicy:
         self,
         decision: Decision | None,
         stale: str | None,
-        states: Mapping[str, PoolState],
+        states: States,
         settings: Settings,
         room: int | None,
         now: float,

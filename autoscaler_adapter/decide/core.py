@@ -7,6 +7,7 @@ from autoscaler_adapter.decide.bounds import BoundsPolicy
 from autoscaler_adapter.decide.decision import Decision, Settings
 from autoscaler_adapter.decide.desired_nodes import DesiredNodes
 from autoscaler_adapter.decide.node_states import NodeStates, NodeStateTracker, Phase, PoolNodes
+from autoscaler_adapter.decide.observed_templates import ObservedTemplates
 from autoscaler_adapter.decide.patches import Patch
 from autoscaler_adapter.decide.scale_down import Marks, idle_nodes, nodes_to_keep
 from autoscaler_adapter.decide.steering import SteeringPolicy
@@ -15,7 +16,7 @@ from autoscaler_adapter.model.names import GPU, IDLE_TAINT
 from autoscaler_adapter.planner.pending import waiting_pods
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.snapshot import Snapshot
-from autoscaler_adapter.pools.state import Bounds, LoopReport, PoolState
+from autoscaler_adapter.pools.state import Bounds, LoopReport, States
 from autoscaler_adapter.sharing.modes import sharing_for
 
 NO_CARDS = "a node joined, but never became ready with its cards registered"
@@ -38,23 +39,24 @@ class DecisionCore:
         self.bounds_policy = BoundsPolicy(dry_run=dry_run)
         self.desired_nodes = DesiredNodes()
         self._tracker = NodeStateTracker()
+        self._templates = ObservedTemplates()
         self._snapshot = Snapshot()
         self._known_broken: Mapping[str, str] = {}
 
-    def begin_loop(self, report: LoopReport, states: Mapping[str, PoolState], now: float) -> None:
+    def begin_loop(self, report: LoopReport, states: States, now: float) -> None:
         """Takes in what the autoscaler did and showed in the loop that has just ended."""
         self.bounds_policy.begin_loop(states, now, report.marks_shown)
         if report.defaults:
             self.settings = replace(self.settings, autoscaler=report.defaults)
 
-    def decide(self, cluster: Cluster, states: Mapping[str, PoolState], now: float) -> Decision:
+    def decide(self, cluster: Cluster, states: States, now: float) -> Decision:
         """Returns which pools should grow and which nodes must stay. It takes effect with `adopt`."""
         settings, config = self.settings, self.settings.config
         nodes = self._tracker.update(cluster, states, now, config.device_plugin_timeout_seconds)
+        for pool in nodes.pools.values():
+            pool.pool = self._templates.apply(pool.pool, pool.nodes[Phase.USABLE], nodes.settling)
         failed = self._newly_failed_pools(nodes)
-        supplies = {
-            key: pool.supply(NO_CARDS if key in failed else None) for key, pool in nodes.pools.items()
-        }
+        supplies = {k: pool.supply(NO_CARDS if k in failed else None) for k, pool in nodes.pools.items()}
         planner = Planner(
             nodes.cluster,
             list(supplies.values()),
@@ -63,9 +65,8 @@ class DecisionCore:
             cache=self._snapshot,
         )
         waiting = waiting_pods(nodes.cluster, config, now)
-        steering = self.steering.steer(
-            planner, nodes, supplies, waiting, self.bounds_policy.unanswered(), now
-        )
+        unanswered = self.bounds_policy.unanswered()
+        steering = self.steering.steer(planner, nodes, supplies, waiting, unanswered, now)
         keep = nodes_to_keep(planner, nodes, steering, settings.autoscaler) if config.guard else {}
         taints = config.guard and config.steering
         idle = idle_nodes(planner, nodes, steering, waiting, keep) if taints else frozenset()
@@ -88,26 +89,24 @@ class DecisionCore:
         decision = self.decision
         return decision if decision and now - decision.at < _OLDEST_DECISION_SECONDS else None
 
-    def bounds(self, states: Mapping[str, PoolState], now: float, stale: str | None) -> dict[str, Bounds]:
+    def bounds(self, states: States, now: float, stale: str | None) -> dict[str, Bounds]:
         """Returns each pool's minSize and maxSize for this loop. `stale` says why the cache is behind."""
         decision = None if stale else self.recent_decision(now)
         return self.bounds_policy.steered(decision, stale, states, self.settings, self.room(states), now)
 
-    def own_bounds(self, states: Mapping[str, PoolState]) -> dict[str, Bounds]:
+    def own_bounds(self, states: States) -> dict[str, Bounds]:
         """Returns the bounds for an adapter that has no cluster connection."""
         room = self.room(states)
         return {key: self.bounds_policy.clamped(state, None, room) for key, state in states.items()}
 
-    def room(self, states: Mapping[str, PoolState]) -> int | None:
+    def room(self, states: States) -> int | None:
         """Returns how many more nodes maxNodesTotal allows, or None if it is not set."""
         if (limit := self.settings.config.max_nodes_total) is None:
             return None
         foreign = decision.node_states.foreign_nodes if (decision := self.decision) else 0
         return max(0, limit - foreign - sum(state.target for state in states.values()))
 
-    def patches(
-        self, cluster: Cluster, states: Mapping[str, PoolState], now: float
-    ) -> list[tuple[Node, Patch]]:
+    def patches(self, cluster: Cluster, states: States, now: float) -> list[tuple[Node, Patch]]:
         """Returns the next patch for each node that does not show what it should."""
         marks = decision.marks if (decision := self.recent_decision(now)) else None
         return list(self.desired_nodes.patches(cluster, states, marks, self.settings.config))
@@ -116,18 +115,14 @@ class DecisionCore:
         broken = [(key, node) for key, pool in states.pools.items() for node in pool.nodes[Phase.BROKEN]]
         known, self._known_broken = self._known_broken, {node.name: key for key, node in broken}
         # A dead node that an earlier run cordoned says nothing new about its pool.
-        return frozenset(
-            k for k, node in broken if node.name not in known and (node.ready or not node.cordoned)
-        )
+        return frozenset(key for key, n in broken if n.name not in known and (n.ready or not n.cordoned))
 
 
 def _showing_no_gpu(node_states: NodeStates) -> Iterator[str]:
     """Yields the broken nodes to cordon. One that shows other GPUs than expected may mean Config is wrong."""
     for pool in node_states.pools.values():
         names = sharing_for(pool.pool.sharing).resource_names | {GPU}
-        yield from (
-            node.name for node in pool.nodes[Phase.BROKEN] if not any(map(node.allocatable.get, names))
-        )
+        yield from (n.name for n in pool.nodes[Phase.BROKEN] if not any(map(n.allocatable.get, names)))
 
 
 def _hides_room(pool: PoolNodes, mirrored: bool) -> bool:
@@ -137,6 +132,4 @@ def _hides_room(pool: PoolNodes, mirrored: bool) -> bool:
         lacks_totals = mirrored and not all(map(node.allocatable.get, names))
         return lacks_totals or any(taint.key == IDLE_TAINT for taint in node.taints)
 
-    return any(node.ready for node in pool.nodes[Phase.BOOTING]) or any(
-        map(hides_room, pool.nodes[Phase.USABLE])
-    )
+    return any(n.ready for n in pool.nodes[Phase.BOOTING]) or any(map(hides_room, pool.nodes[Phase.USABLE]))

@@ -5,7 +5,7 @@ next restart. So a total is never a remainder, never 0, and never below what the
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from autoscaler_adapter.decide.node_states import membership_in
@@ -17,7 +17,7 @@ from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
 from autoscaler_adapter.model.names import GPU, GPU_LABEL
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.model.sharing import SharingSettings
-from autoscaler_adapter.pools.state import PoolState
+from autoscaler_adapter.pools.state import States
 from autoscaler_adapter.quantity import MAX_INT64
 from autoscaler_adapter.sharing.base import Sharing
 from autoscaler_adapter.sharing.modes import sharing_for
@@ -72,7 +72,7 @@ class DesiredNodes:
         self._settled: dict[str, tuple[object, ...]] = {}
 
     def patches(
-        self, cluster: Cluster, states: Mapping[str, PoolState], marks: Marks | None, config: Config
+        self, cluster: Cluster, states: States, marks: Marks | None, config: Config
     ) -> Iterator[tuple[Node, Patch]]:
         """Yields each node's next patch. With no `marks`, those on nodes are left as they are."""
         membership = membership_in(states)

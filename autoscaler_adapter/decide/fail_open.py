@@ -61,23 +61,21 @@ class FailOpenTracker:
         """Adds an earlier run's `did_not_land` at the next pass. Safe from another thread."""
         self._recalled.append(did_not_land)
 
-    def assess(
-        self, pods: Sequence[Pod], plan: Plan, node_states: NodeStates, now: float
-    ) -> dict[str, FailOpen]:
+    def assess(self, pods: Sequence[Pod], plan: Plan, nodes: NodeStates, now: float) -> dict[str, FailOpen]:
         """Returns, by pod key, the reason to leave each of the planned pods to the autoscaler, if any."""
         while self._recalled:
             self.did_not_land = {**self._recalled.popleft(), **self.did_not_land}
         before, self._waits = self._waits, {}
-        empty_arrivals = _latest_empty_arrivals(plan, node_states)
+        empty_arrivals = _latest_empty_arrivals(plan, nodes)
         reasons = {}
         for pod in pods:
             wait = before.pop(pod.uid) if pod.uid in before else _Wait(workload_of(pod))
             self._waits[pod.uid] = wait
             placement = plan.placements.get(pod.key)
-            _follow(wait, placement, node_states, now)
+            _follow(wait, placement, nodes, now)
             if placement and (reason := self._reason(wait, placement, empty_arrivals, now)):
                 reasons[pod.key] = reason
-        self._expire(before, node_states.cluster, now)
+        self._expire(before, nodes.cluster, now)
         return reasons
 
     def needs_node_since(self, pod: Pod) -> float | None:
@@ -107,14 +105,8 @@ class FailOpenTracker:
 
     def _expire(self, no_longer_waiting: Mapping[str, _Wait], cluster: Cluster, now: float) -> None:
         """Forgets a workload once one of its pods lands, or when its time is up and none waits."""
-        left = {
-            uid: wait.workload
-            for uid, wait in no_longer_waiting.items()
-            if wait.workload in self.did_not_land
-        }
-        landed = (
-            {left[pod.uid] for pod in cluster.pods() if pod.node_name and pod.uid in left} if left else set()
-        )
+        left = {uid: w.workload for uid, w in no_longer_waiting.items() if w.workload in self.did_not_land}
+        landed = {left[p.uid] for p in (cluster.pods() if left else ()) if p.node_name and p.uid in left}
         waiting = {wait.workload for wait in self._waits.values()}
         self.did_not_land = {
             workload: until
@@ -123,22 +115,22 @@ class FailOpenTracker:
         }
 
 
-def _follow(wait: _Wait, placement: Placement | None, node_states: NodeStates, now: float) -> None:
+def _follow(wait: _Wait, placement: Placement | None, nodes: NodeStates, now: float) -> None:
     room = placement.room if placement else None
-    if room is not wait.room or (placement and placement.node in node_states.settling):
+    if room is not wait.room or (placement and placement.node in nodes.settling):
         wait.room, wait.since = room, now
     if placement and placement.pool and room is Room.COMING:
         wait.bought = placement.pool, wait.bought[1] if wait.bought else now
 
 
-def _latest_empty_arrivals(plan: Plan, node_states: NodeStates) -> dict[str, float]:
+def _latest_empty_arrivals(plan: Plan, nodes: NodeStates) -> dict[str, float]:
     """For each pool, when the newest node arrived that has no pod and gets none in the plan."""
     planned = {placement.node for placement in plan.placements.values()}
     latest: dict[str, float] = {}
-    for pool_id, pool in node_states.pools.items():
+    for pool_id, pool in nodes.pools.items():
         for node in pool.nodes[Phase.USABLE]:
-            arrived = node_states.arrived_at.get(node.name)
-            hosted = node_states.cluster.pods_by_node.get(node.name, ())
+            arrived = nodes.arrived_at.get(node.name)
+            hosted = nodes.cluster.pods_by_node.get(node.name, ())
             if arrived and node.name not in planned and all(pod.tied_to_node for pod in hosted):
                 latest[pool_id] = max(latest.get(pool_id, 0.0), arrived)
     return latest

@@ -1,26 +1,27 @@
 """Each node's pool and phase: the one definition of a member and of an upcoming node."""
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from autoscaler_adapter.decide.observed_templates import ObservedTemplates
 from autoscaler_adapter.decide.patches import applied_state
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.group import Instance, InstanceState
-from autoscaler_adapter.model.names import IDLE_TAINT
+from autoscaler_adapter.model.names import IDLE_TAINT, POOL_LABEL
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.pool import Pool
-from autoscaler_adapter.planner.membership import Membership
 from autoscaler_adapter.planner.observed import as_seen_live
-from autoscaler_adapter.pools.state import PoolState
+from autoscaler_adapter.pools.state import PoolState, States
 from autoscaler_adapter.sharing.modes import sharing_for
 
 SETTLING_SECONDS = 75.0
 """A new node's labels may come late, and the autoscaler takes it as a template only after a minute."""
 _MIN_WATCH_SECONDS = 30.0
+_CORDON_TAINT = "node.kubernetes.io/unschedulable"
+_HASH = re.compile(r"-[a-z0-9]{7}\Z")
 
 
 class Phase(Enum):
@@ -33,6 +34,40 @@ class Phase(Enum):
     UNUSABLE = auto()
     """Neither room nor on its way."""
     LEAVING = auto()
+
+
+class Membership:
+    """Finds a node's pool: by the back ends' lists of `instances` and, where none lists it, by its label."""
+
+    def __init__(self, pools: Sequence[Pool], instances: Mapping[str, Iterable[Instance]]) -> None:
+        self._pools = pools
+        members = [(key, instance) for key, listed in instances.items() for instance in listed]
+        self._by_id = {member[1].id: member for member in members}
+        self._by_name = {member[1].node_name: member for member in members if member[1].node_name}
+        self._by_label: dict[str, str | None] = {"": None}
+
+    def of(self, node: Node) -> tuple[str | None, Instance | None]:
+        """Returns the pool's id, and the node's machine if the back end lists it."""
+        member = self._by_id.get(node.provider_id) if node.provider_id else self._by_name.get(node.name)
+        if member:
+            return member
+        label = node.labels.get(POOL_LABEL, "")
+        if label not in self._by_label:
+            pool = pool_of_label(label, self._pools)
+            self._by_label[label] = pool.id if pool else None
+        return self._by_label[label], None
+
+
+def pool_of_label(value: str, pools: Sequence[Pool]) -> Pool | None:
+    """Returns the pool that a `claudie.io/nodepool` value names, with or without Claudie's hash."""
+    unhashed = _HASH.sub("", value)
+    matches = (
+        [pool for pool in pools if pool.id == value]
+        or [pool for pool in pools if value in (pool.spec.name, pool.template.labels.get(POOL_LABEL))]
+        # A pool whose own hash is known is not the one with another hash, as in a rolling update.
+        or [pool for pool in pools if pool.id == unhashed]
+    )
+    return matches[0] if len(matches) == 1 else None
 
 
 @dataclass(slots=True)
@@ -92,21 +127,18 @@ class _History:
 
 
 class NodeStateTracker:
-    """Follows nodes from pass to pass. With `learns`, it also corrects pools' templates by them."""
+    """Follows nodes from pass to pass."""
 
-    def __init__(self, *, learns: bool = True) -> None:
+    def __init__(self) -> None:
         self._history: dict[str, _History] = {}
-        self._templates = ObservedTemplates() if learns else None
         self._first_look = True
 
     def update(
-        self, cluster: Cluster, states: Mapping[str, PoolState], now: float, plugin_timeout: float | None
+        self, cluster: Cluster, states: States, now: float, plugin_timeout: float | None
     ) -> NodeStates:
         """Returns each pool's nodes by phase, and how many are upcoming."""
         membership = membership_in(states)
-        pools = {
-            key: PoolNodes(state, state.pool, upcoming=_expected(state)) for key, state in states.items()
-        }
+        pools = {key: PoolNodes(each, each.pool, upcoming=_expected(each)) for key, each in states.items()}
         for_planner, history = dict(cluster.nodes), {}
         for node in cluster.nodes.values():
             pool_id, instance = membership.of(node)
@@ -121,14 +153,8 @@ class NodeStateTracker:
             for_planner[node.name] = _for_planner(node, phase, past, now)
         for members in pools.values():
             members.upcoming = max(members.upcoming, 0)
-            usable = members.nodes[Phase.USABLE]
-            settled = [node for node in usable if not history[node.name].is_settling(now)]
-            if self._templates:
-                members.pool = self._templates.apply(members.pool, usable, settled)
         self._history, self._first_look = history, False
-        arrived = {
-            name: past.usable_since for name, past in history.items() if past.new and past.usable_since
-        }
+        arrived = {key: past.usable_since for key, past in history.items() if past.new and past.usable_since}
         return NodeStates(
             pools,
             replace(cluster, nodes=FrozenMap(for_planner)),
@@ -140,16 +166,15 @@ class NodeStateTracker:
     def _recall(self, node: Node, pool: Pool, now: float) -> _History:
         past = self._history.get(node.name)
         if past is None or past.uid != node.uid:
-            past = _History(
-                node.uid, pool, now, new=not self._first_look or now - node.created_at < SETTLING_SECONDS
-            )
+            new = not self._first_look or now - node.created_at < SETTLING_SECONDS
+            past = _History(node.uid, pool, now, new)
         if past.node is not node or past.pool is not pool:
             past.node, past.pool = node, pool
             past.has_cards = pool.gpus is None or sharing_for(pool.sharing).registered_gpus(node) is not None
         return past
 
 
-def membership_in(states: Mapping[str, PoolState]) -> Membership:
+def membership_in(states: States) -> Membership:
     """Returns the Membership by what the back ends list."""
     instances = {key: state.instances for key, state in states.items()}
     return Membership([state.pool for state in states.values()], instances)
@@ -165,11 +190,9 @@ def supplies_by_label(
             members[membership.of(node)[0]].append(node)
     states = {}
     for pool in pools:
-        machines = tuple(
-            Instance(node.provider_id or node.name, node_name=node.name) for node in members[pool.id]
-        )
+        machines = tuple(Instance(n.provider_id or n.name, node_name=n.name) for n in members[pool.id])
         states[pool.id] = PoolState(pool, len(machines), pool.spec.min_size, pool.spec.max_size, machines)
-    found = NodeStateTracker(learns=False).update(cluster, states, now, plugin_timeout)
+    found = NodeStateTracker().update(cluster, states, now, plugin_timeout)
     return found.cluster, [
         replace(found.pools[pool.id].supply(), pool=as_seen_live(pool, members[pool.id])[0]) for pool in pools
     ]
@@ -209,8 +232,8 @@ def _not_yet_working(
     node: Node, pods: Sequence[Pod], past: _History, young: bool, watched: float, patience: float
 ) -> Phase:
     """A node goes from booting straight to broken: in between, its pool would be bought from again."""
-    written = applied_state(node)
-    if written and written.cordon:
+    applied = applied_state(node)
+    if applied and applied.cordon:
         return Phase.BROKEN
     if young and (past.new or not _had_cards(node, pods, past)):
         past.new = True
@@ -224,19 +247,14 @@ def _not_yet_working(
 
 def _has_startup_taint(node: Node, pool: Pool) -> bool:
     """Returns whether the node has a taint that its template lacks, which is taken to be about to go."""
-    lasting = {taint.key for taint in pool.template.taints} | {
-        IDLE_TAINT,
-        "node.kubernetes.io/unschedulable",
-    }
+    lasting = {taint.key for taint in pool.template.taints} | {IDLE_TAINT, _CORDON_TAINT}
     return any(taint.key not in lasting and taint.effect != "PreferNoSchedule" for taint in node.taints)
 
 
 def _had_cards(node: Node, pods: Sequence[Pod], past: _History) -> bool:
     """Returns whether the node once had cards, by signs that outlast a restart of the adapter."""
-    names, written = sharing_for(past.pool.sharing).resource_names, applied_state(node)
-    return bool(written and written.resources) or any(
-        not names.isdisjoint(pod.spec.requests()) for pod in pods
-    )
+    names, applied = sharing_for(past.pool.sharing).resource_names, applied_state(node)
+    return bool(applied and applied.resources) or any(names & pod.spec.requests().keys() for pod in pods)
 
 
 def _for_planner(node: Node, phase: Phase, past: _History, now: float) -> Node:

@@ -5,8 +5,9 @@ A correction outlasts the nodes, or a pool at 0 would grow again for a pod that 
 
 import heapq
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.frozen import FrozenMap
@@ -35,17 +36,15 @@ class ObservedTemplates:
     def __init__(self) -> None:
         self._by_pool: dict[str, _Observed] = {}
 
-    def apply(self, pool: Pool, usable: Sequence[Node], settled: Sequence[Node]) -> Pool:
-        """Returns the corrected pool. `settled` are the usable nodes whose labels have had time to come."""
+    def apply(self, pool: Pool, usable: Sequence[Node], settling: Collection[str]) -> Pool:
+        """Returns the corrected pool. The labels and taints of `settling` nodes may still change."""
         observed = self._by_pool.get(pool.id)
         if observed is None or observed.declared != pool:
             observed = self._by_pool[pool.id] = _Observed(pool, pool)
-        settled = settled or observed.settled
+        settled = [node for node in usable if node.name not in settling] or observed.settled
         if usable and (usable, settled) != (observed.usable, observed.settled):
             known = {node.name: node for node in (*observed.newest, *usable)}
-            observed.newest = heapq.nlargest(
-                _NEWEST, known.values(), key=lambda node: (node.created_at, node.name)
-            )
+            observed.newest = heapq.nlargest(_NEWEST, known.values(), key=attrgetter("created_at", "name"))
             live, differences = as_seen_live(pool, observed.newest)
             for difference in differences:
                 if difference not in observed.differences:

@@ -11,8 +11,8 @@ from autoscaler_adapter.model.names import KEEP_ANNOTATION, SCALE_DOWN_DISABLED
 from autoscaler_adapter.model.plan import Room
 from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, ScalingOptions
 from autoscaler_adapter.planner.planner import Planner
+from autoscaler_adapter.planner.snapshot import LiveNode
 
-_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _KEPT_BY_USER = f"it has the annotation {KEEP_ANNOTATION}"
 _AWAITED = "waiting pods count on it"
 _CARDS_UNKNOWN = "it has GPU pods, and its cards cannot be read"
@@ -20,7 +20,7 @@ _CARDS_UNKNOWN = "it has GPU pods, and its cards cannot be read"
 
 @dataclass(frozen=True, slots=True)
 class Marks:
-    """What the last planning pass wants on nodes."""
+    """The annotations, taints and cordons that a planning pass wants on nodes."""
 
     keep: dict[str, str] = field(default_factory=dict)
     """Node to the reason why it stays."""
@@ -29,44 +29,37 @@ class Marks:
 
 
 def nodes_to_keep(
-    planner: Planner, node_states: NodeStates, steering: Steering, autoscaler: ScalingOptions
+    planner: Planner, seen: NodeStates, steering: Steering, autoscaler: ScalingOptions
 ) -> dict[str, str]:
+    """Returns the nodes that get the scale-down-disabled mark, each with the reason."""
     default = autoscaler.gpu_utilization_threshold
     default = STOCK_GPU_THRESHOLD if default is None else default
     awaited = {each.pool for each in steering.plan.placements.values() if each.room is Room.COMING}
     keep: dict[str, str] = {}
     thresholds: dict[str, float] = {}
     ranks: dict[str, int] = {}
-    for pool_id, pool in node_states.pools.items():
-        keep.update(_kept_outright(planner, node_states, pool, pool_id in awaited))
+    for pool_id, pool in seen.pools.items():
+        keep.update(_kept_outright(planner, seen, pool, pool_id in awaited))
         own = pool.pool.options.gpu_utilization_threshold
         at_minimum = pool.state.target <= pool.state.min_size
         for node in pool.nodes[Phase.USABLE] if pool.pool.gpus else ():
             if node.name not in keep and not _has_foreign_mark(node):
                 thresholds[node.name] = default if own is None else own
-                ranks[node.name] = _rank(
-                    node, node_states.cluster.pods_by_node.get(node.name, ()), at_minimum
-                )
+                ranks[node.name] = _rank(planner.node(node.name), at_minimum)
     return keep | planner.review_drains(steering.plan, dict(sorted(thresholds.items())), ranks)
 
 
-def _rank(node: Node, pods: Sequence[Pod], at_minimum: bool) -> int:
-    """Last come the nodes that the autoscaler would not remove anyway, so that they serve as room.
+def _rank(node: LiveNode, at_minimum: bool) -> int:
+    """Returns the node's turn to go. Last come those that the autoscaler would not remove, to serve as room.
 
     Before that, a node that is free to go stays so: a choice that flips never lets a timer run out.
     """
-    movable = [pod for pod in pods if not pod.tied_to_node]
-    stays_anyway = at_minimum or any(map(_blocks_a_drain, movable))
-    return 2 * stays_anyway + bool(movable and SCALE_DOWN_DISABLED in node.annotations)
-
-
-def _blocks_a_drain(pod: Pod) -> bool:
-    safe = pod.annotations.get(_SAFE_TO_EVICT)
-    return safe == "false" or (safe != "true" and (pod.owner is None or pod.namespace == "kube-system"))
+    marked = SCALE_DOWN_DISABLED in node.info.node.annotations
+    return 2 * (at_minimum or node.blocked) + bool(node.movable and marked)
 
 
 def _kept_outright(
-    planner: Planner, node_states: NodeStates, pool: PoolNodes, awaited: bool
+    planner: Planner, seen: NodeStates, pool: PoolNodes, awaited: bool
 ) -> Iterator[tuple[str, str]]:
     for phase, nodes in pool.nodes.items():
         for node in nodes:
@@ -76,7 +69,7 @@ def _kept_outright(
                 yield node.name, _AWAITED
             elif phase is Phase.UNUSABLE and node.ready:
                 # With no cards showing, the autoscaler reads the node as idle.
-                hosted = node_states.cluster.pods_by_node.get(node.name, ())
+                hosted = seen.cluster.pods_by_node.get(node.name, ())
                 if any(planner.wants_gpu(pod) and not pod.tied_to_node for pod in hosted):
                     yield node.name, _CARDS_UNKNOWN
 
@@ -87,21 +80,17 @@ def _has_foreign_mark(node: Node) -> bool:
 
 
 def idle_nodes(
-    planner: Planner,
-    node_states: NodeStates,
-    steering: Steering,
-    waiting: Sequence[Pod],
-    keep: dict[str, str],
+    planner: Planner, seen: NodeStates, steering: Steering, waiting: Sequence[Pod], keep: dict[str, str]
 ) -> frozenset[str]:
-    """Empty nodes that the autoscaler would keep for a pod that fits their totals but none of their cards."""
+    """Returns the empty nodes that the autoscaler keeps for a pod that fits their totals but no card."""
     hopeless = {pod.spec for pod in steering.pods if pod.key in steering.plan.unplaceable}
     if not hopeless:
         return frozenset()
     requests = [spec.requests() for spec in hopeless]
-    shapes = {(pod.spec, pod.labels, pod.annotations): pod for pod in waiting}.values()
+    kinds = {(pod.spec, pod.labels, pod.annotations): pod for pod in waiting}.values()
     idle = set()
     for pool_id, intent in steering.intents.items():
-        pool = node_states.pools[pool_id]
+        pool = seen.pools[pool_id]
         # In an open pool the autoscaler would buy the pod another node.
         if intent.open or pool.state.target <= pool.state.min_size:
             continue
@@ -109,9 +98,9 @@ def idle_nodes(
             if (
                 node.name not in keep
                 and not _has_foreign_mark(node)
-                and all(pod.tied_to_node for pod in node_states.cluster.pods_by_node.get(node.name, ()))
+                and all(pod.tied_to_node for pod in seen.cluster.pods_by_node.get(node.name, ()))
                 and any(_fits_totals(each, node) for each in requests)
-                and not any(planner.fits(pod, node.name) for pod in shapes)
+                and not any(planner.fits(pod, node.name) for pod in kinds)
             ):
                 idle.add(node.name)
     return frozenset(idle)

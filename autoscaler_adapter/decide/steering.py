@@ -54,7 +54,7 @@ class SteeringPolicy:
     def steer(
         self,
         planner: Planner,
-        node_states: NodeStates,
+        nodes: NodeStates,
         supplies: Mapping[str, Supply],
         waiting: Sequence[Pod],
         unanswered: Collection[str],
@@ -67,7 +67,7 @@ class SteeringPolicy:
         capped_only, unserved = self._sort_plain_pods(planner, supplies, plain, now)
         pods += capped_only
         plan = planner.plan(pods)
-        reasons = self.fail_open.assess(pods, plan, node_states, now)
+        reasons = self.fail_open.assess(pods, plan, nodes, now)
         if not pods:
             return Steering()
         for key, placement in plan.placements.items():
@@ -76,7 +76,7 @@ class SteeringPolicy:
         reasons.update((pod.key, _UNSERVED) for pod in unserved)
         opened = _open_pools(planner, supplies, plan, [*pods, *unserved], reasons)
         overlooked = self._overlooked(plan, pods, reasons, now)
-        landing = _is_landing(plan, node_states, now)
+        landing = _is_landing(plan, nodes, now)
         intents = {}
         for key, supply in supplies.items():
             if key in opened:
@@ -120,10 +120,10 @@ class SteeringPolicy:
         return Counter(pool_id for pool_id, _ in nodes)
 
 
-def _is_landing(plan: Plan, node_states: NodeStates, now: float) -> bool:
+def _is_landing(plan: Plan, nodes: NodeStates, now: float) -> bool:
     """Pods are about to land on a node that has just come. Which ones is the scheduler's choice, so wait."""
     return any(
-        each.room is Room.EXISTING and now - node_states.arrived_at.get(each.node, 0.0) < _LANDING_SECONDS
+        each.room is Room.EXISTING and now - nodes.arrived_at.get(each.node, 0.0) < _LANDING_SECONDS
         for each in plan.placements.values()
     )
 
@@ -149,13 +149,8 @@ def _open_pools(
             for key in usable:
                 if not supplies[key].paused and key not in opened:
                     opened[key] = FailOpen(reason.cause, f"pod {pod.key}: {reason.message}")
-    while exposed := {
-        key
-        for choice in choices
-        if not choice.isdisjoint(opened)
-        for key in choice
-        if key in plan.scale_up and key not in opened
-    }:
+    planned = plan.scale_up.keys()
+    while exposed := {key for c in choices if c & opened.keys() for key in c & planned} - opened.keys():
         shared = FailOpen(Cause.SHARED_POD, "a waiting pod could use both this pool and an open one")
         opened.update(dict.fromkeys(exposed, shared))
     return opened

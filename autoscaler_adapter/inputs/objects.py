@@ -19,7 +19,7 @@ from autoscaler_adapter.model.cluster import Cluster, ConfigMap, DaemonSet, Node
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.quantity import MIB
 from autoscaler_adapter.sharing.detect.components import with_options
-from autoscaler_adapter.sharing.detect.files import sharing_files
+from autoscaler_adapter.sharing.detect.detected import sharing_files
 
 _OBJECT_KINDS = ("Pod", "Node", "DaemonSet", "PodGroup", "ConfigMap", "ResourceQuota")
 _KINDS = ("InputManifest", "Secret", *sorted({*_OBJECT_KINDS, *documents.WORKLOAD_KINDS}))

@@ -7,9 +7,10 @@ node that gives most for its price is taken. For the last few, a beam search tri
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
-from autoscaler_adapter.planner.equivalence import PodClass
+from autoscaler_adapter.planner.equivalence import Wanted
 from autoscaler_adapter.planner.node_info import NodeInfo
 from autoscaler_adapter.planner.options import TIER, WHOLE, ExpansionOption, Footprint
 from autoscaler_adapter.planner.prefilter import bits
@@ -25,34 +26,36 @@ _PRIORITY_LEVELS = 8
 class Batch(NamedTuple):
     """Nodes that are loaded alike."""
 
-    offer: ExpansionOption
+    option: ExpansionOption
     load: Load
     copies: int
 
 
 @dataclass(frozen=True, slots=True)
 class Packing:
+    """New nodes with their loads, and the pods that none of them holds."""
+
     batches: tuple[Batch, ...]
-    left: Mapping[PodClass, int]
+    left: Wanted
 
     def nodes(self) -> Counter[ExpansionOption]:
         nodes: Counter[ExpansionOption] = Counter()
         for batch in self.batches:
-            nodes[batch.offer] += batch.copies
+            nodes[batch.option] += batch.copies
         return nodes
 
     def rank(self, paid_for: Counter[ExpansionOption] | None = None) -> tuple[list[tuple[int, int]], int]:
-        """Lower is better: fewer pods left, the highest priority first, and then less to pay."""
+        """Returns a sort key: fewer pods left, the highest priority first, and then less to pay."""
         left: Counter[int] = Counter()
-        for shape, count in self.left.items():
-            left[shape.pod.spec.priority] += count
+        for pod_class, count in self.left.items():
+            left[pod_class.pod.spec.priority] += count
         to_buy = self.nodes() - (paid_for or Counter())
-        return sorted(left.items(), reverse=True), sum(offer.cost * count for offer, count in to_buy.items())
+        return sorted(left.items(), reverse=True), sum(each.cost * count for each, count in to_buy.items())
 
 
-def pack(wanted: Mapping[PodClass, int], limits: Mapping[ExpansionOption, int], total: int) -> Packing:
-    """`limits` holds for each offer, and `total` for all together."""
-    limits = {offer: min(limit, total) for offer, limit in limits.items() if min(limit, total) > 0}
+def pack(wanted: Wanted, limits: Mapping[ExpansionOption, int], total: int) -> Packing:
+    """Returns the cheapest packing found, with `limits` for each option and `total` for all together."""
+    limits = {option: min(limit, total) for option, limit in limits.items() if min(limit, total) > 0}
     if not limits or not wanted:
         return Packing((), wanted)
     mixed = _Packer(wanted, limits, total)
@@ -61,9 +64,9 @@ def pack(wanted: Mapping[PodClass, int], limits: Mapping[ExpansionOption, int], 
         return best
     if best.nodes().total() == total and mixed.could_use_more(best):
         best = min(best, mixed.solve(fewest_nodes=True), key=Packing.rank)
-    for offer, limit in limits.items():
-        if mixed.could_use_more(best) or mixed.least_cost_alone(offer) < best.rank()[1]:
-            best = min(best, _Packer(wanted, {offer: limit}, total).solve(), key=Packing.rank)
+    for option, limit in limits.items():
+        if mixed.could_use_more(best) or mixed.least_cost_alone(option) < best.rank()[1]:
+            best = min(best, _Packer(wanted, {option: limit}, total).solve(), key=Packing.rank)
     return best
 
 
@@ -80,52 +83,47 @@ class _State:
 
 
 class _Fill(NamedTuple):
-    offer: ExpansionOption
-    host: NodeInfo
+    option: ExpansionOption
+    info: NodeInfo
     taken: dict[int, int]
     value: int
 
 
 class _Packer:
-    def __init__(
-        self, wanted: Mapping[PodClass, int], limits: Mapping[ExpansionOption, int], total: int
-    ) -> None:
+    def __init__(self, wanted: Wanted, limits: Mapping[ExpansionOption, int], total: int) -> None:
         self._limits, self._total = limits, total
-        systems = list(dict.fromkeys(offer.host.sharing for offer in limits))
-        self._queue = queue = PodQueue(wanted, list(limits), systems)
+        self._queue = queue = PodQueue(wanted, list(limits), next(iter(limits)).framework)
         self._holds = {
-            offer: bits(at for at, options in enumerate(queue.options) if offer in options)
-            for offer in limits
+            option: bits(at for at, choices in enumerate(queue.choices) if option in choices)
+            for option in limits
         }
-        self._servable = {
-            shape for shape, options in zip(queue.shapes, queue.options, strict=True) if options
-        }
-        self._priorities = sorted({shape.pod.spec.priority for shape in wanted})[-_PRIORITY_LEVELS:]
+        self._servable = set(compress(queue.classes, queue.choices))
+        self._priorities = sorted({pod_class.pod.spec.priority for pod_class in wanted})[-_PRIORITY_LEVELS:]
         self._steps: Steps = {}
 
     def could_use_more(self, packing: Packing) -> bool:
         """Whether it leaves a pod for want of nodes."""
         return not self._servable.isdisjoint(packing.left)
 
-    def least_cost_alone(self, offer: ExpansionOption) -> float:
-        """A floor under the cost of serving every pod that can be served from one pool."""
+    def least_cost_alone(self, option: ExpansionOption) -> float:
+        """Returns a lower bound on the cost of serving all the pods from one pool."""
         totals = [0] * 6
         for position, count in self._queue.counts.items():
-            if options := self._queue.options[position]:
-                mark: Footprint | None = options.get(offer)
+            if choices := self._queue.choices[position]:
+                mark: Footprint | None = choices.get(option)
                 if mark is None:
                     return float("inf")
                 totals = [total + count * share for total, share in zip(totals, mark.shares, strict=True)]
-        return offer.cost * -(-max(totals) // WHOLE)
+        return option.cost * -(-max(totals) // WHOLE)
 
     def solve(self, fewest_nodes: bool = False) -> Packing:
         queue = self._queue
-        counts = {at: count for at, count in queue.counts.items() if queue.options[at]}
+        counts = {at: count for at, count in queue.counts.items() if queue.choices[at]}
         hopeless = {at: count for at, count in queue.counts.items() if at not in counts}
         state = _State(counts, bits(counts), dict(self._limits), self._total)
         batches, dropped = self._take_greedily(state, 0 if fewest_nodes else SEARCHED_PODS, fewest_nodes)
         end = self._search(state)
-        return Packing((*batches, *end.batches), queue.by_shape(hopeless | dropped | dict(end.dropped)))
+        return Packing((*batches, *end.batches), queue.by_class(hopeless | dropped | dict(end.dropped)))
 
     def _take_greedily(
         self, state: _State, until: int, fewest_nodes: bool
@@ -134,18 +132,16 @@ class _Packer:
         pods = sum(state.counts.values())
         while pods > until:
             seed = state.alive.bit_length() - 1
-            fills = [self._fill(offer, state.alive, state.counts) for offer in self._offers_for(seed, state)]
+            fills = [self._fill(each, state.alive, state.counts) for each in self._options_for(seed, state)]
             if not fills:
                 dropped[seed] = state.counts.pop(seed)
                 state.alive ^= 1 << seed
                 pods -= dropped[seed]
                 continue
-            fill = max(
-                fills, key=lambda each: each.value if fewest_nodes else each.value * WHOLE // each.offer.cost
-            )
+            fill = max(fills, key=lambda f: f.value if fewest_nodes else f.value * WHOLE // f.option.cost)
             size = sum(fill.taken.values())
             enough_for = min(state.counts[at] // count for at, count in fill.taken.items())
-            copies = min(enough_for, state.limits[fill.offer], state.total, -(-(pods - until) // size))
+            copies = min(enough_for, state.limits[fill.option], state.total, -(-(pods - until) // size))
             batches.append(self._buy(state, fill, copies))
             pods -= size * copies
         return batches, dropped
@@ -168,18 +164,18 @@ class _Packer:
 
     def _successors(self, state: _State) -> Iterator[_State]:
         seed = state.alive.bit_length() - 1
-        offers = self._offers_for(seed, state)
-        if not offers:
+        options = self._options_for(seed, state)
+        if not options:
             counts = dict(state.counts)
             count = counts.pop(seed)
             waste = state.waste + count * self._penalty(seed)
             dropped = (*state.dropped, (seed, count))
             yield replace(state, counts=counts, alive=state.alive ^ 1 << seed, dropped=dropped, waste=waste)
-        firsts = [self._fill(offer, state.alive, state.counts, self._steps) for offer in offers]
-        firsts.sort(key=lambda fill: fill.offer.cost - fill.value)
+        firsts = [self._fill(option, state.alive, state.counts, self._steps) for option in options]
+        firsts.sort(key=lambda fill: fill.option.cost - fill.value)
         for rank, first in enumerate(firsts):
             for fill in self._variants(first, state) if rank < _POOLS_PER_STEP else [first]:
-                waste = state.waste + fill.offer.cost - fill.value
+                waste = state.waste + fill.option.cost - fill.value
                 after = _State(
                     dict(state.counts), state.alive, dict(state.limits), state.total, (), state.dropped, waste
                 )
@@ -197,35 +193,35 @@ class _Packer:
                 if position == seed and count == 1:
                     continue
                 fewer = counts | {position: count - 1}
-                other = self._fill(first.offer, bits(at for at in fewer if fewer[at]), fewer, self._steps)
+                other = self._fill(first.option, bits(at for at in fewer if fewer[at]), fewer, self._steps)
                 if not any(_covers(known.taken, other.taken) for known in fills):
                     fills.append(other)
                     caps.append(fewer)
         return fills
 
-    def _offers_for(self, position: int, state: _State) -> Sequence[ExpansionOption]:
-        offers = [offer for offer in self._queue.options[position] if state.total and state.limits[offer]]
-        first = max((offer.priority for offer in offers), default=0)
-        return [offer for offer in offers if offer.priority == first]
+    def _options_for(self, position: int, state: _State) -> Sequence[ExpansionOption]:
+        options = [option for option in self._queue.choices[position] if state.total and state.limits[option]]
+        first = max((option.priority for option in options), default=0)
+        return [option for option in options if option.priority == first]
 
     def _fill(
-        self, offer: ExpansionOption, alive: int, counts: Mapping[int, int], steps: Steps | None = None
+        self, option: ExpansionOption, alive: int, counts: Mapping[int, int], steps: Steps | None = None
     ) -> _Fill:
-        host, taken = self._queue.fill(offer.host, alive & self._holds[offer], counts, steps)
+        info, taken = self._queue.fill(option.info, alive & self._holds[option], counts, steps)
         values = self._queue.values
-        return _Fill(offer, host, taken, sum([values[at] * count for at, count in taken.items()]))
+        return _Fill(option, info, taken, sum([values[at] * count for at, count in taken.items()]))
 
     def _buy(self, state: _State, fill: _Fill, copies: int) -> Batch:
         state.alive = deduct(state.counts, state.alive, fill.taken, copies)
-        state.limits[fill.offer] -= copies
+        state.limits[fill.option] -= copies
         state.total -= copies
-        return Batch(fill.offer, self._queue.load(fill.host, fill.taken), copies)
+        return Batch(fill.option, self._queue.load(fill.info, fill.taken), copies)
 
     def _penalty(self, position: int) -> int:
         """For leaving a pod out: above any cost, and above that for any pods of a lower priority."""
-        priority = self._queue.shapes[position].pod.spec.priority
+        priority = self._queue.classes[position].pod.spec.priority
         level = sum(priority >= each for each in self._priorities)
-        dearest = max(offer.cost for offer in self._limits)
+        dearest = max(option.cost for option in self._limits)
         return (dearest + self._queue.values[position]) * int(TIER ** (level + 1))
 
 
@@ -236,34 +232,32 @@ def _covers(one: Mapping[int, int], other: Mapping[int, int]) -> bool:
 _MAX_ROUNDS = 6
 
 
-def purchase(wanted: Mapping[PodClass, int], offers: Sequence[ExpansionOption], total: int) -> Packing:
-    """Nodes of both kinds: of each offer, the first are those on their way. At most `total` are bought.
+def purchase(wanted: Wanted, options: Sequence[ExpansionOption], total: int) -> Packing:
+    """Returns a packing onto each option's upcoming nodes, and then at most `total` new ones.
 
     Steering plans again while the nodes boot, and must then find nothing to add. So the answer is put to
     that test here, until it passes.
     """
-    coming = Counter({offer: offer.supply.coming for offer in offers if offer.supply.coming > 0})
-    limits = {offer: coming[offer] + offer.headroom for offer in offers}
-    buyer = _Buyer(wanted, limits, total + coming.total())
-    if not coming and not buyer.afresh().left:
-        return buyer.afresh()
-    packing = buyer.beside(coming)
+    coming = Counter({option: option.supply.coming for option in options if option.supply.coming > 0})
+    limits = {option: coming[option] + option.headroom for option in options}
+    plans = _Purchase(wanted, limits, total + coming.total())
+    if not coming and not plans.afresh().left:
+        return plans.afresh()
+    packing = plans.beside(coming)
     for _ in range(_MAX_ROUNDS):
         if (ordered := coming | packing.nodes()) == coming:
             break
-        again = buyer.beside(ordered)
+        again = plans.beside(ordered)
         if again.nodes() <= ordered and again.rank(coming) >= packing.rank(coming):
             break
         packing = again
     return packing
 
 
-class _Buyer:
+class _Purchase:
     """Its limits count the nodes on their way, so they stay the same as more are ordered."""
 
-    def __init__(
-        self, wanted: Mapping[PodClass, int], limits: Mapping[ExpansionOption, int], total: int
-    ) -> None:
+    def __init__(self, wanted: Wanted, limits: Mapping[ExpansionOption, int], total: int) -> None:
         self._wanted, self._limits, self._total = wanted, limits, total
         self._afresh: Packing | None = None
 
@@ -276,8 +270,8 @@ class _Buyer:
     def beside(self, coming: Counter[ExpansionOption]) -> Packing:
         if not coming:
             return self.afresh()
-        first = pack(self._wanted, {offer: coming[offer] for offer in self._limits}, coming.total())
-        limits = {offer: limit - coming[offer] for offer, limit in self._limits.items()}
+        first = pack(self._wanted, {option: coming[option] for option in self._limits}, coming.total())
+        limits = {option: limit - coming[option] for option, limit in self._limits.items()}
         second = pack(first.left, limits, self._total - coming.total())
         stepwise = Packing(first.batches + second.batches, second.left)
         if not first.left:

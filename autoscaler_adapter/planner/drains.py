@@ -4,11 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice
 
 from autoscaler_adapter.planner.equivalence import PodClass
+from autoscaler_adapter.planner.framework import Framework
 from autoscaler_adapter.planner.node_info import NodeInfo, score
 from autoscaler_adapter.planner.prefilter import NodeIndex, PreFilter
 from autoscaler_adapter.planner.queue import size_of
 from autoscaler_adapter.planner.selectors import is_starting
-from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
+from autoscaler_adapter.planner.snapshot import LiveNode
+from autoscaler_adapter.sharing.base import Misfit, Request
 
 NO_ROOM = "its pods have no room, card by card, on the nodes that stay"
 FOR_DRAIN = "the drain of another node counts on it"
@@ -23,76 +25,78 @@ _WINDOW = 6
 
 def review(
     room: Sequence[NodeInfo],
-    candidates: Mapping[str, Sequence[PodClass]],
-    evicted: Sequence[PodClass],
-    systems: Sequence[Sharing],
+    candidates: Sequence[LiveNode],
+    leaving: Sequence[LiveNode],
+    framework: Framework,
 ) -> dict[str, str]:
-    """The candidates that must stay, and why.
+    """Returns the candidates that must stay, and why.
 
-    `room` is the nodes that take pods, fullest first. `candidates` gives the pods to move off each node, in
-    the order of trying. `evicted` are pods that will move whatever is decided.
+    `room` is the nodes that take pods, fullest first. The `candidates` come in the order of trying. The pods
+    of `leaving` nodes will move whatever is decided.
     """
-    shapes = list(dict.fromkeys(chain(evicted, *candidates.values())))
-    if not shapes:
+    movable = {node.info.node.name: framework.movable(node) for node in candidates}
+    evicted = [pod_class for node in leaving for pod_class in framework.movable(node)]
+    classes = list(dict.fromkeys(chain(evicted, *movable.values())))
+    if not classes:
         return {}
-    prefilter = PreFilter(sorted(shapes, key=lambda shape: size_of(shape, systems)))
-    position = {shape: at for at, shape in enumerate(prefilter.shapes)}
-    pods = {name: sorted(map(position.__getitem__, each)) for name, each in candidates.items()}
-    board = _Cluster(prefilter, [host for host in room if not is_starting(host.node)], undecided=pods.keys())
+    prefilter = PreFilter(sorted(classes, key=lambda each: size_of(each, framework.systems)), framework)
+    position = {pod_class: at for at, pod_class in enumerate(prefilter.classes)}
+    pods = {name: sorted(map(position.__getitem__, each)) for name, each in movable.items()}
+    trial = _Trial(prefilter, [info for info in room if not is_starting(info.node)], undecided=pods.keys())
     kept: dict[str, str] = {}
     for pod in sorted(map(position.__getitem__, evicted), reverse=True):
-        kept |= dict.fromkeys(board.commit(board.move([pod]) or {}), FOR_DELETED)
-    before_drains = list(board.hosts)
+        kept |= dict.fromkeys(trial.commit(trial.move([pod]) or {}), FOR_DELETED)
+    before_drains = list(trial.infos)
     drains = 0
-    for name, rising in pods.items():
+    for name, smallest_first in pods.items():
         if name in kept:
             continue
-        kept |= _drain(board, name, rising) if drains < MOST_DRAINS else {name: NOT_ITS_TURN}
-        drains += bool(rising) and name not in kept
-    going = {name: rising for name, rising in pods.items() if name not in kept}
+        kept |= _drain(trial, name, smallest_first) if drains < MOST_DRAINS else {name: NOT_ITS_TURN}
+        drains += bool(smallest_first) and name not in kept
+    going = {name: smallest_first for name, smallest_first in pods.items() if name not in kept}
     return kept | dict.fromkeys(_stranded_together(prefilter, before_drains, going), NO_ROOM)
 
 
-def _drain(board: "_Cluster", name: str, rising: list[int]) -> dict[str, str]:
-    """Moves one node's pods if they fit largest first and also smallest first. Gives the nodes to keep."""
-    board.withdraw(name)
-    moved = board.move(rising[::-1])
-    other = board.move(rising, worst_case=True) if moved else moved
+def _drain(trial: "_Trial", name: str, smallest_first: list[int]) -> dict[str, str]:
+    """Moves one node's pods if they fit largest first and smallest first. Returns the nodes to keep."""
+    trial.withdraw(name)
+    moved = trial.move(smallest_first[::-1])
+    other = trial.move(smallest_first, worst_case=True) if moved else moved
     if moved is None or other is None:
-        board.keep(name)
+        trial.keep(name)
         return {name: NO_ROOM}
-    return dict.fromkeys(board.commit({place: board.hosts[place] for place in other} | moved), FOR_DRAIN)
+    return dict.fromkeys(trial.commit({place: trial.infos[place] for place in other} | moved), FOR_DRAIN)
 
 
 def _stranded_together(
-    prefilter: PreFilter, hosts: list[NodeInfo], going: Mapping[str, list[int]]
+    prefilter: PreFilter, infos: list[NodeInfo], going: Mapping[str, list[int]]
 ) -> set[str]:
-    """Drains overlap: tries all their pods in one queue, smallest first. Gives the nodes that fail."""
+    """Drains overlap: tries all their pods in one queue, smallest first. Returns the nodes that fail."""
     stranded: set[str] = set()
     if sum(map(bool, going.values())) > 1:
-        board = _Cluster(prefilter, [host for host in hosts if host.node.name not in going], undecided=())
+        trial = _Trial(prefilter, [info for info in infos if info.node.name not in going], undecided=())
         for pod, name in sorted((pod, name) for name, pods in going.items() for pod in pods):
             if name not in stranded:
-                if moved := board.move([pod], worst_case=True):
-                    board.commit(moved)
+                if moved := trial.move([pod], worst_case=True):
+                    trial.commit(moved)
                 else:
                     stranded.add(name)
     return stranded
 
 
-class _Cluster:
+class _Trial:
     """Nodes that stay, and undecided ones, which are room only at the price of staying."""
 
-    def __init__(self, prefilter: PreFilter, hosts: list[NodeInfo], undecided: Iterable[str]) -> None:
-        self.hosts = hosts
-        self._prefilter = prefilter
-        self._scores = [score(host) for host in hosts]
-        self._places = {host.node.name: place for place, host in enumerate(hosts)}
+    def __init__(self, prefilter: PreFilter, infos: list[NodeInfo], undecided: Iterable[str]) -> None:
+        self.infos = infos
+        self._prefilter, self._framework = prefilter, prefilter.framework
+        self._scores = [score(info) for info in infos]
+        self._places = {info.node.name: place for place, info in enumerate(infos)}
         self._undecided = {self._places[name] for name in undecided if name in self._places}
-        self._staying, self._spare = NodeIndex(prefilter, len(hosts)), NodeIndex(prefilter, len(hosts))
-        for place, host in enumerate(hosts):
-            (self._spare if place in self._undecided else self._staying).put(place, host)
-        self._systems = {host.sharing for host in hosts}
+        self._staying, self._spare = NodeIndex(prefilter, len(infos)), NodeIndex(prefilter, len(infos))
+        for place, info in enumerate(infos):
+            (self._spare if place in self._undecided else self._staying).put(place, info)
+        self._systems = {info.sharing for info in infos}
 
     def withdraw(self, name: str) -> None:
         if (place := self._places.get(name)) is not None:
@@ -102,48 +106,46 @@ class _Cluster:
     def keep(self, name: str) -> None:
         """Makes room again of a node that was withdrawn."""
         if (place := self._places.get(name)) is not None:
-            self._staying.put(place, self.hosts[place])
+            self._staying.put(place, self.infos[place])
 
     def commit(self, moved: Mapping[int, NodeInfo]) -> list[str]:
-        """Gives the undecided nodes that must now stay."""
-        pinned = [host.node.name for place, host in moved.items() if place in self._undecided]
+        """Returns the undecided nodes that must now stay."""
+        pinned = [info.node.name for place, info in moved.items() if place in self._undecided]
         for name in pinned:
             self.withdraw(name)
-        for place, host in moved.items():
-            self.hosts[place], self._scores[place] = host, score(host)
-            self._staying.put(place, host)
+        for place, info in moved.items():
+            self.infos[place], self._scores[place] = info, score(info)
+            self._staying.put(place, info)
         return pinned
 
     def move(self, pods: Iterable[int], *, worst_case: bool = False) -> dict[int, NodeInfo] | None:
-        """The nodes that would take the pods, as they would be then. It changes nothing.
+        """Returns the nodes that would take the pods, as they would be then. It changes nothing.
 
-        A pod whose scheduler does not choose by cards is spread if `unkind`, and packed otherwise.
+        A pod whose scheduler does not choose by cards is spread if `worst_case`, else packed.
         """
         moved: dict[int, NodeInfo] = {}
         scores: dict[int, float] = {}
         for pod in pods:
-            shape = self._prefilter.shapes[pod]
-            spreads = self._spreads(shape, worst_case)
+            pod_class = self._prefilter.classes[pod]
+            spreads = self._spreads(pod_class, worst_case)
             found = self._staying.find(pod, from_end=spreads)
             near = sorted({*islice(found, _WINDOW), *moved})
             near.sort(key=lambda at: scores.get(at) or self._scores[at], reverse=not spreads)
             for place in chain(near, found, self._spare.find(pod, from_end=False)):
                 if place in moved and not self._prefilter.fitting(moved[place]) >> pod & 1:
                     continue
-                after = (moved.get(place) or self.hosts[place]).try_add(shape)
+                after = self._framework.try_add(info := moved.get(place) or self.infos[place], pod_class)
                 if not isinstance(after, Misfit):
                     moved[place], scores[place] = after, score(after)
                     break
                 if place not in moved:
                     index = self._spare if place in self._undecided else self._staying
-                    index.strike(place, self._prefilter.ruled_out(pod, after))
+                    index.rule_out(place, self._prefilter.ruled_out(pod, info))
             else:
                 return None
         return moved
 
-    def _spreads(self, shape: PodClass, otherwise: bool) -> bool:
-        requests = (shape.demand(system).request for system in self._systems)
-        choices = [
-            each.spreads for each in requests if isinstance(each, Request) and each.spreads is not None
-        ]
+    def _spreads(self, pod_class: PodClass, otherwise: bool) -> bool:
+        requests = (pod_class.demand(system).request for system in self._systems)
+        choices = {each.spreads for each in requests if isinstance(each, Request)} - {None}
         return any(choices) if choices else otherwise

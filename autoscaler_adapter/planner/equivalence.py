@@ -1,4 +1,4 @@
-"""Pods that ask alike have one shape, so that each question is answered once for all of them."""
+"""Equivalence classes of pods, so that each question is answered once for all the pods that ask alike."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 from autoscaler_adapter.model.cluster import Pod, PodSpec
 from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.names import KAI_ANNOTATIONS
 from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
-
-KAI_ANNOTATIONS = frozenset({"gpu-fraction", "gpu-memory"})
 
 
 class Demand(NamedTuple):
-    """What a shape asks of a node under one sharing system."""
+    """What a class asks of a node under one sharing system."""
 
     amounts: tuple[tuple[str, int], ...]
     """All that the system does not judge itself."""
@@ -20,21 +19,28 @@ class Demand(NamedTuple):
 
 
 class PodClass:
-    __slots__ = ("_demands", "kai_fraction", "pod", "requests")
+    """Pods that every node would treat alike."""
 
-    def __init__(self, pod: Pod, requests: Mapping[str, int]) -> None:
+    __slots__ = ("_demands", "kai_fraction", "keyed", "pod", "requests")
+
+    def __init__(self, pod: Pod, requests: Mapping[str, int], keyed: bool) -> None:
         self.pod = pod
         """Stands for them all: it has only the labels and annotations that they share."""
-        self.requests = requests
+        self.requests, self.keyed = requests, keyed
         self.kai_fraction = not KAI_ANNOTATIONS.isdisjoint(pod.annotations)
         """It asks the KAI scheduler for part of a card. All that is modelled is that the node needs cards."""
         self._demands: dict[Sharing, Demand] = {}
 
     def demand(self, sharing: Sharing) -> Demand:
+        """Returns what one such pod asks of a node that the system shares."""
         if (demand := self._demands.get(sharing)) is None:
             amounts = tuple(each for each in self.requests.items() if each[0] not in sharing.resource_names)
             demand = self._demands[sharing] = Demand(amounts, sharing.request(self.pod))
         return demand
+
+
+Wanted = Mapping[PodClass, int]
+"""How many pods of each class."""
 
 
 class Keys(NamedTuple):
@@ -46,30 +52,36 @@ class Keys(NamedTuple):
 
 class _Spec(NamedTuple):
     requests: Mapping[str, int]
-    shapes: dict[tuple[object, ...], PodClass]
+    classes: dict[tuple[object, ...], PodClass]
 
 
 class PodClasses:
+    """Sorts pods into classes, and remembers them from pass to pass."""
+
     def __init__(self) -> None:
         self._by_value: dict[PodSpec, _Spec] = {}
         # Hashing a spec is slow, and replicas share theirs. Holding it keeps its id from being used again.
         self._by_identity: dict[int, tuple[PodSpec, _Spec]] = {}
         self.size = 0
         """How many things it holds on to."""
+        self.selected_labels: set[str] = set()
+        """The labels by which any spec selects pods. The Framework adds those of `new_specs`."""
+        self.new_specs: list[PodSpec] = []
 
     def requests(self, spec: PodSpec) -> Mapping[str, int]:
-        """What the kubelet counts, with the pod itself, and without amounts of 0."""
+        """Returns what the kubelet counts, with the pod itself, and without amounts of 0."""
         return self._known(spec).requests
 
-    def of(self, pod: Pod, keys: Keys) -> PodClass:
+    def of(self, pod: Pod, keys: Keys, filter_keys: tuple[object, ...] = ()) -> PodClass:
+        """Returns the pod's class. `filter_keys` is what the filters read of it besides."""
         known = self._known(pod.spec)
         labels, annotations = _only(pod.labels, keys.labels), _only(pod.annotations, keys.annotations)
-        key = (pod.namespace, pod.admitted, labels, annotations)
-        if (shape := known.shapes.get(key)) is None:
+        key = (pod.namespace, pod.admitted, labels, annotations, filter_keys)
+        if (pod_class := known.classes.get(key)) is None:
             sample = replace(pod, labels=FrozenMap(labels), annotations=FrozenMap(annotations), node_name="")
-            shape = known.shapes[key] = PodClass(sample, known.requests)
+            pod_class = known.classes[key] = PodClass(sample, known.requests, any(filter_keys))
             self.size += 1
-        return shape
+        return pod_class
 
     def _known(self, spec: PodSpec) -> _Spec:
         if held := self._by_identity.get(id(spec)):
@@ -77,6 +89,7 @@ class PodClasses:
         if (known := self._by_value.get(spec)) is None:
             requests = {name: amount for name, amount in spec.requests().items() if amount} | {"pods": 1}
             known = self._by_value[spec] = _Spec(requests, {})
+            self.new_specs.append(spec)
         self._by_identity[id(spec)] = spec, known
         self.size += 1
         return known

@@ -15,6 +15,8 @@ _TRIES = 12
 
 
 class Gang(NamedTuple):
+    """The waiting members of one PodGroup."""
+
     name: str
     waiting: list[Pod]
     needed: int
@@ -37,7 +39,7 @@ class Gang(NamedTuple):
 def plan_whole_gangs(
     waiting: Sequence[Pod], cluster: Cluster, plan_pods: Callable[[Sequence[Pod]], Plan]
 ) -> Plan:
-    """Plans, and plans again without the gangs that got only some of their pods placed."""
+    """Returns a plan that leaves out each gang of which too few pods can be placed."""
     pods = _in_turn(waiting)
     gangs = _gangs_among(pods, cluster)
     refused = {

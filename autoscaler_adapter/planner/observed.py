@@ -11,7 +11,7 @@ from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.machine import GpuModel, Gpus
-from autoscaler_adapter.model.names import HOSTNAME_LABEL
+from autoscaler_adapter.model.names import GPU_DOMAINS, HOSTNAME_LABEL
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.model.sharing import BOOKING_MODES, REPLICA_MODES, SharingMode, SharingSettings
 from autoscaler_adapter.planner.snapshot import shown_mode
@@ -26,12 +26,11 @@ _HOST_GAPS = {"cpu": 0.25, "memory": 0.25, "pods": 0.25, "ephemeral-storage": 1.
 _CARD_MEMORY_GAP = 0.02
 _SHORTFALL_GAP = 0.01
 _SAMPLE = 9
-_GPU_DOMAINS = ("nvidia.com/", "volcano.sh/")
 _DISCOVERED_LABELS = ("nvidia.com/", "feature.node.kubernetes.io/", "topology.kubernetes.io/")
 
 
 def as_seen_live(pool: Pool, nodes: Sequence[Node]) -> tuple[Pool, list[str]]:
-    """The pool as its next node will really be, and a sentence for each difference that matters."""
+    """Returns the pool as its next node will really be, and a sentence for each difference that matters."""
     system = sharing_for(pool.sharing)
     usable = [node for node in nodes if node.ready and not node.deleting]
     seen = []
@@ -74,10 +73,8 @@ def _live_gpus(declared: Gpus, seen: Sequence[Gpus], differences: list[str]) -> 
     if count != declared.count:
         differences.append(f"live nodes have {count} GPU{'s' * (count > 1)} each, not {declared.count}")
     model = _live_model(declared.model, [gpus.model for gpus in seen], differences)
-    memory_mib, expected = (
-        _usual(model.memory_mib, [gpus.model.memory_mib for gpus in seen]),
-        declared.model.memory_mib,
-    )
+    memory_mib = _usual(model.memory_mib, [gpus.model.memory_mib for gpus in seen])
+    expected = declared.model.memory_mib
     if memory_mib and expected and not expected <= memory_mib <= expected * (1 + _CARD_MEMORY_GAP):
         differences.append(f"live cards have {memory_mib} MiB of memory, not {expected}")
     return Gpus(count, replace(model, memory_mib=memory_mib))
@@ -117,11 +114,9 @@ def _live_sharing(
     differences.append(f"live cards have {slots} slot{'s' * (slots > 1)} each, not {expected}")
     if splits:
         return replace(declared, device_split_count=slots)
-    return (
-        replace(declared, replicas=slots)
-        if slots > 1 or declared.rename_by_default
-        else replace(declared, mode=SharingMode.NONE)
-    )
+    if slots > 1 or declared.rename_by_default:
+        return replace(declared, replicas=slots)
+    return replace(declared, mode=SharingMode.NONE)
 
 
 def _with_gpus(pool: Pool, gpus: Gpus, sharing: SharingSettings) -> Pool:
@@ -147,7 +142,7 @@ def _live_amounts(pool: Pool, nodes: Sequence[Node], differences: list[str]) -> 
     amounts = {}
     for name in sorted(names - sharing_for(pool.sharing).resource_names):
         live = median_high(node.allocatable[name] for node in nodes)
-        if not live or name.startswith(_GPU_DOMAINS):
+        if not live or name.startswith(GPU_DOMAINS):
             continue
         amounts[name], declared = live, pool.template.allocatable.get(name, 0)
         if declared and not 1 - _SHORTFALL_GAP <= live / declared <= 1 + _HOST_GAPS.get(name, 0):
@@ -162,7 +157,7 @@ def _rounded(name: str, amount: int) -> str:
 
 
 def shared_labels(nodes: Sequence[Node]) -> dict[str, str]:
-    """Those that all the nodes have, but for the host name."""
+    """Returns the labels that all the nodes have, but for the host name."""
     shared = set(nodes[0].labels.items()).intersection(*(node.labels.items() for node in nodes))
     return {key: value for key, value in sorted(shared) if key != HOSTNAME_LABEL}
 

@@ -11,7 +11,7 @@ _DELAY_ANNOTATION = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
 
 
 def waiting_pods(cluster: Cluster, config: Config, now: float | None) -> list[Pod]:
-    """`now` is None for pods from files, whose age means nothing."""
+    """Returns the pods to plan for. `now` is None for pods from files, whose age means nothing."""
     eligible = [pod for pod in cluster.unbound if why_passed_over(pod, config, now) is None]
     # Volcano does not call a member unschedulable if it would fit but for the rest of its gang.
     stuck = {gang_of(pod) for pod in eligible if pod.unschedulable} - {None}
@@ -19,7 +19,7 @@ def waiting_pods(cluster: Cluster, config: Config, now: float | None) -> list[Po
 
 
 def why_passed_over(pod: Pod, config: Config, now: float | None) -> str | None:
-    """Why an unbound pod gets no node even if it is unschedulable."""
+    """Returns why an unbound pod gets no node even if it is unschedulable, or None."""
     if pod.deleting:
         return "it is being deleted"
     if pod.gated:
@@ -28,10 +28,8 @@ def why_passed_over(pod: Pod, config: Config, now: float | None) -> str | None:
         return "it belongs to a DaemonSet, or is a static pod"
     if pod.nominated_node:
         return f"it waits for a preemption on node {pod.nominated_node}"
-    if pod.spec.priority < config.expendable_pods_priority_cutoff:
-        return (
-            f"its priority is below the cutoff for expendable pods, {config.expendable_pods_priority_cutoff}"
-        )
+    if pod.spec.priority < (cutoff := config.expendable_pods_priority_cutoff):
+        return f"its priority is below the cutoff for expendable pods, {cutoff}"
     if now is not None and (delay := _delay_seconds(pod, config)) and now - pod.created_at <= delay:
         return f"it is younger than its scale-up delay of {delay:g} s"
     return None

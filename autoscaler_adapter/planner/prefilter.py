@@ -1,6 +1,6 @@
-"""Which of many shapes may fit a host, in a few operations on bit sets.
+"""Which of many classes may fit a node, in a few operations on bit sets.
 
-Bit i stands for shape i. The answer never leaves out a shape that fits, and Host.take has the last word.
+Bit i stands for class i. The answer never leaves out a class that fits, and the Framework has the last word.
 """
 
 from bisect import bisect_right
@@ -8,18 +8,13 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 
-from autoscaler_adapter.model.cluster import Node, PodSpec
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.model.sharing import Card, Cards
 from autoscaler_adapter.planner.equivalence import PodClass
-from autoscaler_adapter.planner.node_info import CONFLICTS, NodeInfo
-from autoscaler_adapter.planner.selectors import (
-    NAME_FIELD,
-    lasting_taints,
-    named_nodes,
-    node_refusal,
-    selected_keys,
-)
+from autoscaler_adapter.planner.filters.base import Check
+from autoscaler_adapter.planner.framework import Framework, refusal
+from autoscaler_adapter.planner.node_info import NodeInfo
+from autoscaler_adapter.planner.selectors import NAME_FIELD, lasting_taints
 from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
 
 _MAX_STEPS = 1024
@@ -27,19 +22,20 @@ _MAX_STEPS = 1024
 
 
 def bits(positions: Iterable[int]) -> int:
+    """Returns the set of these positions, as a bit mask."""
     mask = 0
     for position in positions:
         mask |= 1 << position
     return mask
 
 
-class _Ladder:
-    """For one dimension, the shapes that need no more than a given amount."""
+class _Thresholds:
+    """For one dimension, the classes that need no more than a given amount."""
 
     __slots__ = ("masks", "steps")
 
     def __init__(self, needs: Sequence[tuple[int, int]], everyone: int) -> None:
-        """Takes (need, position) pairs. A shape that has none needs nothing."""
+        """Takes (need, position) pairs. A class that has none needs nothing."""
         needs = sorted(each for each in needs if each[0] > 0)
         distinct = sorted({need for need, _ in needs})
         self.steps = distinct[:: len(distinct) // _MAX_STEPS + 1]
@@ -53,22 +49,22 @@ class _Ladder:
 class _ResourceIndex:
     """Amounts and cards, under one sharing system."""
 
-    def __init__(self, shapes: Sequence[PodClass], sharing: Sharing) -> None:
-        self._everyone = everyone = (1 << len(shapes)) - 1
+    def __init__(self, classes: Sequence[PodClass], sharing: Sharing) -> None:
+        self._everyone = everyone = (1 << len(classes)) - 1
         amounts: dict[str, list[tuple[int, int]]] = defaultdict(list)
         self._requests: dict[int, Request] = {}
         self._cardless = 0
-        for position, shape in enumerate(shapes):
-            demand = shape.demand(sharing)
+        for position, pod_class in enumerate(classes):
+            demand = pod_class.demand(sharing)
             for name, amount in demand.amounts:
                 amounts[name].append((amount, position))
             if demand.request is None:
                 self._cardless |= 1 << position
             elif not isinstance(demand.request, Misfit):
                 self._requests[position] = demand.request
-        self._amounts = [(name, _Ladder(needs, everyone)) for name, needs in amounts.items()]
-        self._cores = _Ladder([(each.cores, at) for at, each in self._requests.items()], everyone)
-        self._memory: dict[int, _Ladder] = {}
+        self._amounts = [(name, _Thresholds(needs, everyone)) for name, needs in amounts.items()]
+        self._cores = _Thresholds([(each.cores, at) for at, each in self._requests.items()], everyone)
+        self._memory: dict[int, _Thresholds] = {}
         self._by_count: dict[int, int] = defaultdict(int)
         self._by_selector: dict[Callable[[Card], bool], int] = defaultdict(int)
         self.spreading = bits(at for at, each in self._requests.items() if each.spreads)
@@ -81,15 +77,15 @@ class _ResourceIndex:
     def unselected(self, cards: Cards) -> int:
         return sum(mask for selector, mask in self._by_selector.items() if not any(map(selector, cards)))
 
-    def fitting(self, host: NodeInfo) -> int:
-        mask = self._cardless | self._fitting_cards(host.cards) if self._requests else self._cardless
-        free = host.free
-        for name, ladder in self._amounts if mask else ():
-            mask &= ladder.masks[bisect_right(ladder.steps, free.get(name, 0))]
+    def fitting(self, info: NodeInfo) -> int:
+        mask = self._cardless | self._fitting_cards(info.cards) if self._requests else self._cardless
+        free = info.free
+        for name, thresholds in self._amounts if mask else ():
+            mask &= thresholds.masks[bisect_right(thresholds.steps, free.get(name, 0))]
         return mask
 
     def _fitting_cards(self, cards: Cards) -> int:
-        # on_more_than[n] is the shapes that fit on more than n of the cards so far.
+        # on_more_than[n] is the classes that fit on more than n of the cards so far.
         on_more_than = [0] * min(self._most_cards, len(cards))
         downwards = range(len(on_more_than) - 1, 0, -1)
         core_steps, core_masks = self._cores.steps, self._cores.masks
@@ -97,9 +93,9 @@ class _ResourceIndex:
             used_slots, used_memory, used_cores, slots, memory, cores = card[:6]
             if used_slots >= slots or used_cores == cores != 0 or not card.usable:
                 continue
-            ladder = self._memory.get(memory) or self._memory_ladder(memory)
+            thresholds = self._memory.get(memory) or self._memory_thresholds(memory)
             spare_cores = 99 if used_slots and not used_cores and cores == 100 else cores - used_cores
-            mask = ladder.masks[bisect_right(ladder.steps, memory - used_memory)]
+            mask = thresholds.masks[bisect_right(thresholds.steps, memory - used_memory)]
             if mask := mask & core_masks[bisect_right(core_steps, spare_cores)]:
                 for count in downwards:
                     on_more_than[count] |= on_more_than[count - 1] & mask
@@ -110,103 +106,99 @@ class _ResourceIndex:
                 fitting |= mask & on_more_than[count - 1]
         return fitting
 
-    def _memory_ladder(self, card_mib: int) -> _Ladder:
+    def _memory_thresholds(self, card_mib: int) -> _Thresholds:
         needs = [
             (max(request.memory_mib, card_mib * request.memory_percent // 100), position)
             for position, request in self._requests.items()
         ]
-        ladder = self._memory[card_mib] = _Ladder(needs, self._everyone)
-        return ladder
+        thresholds = self._memory[card_mib] = _Thresholds(needs, self._everyone)
+        return thresholds
 
 
 class _LabelIndex:
-    """Labels and taints."""
+    """The checks that read only a node's labels and taints."""
 
-    def __init__(self, shapes: Sequence[PodClass]) -> None:
-        classes: dict[Hashable, tuple[PodSpec, list[int]]] = {}
-        for position, shape in enumerate(shapes):
-            spec = shape.pod.spec
-            key = tuple(spec.node_selector.items()), spec.node_affinity, spec.tolerations
-            classes.setdefault(key, (spec, []))[1].append(position)
-        self._roaming: list[tuple[PodSpec, int]] = []
+    def __init__(self, checks: Iterable[tuple[Check, ...]]) -> None:
+        alike: dict[tuple[Check, ...], list[int]] = defaultdict(list)
+        for position, each in enumerate(checks):
+            alike[each].append(position)
+        self._roaming: list[tuple[tuple[Check, ...], int]] = []
         # There may be a pod tied to each node, and trying them all on every node would be quadratic.
-        self._by_name: dict[str, list[tuple[PodSpec, list[int]]]] = defaultdict(list)
-        for spec, positions in classes.values():
-            if (names := named_nodes(spec)) is None:
-                self._roaming.append((spec, bits(positions)))
-            for name in names or ():
-                self._by_name[name].append((spec, positions))
-        self._keys = sorted(set().union(*(selected_keys(spec) for spec, _ in self._roaming)))
+        self._by_name: dict[str, list[tuple[tuple[Check, ...], list[int]]]] = defaultdict(list)
+        for each, positions in alike.items():
+            names = next(filter(None, (check.node_names() for check in each)), ())
+            if not names:
+                self._roaming.append((each, bits(positions)))
+            for name in names:
+                self._by_name[name].append((each, positions))
+        self._keys = sorted({key for c, _ in self._roaming for check in c for key in check.node_labels()})
         self._by_kind: dict[Hashable, int] = {}
 
-    def allowed(self, node: Node) -> int:
+    def allowed(self, info: NodeInfo) -> int:
+        node = info.node
         values = [node.name if key == NAME_FIELD else node.labels.get(key) for key in self._keys]
         kind = (node.taints and lasting_taints(node), *values)
         if (mask := self._by_kind.get(kind)) is None:
-            mask = sum(members for spec, members in self._roaming if not node_refusal(spec, node))
-            self._by_kind[kind] = mask
+            mask = self._by_kind[kind] = sum(members for c, members in self._roaming if not refusal(c, info))
         for name in {node.name, node.labels.get(HOSTNAME_LABEL, "")} if self._by_name else ():
-            for spec, positions in self._by_name.get(name, ()):
-                mask |= 0 if node_refusal(spec, node) else bits(positions)
+            for each, positions in self._by_name.get(name, ()):
+                mask |= 0 if refusal(each, info) else bits(positions)
         return mask
 
 
 class PreFilter:
-    def __init__(self, shapes: Sequence[PodClass]) -> None:
-        self.shapes = shapes
+    """Gives, for a node, the set of the classes that are worth trying on it."""
+
+    def __init__(self, classes: Sequence[PodClass], framework: Framework) -> None:
+        self.classes, self.framework = classes, framework
+        self._checks = list(map(framework.checks, classes))
         self._systems: dict[Sharing, _ResourceIndex] = {}
-        self._nodes = _LabelIndex(shapes)
+        self._labels = _LabelIndex(each.node for each in self._checks)
 
-    def allowed(self, host: NodeInfo) -> int:
-        """By what no pod changes: exactly by labels and taints, and roughly by the kind of card."""
-        return self._nodes.allowed(host.node) & ~self._system(host.sharing).unselected(host.cards)
+    def allowed(self, info: NodeInfo) -> int:
+        """Returns the classes that pass the node's labels and taints, and roughly its kind of card."""
+        return self._labels.allowed(info) & ~self._system(info.sharing).unselected(info.cards)
 
-    def fitting(self, host: NodeInfo) -> int:
-        """By what is free."""
-        return self._system(host.sharing).fitting(host)
+    def fitting(self, info: NodeInfo) -> int:
+        """Returns the classes for which enough may be free."""
+        return self._system(info.sharing).fitting(info)
 
-    def spreading(self, host: NodeInfo) -> int:
-        """Those whose scheduler prefers the emptiest node."""
-        return self._system(host.sharing).spreading
+    def spreading(self, info: NodeInfo) -> int:
+        """Returns the classes whose scheduler prefers the emptiest node."""
+        return self._system(info.sharing).spreading
 
-    def ruled_out(self, position: int, misfit: Misfit) -> int:
-        """The shapes that a host has refused by refusing this one."""
-        if misfit.resource not in CONFLICTS:
-            return 1 << position
-        return self._peers[_peer_key(self.shapes[position])]
+    def ruled_out(self, position: int, info: NodeInfo) -> int:
+        """Returns this class, which the node has refused, and those that its pods keep off likewise."""
+        checks = self._checks[position].pods
+        return self._peers[checks] if refusal(checks, info) else 1 << position
 
     @cached_property
-    def _peers(self) -> dict[Hashable, int]:
-        peers: dict[Hashable, int] = defaultdict(int)
-        for position, shape in enumerate(self.shapes):
-            peers[_peer_key(shape)] |= 1 << position
+    def _peers(self) -> dict[tuple[Check, ...], int]:
+        peers: dict[tuple[Check, ...], int] = defaultdict(int)
+        for position, each in enumerate(self._checks):
+            peers[each.pods] |= 1 << position
         return peers
 
     def _system(self, sharing: Sharing) -> _ResourceIndex:
         if (system := self._systems.get(sharing)) is None:
-            system = self._systems[sharing] = _ResourceIndex(self.shapes, sharing)
+            system = self._systems[sharing] = _ResourceIndex(self.classes, sharing)
         return system
 
 
-def _peer_key(shape: PodClass) -> Hashable:
-    pod = shape.pod
-    return pod.namespace, pod.labels, pod.spec.anti_affinity, pod.spec.host_ports
-
-
 class NodeIndex:
-    """A binary tree over places in a fixed order. Each branch holds the shapes that may fit below it."""
+    """Finds the nodes on which a class may fit: a tree whose branches hold the classes that may fit below."""
 
     def __init__(self, prefilter: PreFilter, places: int) -> None:
         self._prefilter = prefilter
         self._first_leaf = 1 << max(places - 1, 0).bit_length()
         self._masks = [0] * (2 * self._first_leaf)
 
-    def put(self, place: int, host: NodeInfo | None) -> None:
-        self._set(place, self._prefilter.fitting(host) & self._prefilter.allowed(host) if host else 0)
+    def put(self, place: int, info: NodeInfo | None) -> None:
+        self._set(place, self._prefilter.fitting(info) & self._prefilter.allowed(info) if info else 0)
 
-    def strike(self, place: int, shapes: int) -> None:
-        """Notes shapes that turned out not to fit. It is safe during a `find`."""
-        self._set(place, self._masks[self._first_leaf + place] & ~shapes)
+    def rule_out(self, place: int, classes: int) -> None:
+        """Notes classes that turned out not to fit. It is safe during a `find`."""
+        self._set(place, self._masks[self._first_leaf + place] & ~classes)
 
     def _set(self, place: int, mask: int) -> None:
         masks, at = self._masks, self._first_leaf + place
@@ -216,6 +208,7 @@ class NodeIndex:
             at >>= 1
 
     def find(self, position: int, *, from_end: bool) -> Iterator[int]:
+        """Yields the places of the nodes on which the class may fit, in order."""
         masks, bit, pending = self._masks, 1 << position, [1]
         while pending:
             at = pending.pop()

@@ -1,65 +1,80 @@
-"""The cluster's nodes as hosts, kept from one pass to the next."""
+"""The cluster's nodes as NodeInfos, kept from one pass to the next."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod
+from autoscaler_adapter.model.names import HAMI_REGISTER, VOLCANO_REGISTER
 from autoscaler_adapter.model.plan import CardUsage, Supply
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
-from autoscaler_adapter.planner.equivalence import Keys, PodClass, PodClasses
+from autoscaler_adapter.planner.drain_rules import Drain, drain_of
+from autoscaler_adapter.planner.equivalence import PodClass, PodClasses
 from autoscaler_adapter.planner.node_info import NodeInfo, card_usage, score
 from autoscaler_adapter.sharing.base import Sharing
 from autoscaler_adapter.sharing.modes import sharing_for
 
-_REGISTERS = {
-    "hami.io/node-nvidia-register": SharingMode.HAMI,
-    "volcano.sh/node-vgpu-register": SharingMode.VOLCANO,
-}
+PodIndex = Callable[[Pod], Iterable[Hashable]]
+"""Gives the keys under which a pod is found. The same function must be used in every pass."""
+Indexed = dict[Hashable, dict[int, tuple[Pod, Node]]]
+
+_REGISTERS = {HAMI_REGISTER: SharingMode.HAMI, VOLCANO_REGISTER: SharingMode.VOLCANO}
 _RESERVED_NODE = "hami.io/vgpu-node"
-_SPARE_SHAPES = 10_000
+_SPARE_CLASSES = 10_000
 
 
 @dataclass(eq=False)
 class LiveNode:
-    host: NodeInfo
+    """A node of the cluster, with its pool and what has been worked out about it."""
+
+    info: NodeInfo
     pool: str | None
     settings: SharingSettings
     """As given: the node's annotations may have overruled their mode."""
     closed: str | None
     """Why it is no room for any pod."""
-    _movable: tuple[Keys, list[PodClass]] | None = None
+    movable_classes: tuple[object, list[PodClass]] | None = None
+    """Framework.movable's last answer, and what it holds for."""
 
     @cached_property
     def score(self) -> float:
-        return score(self.host)
+        return score(self.info)
 
     @cached_property
     def usage(self) -> CardUsage | None:
-        return card_usage(self.host.cards) if self.host.cards else None
+        return card_usage(self.info.cards) if self.info.cards else None
 
-    def movable(self, shapes: PodClasses, keys: Keys) -> list[PodClass]:
-        """One for each pod that would need another node."""
-        if self._movable is None or self._movable[0] != keys:
-            pods = [pod for pod in self.host.pods if not pod.tied_to_node and not pod.deleting]
-            self._movable = keys, [shapes.of(pod, keys) for pod in pods]
-        return self._movable[1]
+    @property
+    def fullness(self) -> float:
+        return self.usage.fullness if self.usage else 0.0
+
+    @cached_property
+    def movable(self) -> list[Pod]:
+        """The pods that would need another node."""
+        return [pod for pod in self.info.pods if not pod.deleting and drain_of(pod) is not Drain.SKIP]
+
+    @cached_property
+    def blocked(self) -> bool:
+        """Whether a pod keeps the autoscaler from draining it."""
+        return Drain.BLOCK in map(drain_of, self.info.pods)
 
 
 class Snapshot:
-    """Skips the work for a node whose Node and tuple of pods are the same objects as in the last pass."""
+    """The cluster's LiveNodes. One is reused while its Node and its tuple of pods are the same objects."""
 
     def __init__(self) -> None:
-        self.shapes = PodClasses()
+        self.classes = PodClasses()
         self._nodes: dict[str, LiveNode] = {}
+        self._indexes: dict[PodIndex, Indexed] = {}
 
     def read(
         self, cluster: Cluster, supplies: Sequence[Supply], sharing: SharingSettings
     ) -> dict[str, LiveNode]:
+        """Brings the snapshot up to date, and returns its nodes by name."""
         pod_count = len(cluster.unbound) + sum(map(len, cluster.pods_by_node.values()))
-        if self.shapes.size > 4 * pod_count + _SPARE_SHAPES:
+        if self.classes.size > 4 * pod_count + _SPARE_CLASSES:
             # Most of it is about pods that are gone.
-            self.shapes, self._nodes = PodClasses(), {}
+            self.classes, self._nodes, self._indexes = PodClasses(), {}, {}
         owners = {name: supply.pool for supply in supplies for name in supply.nodes}
         claims = claimed_nodes(cluster)
         nodes = {}
@@ -70,23 +85,40 @@ class Snapshot:
             pool = owners.get(name)
             pool_id, settings = (pool.id, pool.sharing) if pool else (None, sharing)
             known = self._nodes.get(name)
-            if not (
-                known
-                and known.host.node is node
-                and known.host.pods is pods
-                and known.pool == pool_id
-                and (known.settings is settings or known.settings == settings)
-            ):
+            same = known and known.info.node is node and known.info.pods is pods and known.pool == pool_id
+            if not (known and same and (known.settings is settings or known.settings == settings)):
                 system = _system_of(node, settings, in_pool=pool is not None)
-                host = NodeInfo.of(node, system, system.live_cards(node, pods), pods, self.shapes)
-                known = LiveNode(host, pool_id, settings, _closed(host, bool(pool and pool.gpus)))
+                info = NodeInfo.of(node, system, system.live_cards(node, pods), pods, self.classes)
+                known = LiveNode(info, pool_id, settings, _closed(info, bool(pool and pool.gpus)))
             nodes[name] = known
+        if self._indexes:
+            before, after = set(self._nodes.values()), set(nodes.values())
+            for index, indexed in self._indexes.items():
+                _reindex(index, indexed, before - after, after - before)
         self._nodes = nodes
         return nodes
 
+    def indexed(self, index: PodIndex) -> Indexed:
+        """Returns the pods that are on nodes, each with its node, by the index's keys."""
+        if index not in self._indexes:
+            _reindex(index, self._indexes.setdefault(index, {}), (), self._nodes.values())
+        return self._indexes[index]
+
+
+def _reindex(index: PodIndex, indexed: Indexed, gone: Iterable[LiveNode], new: Iterable[LiveNode]) -> None:
+    for pod in (pod for node in gone for pod in node.info.pods):
+        for key in index(pod):
+            indexed.get(key, {}).pop(id(pod), None)
+            if not indexed.get(key):
+                indexed.pop(key, None)
+    for node in new:
+        for pod in node.info.pods:
+            for key in index(pod):
+                indexed.setdefault(key, {})[id(pod)] = pod, node.info.node
+
 
 def claimed_nodes(cluster: Cluster) -> Mapping[str, list[Pod]]:
-    """Pods that are about to be bound, by node: after a preemption, or between HAMi's filter and bind."""
+    """Returns, by node, the pods about to be bound: after a preemption, or HAMi's filter step."""
     claims: dict[str, list[Pod]] = {}
     for pod in cluster.unbound:
         name = pod.nominated_node or (None if pod.unschedulable else pod.annotations.get(_RESERVED_NODE))
@@ -96,7 +128,7 @@ def claimed_nodes(cluster: Cluster) -> Mapping[str, list[Pod]]:
 
 
 def shown_mode(node: Node) -> SharingMode | None:
-    """The system whose device plugin has signed the node."""
+    """Returns the sharing system whose device plugin has annotated the node, if any."""
     return next((mode for key, mode in _REGISTERS.items() if key in node.annotations), None)
 
 
@@ -110,11 +142,11 @@ def _system_of(node: Node, settings: SharingSettings, *, in_pool: bool) -> Shari
     return system
 
 
-def _closed(host: NodeInfo, expects_cards: bool) -> str | None:
-    if host.node.deleting:
+def _closed(info: NodeInfo, expects_cards: bool) -> str | None:
+    if info.node.deleting:
         return "the node is being deleted"
-    if not host.node.ready:
+    if not info.node.ready:
         return "the node is not ready"
-    if host.node.cordoned:
+    if info.node.cordoned:
         return "the node is cordoned"
-    return "the node's cards are not registered" if expects_cards and not host.cards else None
+    return "the node's cards are not registered" if expects_cards and not info.cards else None

@@ -116,9 +116,6 @@ class Placeholders:
     def ordered(self) -> int:
         return sum(each.ordered for each in self._all)
 
-    def failed(self) -> int:
-        return sum(each.failure is not None for each in self._all)
-
     def resize(self, count: int, now: float, *, ordered: bool = False) -> None:
         """Sets their number. A machine that arrives takes the place of the oldest that has not failed."""
         if (surplus := len(self._all) - count) > 0:

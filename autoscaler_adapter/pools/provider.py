@@ -11,7 +11,7 @@ from autoscaler_adapter.model.group import Instance
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.node_group import NodeGroup
-from autoscaler_adapter.pools.state import Bounds, DeletionCheck, LoopReport, NodeGroupView, PoolState
+from autoscaler_adapter.pools.state import Bounds, DeletionCheck, LoopReport, NodeGroupView, PoolState, States
 from autoscaler_adapter.pools.target_size import Operation
 
 log = logging.getLogger(__name__)
@@ -23,13 +23,13 @@ class BoundsSource(Protocol):
     def begin_loop(self, report: LoopReport | None) -> None:
         """Starts a loop of the autoscaler or, with None, serving. Returns within a second."""
 
-    def bounds(self, states: Mapping[str, PoolState]) -> Mapping[str, Bounds]:
+    def bounds(self, states: States) -> Mapping[str, Bounds]:
         """Returns every pool's bounds for this loop."""
 
     def first_bounds(self, state: PoolState) -> Bounds:
         """Returns the bounds of a pool that appeared after this loop began."""
 
-    def room(self, states: Mapping[str, PoolState]) -> int | None:
+    def room(self, states: States) -> int | None:
         """Returns how many more nodes maxNodesTotal allows, or None if it is not set."""
 
     def node_ids(self) -> frozenset[str] | None:
@@ -96,9 +96,8 @@ class Provider:
 
     def delete(self, pool_id: str, instance_ids: Collection[str], unregistered: bool) -> None:
         def change(group: NodeGroup) -> list[Operation]:
-            return group.delete(
-                instance_ids, unregistered=unregistered, deletion_check=self._source.deletion_check
-            )
+            check = self._source.deletion_check
+            return group.delete(instance_ids, unregistered=unregistered, deletion_check=check)
 
         self._change(pool_id, f"remove {', '.join(instance_ids)}", change)
 

@@ -34,6 +34,10 @@ class PoolState:
     provision_seconds: float = STOCK_PROVISION_SECONDS
 
 
+States = Mapping[str, PoolState]
+"""By pool id."""
+
+
 @dataclass(frozen=True, slots=True)
 class Bounds:
     """The minSize and maxSize that the autoscaler is given."""

@@ -1,7 +1,7 @@
 """Everything that the gRPC server asks of the rest of the adapter. Arguments and results are plain data."""
 
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.pools import prices
@@ -9,21 +9,19 @@ from autoscaler_adapter.pools.provider import Provider
 from autoscaler_adapter.pools.state import LoopReport
 from autoscaler_adapter.rpc.replies import Encoder, Replies
 
+Fault = Callable[[], str | None]
+"""Returns why the adapter should be restarted, or None."""
+
 
 class ProviderApi:
     """The calls that the gRPC process may make to the main process."""
 
     def __init__(
-        self,
-        provider: Provider,
-        *,
-        metrics: Callable[[], bytes] = bytes,
-        fault: Callable[[], str | None] = lambda: None,
+        self, provider: Provider, metrics: Callable[[], bytes] = bytes, fault: Fault = lambda: None
     ) -> None:
         self._provider = provider
-        self.metrics = metrics
-        self.fault = fault
-        """Returns why the adapter should be restarted, or None."""
+        self.increase, self.decrease, self.delete = provider.increase, provider.decrease, provider.delete
+        self.metrics, self.fault = metrics, fault
         self._encoder = Encoder()
         self._opened = threading.Event()
 
@@ -42,15 +40,6 @@ class ProviderApi:
 
     def refresh(self, report: LoopReport) -> None:
         self._provider.refresh(report)
-
-    def increase(self, pool_id: str, delta: int) -> None:
-        self._provider.increase(pool_id, delta)
-
-    def decrease(self, pool_id: str, delta: int) -> None:
-        self._provider.decrease(pool_id, delta)
-
-    def delete(self, pool_id: str, instance_ids: Collection[str], unregistered: bool) -> None:
-        self._provider.delete(pool_id, instance_ids, unregistered)
 
     def node_price(self, node: Node, pool_id: str | None) -> float:
         return prices.node_price(node, pool_id, self._provider.pools())

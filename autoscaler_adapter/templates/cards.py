@@ -30,9 +30,7 @@ def cards(draft: Draft, catalogue: Catalogue, mode: SharingMode) -> Gpus | None:
         return None
     model = _model(draft, catalogue)
     memory_mib = draft.first(
-        "gpu memory",
-        (draft.config.gpu_memory_mib, CONFIG),
-        (model.memory_mib, "the table of cards"),
+        "gpu memory", (draft.config.gpu_memory_mib, CONFIG), (model.memory_mib, "the table of cards")
     )
     if memory_mib is None:
         loss = (

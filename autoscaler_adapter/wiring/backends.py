@@ -1,16 +1,24 @@
-"""Back ends and searches by their type's name. A cloud's SDK is imported only for a pool that needs it."""
+"""Builds the back ends and the clouds' catalogues from their registrations."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from autoscaler_adapter.errors import RefusedError
+from adapter_providers.catalogue import snapshot
+from adapter_providers.catalogue.cards import is_kind_of
+from adapter_providers.catalogue.catalogue import CloudCatalogue
+from adapter_providers.catalogue.cloud import Cloud
+from adapter_providers.catalogue.live import LiveTypes
+from adapter_providers.catalogue.update import Update, update
+from autoscaler_adapter.errors import InputError, Problem, RefusedError
 from autoscaler_adapter.model.config import DiscoverySpec
 from autoscaler_adapter.model.group import GroupState
-from autoscaler_adapter.model.pool import Pool
-from autoscaler_adapter.model.providers import BACKEND_TYPES
+from autoscaler_adapter.model.machine import InstanceType
+from autoscaler_adapter.model.pool import Account, Pool
+from autoscaler_adapter.model.providers import BACKEND_TYPES, CLOUD_TYPES
 from autoscaler_adapter.ports import Backend, PoolSource
 from autoscaler_adapter.telemetry.metrics import Metrics
 
@@ -92,3 +100,27 @@ def _management_client(kubeconfig: str, workload_client: "KubeClient | None") ->
             "or pass --kubeconfig or --in-cluster if the cluster manages itself"
         )
     return workload_client
+
+
+CLOUDS: Mapping[str, Cloud] = {name: resolve_name(kind.catalogue)() for name, kind in CLOUD_TYPES.items()}
+
+
+def make_catalogue(*, offline: bool) -> CloudCatalogue:
+    """Returns the catalogue of all clouds. Offline, it uses stored data only."""
+    directory = snapshot.own_directory()
+    if directory and not directory.is_dir():
+        message = f"{directory} is not a directory. Unset it, or run `catalogue update`"
+        raise InputError([Problem("", None, snapshot.DIRECTORY_VARIABLE, message)])
+    return CloudCatalogue(CLOUDS, None if offline else LiveTypes(), directory)
+
+
+def stored_types(clouds: Iterable[str], card: str | None) -> list[InstanceType]:
+    """Returns the clouds' stored instance types, only those with this card if one is named."""
+    catalogue = make_catalogue(offline=True)
+    types = (each for cloud in clouds for each in catalogue.stored_types(cloud))
+    return [each for each in types if card is None or (each.gpu_model and is_kind_of(each.gpu_model, card))]
+
+
+def update_stored(cloud: str, accounts: Iterable[Account], directory: Path | None) -> Update:
+    """Rewrites a cloud's stored catalogue, in `directory` or else where it is read from."""
+    return update(CLOUDS[cloud], accounts, directory or snapshot.own_directory() or snapshot.BUNDLED)

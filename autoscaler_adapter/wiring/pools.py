@@ -23,8 +23,7 @@ from autoscaler_adapter.ports import PoolSource
 from autoscaler_adapter.sharing.detect import detect
 from autoscaler_adapter.templates.layers import SharingLayers
 from autoscaler_adapter.templates.resolve import resolve_pools
-from autoscaler_adapter.wiring.backends import make_source
-from autoscaler_adapter.wiring.catalogues import make_catalogue
+from autoscaler_adapter.wiring.backends import make_catalogue, make_source
 from autoscaler_adapter.wiring.discovery import Search, reason, search_name, without_clashes
 
 if TYPE_CHECKING:

@@ -47,7 +47,7 @@ def _refused_by(pool: Pool, queue: Sequence[Pod]) -> list[Pod]:
     system, shapes = sharing_for(pool.sharing), PodClasses()
     host, refused = NodeInfo.of(pool.template, system, system.new_cards(pool.gpus), (), shapes), []
     for pod in queue:
-        after = host.try_add(shapes.of(pod, Keys(frozenset(), frozenset())))
+        after = host.with_pod(shapes.of(pod, Keys(frozenset(), frozenset())))
         if isinstance(after, NodeInfo):
             host = after
         else:

@@ -8,8 +8,11 @@ from autoscaler_adapter.decide.node_states import supplies_by_label
 from autoscaler_adapter.model.cluster import Cluster, Container, Node
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
+from autoscaler_adapter.planner.framework import Framework
 from autoscaler_adapter.planner.node_info import card_shares
 from autoscaler_adapter.planner.planner import Planner
+from autoscaler_adapter.planner.snapshot import Snapshot
+from autoscaler_adapter.planner.state import ClusterState
 from autoscaler_adapter.quantity import parse_amount
 from autoscaler_adapter.sharing.base import Misfit
 from autoscaler_adapter.sharing.hami.annotations import ALLOCATED, REGISTER
@@ -58,6 +61,11 @@ def planner_of(pools, nodes=(), pods=(), *, supply=(), max_nodes_total=None, cac
     supplies = [replace(each, **dict(supply).get(each.pool.id, {})) for each in supplies]
     sharing = pools[0].sharing if pools else HAMI
     return Planner(cluster, supplies, sharing=sharing, max_nodes_total=max_nodes_total, cache=cache)
+
+
+def bare_framework(sharing=HAMI):
+    """For an empty cluster."""
+    return Framework(ClusterState(Cluster(), Snapshot(), ()), [sharing_for(sharing)])
 
 
 def plan_of(pools, pods, nodes=(), **options):

@@ -7,11 +7,15 @@ from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.sharing import SharingMode, SharingOverrides
-from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER
-from autoscaler_adapter.sharing.detect.installation import Installation
-from autoscaler_adapter.sharing.detect.mig_layouts import MIG_CONFIG_LABEL, find_layouts
-from autoscaler_adapter.sharing.detect.nvidia import CONFIG_LABEL, NvidiaInstallation, find_nvidia
-from autoscaler_adapter.sharing.detect.vgpu import find_vgpu
+from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER, Installation
+from autoscaler_adapter.sharing.detect.mig_layouts import LAYOUTS_KEY, MIG_CONFIG_LABEL, find_layouts
+from autoscaler_adapter.sharing.detect.nvidia import (
+    CONFIG_LABEL,
+    NvidiaInstallation,
+    find_nvidia,
+    is_plugin_config,
+)
+from autoscaler_adapter.sharing.detect.vgpu import VOLCANO_SCHEDULER_KEY, device_key, find_vgpu
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,3 +98,11 @@ def _agreed(installed: Sequence[Installation], labels: Mapping[str, str]) -> Sha
             "set its sharing.mode in Config, or leave only one"
         )
     return next(iter(sharing or answers), EMPTY)
+
+
+def sharing_files(config_map: ConfigMap) -> list[str]:
+    """Returns the keys of the ConfigMap's entries that configure a sharing system."""
+    if is_plugin_config(config_map):
+        return list(config_map.data)
+    keys = {device_key(config_map), VOLCANO_SCHEDULER_KEY, LAYOUTS_KEY if find_layouts([config_map]) else ""}
+    return [key for key in config_map.data if key and key in keys]

@@ -1,15 +1,20 @@
-"""The YAML files inside ConfigMaps, which other programs own: unknown keys pass."""
+"""An installed sharing system, and the reading of its ConfigMaps' files."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import pydantic
 import yaml
 from pydantic.alias_generators import to_camel
 
 from autoscaler_adapter.errors import UnresolvedPoolError
-from autoscaler_adapter.model.cluster import ConfigMap
+from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
+from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.model.yaml_faults import YAML_FAULTS
+from autoscaler_adapter.sharing.detect.components import unmet_selectors
 
 FROM_CLUSTER = "the cluster"
 _MAX_KEYS = 10_000
@@ -64,3 +69,31 @@ def read(config_map: ConfigMap, key: str, schema: type[_S]) -> _S:
         mark = getattr(error, "problem_mark", None)
         fault = "not valid YAML" + (f" at line {mark.line + 1}" if mark else "")
     raise UnresolvedPoolError(f"{describe(config_map)}, key {key}: {fault}; correct it")
+
+
+@dataclass(frozen=True)
+class Installation(ABC):
+    """One installed sharing system, known by its ConfigMap, its device plugin, or both."""
+
+    config_map: ConfigMap | None
+    plugin: DaemonSet | None
+
+    system: ClassVar[str]
+    modes: ClassVar[frozenset[SharingMode]]
+
+    @abstractmethod
+    def settings(self, labels: Mapping[str, str]) -> dict[str, object]:
+        """Returns the settings and `mode` of a node with these labels. Raises UnresolvedPoolError."""
+
+    def reaches(self, labels: Mapping[str, str]) -> bool:
+        return self.plugin is None or not unmet_selectors(self.plugin, labels)
+
+    def __str__(self) -> str:
+        if self.config_map:
+            return f"{self.system} ({describe(self.config_map)})"
+        return f"{self.system} (DaemonSet {self.plugin.pod.key})" if self.plugin else self.system
+
+
+def mounts(workload: DaemonSet, config_map: ConfigMap) -> bool:
+    """Returns whether the workload mounts the ConfigMap."""
+    return workload.pod.namespace == config_map.namespace and config_map.name in workload.config_maps

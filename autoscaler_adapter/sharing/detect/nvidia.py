@@ -13,8 +13,14 @@ from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.quantity import MAX_INT32
 from autoscaler_adapter.sharing.detect.components import Role, having_role, options_of
-from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER, Section, describe, read
-from autoscaler_adapter.sharing.detect.installation import Installation, mounts
+from autoscaler_adapter.sharing.detect.documents import (
+    FROM_CLUSTER,
+    Installation,
+    Section,
+    describe,
+    mounts,
+    read,
+)
 from autoscaler_adapter.sharing.detect.mig_layouts import MIG_CONFIG_LABEL, find_layouts, layout_of
 from autoscaler_adapter.sharing.mig_profiles import BALANCED, resource_of
 

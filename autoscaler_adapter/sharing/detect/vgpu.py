@@ -12,8 +12,7 @@ from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
 from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.quantity import MAX_INT32
 from autoscaler_adapter.sharing.detect.components import Role, having_role, options_of
-from autoscaler_adapter.sharing.detect.documents import Section, read
-from autoscaler_adapter.sharing.detect.installation import Installation, mounts
+from autoscaler_adapter.sharing.detect.documents import Installation, Section, mounts, read
 
 DEVICE_CONFIG_KEY = "device-config.yaml"
 VOLCANO_CONFIG_MAP = "volcano-vgpu-device-config"

@@ -138,10 +138,7 @@ def _misfit(ask: Ask, request: HamiRequest, cards: list[Card]) -> Misfit:
     if len(cards) - len(refused) >= ask.cards:
         return Misfit("NUMA node", f"needs {ask.cards} cards on one NUMA node", ask.cards)
     # The card that came nearest tells the most.
-    card, obstacle = max(
-        refused,
-        key=lambda pair: (_OBSTACLES.index(pair[1]), _shortfall(ask, *pair)[1]),
-    )
+    card, obstacle = max(refused, key=lambda pair: (_OBSTACLES.index(pair[1]), _shortfall(ask, *pair)[1]))
     wanted, available = _shortfall(ask, card, obstacle)
     where = "one card" if ask.cards == 1 else f"each of {ask.cards} cards"
     most = "the most free is" if card.used_slots else "the largest is"

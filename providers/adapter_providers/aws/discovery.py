@@ -6,8 +6,7 @@ from collections.abc import Callable, Mapping
 from adapter_providers.aws.api import Api, Reply
 from adapter_providers.aws.launch import Launches
 from adapter_providers.groups.hints import Hints
-from adapter_providers.groups.memo import Memo
-from adapter_providers.groups.pool_builder import PoolBuilder
+from adapter_providers.groups.pool_builder import Memo, PoolBuilder
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.config import DiscoverySpec
 from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, PoolSpec

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from adapter_providers.aws.api import Api, Reply
 from adapter_providers.groups.cards import Shape, common_shape
-from adapter_providers.groups.memo import Memo
+from adapter_providers.groups.pool_builder import Memo
 from autoscaler_adapter.errors import NotFoundError, RefusedError
 
 _MOVING_VERSION_SECONDS = 120.0

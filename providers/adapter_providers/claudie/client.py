@@ -54,10 +54,7 @@ class Client:
     """A client of Claudie's manager. Safe to use from any thread."""
 
     def __init__(
-        self,
-        settings: Settings,
-        channel: grpc.Channel,
-        clock: Callable[[], float] = time.monotonic,
+        self, settings: Settings, channel: grpc.Channel, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self.settings = settings
         self.clock = clock

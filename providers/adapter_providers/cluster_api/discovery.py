@@ -8,8 +8,7 @@ from adapter_providers.cluster_api.api import GROUP, Api, annotations_of, dig, n
 from adapter_providers.cluster_api.deployment import MAX_SIZE, MIN_SIZE, cluster_name_of, size_annotation
 from adapter_providers.cluster_api.infrastructure import with_infrastructure
 from adapter_providers.groups.hints import Hints
-from adapter_providers.groups.memo import Memo
-from adapter_providers.groups.pool_builder import PoolBuilder
+from adapter_providers.groups.pool_builder import Memo, PoolBuilder
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.kube.client import Json, KubeClient
 from autoscaler_adapter.model.config import DiscoverySpec

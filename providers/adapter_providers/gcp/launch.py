@@ -8,7 +8,7 @@ import yaml
 from adapter_providers.gcp.api import Api, Reply, last_segment
 from adapter_providers.groups.cards import Shape, common_shape
 from adapter_providers.groups.hints import Hints
-from adapter_providers.groups.memo import Memo
+from adapter_providers.groups.pool_builder import Memo
 from autoscaler_adapter.errors import RefusedError
 
 _FALLBACKS = {"node_labels": "NODE_LABELS", "node_taints": "NODE_TAINTS"}

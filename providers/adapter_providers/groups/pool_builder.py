@@ -1,9 +1,9 @@
-"""Turns the groups that a search found into pools, each by itself."""
+"""What every discovery shares: turning the groups that it found into pools, and keeping slow look-ups."""
 
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from adapter_providers.groups.hints import Hints
 from autoscaler_adapter.background import LogOnce
@@ -54,3 +54,31 @@ def _described(describe: Callable[[_G, Hints], PoolSpec], group: _G, hints: Hint
         raise TransientError(
             f"its cloud describes it in an unexpected way ({type(error).__name__})"
         ) from error
+
+
+_V = TypeVar("_V")
+
+HOUR_SECONDS = 3600.0
+
+
+class Memo(Generic[_V]):
+    """A cache with expiry, for one thread. An expired value still serves on a TransientError."""
+
+    def __init__(self, clock: Callable[[], float], seconds: float = HOUR_SECONDS) -> None:
+        self._clock = clock
+        self._seconds = seconds
+        self._answers: dict[str, tuple[float, _V]] = {}
+
+    def get(self, key: str, ask: Callable[[], _V]) -> _V:
+        now, known = self._clock(), self._answers.get(key)
+        if known and now - known[0] < self._seconds:
+            return known[1]
+        try:
+            answer = ask()
+        except TransientError:
+            if known:
+                return known[1]
+            raise
+        kept = {other: each for other, each in self._answers.items() if now - each[0] < 24 * HOUR_SECONDS}
+        self._answers = kept | {key: (now, answer)}
+        return answer

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from adapter_providers.catalogue import snapshot
 from autoscaler_adapter.cli.main import cli
-from autoscaler_adapter.wiring.catalogues import make_catalogue
+from autoscaler_adapter.wiring.backends import make_catalogue
 from tests.support.catalogue_server import SECRET, a_pool_on, account_on, sample_of, stand_in
 
 

@@ -4,7 +4,7 @@ from autoscaler_adapter.model.cluster import AntiAffinityTerm, Owner, Requiremen
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.model.plan import Plan
 from autoscaler_adapter.planner.drains import FOR_DELETED, FOR_DRAIN, NO_ROOM
-from autoscaler_adapter.planner.node_info import NodeInfo
+from autoscaler_adapter.planner.framework import Framework
 from tests.support.builders import a_container, a_pod, a_pool
 from tests.support.planning import gpu_pod, node_of, planner_of, running
 
@@ -95,9 +95,11 @@ def test_a_candidate_that_is_gone_is_passed_over():
 
 
 def test_pods_that_keep_apart_cost_a_few_tries_each_not_one_for_each_node(monkeypatch):
-    tries, try_add_prefiltered = [], NodeInfo.try_add_prefiltered
+    tries, try_add_prefiltered = [], Framework.try_add_prefiltered
     monkeypatch.setattr(
-        NodeInfo, "try_add_prefiltered", lambda *arguments: tries.append(1) or try_add_prefiltered(*arguments)
+        Framework,
+        "try_add_prefiltered",
+        lambda *arguments: tries.append(1) or try_add_prefiltered(*arguments),
     )
     term = AntiAffinityTerm(HOSTNAME_LABEL, (Requirement("app", "Exists"),))
     apart = {"spec": {"anti_affinity": (term,)}, "labels": {"app": "a"}}

@@ -10,14 +10,14 @@ import pytest
 from autoscaler_adapter.model.machine import GpuModel
 from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.plan import Plan, Room
-from autoscaler_adapter.planner.equivalence import Keys, PodClasses
+from autoscaler_adapter.planner.equivalence import PodClasses
 from autoscaler_adapter.planner.node_info import NodeInfo
 from autoscaler_adapter.planner.prefilter import PreFilter
 from autoscaler_adapter.sharing.base import Misfit
 from autoscaler_adapter.sharing.modes import sharing_for
 from bench.planner import cost, optimum
 from tests.support.builders import GPUCORES, GPUMEM, HAMI, L40S, PERCENTAGE, T4, a_container, a_pod, a_pool
-from tests.support.planning import gpu_pod, node_of, plan_of, planner_of, running
+from tests.support.planning import bare_framework, gpu_pod, node_of, plan_of, planner_of, running
 
 A10G = GpuModel("A10G", "NVIDIA A10G", 23028)
 SEEDS = range(80)
@@ -137,16 +137,18 @@ def test_no_pod_is_refused_while_a_pool_that_holds_it_may_grow(seed):
 
 
 @pytest.mark.parametrize("distinct", [30, 1500])
-def test_the_sieve_never_hides_a_pod_that_fits(distinct):
-    rng, shapes, system = random.Random(distinct), PodClasses(), sharing_for(HAMI)
-    keys, pool = Keys(frozenset(), system.annotation_names), a_pool(cards=4, model=L40S, cpus=16)
+def test_the_prefilter_never_hides_a_pod_that_fits(distinct):
+    rng, framework, system = random.Random(distinct), bare_framework(), sharing_for(HAMI)
+    pool = a_pool(cards=4, model=L40S, cpus=16)
     pairs = a_pod("pair", a_container(1, 9000, 10), a_container(2, None, 40, 30))
-    prefilter = PreFilter([shapes.of(pod, keys) for pod in [*random_pods(rng, distinct, 1), pairs, a_pod()]])
-    host = NodeInfo.of(pool.template, system, system.new_cards(pool.gpus), (), shapes)
+    prefilter = PreFilter(
+        [framework.class_of(pod) for pod in [*random_pods(rng, distinct, 1), pairs, a_pod()]], framework
+    )
+    host = NodeInfo.of(pool.template, system, system.new_cards(pool.gpus), (), PodClasses())
     while after := {
         at: new
-        for at, shape in enumerate(prefilter.shapes)
-        if not isinstance(new := host.try_add(shape), Misfit)
+        for at, shape in enumerate(prefilter.classes)
+        if not isinstance(new := framework.try_add(host, shape), Misfit)
     }:
         passed = prefilter.fitting(host) & prefilter.allowed(host)
         assert all(passed >> at & 1 for at in after)

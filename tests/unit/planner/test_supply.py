@@ -2,11 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from autoscaler_adapter.decide.node_states import supplies_by_label
+from autoscaler_adapter.decide.node_states import pool_of_label, supplies_by_label
 from autoscaler_adapter.model.cluster import Cluster
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.sharing import SharingSettings
-from autoscaler_adapter.planner.membership import pool_of_label
 from autoscaler_adapter.planner.observed import as_seen_live
 from autoscaler_adapter.quantity import GIB
 from tests.support.builders import GPUMEM, a_pool

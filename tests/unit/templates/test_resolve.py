@@ -11,7 +11,7 @@ from autoscaler_adapter.quantity import GIB, MIB
 from autoscaler_adapter.templates.host import memory_capacity_mib
 from autoscaler_adapter.templates.layers import SharingLayers
 from autoscaler_adapter.templates.resolve import resolve_pools
-from autoscaler_adapter.wiring.catalogues import make_catalogue
+from autoscaler_adapter.wiring.backends import make_catalogue
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
 from tests.support.builders import GPUCORES, GPUMEM, a_pool_spec
 from tests.support.input_files import a_config, a_dynamic_pool, a_manifest, hamis_config_map

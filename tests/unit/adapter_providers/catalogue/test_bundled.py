@@ -10,7 +10,7 @@ import yaml
 from adapter_providers.catalogue import snapshot
 from adapter_providers.catalogue.cards import find_card
 from autoscaler_adapter.errors import InputError
-from autoscaler_adapter.wiring.catalogues import CLOUDS, make_catalogue
+from autoscaler_adapter.wiring.backends import CLOUDS, make_catalogue
 from tests.support.catalogue_server import a_pool_on
 from tests.support.shared import DATA, needs_shared_data
 
@@ -185,7 +185,7 @@ def test_offline_imports_no_sdk():
     program = """
 import sys
 from autoscaler_adapter.model.pool import Account, PoolSpec
-from autoscaler_adapter.wiring.catalogues import CLOUDS, make_catalogue
+from autoscaler_adapter.wiring.backends import CLOUDS, make_catalogue
 for cloud in CLOUDS:
     make_catalogue(offline=True).instance_type(PoolSpec("p", "p", Account(cloud), "custom-2-2048", 0, 1, ""))
 print(sorted({"botocore", "google.auth", "google.api_core", "azure", "oci", "hcloud"} & set(sys.modules)))

@@ -11,7 +11,7 @@ from adapter_providers.catalogue.catalogue import CloudCatalogue
 from adapter_providers.catalogue.live import LiveTypes, Timing
 from autoscaler_adapter.errors import DeniedError, RefusedError, TransientError
 from autoscaler_adapter.model.pool import Account
-from autoscaler_adapter.wiring.catalogues import CLOUDS, make_catalogue
+from autoscaler_adapter.wiring.backends import CLOUDS, make_catalogue
 from tests.support.catalogue_server import SECRET, a_pool_on, account_on, recorded, sample_of, stand_in
 from tests.support.moto_server import Moto
 from tests.support.shared import needs_shared_data

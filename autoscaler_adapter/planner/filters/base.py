@@ -1,0 +1,63 @@
+"""What a constraint implements, after kube-scheduler's PreFilter and Filter plugins."""
+
+from collections.abc import Collection, Hashable, Iterable
+from enum import IntEnum
+from typing import ClassVar
+
+from autoscaler_adapter.model.cluster import Pod, PodSpec
+from autoscaler_adapter.planner.node_info import NodeInfo
+from autoscaler_adapter.planner.state import ClusterState
+from autoscaler_adapter.sharing.base import Misfit
+
+
+class Scope(IntEnum):
+    """What a Check's answer depends on. The narrower it is, the more the planner can reuse it."""
+
+    NODE = 0
+    """The node's taints, and the labels that the check names."""
+    PODS = 1
+    """Anything on the node. A refusal must stay one as pods are added."""
+    CLUSTER = 2
+    """The labels that the check names, and pods elsewhere, which it follows through ClusterState."""
+
+
+class Check:
+    """One constraint, prepared for one class of pods. Checks that are equal must answer alike."""
+
+    scope: ClassVar[Scope] = Scope.NODE
+
+    def refusal(self, info: NodeInfo) -> Misfit | None:
+        """Returns why the pod cannot go on the node, or None if it can."""
+        raise NotImplementedError
+
+    def node_labels(self) -> Iterable[str]:
+        """Returns the keys of the node labels that `refusal` reads, with NAME_FIELD if it reads the name."""
+        return ()
+
+    def node_names(self) -> Collection[str] | None:
+        """Returns the only node names or hostnames that can pass, or None if it names none."""
+        return None
+
+
+class Filter:
+    """One kind of constraint. Each subclass in this package is used, and made anew for each planning pass."""
+
+    def __init__(self, state: ClusterState) -> None:
+        self.state = state
+
+    @staticmethod
+    def pod_labels(spec: PodSpec) -> Iterable[str]:
+        """Returns the keys of the labels by which a pod with this spec selects other pods."""
+        return ()
+
+    def pod_key(self, pod: Pod) -> Hashable:
+        """Returns what else it reads of a pod, beyond its namespace, spec and selected labels, or None."""
+        return None
+
+    def prepare(self, pod: Pod) -> Iterable[Check]:
+        """Returns the checks for the class that the pod stands for: none if it does not apply."""
+        return ()
+
+    def unmodelled(self, pod: Pod) -> Iterable[str]:
+        """Returns what the checks leave out for the pod, as noun phrases."""
+        return ()
