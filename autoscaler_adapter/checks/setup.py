@@ -36,7 +36,7 @@ class Setup:
 
     @cached_property
     def supplies(self) -> list[Supply]:
-        return supplies_by_label(self.cluster, self.resolution.pools, self.now)[1]
+        return supplies_by_label(self.cluster, self.resolution.pools, self.now, self.config)[1]
 
     @cached_property
     def workloads(self) -> tuple[tuple[str, Pod], ...]:

@@ -41,12 +41,12 @@ def read_situation(options: Sources) -> Situation:
         from autoscaler_adapter.kube.cache import read_cluster
 
         cluster, now = _with_files(read_cluster(client), cluster), time.time()
-    seen, supplies = supplies_by_label(
-        cluster, resolution.pools, time.time(), config.device_plugin_timeout_seconds
-    )
+    seen, supplies = supplies_by_label(cluster, resolution.pools, time.time(), config)
     _log_notes(resolution, cluster, supplies)
     planner = Planner(seen, supplies, sharing=resolution.sharing, max_nodes_total=config.max_nodes_total)
     waiting = waiting_pods(cluster, config, now)
+    for notice in planner.notices(waiting):
+        log.warning("%s", notice)
     passed_over = _passed_over(cluster, waiting, config, now)
     return Situation(cluster, supplies, planner, waiting, passed_over, complete=not resolution.errors)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.decide.bounds import BoundsPolicy
 from autoscaler_adapter.decide.decision import Decision, Settings
 from autoscaler_adapter.decide.desired_nodes import DesiredNodes
@@ -52,6 +53,7 @@ class DecisionCore:
     def decide(self, cluster: Cluster, states: States, now: float) -> Decision:
         """Returns which pools should grow and which nodes must stay. It takes effect with `adopt`."""
         settings, config = self.settings, self.settings.config
+        flags = autoscaler_flags(cluster, config)
         nodes = self._tracker.update(cluster, states, now, config.device_plugin_timeout_seconds)
         for pool in nodes.pools.values():
             pool.pool = self._templates.apply(pool.pool, pool.nodes[Phase.USABLE], nodes.settling)
@@ -63,6 +65,7 @@ class DecisionCore:
             sharing=settings.sharing,
             max_nodes_total=config.max_nodes_total,
             cache=self._snapshot,
+            flags=flags,
         )
         waiting = waiting_pods(nodes.cluster, config, now)
         unanswered = self.bounds_policy.unanswered()

@@ -8,6 +8,7 @@ from enum import Enum, auto
 
 from autoscaler_adapter.decide.patches import applied_state
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod
+from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.group import Instance, InstanceState
 from autoscaler_adapter.model.names import IDLE_TAINT, POOL_LABEL
@@ -84,13 +85,9 @@ class PoolNodes:
     def supply(self, paused: str | None = None) -> Supply:
         """Returns the pool as the planner takes it. `paused` is a further reason not to grow it."""
         names = frozenset(node.name for nodes in self.nodes.values() for node in nodes)
+        state, booting = self.state, frozenset(node.name for node in self.nodes[Phase.BOOTING])
         return Supply(
-            self.pool,
-            self.state.target,
-            self.state.max_size,
-            names,
-            self.upcoming,
-            self.state.paused or paused,
+            self.pool, state.target, state.max_size, names, self.upcoming, state.paused or paused, booting
         )
 
 
@@ -181,7 +178,7 @@ def membership_in(states: States) -> Membership:
 
 
 def supplies_by_label(
-    cluster: Cluster, pools: Sequence[Pool], now: float, plugin_timeout: float | None = None
+    cluster: Cluster, pools: Sequence[Pool], now: float, config: Config = Config()
 ) -> tuple[Cluster, list[Supply]]:
     """Returns the planner's inputs with no back end to ask: a pool's labelled nodes are its machines."""
     membership, members = Membership(pools, {}), defaultdict(list)
@@ -192,7 +189,7 @@ def supplies_by_label(
     for pool in pools:
         machines = tuple(Instance(n.provider_id or n.name, node_name=n.name) for n in members[pool.id])
         states[pool.id] = PoolState(pool, len(machines), pool.spec.min_size, pool.spec.max_size, machines)
-    found = NodeStateTracker().update(cluster, states, now, plugin_timeout)
+    found = NodeStateTracker().update(cluster, states, now, config.device_plugin_timeout_seconds)
     return found.cluster, [
         replace(found.pools[pool.id].supply(), pool=as_seen_live(pool, members[pool.id])[0]) for pool in pools
     ]

@@ -13,15 +13,16 @@ from autoscaler_adapter.inputs.config import API_VERSION
 from autoscaler_adapter.inputs.document import Document, FieldPath, Report
 from autoscaler_adapter.inputs.schema import resembles, shown
 from autoscaler_adapter.inputs.yaml_reader import read_yaml
-from autoscaler_adapter.kube import documents
+from autoscaler_adapter.kube import documents, policies
+from autoscaler_adapter.kube.store import OBJECT_KINDS
 from autoscaler_adapter.kube.wire import ObjectError
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap, DaemonSet, Node, Owner, Pod, PodGroup
-from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.policies import ResourceQuota
 from autoscaler_adapter.quantity import MIB
 from autoscaler_adapter.sharing.detect.components import with_options
 from autoscaler_adapter.sharing.detect.detected import sharing_files
 
-_OBJECT_KINDS = ("Pod", "Node", "DaemonSet", "PodGroup", "ConfigMap", "ResourceQuota")
+_OBJECT_KINDS = ("Pod", "Node", "DaemonSet", "PodGroup", "ConfigMap", *OBJECT_KINDS)
 _KINDS = ("InputManifest", "Secret", *sorted({*_OBJECT_KINDS, *documents.WORKLOAD_KINDS}))
 _CORE_KINDS = ("Pod", "Node", "ConfigMap", "Secret")
 """Other API groups use these names too, as Longhorn does `Node`."""
@@ -75,7 +76,7 @@ class ClusterBuilder:
         self._daemon_sets: dict[_Key, DaemonSet] = {}
         self._pod_groups: dict[_Key, PodGroup] = {}
         self._config_maps: dict[_Key, ConfigMap] = {}
-        self._quotas: dict[str, frozenset[str]] = {}
+        self._objects: dict[type, dict[str, Any]] = {}
         self._controllers: set[_Key] = set()
         """Workloads that are not expanded, because the files hold their pods too."""
         self._files: dict[_Key, str] = {}
@@ -100,7 +101,8 @@ class ClusterBuilder:
             self._distinct_pods(),
             daemon_sets=tuple(self._daemon_sets.values()),
             pod_groups=tuple(self._pod_groups.values()),
-            quota_resources=FrozenMap(self._quotas),
+            quota_resources=policies.limited(self._objects.get(ResourceQuota, {})),
+            objects=self._objects,
         )
 
     def _add(self, kind: str, document: Document) -> None:
@@ -114,9 +116,9 @@ class ClusterBuilder:
                 self._pod_groups[key] = documents.pod_group_from(value)
             case "ConfigMap":
                 self._config_maps[key] = _config_map(document, self._report)
-            case "ResourceQuota":
-                namespace, resources = documents.quota_from(value)
-                self._quotas[namespace] = self._quotas.get(namespace, frozenset()) | resources
+            case _ if kind in OBJECT_KINDS:
+                result, name, converted = documents.object_from(kind, value)
+                self._objects.setdefault(result, {})[name] = converted
             case _:
                 self._add_pods(key, document)
 

@@ -20,7 +20,7 @@ _STALE_AFTER_SECONDS = _PROBE_EVERY_SECONDS + _PROBE_TIMEOUT_SECONDS
 
 def read_cluster(client: KubeClient) -> Cluster:
     """Lists the cluster's objects once. An optional kind that is forbidden or absent is skipped."""
-    store = Store()
+    store = Store(watching=False)
     for table in store.tables:
         try:
             Reflector(client, table, lambda: None).load()

@@ -11,9 +11,6 @@ from autoscaler_adapter.kube.wire import ObjectError
 from autoscaler_adapter.model.cluster import DaemonSet, Node, Owner, Pod, PodGroup, Taint, Toleration
 from autoscaler_adapter.model.names import OWN_PREFIX, TO_BE_DELETED_TAINT
 
-Quota = tuple[str, frozenset[str]]
-"""A namespace, and the extended resources that one ResourceQuota limits there."""
-
 _SHARING_DOMAINS = (".hami.io", ".volcano.sh", ".nvidia.com", ".scheduling.k8s.io")
 _KEPT_DOMAINS = (*_SHARING_DOMAINS, ".cluster-autoscaler.kubernetes.io", "." + OWN_PREFIX.rstrip("/"))
 _KAI_REQUESTS = frozenset({"gpu-fraction", "gpu-memory"})
@@ -84,6 +81,7 @@ def pod(source: wire.Pod, *, live: bool = True) -> Pod | None:
         initialized=bool(ends) and all(end is not None and end.exit_code == 0 for end in ends),
         deleting=bool(metadata.deletion_timestamp),
         admitted=live,
+        claims=_claims(spec),
     )
 
 
@@ -100,6 +98,7 @@ def template_pod(kind: str, workload: wire.ObjectMeta, template: wire.Pod, path:
         unschedulable=not template.spec.node_name,
         gated=bool(template.spec.scheduling_gates),
         admitted=False,
+        claims=_claims(template.spec),
     )
 
 
@@ -149,11 +148,9 @@ def pod_group(source: wire.PodGroup) -> PodGroup:
     return PodGroup(namespace_of(metadata), name_of(metadata), source.spec.min_member, source.status.phase)
 
 
-def quota(source: wire.ResourceQuota) -> Quota:
-    """Returns a ResourceQuota's namespace and the extended resources that it limits."""
-    keys = (key.partition(".") for key in source.spec.hard)
-    limited = frozenset(name for side, _, name in keys if side in ("requests", "limits") and "/" in name)
-    return namespace_of(source.metadata), limited
+def _claims(spec: wire.PodSpec) -> tuple[str, ...]:
+    sources = (volume.persistent_volume_claim for volume in spec.volumes)
+    return tuple(dict.fromkeys(text(source.claim_name) for source in sources if source))
 
 
 def _annotations(metadata: wire.ObjectMeta) -> Mapping[str, str]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from autoscaler_adapter.kube import convert, wire, workloads
-from autoscaler_adapter.kube.convert import Quota
+from autoscaler_adapter.kube.store import OBJECT_KINDS
 from autoscaler_adapter.kube.wire import ObjectError, from_document
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet, Node, Owner, Pod, PodGroup
 from autoscaler_adapter.model.frozen import FrozenMap
@@ -67,6 +67,9 @@ def config_map_from(document: Document, origin: str = "") -> ConfigMap:
     return ConfigMap(namespace, name, FrozenMap(source.data), FrozenMap(source.metadata.labels), origin)
 
 
-def quota_from(document: Document) -> Quota:
-    """Returns a ResourceQuota's namespace and the extended resources that it limits."""
-    return convert.quota(from_document(document, wire.ResourceQuota))
+def object_from(kind: str, document: Document) -> tuple[type, str, object]:
+    """Returns an object of one of the OBJECT_KINDS, after its type and its key in `Cluster.objects`."""
+    spec = OBJECT_KINDS[kind]
+    source = from_document(document, spec.model)
+    prefix = f"{convert.namespace_of(source.metadata)}/" if spec.namespaced else ""
+    return spec.result, prefix + convert.name_of(source.metadata), spec.convert(source)

@@ -1,23 +1,24 @@
 """Converts a pod's spec from the API's form to the model's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from autoscaler_adapter.kube import wire
+from autoscaler_adapter.kube.selectors import Selector, label_selector, node_selector
+from autoscaler_adapter.kube.storage import claim_spec
 from autoscaler_adapter.kube.values import amounts, shared, text, text_map
 from autoscaler_adapter.kube.wire import ObjectError
 from autoscaler_adapter.model.cluster import (
-    AntiAffinityTerm,
     Container,
     HostPort,
-    NodeSelectorTerm,
+    PodAffinityTerm,
     PodSpec,
     Requirement,
+    SpreadConstraint,
     Toleration,
 )
 from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
+from autoscaler_adapter.model.storage import ClaimTemplate
 
-_LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
-_NODE_OPERATORS = (*_LABEL_OPERATORS, "Gt", "Lt")
 _TRUE_IN_GO = frozenset({"1", "t", "T", "true", "True", "TRUE"})
 
 
@@ -27,18 +28,16 @@ def pod_spec(spec: wire.PodSpec, labels: Mapping[str, str], path: str) -> PodSpe
         raise ObjectError(f"{path}.containers", "is missing or empty; list at least one container")
     containers = _containers(spec.containers, f"{path}.containers")
     init_containers = _containers(spec.init_containers, f"{path}.initContainers", init=True)
-    anti_affinity = f"{path}.affinity.podAntiAffinity.{wire.REQUIRED}"
     converted = PodSpec(
         containers=containers,
         init_containers=init_containers,
         overhead=amounts(spec.overhead, f"{path}.overhead"),
         pod_level_requests=_pod_level(spec.resources, containers + init_containers, f"{path}.resources"),
         node_selector=text_map(spec.node_selector),
-        node_affinity=_node_affinity(spec.affinity.node_affinity.required, path),
-        anti_affinity=tuple(
-            _anti_affinity(term, labels, f"{anti_affinity}[{index}]")
-            for index, term in enumerate(spec.affinity.pod_anti_affinity.required)
+        node_affinity=node_selector(
+            spec.affinity.node_affinity.required, f"{path}.affinity.nodeAffinity.{wire.REQUIRED}"
         ),
+        anti_affinity=_terms(spec.affinity.pod_anti_affinity, labels, f"{path}.affinity.podAntiAffinity"),
         tolerations=shared(
             tuple(Toleration(t.key, t.operator or "Equal", t.value, t.effect) for t in spec.tolerations)
         ),
@@ -46,6 +45,10 @@ def pod_spec(spec: wire.PodSpec, labels: Mapping[str, str], path: str) -> PodSpe
         scheduler_name=text(spec.scheduler_name or "default-scheduler"),
         priority=spec.priority,
         unmodelled=_unmodelled(spec),
+        affinity=_terms(spec.affinity.pod_affinity, labels, f"{path}.affinity.podAffinity"),
+        spread=tuple(_spread(spec.topology_spread_constraints, labels, f"{path}.topologySpreadConstraints")),
+        claim_templates=tuple(_ephemeral_claims(spec.volumes, f"{path}.volumes")),
+        local_volumes=tuple(text(volume.name) for volume in spec.volumes if _is_local(volume)),
     )
     return shared(converted)
 
@@ -89,41 +92,54 @@ def _pod_level(
     return FrozenMap({**defaults, **amounts(resources.requests, f"{path}.requests")})
 
 
-def _requirements(
-    expressions: list[wire.Expression], operators: tuple[str, ...], path: str
-) -> tuple[Requirement, ...]:
-    for index, expression in enumerate(expressions):
-        if expression.operator not in operators:
-            raise ObjectError(f"{path}[{index}].operator", f"is unknown; write one of {', '.join(operators)}")
-    return tuple(Requirement(text(e.key), text(e.operator), tuple(map(text, e.values))) for e in expressions)
+def _terms(affinity: wire.PodAffinity, labels: Mapping[str, str], path: str) -> tuple[PodAffinityTerm, ...]:
+    terms = []
+    for index, term in enumerate(affinity.required):
+        at = f"{path}.{wire.REQUIRED}[{index}]"
+        selector = label_selector(term.label_selector, f"{at}.labelSelector")
+        selector = _narrowed(selector, labels, term.match_label_keys, term.mismatch_label_keys)
+        by_labels = label_selector(term.namespace_selector, f"{at}.namespaceSelector")
+        namespaces = None if by_labels == () else tuple(term.namespaces)
+        terms.append(PodAffinityTerm(term.topology_key, selector, namespaces, by_labels or ()))
+    return tuple(terms)
 
 
-def _node_affinity(required: wire.NodeSelector | None, path: str) -> tuple[NodeSelectorTerm, ...] | None:
-    if required is None:
-        return None
-    path = f"{path}.affinity.nodeAffinity.{wire.REQUIRED}.nodeSelectorTerms"
-    return tuple(
-        NodeSelectorTerm(
-            _requirements(term.match_expressions, _NODE_OPERATORS, f"{path}[{index}].matchExpressions"),
-            _requirements(term.match_fields, _NODE_OPERATORS, f"{path}[{index}].matchFields"),
-        )
-        for index, term in enumerate(required.node_selector_terms)
-    )
+def _spread(
+    constraints: list[wire.TopologySpreadConstraint], labels: Mapping[str, str], path: str
+) -> Iterator[SpreadConstraint]:
+    for index, each in enumerate(constraints):
+        if each.when_unsatisfiable != "ScheduleAnyway":
+            selector = label_selector(each.label_selector, f"{path}[{index}].labelSelector")
+            yield SpreadConstraint(
+                text(each.topology_key),
+                _narrowed(selector, labels, each.match_label_keys, ()),
+                each.max_skew,
+                each.min_domains,
+                honor_node_affinity=each.node_affinity_policy != "Ignore",
+                honor_taints=each.node_taints_policy == "Honor",
+            )
 
 
-def _anti_affinity(term: wire.PodAffinityTerm, labels: Mapping[str, str], path: str) -> AntiAffinityTerm:
-    namespaces = tuple(term.namespaces) if term.namespace_selector is None else None
-    if term.label_selector is None:
-        return AntiAffinityTerm(term.topology_key, None, namespaces)
-    expressions = term.label_selector.match_expressions
-    selector = [
-        *(Requirement(key, "In", (value,)) for key, value in term.label_selector.match_labels.items()),
-        *_requirements(expressions, _LABEL_OPERATORS, f"{path}.labelSelector.matchExpressions"),
-        # The API server adds these when it creates the pod, so a live pod has them twice here.
-        *(Requirement(key, "In", (labels[key],)) for key in term.match_label_keys if key in labels),
-        *(Requirement(key, "NotIn", (labels[key],)) for key in term.mismatch_label_keys if key in labels),
-    ]
-    return AntiAffinityTerm(term.topology_key, tuple(dict.fromkeys(selector)), namespaces)
+def _narrowed(
+    selector: Selector, labels: Mapping[str, str], same: Sequence[str], other: Sequence[str]
+) -> Selector:
+    """Returns the selector with matchLabelKeys and mismatchLabelKeys, which a live pod has in it already."""
+    keyed = [(key, "In") for key in same] + [(key, "NotIn") for key in other]
+    added = (Requirement(key, operator, (labels[key],)) for key, operator in keyed if key in labels)
+    return None if selector is None else tuple(dict.fromkeys((*selector, *added)))
+
+
+def _ephemeral_claims(volumes: list[wire.Volume], path: str) -> Iterator[ClaimTemplate]:
+    for index, volume in enumerate(volumes):
+        if volume.ephemeral:
+            at = f"{path}[{index}].ephemeral.volumeClaimTemplate"
+            yield ClaimTemplate(
+                volume.name, claim_spec(volume.ephemeral.volume_claim_template, at), ephemeral=True
+            )
+
+
+def _is_local(volume: wire.Volume) -> bool:
+    return bool(volume.host_path or (volume.empty_dir and volume.empty_dir.medium != "Memory"))
 
 
 def _host_ports(spec: wire.PodSpec) -> Iterator[HostPort]:
@@ -135,17 +151,8 @@ def _host_ports(spec: wire.PodSpec) -> Iterator[HostPort]:
 
 
 def _unmodelled(spec: wire.PodSpec) -> tuple[str, ...]:
-    spreads, volumes = spec.topology_spread_constraints, spec.volumes
-    selectors = (term.namespace_selector for term in spec.affinity.pod_anti_affinity.required)
     found = {
-        "topology spread": any(spread.when_unsatisfiable != "ScheduleAnyway" for spread in spreads),
-        "pod affinity": spec.affinity.pod_affinity.required,
-        "anti-affinity by namespace labels": any(
-            s and (s.match_labels or s.match_expressions) for s in selectors
-        ),
-        "a persistent volume claim": any(volume.persistent_volume_claim for volume in volumes),
-        "an ephemeral volume claim": any(volume.ephemeral for volume in volumes),
-        "an attached disk": any(map(_is_attached_disk, volumes)),
+        "an attached disk": any(map(_is_attached_disk, spec.volumes)),
         "a resource claim": spec.resource_claims,
         "a numeric toleration": any(toleration.operator in ("Gt", "Lt") for toleration in spec.tolerations),
         "a scheduling group": spec.workload_ref or spec.scheduling_group,

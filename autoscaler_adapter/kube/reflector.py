@@ -53,7 +53,7 @@ class Reflector:
                 changed |= self._table.put(key, value)
             self._version = page.metadata.resource_version
         self._malformed &= listed
-        return self._remove(self._table.rows.keys() - listed) or changed
+        return self._remove(self._table.rows.keys() - listed) | self._table.set_loaded(True) | changed
 
     def run(self) -> None:
         delay = _FIRST_RETRY_SECONDS
@@ -142,7 +142,9 @@ class Reflector:
         if absent and isinstance(error, DeniedError) and self._refusals == enough:
             log.info("continuing without %s: %s", self.kind.name, error)
         was_ok, self.problem, self.tried = self.problem is None, problem, True
-        if (absent and self._remove(set(self._table.rows))) or (was_ok and not self.kind.optional):
+        if (absent and self._table.set_loaded(False) | self._remove(set(self._table.rows))) or (
+            was_ok and not self.kind.optional
+        ):
             self._on_change()
         return absent
 

@@ -1,33 +1,19 @@
 """Holds a live cluster's objects, and takes snapshots that reuse whatever did not change."""
 
 import threading
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
-from autoscaler_adapter.kube import convert, wire
+from autoscaler_adapter.kube import convert, policies, storage, wire
+from autoscaler_adapter.kube.kind import Kind
 from autoscaler_adapter.model.cluster import Cluster, DaemonSet, Node, Pod, PodGroup
-from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.policies import ResourceQuota
 
 _V = TypeVar("_V")
 
 _HEARTBEATS = ("hami.io/node-handshake", "hami.io/mutex.lock", "volcano.sh/node-vgpu-handshake")
-
-
-@dataclass(frozen=True, slots=True)
-class Kind(Generic[_V]):
-    """A kind of object to watch: its API path, and how to decode and convert one."""
-
-    path: str
-    model: type[wire.Object]
-    convert: Callable[[Any], _V | None]
-    optional: bool = False
-    """Whether the adapter works without it, if it is not installed or RBAC forbids it."""
-    params: Mapping[str, str] = EMPTY
-
-    @property
-    def name(self) -> str:
-        return self.path.rpartition("/")[2]
 
 
 _NOT_ENDED = FrozenMap(fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
@@ -35,8 +21,9 @@ _NOT_ENDED = FrozenMap(fieldSelector="status.phase!=Succeeded,status.phase!=Fail
 NODES = Kind("/api/v1/nodes", wire.Node, convert.node)
 PODS = Kind("/api/v1/pods", wire.Pod, convert.pod, params=_NOT_ENDED)
 DAEMON_SETS = Kind("/apis/apps/v1/daemonsets", wire.Workload, convert.daemon_set)
-QUOTAS = Kind("/api/v1/resourcequotas", wire.ResourceQuota, convert.quota, optional=True)
 POD_GROUPS = Kind("/apis/scheduling.volcano.sh/v1beta1/podgroups", wire.PodGroup, convert.pod_group, True)
+OBJECT_KINDS: Mapping[str, Kind[Any]] = {**policies.KINDS, **storage.KINDS}
+"""The kinds that fill `Cluster.objects`, by the name that a document gives in `kind`."""
 
 
 class Table(Generic[_V]):
@@ -45,8 +32,15 @@ class Table(Generic[_V]):
     def __init__(self, kind: Kind[_V], lock: threading.Lock) -> None:
         self.kind = kind
         self.rows: dict[str, _V] = {}
-        self.touched = False
+        self.touched = self.loaded = False
         self._lock = lock
+
+    def set_loaded(self, loaded: bool) -> bool:
+        """Records whether `rows` is a whole list. Returns whether that has changed."""
+        with self._lock:
+            changed, self.loaded = loaded != self.loaded, loaded
+            self.touched |= changed
+        return changed
 
     def put(self, key: str, new: _V | None) -> bool:
         """Stores an object, or removes it if None. Returns whether the change can affect a decision."""
@@ -113,23 +107,23 @@ class _Pods(Table[Pod]):
 
 
 class Store:
-    """One Table for each watched kind, from which `snapshot` builds an immutable Cluster."""
+    """One Table for each kind, from which `snapshot` builds an immutable Cluster."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, watching: bool = True) -> None:
         self._lock = lock = threading.Lock()
         self._nodes = _Nodes(NODES, lock)
         self._pods = _Pods(lock)
         self._daemon_sets: Table[DaemonSet] = Table(DAEMON_SETS, lock)
-        self._quotas: Table[convert.Quota] = Table(QUOTAS, lock)
         self._pod_groups: Table[PodGroup] = Table(POD_GROUPS, lock)
+        self._objects = [Table(kind, lock) for kind in OBJECT_KINDS.values() if kind.watched or not watching]
         self.tables: tuple[Table[Any], ...] = (
             self._nodes,
             self._pods,
             self._daemon_sets,
-            self._quotas,
             self._pod_groups,
+            *self._objects,
         )
-        self._cluster = Cluster()
+        self._cluster = Cluster(unreadable=self._unreadable())
 
     def snapshot(self) -> Cluster:
         with self._lock:
@@ -142,16 +136,16 @@ class Store:
                 cluster = replace(cluster, daemon_sets=tuple(self._daemon_sets.rows.values()))
             if self._pod_groups.touched:
                 cluster = replace(cluster, pod_groups=tuple(self._pod_groups.rows.values()))
-            if self._quotas.touched:
-                cluster = replace(cluster, quota_resources=self._quota_resources())
+            if touched := {t.kind.result: FrozenMap(t.rows) for t in self._objects if t.touched}:
+                cluster = replace(
+                    cluster, objects={**cluster.objects, **touched}, unreadable=self._unreadable()
+                )
+            if ResourceQuota in touched:
+                cluster = replace(cluster, quota_resources=policies.limited(cluster.all(ResourceQuota)))
             for table in self.tables:
                 table.touched = False
             self._cluster = cluster
             return cluster
 
-    def _quota_resources(self) -> Mapping[str, frozenset[str]]:
-        limited: dict[str, frozenset[str]] = {}
-        for namespace, resources in self._quotas.rows.values():
-            if resources:
-                limited[namespace] = limited.get(namespace, frozenset()) | resources
-        return FrozenMap(limited)
+    def _unreadable(self) -> frozenset[type]:
+        return frozenset(table.kind.result for table in self._objects if not table.loaded)

@@ -18,22 +18,22 @@ class ObjectError(InputError):
         super().__init__([Problem("", None, path, message)])
 
 
-class _Struct(msgspec.Struct, rename="camel", gc=False):
-    pass
+class Struct(msgspec.Struct, rename="camel", gc=False):
+    """The base of every decoded type: its fields are camelCase in the API."""
 
 
-class Present(_Struct):
+class Present(Struct):
     """A field of which only the presence matters."""
 
 
-class OwnerReference(_Struct):
+class OwnerReference(Struct):
     kind: str = ""
     name: str = ""
     uid: str = ""
     controller: bool | None = None
 
 
-class Identity(_Struct):
+class Identity(Struct):
     """The part of ObjectMeta that identifies one version of an object."""
 
     name: str = ""
@@ -51,40 +51,40 @@ class ObjectMeta(Identity):
     owner_references: list[OwnerReference] = []
 
 
-class Object(_Struct):
+class Object(Struct):
     """Any object with metadata."""
 
     metadata: ObjectMeta = field(default_factory=ObjectMeta)
 
 
-class Condition(_Struct):
+class Condition(Struct):
     type: str = ""
     status: str = ""
     reason: str = ""
 
 
-class ResourceRequirements(_Struct):
+class ResourceRequirements(Struct):
     requests: dict[str, str] = {}
     limits: dict[str, str] = {}
 
 
-class ContainerPort(_Struct):
+class ContainerPort(Struct):
     container_port: int = 0
     host_port: int = 0
     protocol: str = ""
     host_ip: str = field(default="", name="hostIP")
 
 
-class EnvVar(_Struct):
+class EnvVar(Struct):
     name: str = ""
     value: str = ""
 
 
-class SecurityContext(_Struct):
+class SecurityContext(Struct):
     privileged: bool = False
 
 
-class Container(_Struct):
+class Container(Struct):
     name: str = ""
     image: str = ""
     command: list[str] = []
@@ -96,7 +96,7 @@ class Container(_Struct):
     security_context: SecurityContext | None = None
 
 
-class Expression(_Struct):
+class Expression(Struct):
     """A NodeSelectorRequirement or a LabelSelectorRequirement."""
 
     key: str
@@ -104,21 +104,21 @@ class Expression(_Struct):
     values: list[str] = []
 
 
-class NodeSelectorTerm(_Struct):
+class NodeSelectorTerm(Struct):
     match_expressions: list[Expression] = []
     match_fields: list[Expression] = []
 
 
-class NodeSelector(_Struct):
+class NodeSelector(Struct):
     node_selector_terms: list[NodeSelectorTerm] = []
 
 
-class LabelSelector(_Struct):
+class LabelSelector(Struct):
     match_labels: dict[str, str] = {}
     match_expressions: list[Expression] = []
 
 
-class PodAffinityTerm(_Struct):
+class PodAffinityTerm(Struct):
     topology_key: str
     label_selector: LabelSelector | None = None
     namespaces: list[str] = []
@@ -130,48 +130,83 @@ class PodAffinityTerm(_Struct):
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-class NodeAffinity(_Struct):
+class NodeAffinity(Struct):
     required: NodeSelector | None = field(default=None, name=REQUIRED)
 
 
-class PodAffinity(_Struct):
+class PodAffinity(Struct):
     required: list[PodAffinityTerm] = field(default_factory=list, name=REQUIRED)
 
 
-class Affinity(_Struct):
+class Affinity(Struct):
     node_affinity: NodeAffinity = field(default_factory=NodeAffinity)
     pod_affinity: PodAffinity = field(default_factory=PodAffinity)
     pod_anti_affinity: PodAffinity = field(default_factory=PodAffinity)
 
 
-class Toleration(_Struct):
+class Toleration(Struct):
     key: str = ""
     operator: str = ""
     value: str = ""
     effect: str = ""
 
 
-class TopologySpreadConstraint(_Struct):
+class TopologySpreadConstraint(Struct):
     when_unsatisfiable: str = "DoNotSchedule"
+    topology_key: str = ""
+    max_skew: int = 1
+    min_domains: int = 1
+    label_selector: LabelSelector | None = None
+    match_label_keys: list[str] = []
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
 
 
-class LocalObjectReference(_Struct):
+class LocalObjectReference(Struct):
     name: str = ""
 
 
-class VolumeProjection(_Struct):
+class VolumeProjection(Struct):
     config_map: LocalObjectReference | None = None
 
 
-class ProjectedVolumeSource(_Struct):
+class ProjectedVolumeSource(Struct):
     sources: list[VolumeProjection] | None = None
 
 
-class Volume(_Struct):
+class PersistentVolumeClaimSpec(Struct):
+    storage_class_name: str | None = None
+    access_modes: list[str] = []
+    resources: ResourceRequirements = field(default_factory=ResourceRequirements)
+    selector: LabelSelector | None = None
+    volume_mode: str = "Filesystem"
+    volume_name: str = ""
+
+
+class PersistentVolumeClaim(Object):
+    spec: PersistentVolumeClaimSpec = field(default_factory=PersistentVolumeClaimSpec)
+
+
+class PersistentVolumeClaimVolumeSource(Struct):
+    claim_name: str = ""
+
+
+class EphemeralVolumeSource(Struct):
+    volume_claim_template: PersistentVolumeClaim = field(default_factory=PersistentVolumeClaim)
+
+
+class EmptyDirVolumeSource(Struct):
+    medium: str = ""
+
+
+class Volume(Struct):
+    name: str = ""
+    host_path: Present | None = None
+    empty_dir: EmptyDirVolumeSource | None = None
     config_map: LocalObjectReference | None = None
     projected: ProjectedVolumeSource | None = None
-    persistent_volume_claim: Present | None = None
-    ephemeral: Present | None = None
+    persistent_volume_claim: PersistentVolumeClaimVolumeSource | None = None
+    ephemeral: EphemeralVolumeSource | None = None
     aws_elastic_block_store: Present | None = None
     azure_disk: Present | None = None
     cinder: Present | None = None
@@ -180,7 +215,7 @@ class Volume(_Struct):
     rbd: Present | None = None
 
 
-class PodSpec(_Struct):
+class PodSpec(Struct):
     containers: list[Container] = []
     init_containers: list[Container] = []
     overhead: dict[str, str] = {}
@@ -200,19 +235,19 @@ class PodSpec(_Struct):
     scheduling_group: Present | None = None
 
 
-class ContainerStateTerminated(_Struct):
+class ContainerStateTerminated(Struct):
     exit_code: int = 0
 
 
-class ContainerState(_Struct):
+class ContainerState(Struct):
     terminated: ContainerStateTerminated | None = None
 
 
-class ContainerStatus(_Struct):
+class ContainerStatus(Struct):
     state: ContainerState = field(default_factory=ContainerState)
 
 
-class PodStatus(_Struct):
+class PodStatus(Struct):
     phase: str = ""
     nominated_node_name: str = ""
     conditions: list[Condition] = []
@@ -224,19 +259,19 @@ class Pod(Object):
     status: PodStatus = field(default_factory=PodStatus)
 
 
-class TaskSpec(_Struct):
+class TaskSpec(Struct):
     name: str = ""
     replicas: int = 0
     min_available: int | None = None
     template: Pod = field(default_factory=Pod)
 
 
-class WorkloadSpec(_Struct):
+class WorkloadSpec(Struct):
     """The fields of every kind of workload, side by side."""
 
     template: Pod = field(default_factory=Pod)
     replicas: int = 1
-    volume_claim_templates: list[Present] = []
+    volume_claim_templates: list[PersistentVolumeClaim] = []
     parallelism: int = 1
     completions: int | None = None
     suspend: bool = False
@@ -246,13 +281,13 @@ class WorkloadSpec(_Struct):
     scheduler_name: str = ""
 
 
-class Phase(_Struct):
+class Phase(Struct):
     """Any status of which only the phase is read."""
 
     phase: str = ""
 
 
-class WorkloadStatus(_Struct):
+class WorkloadStatus(Struct):
     """The status fields of every kind of workload, side by side."""
 
     succeeded: int = 0
@@ -267,20 +302,20 @@ class Workload(Object):
     status: WorkloadStatus = field(default_factory=WorkloadStatus)
 
 
-class Taint(_Struct):
+class Taint(Struct):
     key: str
     value: str = ""
     effect: str = "NoSchedule"
     time_added: str | None = None
 
 
-class NodeSpec(_Struct):
+class NodeSpec(Struct):
     provider_id: str = field(default="", name="providerID")
     unschedulable: bool = False
     taints: list[Taint] = []
 
 
-class NodeStatus(_Struct):
+class NodeStatus(Struct):
     capacity: dict[str, str] = {}
     allocatable: dict[str, str] = {}
     conditions: list[Condition] = []
@@ -291,7 +326,7 @@ class Node(Object):
     status: NodeStatus = field(default_factory=NodeStatus)
 
 
-class PodGroupSpec(_Struct):
+class PodGroupSpec(Struct):
     min_member: int = 1
 
 
@@ -304,12 +339,25 @@ class ConfigMap(Object):
     data: dict[str, str] = {}
 
 
-class ResourceQuotaSpec(_Struct):
+class ResourceQuotaSpec(Struct):
     hard: dict[str, str] = {}
 
 
 class ResourceQuota(Object):
     spec: ResourceQuotaSpec = field(default_factory=ResourceQuotaSpec)
+
+
+class PodDisruptionBudgetSpec(Struct):
+    selector: LabelSelector | None = None
+
+
+class PodDisruptionBudgetStatus(Struct):
+    disruptions_allowed: int = 0
+
+
+class PodDisruptionBudget(Object):
+    spec: PodDisruptionBudgetSpec = field(default_factory=PodDisruptionBudgetSpec)
+    status: PodDisruptionBudgetStatus = field(default_factory=PodDisruptionBudgetStatus)
 
 
 ObjectT = TypeVar("ObjectT", bound=Object)

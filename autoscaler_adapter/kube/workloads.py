@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from autoscaler_adapter.kube import convert, wire
+from autoscaler_adapter.kube.storage import claim_spec
 from autoscaler_adapter.kube.wire import ObjectError
 from autoscaler_adapter.model.cluster import Pod, PodGroup
 from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.storage import ClaimTemplate
 
 MAX_REPLICAS = 150_000
 """The limit for one workload: the most pods that Kubernetes supports in a cluster."""
@@ -16,9 +18,11 @@ _VOLCANO_ENDINGS = frozenset({"Aborted", "Completed", "Failed", "Terminated"})
 def replicas(kind: str, workload: wire.Workload) -> list[Pod]:
     """Returns the pods of a Deployment, ReplicaSet, ReplicationController or StatefulSet."""
     pod = convert.template_pod(kind, workload.metadata, workload.spec.template, "spec.template")
-    if workload.spec.volume_claim_templates:
-        unmodelled = tuple(dict.fromkeys((*pod.spec.unmodelled, "a persistent volume claim")))
-        pod = replace(pod, spec=replace(pod.spec, unmodelled=unmodelled))
+    templates = tuple(
+        ClaimTemplate(each.metadata.name, claim_spec(each, f"spec.volumeClaimTemplates[{index}]"))
+        for index, each in enumerate(workload.spec.volume_claim_templates)
+    )
+    pod = replace(pod, spec=replace(pod.spec, claim_templates=pod.spec.claim_templates + templates))
     return _copies(pod, _counted(workload.spec.replicas, "spec.replicas"))
 
 

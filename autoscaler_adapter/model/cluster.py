@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
+from autoscaler_adapter.model.storage import ClaimTemplate
 
 _T = TypeVar("_T")
 
@@ -55,7 +56,25 @@ class AntiAffinityTerm:
     selector: tuple[Requirement, ...] | None
     """None matches no pod, and an empty one every pod."""
     namespaces: tuple[str, ...] | None = ()
-    """Empty is the pod's own namespace. None is all, which also stands in for a namespace selector."""
+    """Empty is the pod's own namespace. None is all."""
+    namespace_selector: tuple[Requirement, ...] = ()
+    """Unless empty, the namespaces that it selects count besides those in `namespaces`, and not the pod's."""
+
+
+PodAffinityTerm = AntiAffinityTerm
+"""Kubernetes has one type for both."""
+
+
+@dataclass(frozen=True, slots=True)
+class SpreadConstraint:
+    """A topology spread constraint with `whenUnsatisfiable: DoNotSchedule`."""
+
+    topology_key: str
+    selector: tuple[Requirement, ...] | None
+    max_skew: int = 1
+    min_domains: int = 1
+    honor_node_affinity: bool = True
+    honor_taints: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +119,12 @@ class PodSpec:
     scheduler_name: str = "default-scheduler"
     priority: int = 0
     unmodelled: tuple[str, ...] = ()
-    """Hard constraints that this value leaves out, as noun phrases: `topology spread`."""
+    """Hard constraints that this value leaves out, as noun phrases: `a resource claim`."""
+    affinity: tuple[PodAffinityTerm, ...] = ()
+    spread: tuple[SpreadConstraint, ...] = ()
+    claim_templates: tuple[ClaimTemplate, ...] = ()
+    local_volumes: tuple[str, ...] = ()
+    """Names of its hostPath volumes, and of its emptyDir volumes that are not in memory."""
 
     def requests(self) -> dict[str, int]:
         """Returns the pod's effective requests, as the scheduler and the kubelet count them."""
@@ -155,6 +179,8 @@ class Pod:
     deleting: bool = False
     admitted: bool = True
     """False for a pod from a file or a workload's template, which no webhook has seen yet."""
+    claims: tuple[str, ...] = ()
+    """The PersistentVolumeClaims that it names. They are not in `spec`, which replicas share."""
 
     @property
     def key(self) -> str:
@@ -227,6 +253,14 @@ class Cluster:
     pod_groups: tuple[PodGroup, ...] = ()
     quota_resources: Mapping[str, frozenset[str]] = EMPTY
     """Namespace to the extended resources that a ResourceQuota limits there."""
+    objects: Mapping[Any, Mapping[str, Any]] = EMPTY
+    """The objects that pods depend on, by their type in the model. Read them with `all`."""
+    unreadable: frozenset[type] = frozenset()
+    """The types of which the cluster may have objects that could not be read."""
+
+    def all(self, kind: type[_T]) -> Mapping[str, _T]:
+        """Returns the objects of one type, by `namespace/name` or, if they have no namespace, by name."""
+        return self.objects.get(kind, EMPTY)
 
     @classmethod
     def of(cls, nodes: Iterable[Node] = (), pods: Iterable[Pod] = (), **rest: Any) -> "Cluster":
@@ -248,6 +282,8 @@ class Cluster:
                 (f"{one.namespace}/{one.name}", one) for each in both for one in each.pod_groups
             ),
             quota_resources=FrozenMap({**other.quota_resources, **self.quota_resources}),
+            objects={kind: {**other.all(kind), **self.all(kind)} for kind in (*self.objects, *other.objects)},
+            unreadable=self.unreadable | other.unreadable,
         )
 
     def pods(self) -> Iterator[Pod]:

@@ -23,6 +23,8 @@ class Supply:
     """Upcoming nodes: requested and not usable yet. The planner places pods on them."""
     paused: str | None = None
     """Why it must not grow now."""
+    booting: frozenset[str] = frozenset()
+    """Names of the nodes that have joined, and still count among `coming`."""
 
 
 class Room(StrEnum):

@@ -106,6 +106,8 @@ class Pool:
     """Higher is bought first, whatever the price."""
     origins: Mapping[str, str] = field(default=EMPTY, compare=False)
     """Figure (`cpu`, `memory`, `gpu count`, `price`, ...) to where it came from."""
+    zones: tuple[Mapping[str, str], ...] = ()
+    """Of a pool over several zones: for each, the labels that a node gets there and the template lacks."""
 
     @property
     def id(self) -> str:

@@ -64,6 +64,9 @@ class SharingSettings:
     profiles: Mapping[str, int | None] = EMPTY
     """MIG profile to instances on each card. None is as many as fit."""
 
+    scheduler_name: str | None = None
+    """Of HAMi's or Volcano's scheduler. None is the system's default name."""
+
 
 SharingOverrides = Mapping[str, object]
 """The fields of SharingSettings that one source sets, to be layered over another's."""

@@ -91,6 +91,9 @@ class Framework:
             return found
         return found + tuple(sorted({card.doubt for card in info.cards if card.doubt}))
 
+    def notices(self, pod: Pod) -> Iterator[str]:
+        return (notice for each in self._filters for notice in each.notices(pod))
+
     def _about_pod(self, pod_class: PodClass, system: Sharing) -> Iterator[str]:
         pod, request = pod_class.pod, pod_class.demand(system).request
         yield from pod.spec.unmodelled

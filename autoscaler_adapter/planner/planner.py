@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import chain, islice
 from typing import NamedTuple
 
+from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.plan import CardUsage, Placement, Plan, PlannedNode, Room, Supply
@@ -44,10 +45,11 @@ class Planner:
         sharing: SharingSettings,
         max_nodes_total: int | None = None,
         cache: Snapshot | None = None,
+        flags: AutoscalerFlags = AutoscalerFlags(),
     ) -> None:
         """`sharing` holds for nodes of no pool. `max_nodes_total` counts all nodes, and coming ones."""
         self._cluster, self._supplies, self._max_nodes_total = cluster, supplies, max_nodes_total
-        self._snapshot = cache or Snapshot()
+        self._snapshot, self._flags = cache or Snapshot(), flags
         self._nodes = self._snapshot.read(cluster, supplies, sharing)
         declared = [sharing_for(each) for each in (*(supply.pool.sharing for supply in supplies), sharing)]
         self._systems = list(dict.fromkeys(chain(declared, (n.info.sharing for n in self._nodes.values()))))
@@ -88,6 +90,10 @@ class Planner:
             {option.id: self._framework.misfit(option.info, pod_class) for option in self._options},
             {name: self._misfit_on(self._nodes[name], pod_class) for name in sorted(self._nodes)},
         )
+
+    def notices(self, pods: Sequence[Pod]) -> list[str]:
+        """Returns what the filters had to assume about pods from files, each thing once."""
+        return list(dict.fromkeys(chain(*(self._framework.notices(pod) for pod in pods if not pod.admitted))))
 
     def plan(self, waiting: Sequence[Pod]) -> Plan:
         """Returns a placement or a reason for each pod. The order of `waiting` makes no difference."""

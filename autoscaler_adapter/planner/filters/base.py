@@ -38,6 +38,10 @@ class Check:
         """Returns the only node names or hostnames that can pass, or None if it names none."""
         return None
 
+    def epoch(self) -> Hashable:
+        """Of CLUSTER scope: returns a value that changes when added pods may have lifted a refusal."""
+        return None
+
 
 class Filter:
     """One kind of constraint. Each subclass in this package is used, and made anew for each planning pass."""
@@ -60,4 +64,8 @@ class Filter:
 
     def unmodelled(self, pod: Pod) -> Iterable[str]:
         """Returns what the checks leave out for the pod, as noun phrases."""
+        return ()
+
+    def notices(self, pod: Pod) -> Iterable[str]:
+        """Returns what it had to assume about a pod from a file, as sentences that name no single replica."""
         return ()

@@ -34,6 +34,7 @@ class InterPodAffinity(Filter):
         return (_KeptApart(own, others),) if own or others else ()
 
     def unmodelled(self, pod: Pod) -> Iterator[str]:
+        yield from ["topology spread"] * bool(pod.spec.spread) + ["pod affinity"] * bool(pod.spec.affinity)
         own = [term.topology_key for term in pod.spec.anti_affinity if term.topology_key != HOSTNAME_LABEL]
         yield from (f"anti-affinity by {key}" for key in own)
         others = {term[0].topology_key for term in self._terms if not own and _selects(term, pod)}

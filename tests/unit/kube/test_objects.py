@@ -7,11 +7,18 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoscaler_adapter.kube import documents
+from autoscaler_adapter.kube import documents, policies
 from autoscaler_adapter.kube.documents import node_from, pods_from
 from autoscaler_adapter.kube.wire import ObjectError
 from autoscaler_adapter.kube.workloads import MAX_REPLICAS
-from autoscaler_adapter.model.cluster import AntiAffinityTerm, HostPort, Owner, PodGroup, Requirement
+from autoscaler_adapter.model.cluster import (
+    AntiAffinityTerm,
+    HostPort,
+    Owner,
+    PodGroup,
+    Requirement,
+    SpreadConstraint,
+)
 from tests.support.documents import node_document, pod_document, workload_document
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -125,12 +132,12 @@ def test_a_pod_that_has_ended_is_no_pod():
 @pytest.mark.parametrize(
     ("spec", "unmodelled"),
     [
-        ({"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]}, ("topology spread",)),
+        ({"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]}, ()),
         ({"topologySpreadConstraints": [{"whenUnsatisfiable": "ScheduleAnyway"}]}, ()),
-        ({"affinity": {"podAffinity": {REQUIRED: [{"topologyKey": "zone"}]}}}, ("pod affinity",)),
+        ({"affinity": {"podAffinity": {REQUIRED: [{"topologyKey": "zone"}]}}}, ()),
         ({"affinity": {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{}]}}}, ()),
-        ({"volumes": [{"persistentVolumeClaim": {"claimName": "a"}}]}, ("a persistent volume claim",)),
-        ({"volumes": [{"ephemeral": {}}]}, ("an ephemeral volume claim",)),
+        ({"volumes": [{"persistentVolumeClaim": {"claimName": "a"}}]}, ()),
+        ({"volumes": [{"ephemeral": {}}]}, ()),
         ({"volumes": [{"gcePersistentDisk": {}}]}, ("an attached disk",)),
         ({"volumes": [{"emptyDir": {}}, {"configMap": {"name": "a"}}]}, ()),
         ({"resourceClaims": [{"name": "gpu"}]}, ("a resource claim",)),
@@ -140,9 +147,22 @@ def test_hard_constraints_that_are_left_out_are_named(spec, unmodelled):
     assert spec_of(**spec).unmodelled == unmodelled
 
 
-def test_a_stateful_sets_claims_are_left_out_too():
-    (pod,) = pods_from(workload_document("StatefulSet", volumeClaimTemplates=[{}]))
-    assert pod.spec.unmodelled == ("a persistent volume claim",)
+def test_claims_are_named_as_kubernetes_names_them():
+    volumes = [{"name": "tmp", "ephemeral": {}}, {"persistentVolumeClaim": {"claimName": "models"}}]
+    templates = [{"metadata": {"name": "data"}}]
+    document = workload_document(
+        "StatefulSet", pod=pod_document(volumes=volumes), volumeClaimTemplates=templates
+    )
+    (pod,) = pods_from(document)
+    made = [each.claim_name(pod.name) for each in pod.spec.claim_templates]
+    assert (pod.claims, made) == (("models",), ["app-0-tmp", "data-app-0"])
+
+
+def test_only_hard_spread_is_kept_with_its_label_keys_and_policies():
+    hard = {"topologyKey": "zone", "maxSkew": 2, "labelSelector": {}, "matchLabelKeys": ["app"]}
+    both = [hard | {"nodeTaintsPolicy": "Honor"}, {"whenUnsatisfiable": "ScheduleAnyway"}]
+    (kept,) = spec_of(metadata={"labels": {"app": "a"}}, topologySpreadConstraints=both).spread
+    assert kept == SpreadConstraint("zone", (Requirement("app", "In", ("a",)),), 2, 1, True, True)
 
 
 def test_anti_affinity_takes_the_values_of_its_label_keys_from_the_pod():
@@ -213,10 +233,10 @@ def test_a_quota_names_only_extended_resources():
     hard = dict.fromkeys(
         ("requests.cpu", "count/pods", "requests.nvidia.com/gpu", "limits.nvidia.com/gpumem"), 1
     )
-    assert documents.quota_from({"spec": {"hard": hard}}) == (
-        "default",
-        {"nvidia.com/gpu", "nvidia.com/gpumem"},
+    _, key, quota = documents.object_from(
+        "ResourceQuota", {"metadata": {"name": "q"}, "spec": {"hard": hard}}
     )
+    assert policies.limited({key: quota}) == {"default": {"nvidia.com/gpu", "nvidia.com/gpumem"}}
 
 
 def test_reading_files_loads_no_http_library():

@@ -13,6 +13,7 @@ import pytest
 from autoscaler_adapter.kube.cache import ClusterCache, read_cluster
 from autoscaler_adapter.kube.client import KubeClient
 from autoscaler_adapter.kube.kubeconfig import Access
+from autoscaler_adapter.kube.store import Store
 from tests.support.documents import pod_document
 from tests.support.processes import eventually
 
@@ -139,5 +140,5 @@ def test_stopping_ends_threads_that_wait_on_a_silent_watch(server):
     view = started(server)
     watching = [thread for thread in set(threading.enumerate()) - others if thread.name.startswith("watch-")]
     view.stop()
-    assert len(watching) == 5
+    assert len(watching) == len(Store().tables)
     eventually(lambda: not any(thread.is_alive() for thread in watching), seconds=20)

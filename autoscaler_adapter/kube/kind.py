@@ -1,0 +1,31 @@
+"""What the adapter knows of one kind of Kubernetes object."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from autoscaler_adapter.kube import wire
+from autoscaler_adapter.model.frozen import EMPTY
+
+_V = TypeVar("_V")
+
+
+@dataclass(frozen=True, slots=True)
+class Kind(Generic[_V]):
+    """A kind of object to watch: its API path, and how to decode and convert one."""
+
+    path: str
+    model: type[wire.Object]
+    convert: Callable[[Any], _V | None]
+    optional: bool = False
+    """Whether the adapter works without it, if it is not installed or RBAC forbids it."""
+    params: Mapping[str, str] = EMPTY
+    result: type = object
+    """The type that `convert` returns, under which `Cluster.objects` holds it."""
+    namespaced: bool = True
+    watched: bool = True
+    """False for a kind that only bears on pods from files, which `serve` has no need of."""
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
