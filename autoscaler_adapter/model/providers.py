@@ -37,6 +37,24 @@ CLOUD_TYPES = {
     "hetzner": CloudType("adapter_providers.hetzner.catalogue:Hetzner", (256, 41)),
 }
 
+
+class DiskDriver(NamedTuple):
+    """A cloud's CSI driver for disks, and the node label by which its volumes select nodes."""
+
+    name: str
+    topology_key: str
+    value: str = "{zone}"
+    """The label's value, from the pool's `region` and `zone`."""
+
+
+DISK_DRIVERS = {
+    "aws": DiskDriver("ebs.csi.aws.com", "topology.ebs.csi.aws.com/zone"),
+    "gcp": DiskDriver("pd.csi.storage.gke.io", "topology.gke.io/zone"),
+    "azure": DiskDriver("disk.csi.azure.com", "topology.disk.csi.azure.com/zone", "{region}-{zone}"),
+    "hetzner": DiskDriver("csi.hetzner.cloud", "csi.hetzner.cloud/location", "{region}"),
+    "openstack": DiskDriver("cinder.csi.openstack.org", "topology.cinder.csi.openstack.org/zone"),
+}
+
 BACKEND_TYPES = {
     "simulated": BackendType("nothing", "adapter_providers.simulated:SimulatedBackend"),
     "claudie": BackendType("claudie"),

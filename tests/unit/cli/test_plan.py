@@ -81,12 +81,12 @@ def test_json_has_the_purchase_the_cards_and_each_pods_fate():
 
 
 def test_the_table_shows_cost_bars_reasons_and_doubts():
-    claim = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
-    pods = pod_document("half", {PERCENTAGE: 50}, volumes=claim), pod_document("large", {GPUMEM: 20000})
+    disk = [{"name": "data", "gcePersistentDisk": {"pdName": "data"}}]
+    pods = pod_document("half", {PERCENTAGE: 50}, volumes=disk), pod_document("large", {GPUMEM: 20000})
     config = {"apiVersion": "autoscaler-adapter/v1", "kind": "Config", "pools": {"t4x4": {"pricePerHour": 4}}}
     text = run("plan", documents=[T4X4, config, *pods]).stdout
     assert text.startswith("Add 1 node, for $4.000 an hour. 2 waiting pods: 1 on new nodes, 1 cannot run.")
-    for part in ("██████████░░░░░░░░░░  50%", "7680/15360", "needs 20000 MiB", "a persistent volume claim"):
+    for part in ("██████████░░░░░░░░░░  50%", "7680/15360", "needs 20000 MiB", "an attached disk"):
         assert part in text
 
 
