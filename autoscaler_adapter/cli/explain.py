@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 import click
 
@@ -10,7 +11,7 @@ from autoscaler_adapter.cli.options import input_options
 from autoscaler_adapter.cli.plan_inputs import Situation, read_situation
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs.schema import suggestion
-from autoscaler_adapter.model.cluster import Cluster, Pod
+from autoscaler_adapter.model.cluster import Pod
 from autoscaler_adapter.model.plan import Room, Supply
 from autoscaler_adapter.sharing.base import Misfit
 from autoscaler_adapter.wiring.pools import Sources
@@ -30,11 +31,13 @@ def command(options: Sources, name: str, all_nodes: bool) -> None:
     POD is NAME or NAMESPACE/NAME, of a pod or of the workload that it belongs to.
     """
     situation = read_situation(options)
-    pod = _find(name, situation.cluster)
-    if pod.node_name:
+    # Waiting pods come first.
+    cluster, refused = situation.cluster, [each.pod for each in situation.refused]
+    pod = _find(name, [*cluster.unbound, *refused, *chain(*cluster.pods_by_node.values())])
+    if pod.node_name and pod.key not in situation.passed_over:
         render.print_line(f"{pod.key} does not wait: it is on node {pod.node_name}.")
     else:
-        for line in _outcome(pod, situation):
+        for line in (*_outcome(pod, situation), *_refused_replicas(pod, situation)):
             render.print_line(line)
         pools, nodes = situation.planner.explain(pod)
         if pools:
@@ -46,13 +49,12 @@ def command(options: Sources, name: str, all_nodes: bool) -> None:
         raise SystemExit(1)
 
 
-def _find(name: str, cluster: Cluster) -> Pod:
+def _find(name: str, known: Sequence[Pod]) -> Pod:
     namespace, _, short = name.rpartition("/")
-    # Waiting pods come first.
-    pods = [pod for pod in cluster.pods() if namespace in ("", pod.namespace)]
+    pods = [pod for pod in known if namespace in ("", pod.namespace)]
     found = [pod for pod in pods if pod.name == short] or [pod for pod in pods if _belongs(pod, short)]
     if not found:
-        hint = suggestion(name, (pod.key if namespace else pod.name for pod in cluster.pods()))
+        hint = suggestion(name, (pod.key if namespace else pod.name for pod in known))
         raise InputError([Problem("", None, "POD", f"there is no pod {name}; {hint}")])
     namespaces = sorted({pod.namespace for pod in found})
     if len(namespaces) > 1:
@@ -85,6 +87,17 @@ def _outcome(pod: Pod, situation: Situation) -> Iterator[str]:
         yield f"That may be wrong, as this is not modelled: {', '.join(placement.unmodelled)}."
     if len(situation.waiting) > 1:
         yield "The plan covers all the waiting pods; the tables are for this one alone."
+
+
+def _refused_replicas(pod: Pod, situation: Situation) -> Iterator[str]:
+    if pod.owner and pod.key not in situation.passed_over:
+        reasons = Counter(
+            reason
+            for other, reason in situation.refused
+            if (other.namespace, other.owner) == (pod.namespace, pod.owner)
+        )
+        for reason, count in reasons.items():
+            yield f"{count} more of {pod.owner.kind} {pod.owner.name} would not be created, as {reason}."
 
 
 def _pool_row(supply: Supply, misfit: Misfit | None) -> Sequence[object]:

@@ -4,6 +4,7 @@ import logging
 import time
 from dataclasses import dataclass
 
+from autoscaler_adapter.admission.chain import Refusal, admit
 from autoscaler_adapter.decide.node_states import supplies_by_label
 from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.config import Config
@@ -30,6 +31,8 @@ class Situation:
     """The other pods that have no node, and why none is planned for them."""
     complete: bool
     """Every pool was resolved."""
+    refused: tuple[Refusal, ...] = ()
+    """The pods that the API server would not create. They are in `passed_over`, and not in `cluster`."""
 
 
 def read_situation(options: Sources) -> Situation:
@@ -41,14 +44,19 @@ def read_situation(options: Sources) -> Situation:
         from autoscaler_adapter.kube.cache import read_cluster
 
         cluster, now = _with_files(read_cluster(client), cluster), time.time()
+    admission = admit(cluster)
+    cluster = admission.cluster
     seen, supplies = supplies_by_label(cluster, resolution.pools, time.time(), config)
     _log_notes(resolution, cluster, supplies)
     planner = Planner(seen, supplies, sharing=resolution.sharing, max_nodes_total=config.max_nodes_total)
     waiting = waiting_pods(cluster, config, now)
-    for notice in planner.notices(waiting):
+    for notice in (*admission.notices, *planner.notices(waiting)):
         log.warning("%s", notice)
     passed_over = _passed_over(cluster, waiting, config, now)
-    return Situation(cluster, supplies, planner, waiting, passed_over, complete=not resolution.errors)
+    passed_over |= {pod.key: f"it would not be created, as {reason}" for pod, reason in admission.refused}
+    return Situation(
+        cluster, supplies, planner, waiting, passed_over, not resolution.errors, admission.refused
+    )
 
 
 def _passed_over(cluster: Cluster, waiting: list[Pod], config: Config, now: float | None) -> dict[str, str]:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from autoscaler_adapter.kube import wire
 from autoscaler_adapter.kube.pod_spec import pod_spec
+from autoscaler_adapter.kube.resize import with_held_resources
 from autoscaler_adapter.kube.values import amounts, seconds, shared, text, text_map
 from autoscaler_adapter.kube.wire import ObjectError
 from autoscaler_adapter.model.cluster import DaemonSet, Node, Owner, Pod, PodGroup, Taint, Toleration
@@ -68,7 +69,7 @@ def pod(source: wire.Pod, *, live: bool = True) -> Pod | None:
     return Pod(
         namespace=namespace_of(metadata),
         name=name_of(metadata),
-        spec=pod_spec(spec, metadata.labels, "spec"),
+        spec=with_held_resources(pod_spec(spec, metadata.labels, "spec"), source),
         uid=metadata.uid,
         labels=text_map(metadata.labels),
         annotations=_annotations(metadata),
@@ -82,6 +83,7 @@ def pod(source: wire.Pod, *, live: bool = True) -> Pod | None:
         deleting=bool(metadata.deletion_timestamp),
         admitted=live,
         claims=_claims(spec),
+        exists=live or bool(metadata.uid or spec.node_name) or status != wire.PodStatus(),
     )
 
 
@@ -98,6 +100,7 @@ def template_pod(kind: str, workload: wire.ObjectMeta, template: wire.Pod, path:
         unschedulable=not template.spec.node_name,
         gated=bool(template.spec.scheduling_gates),
         admitted=False,
+        exists=False,
         claims=_claims(template.spec),
     )
 

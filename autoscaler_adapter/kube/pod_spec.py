@@ -1,6 +1,7 @@
 """Converts a pod's spec from the API's form to the model's."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from autoscaler_adapter.kube import wire
 from autoscaler_adapter.kube.selectors import Selector, label_selector, node_selector
@@ -16,7 +17,7 @@ from autoscaler_adapter.model.cluster import (
     SpreadConstraint,
     Toleration,
 )
-from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
+from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.storage import ClaimTemplate
 
 _TRUE_IN_GO = frozenset({"1", "t", "T", "true", "True", "TRUE"})
@@ -32,15 +33,12 @@ def pod_spec(spec: wire.PodSpec, labels: Mapping[str, str], path: str) -> PodSpe
         containers=containers,
         init_containers=init_containers,
         overhead=amounts(spec.overhead, f"{path}.overhead"),
-        pod_level_requests=_pod_level(spec.resources, containers + init_containers, f"{path}.resources"),
         node_selector=text_map(spec.node_selector),
         node_affinity=node_selector(
             spec.affinity.node_affinity.required, f"{path}.affinity.nodeAffinity.{wire.REQUIRED}"
         ),
         anti_affinity=_terms(spec.affinity.pod_anti_affinity, labels, f"{path}.affinity.podAntiAffinity"),
-        tolerations=shared(
-            tuple(Toleration(t.key, t.operator or "Equal", t.value, t.effect) for t in spec.tolerations)
-        ),
+        tolerations=tolerations(spec.tolerations),
         host_ports=tuple(_host_ports(spec)),
         scheduler_name=text(spec.scheduler_name or "default-scheduler"),
         priority=spec.priority,
@@ -49,8 +47,18 @@ def pod_spec(spec: wire.PodSpec, labels: Mapping[str, str], path: str) -> PodSpe
         spread=tuple(_spread(spec.topology_spread_constraints, labels, f"{path}.topologySpreadConstraints")),
         claim_templates=tuple(_ephemeral_claims(spec.volumes, f"{path}.volumes")),
         local_volumes=tuple(text(volume.name) for volume in spec.volumes if _is_local(volume)),
+        priority_class_name=text(spec.priority_class_name),
+        runtime_class_name=text(spec.runtime_class_name),
+        has_deadline=spec.active_deadline_seconds is not None,
     )
+    if spec.resources:
+        converted = _with_pod_level(converted, spec.resources, f"{path}.resources")
     return shared(converted)
+
+
+def tolerations(source: list[wire.Toleration]) -> tuple[Toleration, ...]:
+    """Returns the tolerations of a pod or a RuntimeClass."""
+    return shared(tuple(Toleration(t.key, t.operator or "Equal", t.value, t.effect) for t in source))
 
 
 def _containers(containers: list[wire.Container], path: str, init: bool = False) -> tuple[Container, ...]:
@@ -78,18 +86,20 @@ def _runs_autoscaler(container: wire.Container) -> bool:
     return any("cluster-autoscaler" in program.rpartition("/")[2] for program in programs)
 
 
-def _pod_level(
-    resources: wire.ResourceRequirements | None, containers: tuple[Container, ...], path: str
-) -> Amounts:
-    if resources is None:
-        return EMPTY
-    # The API server takes a pod-level limit as the request only where no container asks for the resource.
-    defaults = {
-        name: amount
-        for name, amount in amounts(resources.limits, f"{path}.limits").items()
-        if not any(name in container.requests for container in containers)
-    }
-    return FrozenMap({**defaults, **amounts(resources.requests, f"{path}.requests")})
+def _with_pod_level(spec: PodSpec, resources: wire.ResourceRequirements, path: str) -> PodSpec:
+    """Returns the spec with its pod-level resources, and the defaults that the API server gives them."""
+    limits = dict(amounts(resources.limits, f"{path}.limits"))
+    requests = dict(amounts(resources.requests, f"{path}.requests"))
+    if limits or requests:
+        for name, amount in spec.aggregate(lambda container: container.limits).items():
+            if name.startswith("hugepages-") and name not in requests:
+                limits.setdefault(name, amount)
+    if limits:
+        # What the containers ask for comes before the limit, but huge pages cannot be overcommitted.
+        for name, amount in spec.aggregate(lambda container: container.requests).items():
+            if name in ("cpu", "memory") or (name in limits and not name.startswith("hugepages-")):
+                requests.setdefault(name, amount)
+    return replace(spec, pod_level_requests=FrozenMap(limits | requests), pod_level_limits=FrozenMap(limits))
 
 
 def _terms(affinity: wire.PodAffinity, labels: Mapping[str, str], path: str) -> tuple[PodAffinityTerm, ...]:

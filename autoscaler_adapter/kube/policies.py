@@ -1,16 +1,26 @@
-"""Converts namespaces, quotas and disruption budgets from the API's form to the model's."""
+"""Converts namespaces, disruption budgets and what admission reads from the API's form to the model's."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from autoscaler_adapter.kube import wire
 from autoscaler_adapter.kube.convert import name_of, namespace_of
 from autoscaler_adapter.kube.kind import Kind
+from autoscaler_adapter.kube.pod_spec import tolerations
 from autoscaler_adapter.kube.selectors import label_selector
-from autoscaler_adapter.kube.values import text_map
+from autoscaler_adapter.kube.values import amounts, text_map
 from autoscaler_adapter.kube.wire import ObjectError
-from autoscaler_adapter.model.frozen import FrozenMap
-from autoscaler_adapter.model.policies import DisruptionBudget, Namespace, ResourceQuota
+from autoscaler_adapter.model.cluster import Requirement
+from autoscaler_adapter.model.frozen import Amounts, FrozenMap
+from autoscaler_adapter.model.policies import (
+    DisruptionBudget,
+    LimitRange,
+    LimitRangeItem,
+    Namespace,
+    PriorityClass,
+    ResourceQuota,
+    RuntimeClass,
+)
 from autoscaler_adapter.quantity import parse_amount
 
 
@@ -21,13 +31,66 @@ def _namespace(source: wire.Object) -> Namespace:
 
 
 def _quota(source: wire.ResourceQuota) -> ResourceQuota:
-    hard = {}
-    for key, quantity in source.spec.hard.items():
+    spec = source.spec
+    scopes = [Requirement(scope, "Exists") for scope in spec.scopes]
+    scopes += (
+        Requirement(e.scope_name, e.operator, tuple(e.values)) for e in spec.scope_selector.match_expressions
+    )
+    return ResourceQuota(
+        namespace_of(source.metadata),
+        _parsed(spec.hard, "spec.hard", _resource_of),
+        name_of(source.metadata),
+        tuple(scopes),
+        _parsed(source.status.used, "status.used", _resource_of),
+    )
+
+
+def _resource_of(key: str) -> str:
+    return key.removeprefix("requests.").removeprefix("limits.")
+
+
+def _parsed(quantities: Mapping[str, str], path: str, unit_of: Callable[[str], str]) -> Amounts:
+    """Returns each quantity in the unit of the resource that `unit_of` names for its key."""
+    parsed = {}
+    for key, quantity in quantities.items():
         try:
-            hard[key] = parse_amount(key.removeprefix("requests.").removeprefix("limits."), quantity)
+            parsed[key] = parse_amount(unit_of(key), quantity)
         except ValueError as error:
-            raise ObjectError(f"spec.hard.{key}", str(error)) from None
-    return ResourceQuota(namespace_of(source.metadata), FrozenMap(hard))
+            raise ObjectError(f"{path}.{key}", str(error)) from None
+    return FrozenMap(parsed)
+
+
+def _limit_range(source: wire.LimitRange) -> LimitRange:
+    items = (
+        _limit_range_item(item, f"spec.limits[{index}]")
+        for index, item in enumerate(source.spec.limits)
+        if item.type in ("Container", "Pod")
+    )
+    return LimitRange(namespace_of(source.metadata), name_of(source.metadata), tuple(items))
+
+
+def _limit_range_item(item: wire.LimitRangeItem, path: str) -> LimitRangeItem:
+    least, most = amounts(item.min, f"{path}.min"), amounts(item.max, f"{path}.max")
+    # Only cpu is parsed into thousandths.
+    ratios = _parsed(item.max_limit_request_ratio, f"{path}.maxLimitRequestRatio", lambda _: "cpu")
+    if item.type == "Pod":
+        return LimitRangeItem(item.type, least, most, ratios)
+    # The API server fills these in when it stores the LimitRange, so one from a file lacks them.
+    limits = FrozenMap({**most, **amounts(item.default, f"{path}.default")})
+    requests = FrozenMap({**least, **limits, **amounts(item.default_request, f"{path}.defaultRequest")})
+    return LimitRangeItem(item.type, least, most, ratios, limits, requests)
+
+
+def _priority_class(source: wire.PriorityClass) -> PriorityClass:
+    return PriorityClass(source.value, source.global_default)
+
+
+def _runtime_class(source: wire.RuntimeClass) -> RuntimeClass:
+    return RuntimeClass(
+        amounts(source.overhead.pod_fixed, "overhead.podFixed"),
+        text_map(source.scheduling.node_selector),
+        tolerations(source.scheduling.tolerations),
+    )
 
 
 def _budget(source: wire.PodDisruptionBudget) -> DisruptionBudget:
@@ -58,5 +121,26 @@ KINDS: Mapping[str, Kind[Any]] = {
         _budget,
         True,
         result=DisruptionBudget,
+    ),
+    "LimitRange": Kind(
+        "/api/v1/limitranges", wire.LimitRange, _limit_range, True, result=LimitRange, watched=False
+    ),
+    "PriorityClass": Kind(
+        "/apis/scheduling.k8s.io/v1/priorityclasses",
+        wire.PriorityClass,
+        _priority_class,
+        True,
+        result=PriorityClass,
+        namespaced=False,
+        watched=False,
+    ),
+    "RuntimeClass": Kind(
+        "/apis/node.k8s.io/v1/runtimeclasses",
+        wire.RuntimeClass,
+        _runtime_class,
+        True,
+        result=RuntimeClass,
+        namespaced=False,
+        watched=False,
     ),
 }

@@ -227,6 +227,9 @@ class PodSpec(Struct):
     host_network: bool = False
     scheduler_name: str = ""
     priority: int = 0
+    priority_class_name: str = ""
+    runtime_class_name: str = ""
+    active_deadline_seconds: int | str | None = None
     scheduling_gates: list[Present] = []
     topology_spread_constraints: list[TopologySpreadConstraint] = []
     resource_claims: list[Present] = []
@@ -244,6 +247,12 @@ class ContainerState(Struct):
 
 
 class ContainerStatus(Struct):
+    name: str = ""
+    allocated_resources: dict[str, str] = {}
+    resources: ResourceRequirements | None = None
+
+
+class InitContainerStatus(ContainerStatus):
     state: ContainerState = field(default_factory=ContainerState)
 
 
@@ -251,7 +260,10 @@ class PodStatus(Struct):
     phase: str = ""
     nominated_node_name: str = ""
     conditions: list[Condition] = []
-    init_container_statuses: list[ContainerStatus] = []
+    container_statuses: list[ContainerStatus] = []
+    init_container_statuses: list[InitContainerStatus] = []
+    allocated_resources: dict[str, str] = {}
+    resources: ResourceRequirements | None = None
 
 
 class Pod(Object):
@@ -339,12 +351,65 @@ class ConfigMap(Object):
     data: dict[str, str] = {}
 
 
+class ScopeRequirement(Struct):
+    scope_name: str = ""
+    operator: str = "Exists"
+    values: list[str] = []
+
+
+class ScopeSelector(Struct):
+    match_expressions: list[ScopeRequirement] = []
+
+
 class ResourceQuotaSpec(Struct):
     hard: dict[str, str] = {}
+    scopes: list[str] = []
+    scope_selector: ScopeSelector = field(default_factory=ScopeSelector)
+
+
+class ResourceQuotaStatus(Struct):
+    used: dict[str, str] = {}
 
 
 class ResourceQuota(Object):
     spec: ResourceQuotaSpec = field(default_factory=ResourceQuotaSpec)
+    status: ResourceQuotaStatus = field(default_factory=ResourceQuotaStatus)
+
+
+class LimitRangeItem(Struct):
+    type: str = ""
+    min: dict[str, str] = {}
+    max: dict[str, str] = {}
+    max_limit_request_ratio: dict[str, str] = {}
+    default: dict[str, str] = {}
+    default_request: dict[str, str] = {}
+
+
+class LimitRangeSpec(Struct):
+    limits: list[LimitRangeItem] = []
+
+
+class LimitRange(Object):
+    spec: LimitRangeSpec = field(default_factory=LimitRangeSpec)
+
+
+class PriorityClass(Object):
+    value: int = 0
+    global_default: bool = False
+
+
+class Overhead(Struct):
+    pod_fixed: dict[str, str] = {}
+
+
+class Scheduling(Struct):
+    node_selector: dict[str, str] = {}
+    tolerations: list[Toleration] = []
+
+
+class RuntimeClass(Object):
+    overhead: Overhead = field(default_factory=Overhead)
+    scheduling: Scheduling = field(default_factory=Scheduling)
 
 
 class PodDisruptionBudgetSpec(Struct):

@@ -1,6 +1,6 @@
 """Kubernetes objects, cut to what the adapter uses. Times are Unix seconds; mappings are FrozenMaps."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, TypeVar
@@ -93,7 +93,7 @@ class Container:
     name: str = ""
     image: str = ""
     requests: Amounts = EMPTY
-    """With the API server's default: a limit that has no request is also the request."""
+    """A limit that has no request is also the request. During a resize, what the scheduler counts."""
     limits: Amounts = EMPTY
     sidecar: bool = False
     """An init container with `restartPolicy: Always`."""
@@ -125,25 +125,40 @@ class PodSpec:
     claim_templates: tuple[ClaimTemplate, ...] = ()
     local_volumes: tuple[str, ...] = ()
     """Names of its hostPath volumes, and of its emptyDir volumes that are not in memory."""
+    pod_level_limits: Amounts = EMPTY
+    priority_class_name: str = ""
+    runtime_class_name: str = ""
+    has_deadline: bool = False
+    """It sets `activeDeadlineSeconds`, which puts it in a quota's scope `Terminating`."""
 
     def requests(self) -> dict[str, int]:
         """Returns the pod's effective requests, as the scheduler and the kubelet count them."""
+        total = self.aggregate(lambda container: container.requests)
+        total.update(self.pod_level_requests)
+        for name, amount in self.overhead.items():
+            total[name] = total.get(name, 0) + amount
+        return total
+
+    def limits(self) -> dict[str, int]:
+        """Returns the pod's effective limits, as a quota counts them."""
+        total = self.aggregate(lambda container: container.limits)
+        total.update(self.pod_level_limits)
+        return {name: amount and amount + self.overhead.get(name, 0) for name, amount in total.items()}
+
+    def aggregate(self, amounts_of: Callable[[Container], Amounts]) -> dict[str, int]:
+        """Returns, for each resource, the most that the containers which run at one time have together."""
         running: dict[str, int] = {}
         peak: dict[str, int] = {}
         for container in self.init_containers:
-            for name, amount in container.requests.items():
+            for name, amount in amounts_of(container).items():
                 beside_sidecars = running.get(name, 0) + amount
                 peak[name] = max(peak.get(name, 0), beside_sidecars)
                 if container.sidecar:
                     running[name] = beside_sidecars
         for container in self.containers:
-            for name, amount in container.requests.items():
+            for name, amount in amounts_of(container).items():
                 running[name] = running.get(name, 0) + amount
-        total = {name: max(running.get(name, 0), peak.get(name, 0)) for name in running | peak}
-        total.update(self.pod_level_requests)
-        for name, amount in self.overhead.items():
-            total[name] = total.get(name, 0) + amount
-        return total
+        return {name: max(running.get(name, 0), peak.get(name, 0)) for name in running | peak}
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,6 +196,8 @@ class Pod:
     """False for a pod from a file or a workload's template, which no webhook has seen yet."""
     claims: tuple[str, ...] = ()
     """The PersistentVolumeClaims that it names. They are not in `spec`, which replicas share."""
+    exists: bool = True
+    """False if the API server has yet to admit it: a template, or a pod with no uid, status or node."""
 
     @property
     def key(self) -> str:

@@ -1,9 +1,9 @@
-"""The objects that limit what a namespace's pods may do."""
+"""The objects that give pods their defaults, and limit what they may do."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from autoscaler_adapter.model.cluster import Requirement
+from autoscaler_adapter.model.cluster import Requirement, Toleration
 from autoscaler_adapter.model.frozen import EMPTY, Amounts
 
 
@@ -21,6 +21,50 @@ class ResourceQuota:
     namespace: str
     hard: Amounts = EMPTY
     """Keyed as in the object: `requests.cpu`, `limits.nvidia.com/gpumem`, `pods`."""
+    name: str = ""
+    scopes: tuple[Requirement, ...] = ()
+    """It covers the pods that meet them all. Each key is a scope's name."""
+    used: Amounts = field(default=EMPTY, compare=False)
+    """Its status when first read. Not compared, or each new pod would also count as a change of quota."""
+
+
+@dataclass(frozen=True, slots=True)
+class LimitRangeItem:
+    """The bounds and defaults for each container, or the bounds for each pod."""
+
+    type: str
+    min: Amounts = EMPTY
+    max: Amounts = EMPTY
+    max_ratio_thousandths: Mapping[str, int] = EMPTY
+    """Of limit to request."""
+    default_limits: Amounts = EMPTY
+    default_requests: Amounts = EMPTY
+
+
+@dataclass(frozen=True, slots=True)
+class LimitRange:
+    """A LimitRange, with its items of type Container and Pod."""
+
+    namespace: str
+    name: str
+    items: tuple[LimitRangeItem, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class PriorityClass:
+    """A PriorityClass."""
+
+    value: int
+    global_default: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RuntimeClass:
+    """What a RuntimeClass adds to its pods."""
+
+    overhead: Amounts = EMPTY
+    node_selector: Mapping[str, str] = EMPTY
+    tolerations: tuple[Toleration, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,17 +1,21 @@
 """Gathers what `check` looks at from the files, the cluster and the clouds. It only reads."""
 
+import logging
 import time
+from collections import Counter
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from autoscaler_adapter.admission.chain import admit
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.permissions import check_permissions
 from autoscaler_adapter.checks.run import check_setup, reported
-from autoscaler_adapter.checks.setup import Setup, pool_name
+from autoscaler_adapter.checks.setup import Setup, pool_name, workload_name
 from autoscaler_adapter.errors import AdapterError, DeniedError, InputError, RefusedError
+from autoscaler_adapter.model.cluster import Cluster
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.model.providers import BACKEND_TYPES
 from autoscaler_adapter.wiring.backends import make_backend
@@ -20,6 +24,8 @@ from autoscaler_adapter.wiring.pools import PoolResolver, Sources
 
 if TYPE_CHECKING:
     from autoscaler_adapter.kube.client import KubeClient
+
+log = logging.getLogger(__name__)
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _PARALLEL_READS = 8
@@ -36,7 +42,19 @@ def run_checks(sources: Sources, silenced: Collection[str] = ()) -> list[Finding
     findings = [*_catalogue_failures(resolver), *_backend_failures(resolver, setup, sources)]
     if client := resolver.client:
         setup = _with_cluster(setup, client, findings)
+    setup = replace(setup, cluster=_admitted(setup.cluster))
     return reported([*findings, *check_setup(setup)], {*silenced, *inputs.config.silence})
+
+
+def _admitted(cluster: Cluster) -> Cluster:
+    """Returns the cluster after admission. Refused pods stay, as their other faults are worth knowing too."""
+    admission = admit(cluster)
+    for notice in admission.notices:
+        log.warning("%s", notice)
+    for (name, why), count in Counter((workload_name(pod), why) for pod, why in admission.refused).items():
+        log.warning("%s: %d pod(s) would not be created, as %s", name, count, why)
+    refused = tuple(pod for pod, _ in admission.refused if not pod.node_name)
+    return replace(admission.cluster, unbound=admission.cluster.unbound + refused)
 
 
 def _with_cluster(setup: Setup, client: "KubeClient", findings: list[Finding]) -> Setup:

@@ -10,6 +10,7 @@ from autoscaler_adapter.kube.client import KubeClient, api_path
 from tests.support.control_plane import NOW
 from tests.support.documents import node_document, pod_document, workload_document
 from tests.support.processes import eventually
+from tests.support.watched import watched_part
 
 PODS = "/api/v1/namespaces/default/pods"
 
@@ -43,7 +44,7 @@ def test_reading_once_and_following_give_the_same_cluster(control_plane):
     assert [each.pod.name for each in cluster.daemon_sets] == ["agent"]
     assert cluster.quota_resources == {"default": {"nvidia.com/gpumem"}}
     with viewing(client) as view:
-        assert view.snapshot() == cluster
+        assert view.snapshot() == watched_part(cluster)
 
 
 def test_a_pod_is_followed_from_refusal_to_its_end(control_plane):

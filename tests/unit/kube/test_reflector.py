@@ -16,6 +16,7 @@ from autoscaler_adapter.kube.kubeconfig import Access
 from autoscaler_adapter.kube.store import Store
 from tests.support.documents import pod_document
 from tests.support.processes import eventually
+from tests.support.watched import watched_part
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -112,7 +113,7 @@ def test_only_the_node_whose_pods_changed_gets_a_new_tuple(server):
 @pytest.mark.parametrize("code", [403, 404])
 def test_quotas_and_pod_groups_may_be_forbidden_or_absent(server, code):
     server.codes = {"resourcequotas": code, "podgroups": code}
-    assert started(server).snapshot() == read_cluster(server.client)
+    assert started(server).snapshot() == watched_part(read_cluster(server.client))
 
 
 def test_pod_groups_outlast_one_refusal_but_not_many(server):
