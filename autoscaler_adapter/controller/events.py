@@ -44,7 +44,7 @@ def pod_events(steering: Steering, steers: bool) -> Iterator[PodEvent]:
             yield PodEvent(pod, "Warning", "NoPoolFits", steering.plan.unplaceable[pod.key])
         elif not steers:
             continue
-        elif reason := steering.reasons.get(pod.key):
+        elif (reason := steering.reasons.get(pod.key)) and pod.key not in steering.served:
             yield PodEvent(
                 pod, "Warning", "SteeringOpen", f"left to the cluster-autoscaler: {reason.message}"
             )

@@ -193,7 +193,7 @@ class BoundsPolicy:
         floor = min(intent.target, target) + (0 if state.paused else intent.add)
         misled = key in self._hid_room_in and self.loop - self._hid_room_in[key] < LOOPS_UNTIL_SEEN
         is_open = intent.open and not state.paused and not misled
-        high = state.max_size if is_open else max(floor, target)
+        high = max(floor + (intent.room if is_open else 0), target)
         if floor > target:
             note = f"floor of {floor}: waiting pods need {floor - target} more"
             return floor, high, SteeringStatus("floor", note)

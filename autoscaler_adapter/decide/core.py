@@ -69,8 +69,8 @@ class DecisionCore:
         )
         waiting = waiting_pods(nodes.cluster, config, now)
         unanswered = self.bounds_policy.unanswered()
-        steering = self.steering.steer(planner, nodes, supplies, waiting, unanswered, now)
-        keep = nodes_to_keep(planner, nodes, steering, settings.autoscaler) if config.guard else {}
+        steering = self.steering.steer(planner, nodes, supplies, waiting, unanswered, config.mirror, now)
+        keep = nodes_to_keep(planner, nodes, steering, settings.autoscaler, now) if config.guard else {}
         taints = config.guard and config.steering
         idle = idle_nodes(planner, nodes, steering, waiting, keep) if taints else frozenset()
         cordon = frozenset(_showing_no_gpu(nodes) if config.mirror or config.steering else ())

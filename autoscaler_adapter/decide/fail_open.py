@@ -21,7 +21,6 @@ class Cause(StrEnum):
     STILL_WAITING = "fits-but-waits"
     DID_NOT_LAND = "did-not-land"
     UNSERVED = "unserved-by-other-pools"
-    SHARED_POD = "shares-a-pod-with-an-open-pool"
     STALE_VIEW = "stale-view"
 
 
@@ -77,6 +76,10 @@ class FailOpenTracker:
                 reasons[pod.key] = reason
         self._expire(before, nodes.cluster, now)
         return reasons
+
+    def has_had_its_node(self, pod: Pod) -> bool:
+        """Returns whether a pod of the same workload did not land on the node bought for it."""
+        return workload_of(pod) in self.did_not_land
 
     def needs_node_since(self, pod: Pod) -> float | None:
         """Returns since when every plan has put the pod on a new node, if it has."""

@@ -1,5 +1,6 @@
 """Decides which nodes the autoscaler must not remove, and which it must stop counting on."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -7,7 +8,7 @@ from autoscaler_adapter.decide.node_states import NodeStates, Phase, PoolNodes
 from autoscaler_adapter.decide.patches import applied_state
 from autoscaler_adapter.decide.steering import Steering
 from autoscaler_adapter.model.cluster import Node, Pod
-from autoscaler_adapter.model.names import KEEP_ANNOTATION, SCALE_DOWN_DISABLED
+from autoscaler_adapter.model.names import GPU, KEEP_ANNOTATION, SCALE_DOWN_DISABLED
 from autoscaler_adapter.model.plan import Room
 from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, ScalingOptions
 from autoscaler_adapter.planner.planner import Planner
@@ -29,33 +30,45 @@ class Marks:
 
 
 def nodes_to_keep(
-    planner: Planner, seen: NodeStates, steering: Steering, autoscaler: ScalingOptions
+    planner: Planner, seen: NodeStates, steering: Steering, autoscaler: ScalingOptions, now: float
 ) -> dict[str, str]:
     """Returns the nodes that get the scale-down-disabled mark, each with the reason."""
-    default = autoscaler.gpu_utilization_threshold
-    default = STOCK_GPU_THRESHOLD if default is None else default
     awaited = {each.pool for each in steering.plan.placements.values() if each.room is Room.COMING}
     keep: dict[str, str] = {}
     thresholds: dict[str, float] = {}
     ranks: dict[str, int] = {}
+    unremovable: set[str] = set()
+    context = planner.drain_context(now)
     for pool_id, pool in seen.pools.items():
         keep.update(_kept_outright(planner, seen, pool, pool_id in awaited))
-        own = pool.pool.options.gpu_utilization_threshold
+        options = pool.pool.options
+        gpu = _first_set(options.gpu_utilization_threshold, autoscaler.gpu_utilization_threshold)
+        other = _first_set(options.utilization_threshold, autoscaler.utilization_threshold)
         at_minimum = pool.state.target <= pool.state.min_size
         for node in pool.nodes[Phase.USABLE] if pool.pool.gpus else ():
             if node.name not in keep and not _has_foreign_mark(node):
-                thresholds[node.name] = default if own is None else own
-                ranks[node.name] = _rank(planner.node(node.name), at_minimum)
-    return keep | planner.review_drains(steering.plan, dict(sorted(thresholds.items())), ranks)
+                live, thresholds[node.name] = planner.node(node.name), gpu
+                # A node that is free to go stays so: a choice that flips never lets a timer run out.
+                ranks[node.name] = bool(live.movable and SCALE_DOWN_DISABLED in node.annotations)
+                if (
+                    at_minimum
+                    or live.fullness > gpu
+                    or _is_utilized(live, gpu, other)
+                    or live.blocked(context)
+                ):
+                    unremovable.add(node.name)
+    return keep | planner.review_drains(steering.plan, dict(sorted(thresholds.items())), ranks, unremovable)
 
 
-def _rank(node: LiveNode, at_minimum: bool) -> int:
-    """Returns the node's turn to go. Last come those that the autoscaler would not remove, to serve as room.
+def _first_set(own: float | None, default: float | None) -> float:
+    return next(each for each in (own, default, STOCK_GPU_THRESHOLD) if each is not None)
 
-    Before that, a node that is free to go stays so: a choice that flips never lets a timer run out.
-    """
-    marked = SCALE_DOWN_DISABLED in node.info.node.annotations
-    return 2 * (at_minimum or node.blocked) + bool(node.movable and marked)
+
+def _is_utilized(node: LiveNode, gpu_threshold: float, threshold: float) -> bool:
+    """Returns whether the autoscaler finds the node too busy: by nvidia.com/gpu, else by cpu and memory."""
+    allocatable = node.info.node.allocatable
+    names, limit = ((GPU,), gpu_threshold) if allocatable.get(GPU) else (("cpu", "memory"), threshold)
+    return any(node.requested.get(name, 0) >= limit * allocatable.get(name, math.inf) for name in names)
 
 
 def _kept_outright(

@@ -1,19 +1,21 @@
 """Decides, from a plan, which pools get a floor, which are capped and which fail open."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from autoscaler_adapter.decide.fail_open import Cause, FailOpen, FailOpenTracker
-from autoscaler_adapter.decide.node_states import NodeStates
+from autoscaler_adapter.decide.node_states import NodeStates, Phase
 from autoscaler_adapter.model.cluster import Pod
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.plan import Plan, Room, Supply
 from autoscaler_adapter.planner.planner import Planner
 
-AUTOSCALER_PATIENCE_SECONDS = 60.0
-"""The autoscaler lets a GPU pod wait 30 s. After twice that, it is not going to act."""
+AUTOSCALER_PATIENCE_SECONDS = 40.0
+"""The autoscaler lets a GPU pod wait 30 s, and looks every 10 s. After that, it is not going to act."""
+_OTHER_POOLS_PATIENCE_SECONDS = 60.0
 _LANDING_SECONDS = 15.0
+_COPIES = 16
+"""The autoscaler takes some live node as a pool's template. So many show what it may be like."""
 
 _UNANSWERED = FailOpen(Cause.FLOOR_UNANSWERED, "the autoscaler does not answer floors")
 _UNSERVED = FailOpen(Cause.UNSERVED, "no pool without GPUs has grown for it")
@@ -27,7 +29,9 @@ class PoolIntent:
     """As the plan saw it."""
     add: int = 0
     open: FailOpen | None = None
-    """Why the pool keeps the user's maximum. Otherwise it is capped."""
+    """Why the autoscaler may grow the pool by itself. Otherwise it is capped."""
+    room: int = 0
+    """By how many nodes it may."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,13 +39,15 @@ class Steering:
     """A plan for the waiting pods, and what follows from it for each pool."""
 
     intents: Mapping[str, PoolIntent] = EMPTY
-    """Empty while no GPU pod waits."""
+    """A pool that has none keeps the user's bounds."""
     plan: Plan = Plan()
     pods: tuple[Pod, ...] = ()
     """Those that were planned."""
     reasons: Mapping[str, FailOpen] = EMPTY
     """By pod key, why the pod is left to the autoscaler."""
     gpu_pods: int = 0
+    served: frozenset[str] = frozenset()
+    """The keys of the pods that a floor is for."""
 
 
 class SteeringPolicy:
@@ -58,6 +64,7 @@ class SteeringPolicy:
         supplies: Mapping[str, Supply],
         waiting: Sequence[Pod],
         unanswered: Collection[str],
+        mirrored: bool,
         now: float,
     ) -> Steering:
         """Returns this pass's Steering. `unanswered` are the pools whose floors the autoscaler ignores."""
@@ -72,18 +79,78 @@ class SteeringPolicy:
             return Steering()
         for key, placement in plan.placements.items():
             if placement.room is Room.NEW and placement.pool in unanswered:
-                reasons.setdefault(key, _UNANSWERED)
+                reasons[key] = _UNANSWERED
         reasons.update((pod.key, _UNSERVED) for pod in unserved)
-        opened = _open_pools(planner, supplies, plan, [*pods, *unserved], reasons)
-        overlooked = self._overlooked(plan, pods, reasons, now)
-        landing = _is_landing(plan, nodes, now)
+        floors, served = self._floors(planner, plan, pods, reasons, now)
+        adding = {} if _is_landing(plan, nodes, now) else floors
+        kinds, doubtful = (
+            planner.one_of_each_class(pods),
+            [pod for pod in (*pods, *unserved) if pod.key in reasons],
+        )
+        hopeless = planner.one_of_each_class(pod for pod in pods if pod.key in plan.unplaceable)
         intents = {}
         for key, supply in supplies.items():
-            if key in opened:
-                intents[key] = PoolIntent(supply.size, 0 if supply.coming else overlooked[key], opened[key])
-            elif supply.pool.gpus:
-                intents[key] = PoolIntent(supply.size, 0 if landing else plan.scale_up.get(key, 0))
-        return Steering(intents, plan, tuple(pods), reasons, gpu_pods)
+            copies = [nodes.pools[key].state.pool.template, *nodes.pools[key].nodes[Phase.USABLE][:_COPIES]]
+            takers = [pod for pod in doubtful if key in planner.usable_pools(pod)] if supply.pool.gpus else []
+            # Floors go first: in an open pool the autoscaler would buy for their pods a second time.
+            if takers and not floors and not supply.paused:
+                contested = any(planner.totals_fit(pod, key, copies, mirrored) for pod in hopeless)
+                reason = reasons[takers[0].key]
+                reason = FailOpen(reason.cause, f"pod {takers[0].key}: {reason.message}")
+                intents[key] = PoolIntent(
+                    supply.size, 0, reason, self._room(planner, nodes, key, takers, contested)
+                )
+            elif key in floors or (
+                supply.pool.gpus and any(planner.totals_fit(pod, key, copies, mirrored) for pod in kinds)
+            ):
+                intents[key] = PoolIntent(supply.size, adding.get(key, 0))
+        return Steering(intents, plan, tuple(pods), reasons, gpu_pods, served)
+
+    def _floors(
+        self, planner: Planner, plan: Plan, pods: Sequence[Pod], reasons: Mapping[str, FailOpen], now: float
+    ) -> tuple[Mapping[str, int], frozenset[str]]:
+        """Returns the nodes to add to each pool by a floor, and the keys of the pods that they are for."""
+        needy = [
+            pod for pod in pods if pod.key in plan.placements and plan.placements[pod.key].room is Room.NEW
+        ]
+        served = frozenset(
+            pod.key for pod in needy if pod.key not in reasons or self._is_overdue(pod, reasons, now)
+        )
+        left_out = {pod.key for pod in needy} - served
+        left_out.update(
+            pod.key for pod in pods if pod.key in reasons and self.fail_open.has_had_its_node(pod)
+        )
+        if served and left_out:
+            plan = planner.plan([pod for pod in pods if pod.key not in left_out])
+        return plan.scale_up if served else {}, served
+
+    def _is_overdue(self, pod: Pod, reasons: Mapping[str, FailOpen], now: float) -> bool:
+        """Returns whether a pod needs a node even without what is unknown, and the autoscaler has not acted.
+
+        It cannot see a fragmented card, nor any GPU memory without the mirror. The pod gets one such floor.
+        """
+        since = self.fail_open.needs_node_since(pod)
+        waited = since is not None and now - since > AUTOSCALER_PATIENCE_SECONDS
+        return (
+            waited and reasons[pod.key].cause is Cause.UNMODELLED and not self.fail_open.has_had_its_node(pod)
+        )
+
+    def _room(
+        self, planner: Planner, nodes: NodeStates, pool_id: str, pods: Sequence[Pod], contested: bool
+    ) -> int:
+        """Returns how many more nodes of the pool the pods that fail open could use.
+
+        That is one each. But if the pool is `contested` by a pod that fits no card, the autoscaler buys all
+        that it may, so then it is the fewest that hold them, less those that they have left empty.
+        """
+        pool = nodes.pools[pool_id]
+        if not contested:
+            return max(len(pods) - pool.upcoming, 0)
+        needed = planner.nodes_to_hold(
+            (pod for pod in pods if not self.fail_open.has_had_its_node(pod)), pool_id
+        )
+        empty = sum(not planner.node(node.name).movable for node in pool.nodes[Phase.USABLE])
+        return max(needed - pool.upcoming - empty, 0)
 
     def _sort_plain_pods(
         self, planner: Planner, supplies: Mapping[str, Supply], pods: Sequence[Pod], now: float
@@ -100,24 +167,9 @@ class SteeringPolicy:
                 capped_only.append(pod)
                 continue
             since = self._left_alone_since[pod.uid] = before.get(pod.uid, now)
-            if now - since > AUTOSCALER_PATIENCE_SECONDS:
+            if now - since > _OTHER_POOLS_PATIENCE_SECONDS:
                 unserved.append(pod)
         return capped_only, unserved
-
-    def _overlooked(
-        self, plan: Plan, pods: Sequence[Pod], reasons: Collection[str], now: float
-    ) -> Counter[str]:
-        """Returns the nodes to add to open pools for fully modelled pods that have waited 60 s.
-
-        The autoscaler cannot see a fragmented card, so one stuck pod would otherwise starve its whole pool.
-        """
-        nodes = set()
-        for pod in pods:
-            since = self.fail_open.needs_node_since(pod)
-            if since is not None and now - since > AUTOSCALER_PATIENCE_SECONDS and pod.key not in reasons:
-                placement = plan.placements[pod.key]
-                nodes.add((placement.pool or "", placement.node))
-        return Counter(pool_id for pool_id, _ in nodes)
 
 
 def _is_landing(plan: Plan, nodes: NodeStates, now: float) -> bool:
@@ -130,27 +182,3 @@ def _is_landing(plan: Plan, nodes: NodeStates, now: float) -> bool:
 
 def _can_grow(supply: Supply) -> bool:
     return supply.size < supply.max_size and not supply.paused
-
-
-def _open_pools(
-    planner: Planner,
-    supplies: Mapping[str, Supply],
-    plan: Plan,
-    pods: Sequence[Pod],
-    reasons: Mapping[str, FailOpen],
-) -> dict[str, FailOpen]:
-    """Returns the pools that a pod which fails open could use, and those whose floor would buy twice."""
-    opened: dict[str, FailOpen] = {}
-    choices = set()
-    for pod in pods:
-        usable = [key for key in planner.usable_pools(pod) if supplies[key].pool.gpus]
-        choices.add(frozenset(key for key in usable if _can_grow(supplies[key])))
-        if reason := reasons.get(pod.key):
-            for key in usable:
-                if not supplies[key].paused and key not in opened:
-                    opened[key] = FailOpen(reason.cause, f"pod {pod.key}: {reason.message}")
-    planned = plan.scale_up.keys()
-    while exposed := {key for c in choices if c & opened.keys() for key in c & planned} - opened.keys():
-        shared = FailOpen(Cause.SHARED_POD, "a waiting pod could use both this pool and an open one")
-        opened.update(dict.fromkeys(exposed, shared))
-    return opened

@@ -32,6 +32,7 @@ _DAEMON_TOLERATIONS = tuple(
     )
     for key in keys
 )
+_TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 _HOST_NETWORK_TOLERATION = Toleration("node.kubernetes.io/network-unavailable", "Exists", "", "NoSchedule")
 
 
@@ -140,7 +141,8 @@ def daemon_set(source: wire.Workload) -> DaemonSet:
         if volume.projected:
             mounted += [projection.config_map for projection in volume.projected.sources or ()]
     names = dict.fromkeys(config_map.name for config_map in mounted if config_map)
-    return DaemonSet(replace(daemon, spec=spec, unschedulable=False), tuple(names))
+    generation = source.metadata.annotations.get(_TEMPLATE_GENERATION) or source.metadata.generation or ""
+    return DaemonSet(replace(daemon, spec=spec, unschedulable=False), tuple(names), str(generation))
 
 
 def pod_group(source: wire.PodGroup) -> PodGroup:

@@ -43,6 +43,7 @@ class Identity(Struct):
 
 class ObjectMeta(Identity):
     generate_name: str = ""
+    generation: Any = None
     uid: str = ""
     creation_timestamp: str | None = None
     deletion_timestamp: str | None = None

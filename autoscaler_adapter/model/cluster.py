@@ -236,6 +236,8 @@ class DaemonSet:
     pod: Pod
     """Its template, under the DaemonSet's own name, with the tolerations that its controller adds."""
     config_maps: tuple[str, ...] = ()
+    generation: str = ""
+    """Of its template, as its pods have it in their label `pod-template-generation`. Empty if unknown."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,15 +6,16 @@ node that gives most for its price is taken. For the last few, a beam search tri
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import NamedTuple
 
-from autoscaler_adapter.planner.equivalence import Wanted
+from autoscaler_adapter.planner.equivalence import PodClass, Wanted
 from autoscaler_adapter.planner.node_info import NodeInfo
 from autoscaler_adapter.planner.options import TIER, WHOLE, ExpansionOption, Footprint
 from autoscaler_adapter.planner.prefilter import bits
 from autoscaler_adapter.planner.queue import Load, PodQueue, Steps, deduct
+from autoscaler_adapter.sharing.base import Misfit
 
 SEARCHED_PODS = 32
 BEAM_WIDTH = 8
@@ -37,6 +38,10 @@ class Packing:
 
     batches: tuple[Batch, ...]
     left: Wanted
+    existing: tuple[Load, ...] = ()
+    """The loads put on nodes that are there already."""
+    refusals: Mapping[PodClass, Mapping[ExpansionOption, Misfit]] = field(default_factory=dict)
+    """For a class that is left, the new nodes that pods elsewhere keep it off."""
 
     def nodes(self) -> Counter[ExpansionOption]:
         nodes: Counter[ExpansionOption] = Counter()
@@ -227,56 +232,3 @@ class _Packer:
 
 def _covers(one: Mapping[int, int], other: Mapping[int, int]) -> bool:
     return all(one.get(position, 0) >= count for position, count in other.items())
-
-
-_MAX_ROUNDS = 6
-
-
-def purchase(wanted: Wanted, options: Sequence[ExpansionOption], total: int) -> Packing:
-    """Returns a packing onto each option's upcoming nodes, and then at most `total` new ones.
-
-    Steering plans again while the nodes boot, and must then find nothing to add. So the answer is put to
-    that test here, until it passes.
-    """
-    coming = Counter({option: option.supply.coming for option in options if option.supply.coming > 0})
-    limits = {option: coming[option] + option.headroom for option in options}
-    plans = _Purchase(wanted, limits, total + coming.total())
-    if not coming and not plans.afresh().left:
-        return plans.afresh()
-    packing = plans.beside(coming)
-    for _ in range(_MAX_ROUNDS):
-        if (ordered := coming | packing.nodes()) == coming:
-            break
-        again = plans.beside(ordered)
-        if again.nodes() <= ordered and again.rank(coming) >= packing.rank(coming):
-            break
-        packing = again
-    return packing
-
-
-class _Purchase:
-    """Its limits count the nodes on their way, so they stay the same as more are ordered."""
-
-    def __init__(self, wanted: Wanted, limits: Mapping[ExpansionOption, int], total: int) -> None:
-        self._wanted, self._limits, self._total = wanted, limits, total
-        self._afresh: Packing | None = None
-
-    def afresh(self) -> Packing:
-        """As if nothing had been ordered yet."""
-        if self._afresh is None:
-            self._afresh = pack(self._wanted, self._limits, self._total)
-        return self._afresh
-
-    def beside(self, coming: Counter[ExpansionOption]) -> Packing:
-        if not coming:
-            return self.afresh()
-        first = pack(self._wanted, {option: coming[option] for option in self._limits}, coming.total())
-        limits = {option: limit - coming[option] for option, limit in self._limits.items()}
-        second = pack(first.left, limits, self._total - coming.total())
-        stepwise = Packing(first.batches + second.batches, second.left)
-        if not first.left:
-            return stepwise
-        afresh = self.afresh()
-        if (afresh.nodes() | coming).total() > self._total:
-            return stepwise
-        return min(afresh, stepwise, key=lambda packing: packing.rank(coming))

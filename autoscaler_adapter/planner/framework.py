@@ -1,6 +1,7 @@
 """Runs the filters: whether one pod fits one node, and what that answer leaves out."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod, PodSpec
@@ -30,15 +31,18 @@ class Checks(NamedTuple):
 class Framework:
     """All the filters, prepared for one moment of a cluster."""
 
-    def __init__(self, state: ClusterState, systems: Sequence[Sharing]) -> None:
-        self.state, self.systems = state, systems
+    def __init__(self, state: ClusterState) -> None:
+        self.state = state
+        on_nodes = (node.info.sharing for node in state.snapshot.nodes.values())
+        self.systems = list(dict.fromkeys(chain(map(sharing_for, state.settings), on_nodes)))
+        self._schedulers = {*_KNOWN_SCHEDULERS, *(each.scheduler_name for each in state.settings)}
         self._classes = classes = state.snapshot.classes
         for pod in state.pending:
             classes.requests(pod.spec)
         while classes.new_specs:
             spec = classes.new_specs.pop()
             classes.selected_labels.update(key for each in FILTERS for key in each.pod_labels(spec))
-        annotations = KAI_ANNOTATIONS.union(*(system.annotation_names for system in systems))
+        annotations = KAI_ANNOTATIONS.union(*(system.annotation_names for system in self.systems))
         self._keys = Keys(frozenset({_WEBHOOK_LABEL, *classes.selected_labels}), annotations)
         self._filters = [each(state) for each in FILTERS]
         self._pod_keys = [each.pod_key for each in self._filters if type(each).pod_key is not Filter.pod_key]
@@ -99,9 +103,7 @@ class Framework:
         yield from pod.spec.unmodelled
         if isinstance(request, Request):
             yield from request.unmodelled
-            if system.resource_names.intersection(self.state.cluster.quota_resources.get(pod.namespace, ())):
-                yield "the namespace's GPU quota"
-        if pod.spec.scheduler_name not in _KNOWN_SCHEDULERS:
+        if pod.spec.scheduler_name not in self._schedulers:
             yield f"scheduler {pod.spec.scheduler_name}"
         if pod_class.kai_fraction:
             yield "a GPU fraction of the KAI scheduler"
@@ -119,6 +121,6 @@ def refusal(checks: Iterable[Check], info: NodeInfo) -> Misfit | None:
 
 def node_refusal(spec: PodSpec, node: Node) -> Misfit | None:
     """Returns why the node's labels or taints keep such a pod off, whatever else is in the cluster."""
-    framework = Framework(ClusterState(Cluster(), Snapshot(), ()), ())
+    framework = Framework(ClusterState(Cluster(), Snapshot(), (), ()))
     info = NodeInfo(node, sharing_for(SharingSettings()), {}, ())
     return refusal(framework.checks(framework.class_of(Pod("", "", spec))).node, info)

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from autoscaler_adapter.model.cluster import Pod
+from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import GPU_DOMAINS
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB
+from autoscaler_adapter.planner.daemon_pods import daemon_pods
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.framework import Framework, refusal
 from autoscaler_adapter.planner.node_info import NodeInfo, card_shares
@@ -47,19 +48,48 @@ class ExpansionOption:
         self.id = self.supply.pool.id
         self.priority = self.supply.pool.priority
         self.headroom = 0 if self.supply.paused else max(self.supply.max_size - self.supply.size, 0)
+        node = self.info.node
+        self.variants = [
+            replace(self.info, node=replace(node, labels=FrozenMap({**node.labels, **zone})))
+            for zone in self.supply.pool.zones
+        ] or [self.info]
+        """The node in each zone where it may come up."""
         self._taken = card_shares(self.info.cards)
 
     def footprint(self, pod_class: PodClass) -> Footprint | Misfit:
         """Returns what one such pod uses of the node, or why it does not fit there alone."""
         if (known := self._footprints.get(pod_class)) is None:
-            after = self.framework.try_add(self.info, pod_class)
-            known = (
-                after
-                if isinstance(after, Misfit)
-                else Footprint(self._shares(after), self._unmodelled(pod_class))
-            )
-            self._footprints[pod_class] = known
+            known = self._footprints[pod_class] = self._footprint(pod_class)
         return known
+
+    def node_for(self, pod_class: PodClass, name: str) -> NodeInfo | Misfit:
+        """Returns a node of this name that pods elsewhere let the class onto, in the first zone that does.
+
+        The class must have a Footprint.
+        """
+        state, checks, misfit = self.framework.state, self.framework.checks(pod_class), None
+        before = len(state.changes)
+        for variant in self.variants:
+            if len(self.variants) == 1 or not refusal(checks.node, variant):
+                # The node counts as a domain, and a pod may have an affinity to one of its DaemonSets.
+                state.add_node(info := variant.named(name))
+                misfit = refusal(checks.cluster, info)
+                state.undo(before)
+                if misfit is None:
+                    return info
+        assert misfit
+        return misfit
+
+    def _footprint(self, pod_class: PodClass) -> Footprint | Misfit:
+        checks = self.framework.checks(pod_class)
+        refusals = [refusal(checks.node, variant) for variant in self.variants]
+        after = (all(refusals) and refusals[0]) or self.framework.try_add_prefiltered(self.info, pod_class)
+        if isinstance(after, Misfit):
+            return after
+        unmodelled = self._unmodelled(pod_class)
+        if any(refusals) or any(len({*map(check.domain, self.variants)}) > 1 for check in checks.cluster):
+            unmodelled += (f"the zone of the next node of pool {self.id}, which has several",)
+        return Footprint(self._shares(after), unmodelled)
 
     def _shares(self, after: NodeInfo) -> tuple[int, ...]:
         free = self.info.free
@@ -88,7 +118,7 @@ def make_options(supplies: Sequence[Supply], framework: Framework) -> list[Expan
         system = sharing_for(pool.sharing)
         cards = system.new_cards(pool.gpus) if pool.gpus else ()
         info = NodeInfo.of(pool.template, system, cards, (), framework.state.snapshot.classes)
-        for pod in _daemon_pods(supply, info, framework):
+        for pod in daemon_pods(supply, info, framework):
             after = framework.try_add_prefiltered(info, framework.class_of(pod))
             info = info if isinstance(after, Misfit) else after
         # The 1 makes fewer nodes win where prices tie, or are 0.
@@ -96,17 +126,6 @@ def make_options(supplies: Sequence[Supply], framework: Framework) -> list[Expan
         cost = microdollars * TIER ** priorities.index(pool.priority)
         options.append(ExpansionOption(supply, info, cost, framework))
     return options
-
-
-def _daemon_pods(supply: Supply, info: NodeInfo, framework: Framework) -> list[Pod]:
-    """Returns the pods that a new node starts with. A live node shows static pods and unknown DaemonSets."""
-    cluster = framework.state.cluster
-    sets = [each.pod for each in cluster.daemon_sets]
-    sets = [pod for pod in sets if not refusal(framework.checks(framework.class_of(pod)).node, info)]
-    known = {(pod.namespace, pod.name) for pod in sets}
-    sample = min((name for name in supply.nodes if name in cluster.pods_by_node), default="")
-    live = (pod for pod in cluster.pods_by_node.get(sample, ()) if pod.tied_to_node and not pod.deleting)
-    return sets + [pod for pod in live if pod.owner and (pod.namespace, pod.owner.name) not in known]
 
 
 def fitting_options(
@@ -127,10 +146,19 @@ def why_unplaceable(
     bought: Counter[ExpansionOption],
     max_nodes_total: int | None,
     wants_gpu: bool,
+    refusals: Mapping[ExpansionOption, Misfit],
 ) -> str:
-    """Returns why the pod gets no node. The text goes into Events, so it is the same in every pass."""
+    """Returns why the pod gets no node. The text goes into Events, so it is the same in every pass.
+
+    `refusals` are of the pools whose node would hold the pod, but for pods elsewhere.
+    """
     if usable := fitting_options(pod_class, options):
-        return _joined([_bound(option, bought[option], max_nodes_total) for option in usable])
+        bounds = [
+            _bound(option, bought[option], max_nodes_total) for option in usable if option not in refusals
+        ]
+        return _joined(
+            bounds + [f"{misfit.text}, in pool {option.id}" for option, misfit in refusals.items()]
+        )
     if wants_gpu:
         options = [option for option in options if option.info.cards]
     if not options:

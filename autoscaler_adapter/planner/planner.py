@@ -1,24 +1,28 @@
 """Answers, for one moment of a cluster: what fits where, what to buy, and what may go. No I/O."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain, islice
 from typing import NamedTuple
 
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
-from autoscaler_adapter.model.cluster import Cluster, Pod
+from autoscaler_adapter.model.cluster import Cluster, Node, Pod
 from autoscaler_adapter.model.frozen import EMPTY
+from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.plan import CardUsage, Placement, Plan, PlannedNode, Room, Supply
-from autoscaler_adapter.model.sharing import SharingSettings
+from autoscaler_adapter.model.sharing import BOOKING_MODES, SharingSettings
 from autoscaler_adapter.planner import drains
-from autoscaler_adapter.planner.binpacking import Packing, purchase
+from autoscaler_adapter.planner.binpacking import Packing, pack
+from autoscaler_adapter.planner.drain_rules import DrainContext
 from autoscaler_adapter.planner.equivalence import PodClass
-from autoscaler_adapter.planner.framework import Framework
+from autoscaler_adapter.planner.framework import Framework, refusal
 from autoscaler_adapter.planner.gangs import plan_whole_gangs
 from autoscaler_adapter.planner.node_info import NodeInfo
 from autoscaler_adapter.planner.options import ExpansionOption, Footprint, make_options, why_unplaceable
-from autoscaler_adapter.planner.queue import Load, PodQueue, use_existing
+from autoscaler_adapter.planner.purchase import purchase
+from autoscaler_adapter.planner.queue import Load
 from autoscaler_adapter.planner.snapshot import LiveNode, Snapshot, claimed_nodes
 from autoscaler_adapter.planner.state import ClusterState
 from autoscaler_adapter.sharing.base import Misfit
@@ -50,17 +54,22 @@ class Planner:
         """`sharing` holds for nodes of no pool. `max_nodes_total` counts all nodes, and coming ones."""
         self._cluster, self._supplies, self._max_nodes_total = cluster, supplies, max_nodes_total
         self._snapshot, self._flags = cache or Snapshot(), flags
-        self._nodes = self._snapshot.read(cluster, supplies, sharing)
-        declared = [sharing_for(each) for each in (*(supply.pool.sharing for supply in supplies), sharing)]
-        self._systems = list(dict.fromkeys(chain(declared, (n.info.sharing for n in self._nodes.values()))))
+        self._nodes = self._snapshot.read(cluster, supplies, sharing, flags.expendable_pods_priority_cutoff)
+        self._settings = [*(supply.pool.sharing for supply in supplies), sharing]
         self._prepare(())
 
     def _prepare(self, more: Sequence[Pod]) -> None:
         """Prepares the filters, for the cluster's unbound pods and `more`."""
         pending = [*self._cluster.unbound, *(each.pod for each in self._cluster.daemon_sets), *more]
         self._prepared_for = {id(pod.spec) for pod in pending}
-        self._framework = Framework(ClusterState(self._cluster, self._snapshot, pending), self._systems)
-        self._options = make_options(self._supplies, self._framework)
+        booting = frozenset[str]().union(*(supply.booting for supply in self._supplies))
+        self._state = ClusterState(self._cluster, self._snapshot, pending, self._settings, booting)
+        self._framework = Framework(self._state)
+        self.__dict__.pop("_options", None)
+
+    @cached_property
+    def _options(self) -> list[ExpansionOption]:
+        return make_options(self._supplies, self._framework)
 
     def wants_gpu(self, pod: Pod) -> bool:
         """Returns whether the pod asks for a GPU, by the names of any sharing system in use."""
@@ -70,6 +79,33 @@ class Planner:
         """Returns the pools whose empty new node could hold the pod, whatever their bounds."""
         pod_class = self._framework.class_of(pod)
         return tuple(each.id for each in self._options if isinstance(each.footprint(pod_class), Footprint))
+
+    def totals_fit(self, pod: Pod, pool_id: str, copies: Iterable[Node], mirrored: bool) -> bool:
+        """Returns whether the autoscaler could take a new node of the pool to hold the pod, by its totals.
+
+        `copies` are the other nodes that it may use as the template. Without the mirror, it is told to
+        ignore the names by which pods ask for a part of a card.
+        """
+        pod_class = self._framework.class_of(pod)
+        booking = (
+            sharing_for(each) for each in self._settings if each.mode in BOOKING_MODES and not mirrored
+        )
+        ignored = {"pods"}.union(*(system.resource_names for system in booking)) - {GPU}
+        asked = [each for each in pod_class.requests.items() if each[0] not in ignored]
+        option = next(each for each in self._options if each.id == pool_id)
+        return any(
+            all(amount <= info.node.allocatable.get(name, 0) for name, amount in asked)
+            and not refusal(self._framework.checks(pod_class).node, info)
+            for info in chain(option.variants, (replace(option.info, node=node) for node in copies))
+        )
+
+    def nodes_to_hold(self, pods: Iterable[Pod], pool_id: str) -> int:
+        """Returns how many new nodes of the pool would hold those of the pods that fit one."""
+        limits = {option: _NO_LIMIT for option in self._options if option.id == pool_id}
+        return pack(Counter(map(self._framework.class_of, pods)), limits, _NO_LIMIT).nodes().total()
+
+    def one_of_each_class(self, pods: Iterable[Pod]) -> list[Pod]:
+        return list({self._framework.class_of(pod): pod for pod in pods}.values())
 
     def fits(self, pod: Pod, node_name: str) -> bool:
         """Returns whether the node, as it stands, would take the pod."""
@@ -87,7 +123,7 @@ class Planner:
         """Returns what keeps the pod, by itself, off each pool's new node and each existing node."""
         pod_class = self._framework.class_of(pod)
         return Explanation(
-            {option.id: self._framework.misfit(option.info, pod_class) for option in self._options},
+            {option.id: self._misfit_in(option, pod_class) for option in self._options},
             {name: self._misfit_on(self._nodes[name], pod_class) for name in sorted(self._nodes)},
         )
 
@@ -103,12 +139,16 @@ class Planner:
         return plan_whole_gangs(waiting, self._cluster, self._plan_pods)
 
     def review_drains(
-        self, plan: Plan, thresholds: Mapping[str, float], ranks: Mapping[str, int] = EMPTY
+        self,
+        plan: Plan,
+        thresholds: Mapping[str, float],
+        ranks: Mapping[str, int] = EMPTY,
+        unremovable: Collection[str] = (),
     ) -> dict[str, str]:
         """Returns which of the nodes, each given with its GPU utilisation threshold, must stay, and why.
 
-        The lowest in rank is let go first, then the empty, the emptiest, and the earliest. The rest can go
-        together, or any part of them.
+        The lowest in rank is let go first, then the empty, the emptiest, and the earliest; last come those
+        that the autoscaler would not remove anyway. The rest can go together, or any part of them.
         """
         planned = {each.node for each in plan.placements.values() if each.room is Room.EXISTING}
         planned.update(claimed_nodes(self._cluster))
@@ -121,14 +161,26 @@ class Planner:
             else:
                 candidates.append(node)
         candidates.sort(key=lambda n: (ranks.get(n.info.node.name, 0), bool(n.movable), n.fullness))
+        candidates.sort(key=lambda node: node.info.node.name in unremovable)
         leaving = [node for node in self._nodes.values() if node.info.node.deleting]
-        return kept | drains.review(self._room_after(plan), candidates, leaving, self._framework)
+        kept |= drains.review(self._room_after(plan), candidates, leaving, self._framework, unremovable)
+        self._state.undo()
+        return kept
+
+    def drain_context(self, now: float) -> DrainContext:
+        return self._snapshot.drain_context(self._cluster, self._flags, now)
+
+    def _misfit_in(self, option: ExpansionOption, pod_class: PodClass) -> Misfit | None:
+        if isinstance(footprint := option.footprint(pod_class), Misfit):
+            return footprint
+        return found if isinstance(found := option.node_for(pod_class, "new/0"), Misfit) else None
 
     def _misfit_on(self, node: LiveNode, pod_class: PodClass) -> Misfit | None:
         return Misfit("node", node.closed) if node.closed else self._framework.misfit(node.info, pod_class)
 
     def _wants_gpu(self, pod_class: PodClass) -> bool:
-        return pod_class.kai_fraction or any(pod_class.demand(s).request is not None for s in self._systems)
+        requests = (pod_class.demand(system).request for system in self._framework.systems)
+        return pod_class.kai_fraction or any(request is not None for request in requests)
 
     @cached_property
     def _room(self) -> list[LiveNode]:
@@ -155,22 +207,18 @@ class Planner:
         for pod in pods:
             queues[self._framework.class_of(pod)].append(pod)
         wanted = {pod_class: len(queue) for pod_class, queue in queues.items()}
-        loads: list[Load] = []
-        if self._room:
-            # A pod that no pool can serve has the first call on existing room.
-            growing = [option for option in self._options if option.headroom or option.supply.coming]
-            loads, wanted = use_existing(PodQueue(wanted, growing, self._framework), self._room)
-        packing = purchase(wanted, self._options, self._nodes_allowed())
+        room = [node.info for node in self._room]
+        packing = purchase(wanted, room, self._options, self._nodes_allowed(), self._framework)
         builder = _PlanBuilder(queues, self._framework)
-        for load in loads:
+        for load in packing.existing:
             name = load.info.node.name
             builder.place(load, name, Room.EXISTING, self._nodes[name].pool)
         builder.place_on_new_nodes(packing)
         bought = packing.nodes() - Counter({option: option.supply.coming for option in self._options})
         unplaceable: dict[str, str] = {}
         for pod_class in packing.left:
-            gpu = self._wants_gpu(pod_class)
-            reason = why_unplaceable(pod_class, self._options, bought, self._max_nodes_total, gpu)
+            gpu, refusals = self._wants_gpu(pod_class), packing.refusals.get(pod_class, {})
+            reason = why_unplaceable(pod_class, self._options, bought, self._max_nodes_total, gpu, refusals)
             unplaceable.update((pod.key, reason) for pod in builder.queues[pod_class])
         return Plan(
             {option.id: bought[option] for option in self._options if bought[option]},
@@ -192,7 +240,7 @@ class Planner:
         return None
 
     def _room_after(self, plan: Plan) -> list[NodeInfo]:
-        """With the plan's pods on it. A node whose state is in doubt is left out."""
+        """Adds the plan's pods to the state, and returns the nodes with them, but for those in doubt."""
         infos = {node.info.node.name: node.info for node in self._room}
         waiting = {pod.key: pod for pod in self._cluster.unbound}
         for key, placement in plan.placements.items():
@@ -201,6 +249,7 @@ class Planner:
                 after = pod_class and self._framework.try_add_prefiltered(infos[placement.node], pod_class)
                 if isinstance(after, NodeInfo):
                     infos[placement.node] = after
+                    self._state.add_pod(after.pods[-1], after.node)
                 else:
                     del infos[placement.node]
         return [info for info in infos.values() if not any(card.doubt for card in info.cards)]

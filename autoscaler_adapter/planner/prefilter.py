@@ -194,7 +194,26 @@ class NodeIndex:
         self._masks = [0] * (2 * self._first_leaf)
 
     def put(self, place: int, info: NodeInfo | None) -> None:
-        self._set(place, self._prefilter.fitting(info) & self._prefilter.allowed(info) if info else 0)
+        fitting = self._prefilter.fitting(info) if info else 0
+        self._set(place, fitting & self._prefilter.allowed(info) if info and fitting else 0)
+
+    def may_fit(self, place: int, position: int) -> bool:
+        return bool(self._masks[self._first_leaf + place] >> position & 1)
+
+    def first_from(self, start: int, position: int) -> int | None:
+        """Returns the first place, from `start` on, where the class may fit."""
+        masks, bit, at = self._masks, 1 << position, self._first_leaf + start
+        if at >= len(masks):
+            return None
+        while not masks[at] & bit:
+            while at & 1:
+                at >>= 1
+            if not at:
+                return None
+            at += 1
+        while at < self._first_leaf:
+            at = 2 * at + (not masks[2 * at] & bit)
+        return at - self._first_leaf
 
     def rule_out(self, place: int, classes: int) -> None:
         """Notes classes that turned out not to fit. It is safe during a `find`."""

@@ -9,7 +9,6 @@ from autoscaler_adapter.planner.framework import Framework
 from autoscaler_adapter.planner.node_info import NodeInfo, score
 from autoscaler_adapter.planner.options import WHOLE, ExpansionOption, fitting_options
 from autoscaler_adapter.planner.prefilter import PreFilter
-from autoscaler_adapter.planner.snapshot import LiveNode
 from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
 
 Steps = dict[tuple[NodeInfo, int], tuple[NodeInfo | None, int]]
@@ -104,13 +103,13 @@ def size_of(pod_class: PodClass, systems: Sequence[Sharing]) -> tuple[int, ...]:
     return 0, 0, 0, *host
 
 
-def use_existing(queue: PodQueue, nodes: Sequence[LiveNode]) -> tuple[list[Load], dict[PodClass, int]]:
+def use_existing(queue: PodQueue, nodes: Sequence[NodeInfo]) -> tuple[list[Load], dict[PodClass, int]]:
     """Returns the loads put on the nodes, which come fullest first, and the pods that are left.
 
     HAMi picks a node for each pod. Here each node picks its pods, fullest node first under binpack and
     emptiest first under spread. That is what HAMi does for one order of arrival, and visits each node once.
     """
-    run = _Run(queue, [node.info for node in nodes])
+    run = _Run(queue, list(nodes))
     systems = {info.sharing: info for info in run.infos}
     spreading = 0
     for info in systems.values():

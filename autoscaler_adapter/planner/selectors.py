@@ -36,9 +36,8 @@ def lasting_taints(node: Node) -> tuple[Taint, ...]:
     )
 
 
-def untolerated(tolerations: Sequence[Toleration], node: Node) -> Taint | None:
-    """Returns the first of the node's lasting taints that none of the tolerations covers."""
-    taints = lasting_taints(node)
+def untolerated(tolerations: Sequence[Toleration], taints: Iterable[Taint]) -> Taint | None:
+    """Returns the first of the taints that none of the tolerations covers."""
     return next((taint for taint in taints if not any(_tolerates(each, taint) for each in tolerations)), None)
 
 

@@ -1,14 +1,16 @@
 """The cluster's nodes as NodeInfos, kept from one pass to the next."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod
 from autoscaler_adapter.model.names import HAMI_REGISTER, VOLCANO_REGISTER
 from autoscaler_adapter.model.plan import CardUsage, Supply
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
-from autoscaler_adapter.planner.drain_rules import Drain, drain_of
+from autoscaler_adapter.planner.drain_rules import Drain, DrainContext, drain_of, needs_no_node
 from autoscaler_adapter.planner.equivalence import PodClass, PodClasses
 from autoscaler_adapter.planner.node_info import NodeInfo, card_usage, score
 from autoscaler_adapter.sharing.base import Sharing
@@ -33,6 +35,8 @@ class LiveNode:
     """As given: the node's annotations may have overruled their mode."""
     closed: str | None
     """Why it is no room for any pod."""
+    expendable_below: int
+    _blocked: tuple[DrainContext, bool] | None = None
     movable_classes: tuple[object, list[PodClass]] | None = None
     """Framework.movable's last answer, and what it holds for."""
 
@@ -44,19 +48,35 @@ class LiveNode:
     def usage(self) -> CardUsage | None:
         return card_usage(self.info.cards) if self.info.cards else None
 
-    @property
+    @cached_property
     def fullness(self) -> float:
-        return self.usage.fullness if self.usage else 0.0
+        """How full its cards are, without the expendable pods, which the autoscaler does not see."""
+        info = self.info
+        counted = [pod for pod in info.pods if pod.spec.priority >= self.expendable_below]
+        if not self.usage or len(counted) == len(info.pods):
+            return self.usage.fullness if self.usage else 0.0
+        return card_usage(info.sharing.live_cards(info.node, counted)).fullness
+
+    @cached_property
+    def requested(self) -> Mapping[str, int]:
+        """What the pods that the autoscaler sees request in all."""
+        info, total = self.info, Counter[str]()
+        total.update({name: amount - info.free[name] for name, amount in info.node.allocatable.items()})
+        for pod in info.pods:
+            if pod.spec.priority < self.expendable_below:
+                total.subtract(pod.spec.requests())
+        return total
 
     @cached_property
     def movable(self) -> list[Pod]:
         """The pods that would need another node."""
-        return [pod for pod in self.info.pods if not pod.deleting and drain_of(pod) is not Drain.SKIP]
+        return [pod for pod in self.info.pods if not needs_no_node(pod, self.expendable_below)]
 
-    @cached_property
-    def blocked(self) -> bool:
-        """Whether a pod keeps the autoscaler from draining it."""
-        return Drain.BLOCK in map(drain_of, self.info.pods)
+    def blocked(self, context: DrainContext) -> bool:
+        """Returns whether a pod keeps the autoscaler from draining it."""
+        if self._blocked is None or self._blocked[0] is not context:
+            self._blocked = context, any(drain_of(pod, context) is Drain.BLOCK for pod in self.movable)
+        return self._blocked[1]
 
 
 class Snapshot:
@@ -64,17 +84,24 @@ class Snapshot:
 
     def __init__(self) -> None:
         self.classes = PodClasses()
-        self._nodes: dict[str, LiveNode] = {}
+        self.nodes: dict[str, LiveNode] = {}
         self._indexes: dict[PodIndex, Indexed] = {}
+        self._expendable_below = 0
+        self._context: DrainContext | None = None
 
     def read(
-        self, cluster: Cluster, supplies: Sequence[Supply], sharing: SharingSettings
+        self,
+        cluster: Cluster,
+        supplies: Sequence[Supply],
+        sharing: SharingSettings,
+        expendable_below: int = -10,
     ) -> dict[str, LiveNode]:
         """Brings the snapshot up to date, and returns its nodes by name."""
         pod_count = len(cluster.unbound) + sum(map(len, cluster.pods_by_node.values()))
-        if self.classes.size > 4 * pod_count + _SPARE_CLASSES:
-            # Most of it is about pods that are gone.
-            self.classes, self._nodes, self._indexes = PodClasses(), {}, {}
+        # A large one is mostly about pods that are gone.
+        if self.classes.size > 4 * pod_count + _SPARE_CLASSES or expendable_below != self._expendable_below:
+            self._expendable_below = expendable_below
+            self.classes, self.nodes, self._indexes = PodClasses(), {}, {}
         owners = {name: supply.pool for supply in supplies for name in supply.nodes}
         claims = claimed_nodes(cluster)
         nodes = {}
@@ -84,24 +111,33 @@ class Snapshot:
                 pods += tuple(claims[name])
             pool = owners.get(name)
             pool_id, settings = (pool.id, pool.sharing) if pool else (None, sharing)
-            known = self._nodes.get(name)
+            known = self.nodes.get(name)
             same = known and known.info.node is node and known.info.pods is pods and known.pool == pool_id
             if not (known and same and (known.settings is settings or known.settings == settings)):
                 system = _system_of(node, settings, in_pool=pool is not None)
                 info = NodeInfo.of(node, system, system.live_cards(node, pods), pods, self.classes)
-                known = LiveNode(info, pool_id, settings, _closed(info, bool(pool and pool.gpus)))
+                known = LiveNode(
+                    info, pool_id, settings, _closed(info, bool(pool and pool.gpus)), expendable_below
+                )
             nodes[name] = known
         if self._indexes:
-            before, after = set(self._nodes.values()), set(nodes.values())
+            before, after = set(self.nodes.values()), set(nodes.values())
             for index, indexed in self._indexes.items():
                 _reindex(index, indexed, before - after, after - before)
-        self._nodes = nodes
+        self.nodes = nodes
         return nodes
+
+    def drain_context(self, cluster: Cluster, flags: AutoscalerFlags, now: float) -> DrainContext:
+        """Returns the context for the drain rules: the same object as last time, if it is equal."""
+        context = DrainContext.of(cluster, flags, now)
+        if self._context is None or context != self._context:
+            self._context = context
+        return self._context
 
     def indexed(self, index: PodIndex) -> Indexed:
         """Returns the pods that are on nodes, each with its node, by the index's keys."""
         if index not in self._indexes:
-            _reindex(index, self._indexes.setdefault(index, {}), (), self._nodes.values())
+            _reindex(index, self._indexes.setdefault(index, {}), (), self.nodes.values())
         return self._indexes[index]
 
 

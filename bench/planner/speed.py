@@ -17,6 +17,7 @@ from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.snapshot import Snapshot
 from autoscaler_adapter.sharing.hami.annotations import ALLOCATED, REGISTER
 from bench.planner import scan
+from bench.planner.deployed import deployed
 from bench.planner.world import (
     EIGHT_CARDS,
     NO_MAX,
@@ -31,6 +32,7 @@ from bench.planner.world import (
 from bench.planner.world import MACHINES as SMALLER
 
 _SHAPES = 50
+_DEPLOYED = "claims and spread"
 _REPEATS = 3
 _SHARING = hami("spread")
 
@@ -116,6 +118,21 @@ def _peak_mib(work: Callable[[], object]) -> float:
     return peak / 2**20
 
 
+def _measure_deployed(busy: Busy, waiting: list[Pod]) -> dict[str, float]:
+    (cluster, supplies), cache = deployed(busy.cluster, busy.supplies, waiting), Snapshot()
+
+    def plan() -> Plan:
+        return Planner(cluster, supplies, sharing=_SHARING, cache=cache).plan(cluster.unbound)
+
+    def review_drains() -> dict[str, str]:
+        planner = Planner(cluster, supplies, sharing=_SHARING, cache=cache)
+        return planner.review_drains(Plan(), dict.fromkeys(cluster.nodes, 0.5))
+
+    if (first := plan()).unplaceable or any(each.unmodelled for each in first.placements.values()):
+        raise RuntimeError("the plan leaves pods out, or doubts them")
+    return {f"{_DEPLOYED}: plan, s": _seconds(plan), f"{_DEPLOYED}: drains, s": _seconds(review_drains)}
+
+
 def _measure(nodes: int, seed: int) -> dict[str, float]:
     busy = Busy(nodes, seed, full=0.9)
     figures = {"first reading of the cluster, s": _seconds(busy.planner, repeats=1)}
@@ -134,6 +151,7 @@ def _measure(nodes: int, seed: int) -> dict[str, float]:
         if alike:
             work = partial(scan.first_fit, copy.deepcopy(busy.free), wishes, EIGHT_CARDS)
             figures[f"{label}: plain scan, s"] = _seconds(work, repeats=1)
+            figures |= _measure_deployed(busy, pods)
     figures["drains, 90 % of nodes full, s"] = _seconds(busy.review_drains)
     figures["drains, no node full, s"] = _seconds(Busy(nodes, seed, full=0).review_drains)
     return figures
@@ -147,3 +165,5 @@ def report(nodes: int, seed: int) -> None:
         print(f"{label:38}{small[label]:12.3f}{figure:12.3f}{figure / (small[label] or 1e-9):8.1f}")
     speed_up = large[f"{_SHAPES} shapes: plain scan, s"] / large[f"{_SHAPES} shapes: plan, s"]
     print(f"For {_SHAPES} shapes, the planner is {speed_up:.1f} times as fast as the plain scan.")
+    slower = large[f"{_DEPLOYED}: plan, s"] / large[f"{_SHAPES} shapes: plan, s"]
+    print(f"With {_DEPLOYED}, it takes {slower:.1f} times as long.")

@@ -65,7 +65,7 @@ def planner_of(pools, nodes=(), pods=(), *, supply=(), max_nodes_total=None, cac
 
 def bare_framework(sharing=HAMI):
     """For an empty cluster."""
-    return Framework(ClusterState(Cluster(), Snapshot(), ()), [sharing_for(sharing)])
+    return Framework(ClusterState(Cluster(), Snapshot(), (), [sharing]))
 
 
 def plan_of(pools, pods, nodes=(), **options):

@@ -59,7 +59,7 @@ class Tabletop:
         self.pools = {group.pool.id: group for group in self.manager.pools()}
         self.core = DecisionCore(Settings(Config(**config), HAMI))
         self.nodes, self.pods, self.patches = {}, {}, []
-        self.writes, self.stale = True, None
+        self.writes, self.stale, self.objects = True, None, {}
         self.restart()
 
     def restart(self):
@@ -81,7 +81,7 @@ class Tabletop:
         return self.core.decision
 
     def snapshot(self):
-        return Cluster.of(self.nodes.values(), self.pods.values())
+        return Cluster.of(self.nodes.values(), self.pods.values(), objects=self.objects)
 
     def stale_reason(self):
         return self.stale

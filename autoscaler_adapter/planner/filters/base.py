@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from autoscaler_adapter.model.cluster import Pod, PodSpec
 from autoscaler_adapter.planner.node_info import NodeInfo
+from autoscaler_adapter.planner.selectors import NAME_FIELD
 from autoscaler_adapter.planner.state import ClusterState
 from autoscaler_adapter.sharing.base import Misfit
 
@@ -18,7 +19,7 @@ class Scope(IntEnum):
     PODS = 1
     """Anything on the node. A refusal must stay one as pods are added."""
     CLUSTER = 2
-    """The labels that the check names, and pods elsewhere, which it follows through ClusterState."""
+    """The node's `domain`, and pods anywhere, which it follows through ClusterState."""
 
 
 class Check:
@@ -37,6 +38,11 @@ class Check:
     def node_names(self) -> Collection[str] | None:
         """Returns the only node names or hostnames that can pass, or None if it names none."""
         return None
+
+    def domain(self, info: NodeInfo) -> Hashable:
+        """Of CLUSTER scope: returns a value that is equal for the nodes about which it answers alike."""
+        node = info.node
+        return tuple([node.name if key == NAME_FIELD else node.labels.get(key) for key in self.node_labels()])
 
     def epoch(self) -> Hashable:
         """Of CLUSTER scope: returns a value that changes when added pods may have lifted a refusal."""

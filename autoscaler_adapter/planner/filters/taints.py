@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from autoscaler_adapter.model.cluster import Pod, Toleration
 from autoscaler_adapter.planner.filters.base import Check, Filter
 from autoscaler_adapter.planner.node_info import NodeInfo
-from autoscaler_adapter.planner.selectors import untolerated
+from autoscaler_adapter.planner.selectors import lasting_taints, untolerated
 from autoscaler_adapter.sharing.base import Misfit
 
 
@@ -22,7 +22,7 @@ class _Tolerates(Check):
     tolerations: tuple[Toleration, ...]
 
     def refusal(self, info: NodeInfo) -> Misfit | None:
-        if info.node.taints and (taint := untolerated(self.tolerations, info.node)):
+        if info.node.taints and (taint := untolerated(self.tolerations, lasting_taints(info.node))):
             value = f"={taint.value}" if taint.value else ""
             return Misfit("taint", f"does not tolerate the taint {taint.key}{value}:{taint.effect}")
         return None

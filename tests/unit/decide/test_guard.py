@@ -1,10 +1,15 @@
 from dataclasses import replace
 
-from autoscaler_adapter.model.cluster import Taint
+import pytest
+
+from autoscaler_adapter.model.autoscaler import AutoscalerFlags
+from autoscaler_adapter.model.cluster import Cluster, Owner, Requirement, Taint
 from autoscaler_adapter.model.names import IDLE_TAINT, KEEP_ANNOTATION, SCALE_DOWN_DISABLED
+from autoscaler_adapter.model.policies import DisruptionBudget
 from autoscaler_adapter.model.pool import ScalingOptions
-from tests.support.builders import a_pool
-from tests.support.tabletop import Tabletop
+from autoscaler_adapter.planner.drain_rules import Drain, DrainContext, drain_of
+from tests.support.builders import a_pod, a_pool
+from tests.support.tabletop import Tabletop, merged
 
 
 def table(*nodes, cards=1, **config):
@@ -150,9 +155,10 @@ def test_the_idle_taint_is_lifted_for_a_pod_that_fits_and_other_taints_stay():
 
 def test_the_idle_taint_is_lifted_before_the_pool_fails_open():
     top = idle_beside_a_pod_that_fits_no_card()
-    top.pod("spread", 4000, spec={"unmodelled": ("topology spread",)})
+    top.pod("spread", 4000, spec={"unmodelled": ("a resource claim",)})
     assert (top.loop()["t4"][1], tainted(top)) == (1, set())
-    assert top.settle()["t4"][1] == 10
+    top.pods.pop("huge")
+    assert top.settle()["t4"][1] == 2
 
 
 def test_the_node_that_may_go_is_one_that_the_autoscaler_would_drain():
@@ -230,3 +236,88 @@ def test_a_node_that_may_go_holds_nothing_by_lacking_the_mark():
     top = table("busy", "empty")
     top.pod("model", 15000, on="busy")
     assert top.settle(marks_shown={"busy": True, "empty": False}) == {"t4": (0, 10)}
+
+
+def budget(allowed, namespace="default"):
+    selector = (Requirement("app", "In", ("small",)),)
+    return {DisruptionBudget: {"b": DisruptionBudget(namespace, "b", selector, allowed)}}
+
+
+SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+SCRATCH = {"spec": {"local_volumes": ("scratch",)}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "annotations", "objects", "blocks"),
+    [
+        ({}, {}, {}, False),
+        ({}, {}, budget(0), True),
+        ({}, {}, budget(1), False),
+        ({}, {}, budget(0, "other"), False),
+        ({}, {SAFE: "true"}, budget(0), False),
+        ({}, {SAFE: "false"}, {}, True),
+        ({}, {SAFE: "on-completion"}, {}, True),
+        (SCRATCH, {}, {}, True),
+        (SCRATCH, {f"{SAFE}-local-volumes": "other,scratch"}, {}, False),
+        ({"owner": Owner("RayCluster", "ray")}, {}, {}, True),
+        ({"namespace": "kube-system", "created_at": 999_000}, {}, {}, True),
+        ({"namespace": "kube-system", "created_at": 990_000}, {}, {}, False),
+        ({"namespace": "kube-system", "created_at": 999_000}, {}, budget(1, "kube-system"), False),
+    ],
+)
+def test_the_emptier_node_is_room_where_the_autoscaler_would_not_drain_it(
+    fields, annotations, objects, blocks
+):
+    top = table("emptier", "fuller")
+    top.objects = objects
+    top.pod("small", 2000, on="emptier", labels={"app": "small"}, **fields)
+    top.pods["small"] = replace(
+        top.pods["small"], annotations=merged(top.pods["small"].annotations, annotations)
+    )
+    top.pod("large", 5000, on="fuller")
+    top.loop()
+    assert top.kept() == {"emptier" if blocks else "fuller"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "fields", "outcome"),
+    [
+        ({"skip_nodes_with_local_storage": False}, SCRATCH, Drain.EVICT),
+        ({"skip_nodes_with_system_pods": False}, {"namespace": "kube-system"}, Drain.EVICT),
+        ({"skip_nodes_with_custom_controller_pods": False}, {"owner": Owner("RayCluster", "r")}, Drain.EVICT),
+        ({"skip_nodes_with_custom_controller_pods": False}, {"owner": None}, Drain.BLOCK),
+        ({"min_replica_count": 2}, {}, Drain.BLOCK),
+        ({"min_replica_count": 1}, {}, Drain.EVICT),
+        ({"expendable_pods_priority_cutoff": 1}, {}, Drain.SKIP),
+    ],
+)
+def test_the_autoscalers_flags_change_what_it_drains(flags, fields, outcome):
+    pod = a_pod(**{"owner": Owner("ReplicaSet", "web", "uid")} | fields)
+    assert drain_of(pod, DrainContext.of(Cluster.of(pods=[pod]), AutoscalerFlags(**flags), 0)) is outcome
+
+
+def test_a_drain_goes_to_a_node_that_cannot_be_drained_before_one_that_could():
+    top = table("pinned", "small", "large")
+    top.pod("pinned", 1000, on="pinned", **SCRATCH)
+    top.pod("small", 2000, on="small")
+    top.pod("large", 5000, on="large")
+    top.loop()
+    assert top.kept() == {"pinned"}
+
+
+def test_a_node_with_half_its_slots_taken_is_room_as_the_autoscaler_finds_it_busy():
+    top = table("busy", "other")
+    top.pod("tiny", 100, count=5, on="busy")
+    top.pod("model", 5000, on="other")
+    top.loop()
+    assert top.kept() == {"busy"}
+
+
+def test_an_expendable_pod_keeps_no_node_but_still_takes_its_room():
+    top = table("spare", "other")
+    top.pod("filler", 12000, on="spare", spec={"priority": -100})
+    top.loop()
+    assert top.kept() == set()
+    top.pod("model", 5000, on="other")
+    top.loop()
+    assert top.kept() == {"other"}

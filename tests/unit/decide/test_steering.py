@@ -12,7 +12,7 @@ from tests.support.builders import GPUMEM, L40S, a_pool
 from tests.support.tabletop import Tabletop
 
 OWN = (0, 10)
-SPREAD = {"unmodelled": ("topology spread",)}
+UNKNOWN = {"unmodelled": ("a resource claim",)}
 SOLD_OUT = LaunchFailure("SoldOut", "sold out")
 
 
@@ -100,44 +100,81 @@ def test_a_pod_without_a_gpu_that_only_capped_pools_can_hold_gets_a_floor():
     top = table(large(), a_pool("cpu", cards=0))
     top.pod("huge", 99000)
     top.pod("batch", cpu=12000)
-    assert top.loop() == {"t4": (0, 0), "large": (1, 1), "cpu": OWN}
+    assert top.loop() == {"t4": OWN, "large": (1, 1), "cpu": OWN}
 
 
 def test_a_pod_without_a_gpu_is_left_to_a_cpu_pool_until_that_plainly_fails_it():
-    top = table(a_pool("cpu", cards=0))
+    top = table(a_pool("cpu", cards=0), mirror=False)
     top.pod("huge", 99000)
     top.pod("web")
     assert top.loop() == {"t4": (0, 0), "cpu": OWN}
-    assert (top.loop(61)["t4"], top.cause("t4")) == (OWN, Cause.UNSERVED)
+    assert (top.loop(61)["t4"], top.cause("t4")) == ((0, 1), Cause.UNSERVED)
 
 
 def test_an_unmodelled_constraint_opens_only_the_pools_that_the_pod_could_use():
     top = table(large())
-    top.pod("spread", 30000, spec=SPREAD)
-    assert (top.loop(), top.cause("large")) == ({"t4": (0, 0), "large": OWN}, Cause.UNMODELLED)
+    top.pod("unknown", 30000, spec=UNKNOWN)
+    assert (top.loop(), top.cause("large")) == ({"t4": OWN, "large": (0, 1)}, Cause.UNMODELLED)
 
 
-def test_no_pool_gets_a_floor_that_shares_a_waiting_pod_with_an_open_one():
+def test_a_sure_pods_floor_comes_first_and_then_the_doubtful_pods_pool_opens():
     top = table(large())
-    top.pod("spread", 46000, spec=SPREAD)
+    top.pod("unknown", 46000, spec=UNKNOWN)
     top.pod("model", 7000, count=2)
-    assert (top.loop(), top.cause("t4")) == ({"t4": OWN, "large": OWN}, Cause.SHARED_POD)
+    assert top.loop(answer=True) == {"t4": (1, 1), "large": (0, 0)}
+    assert (top.loop(), top.cause("large")) == ({"t4": (0, 1), "large": (0, 1)}, Cause.UNMODELLED)
 
 
-def test_a_pod_that_the_autoscaler_overlooks_in_an_open_pool_gets_its_floor_late():
-    top = Tabletop(a_pool("t4x4", cards=4), guard=False)
+def fragmented(**config):
+    top = Tabletop(a_pool("t4x4", cards=4), guard=False, **config)
     top.node("t4x4", "a")
     top.pod("running", 9000, count=4, on="a")
-    top.pod("stuck", 100, spec=SPREAD)
+    return top
+
+
+def test_a_stuck_pod_does_not_delay_anothers_floor():
+    top = fragmented()
+    top.pod("stuck", 100, spec=UNKNOWN)
     top.pod("model", 9000)
-    assert top.settle() == {"t4x4": OWN}
-    assert top.loop(60) == {"t4x4": (2, 10)}
+    assert top.loop() == {"t4x4": (2, 2)}
+
+
+@pytest.mark.parametrize("mirror", [True, False])
+def test_a_pod_that_needs_a_node_whatever_is_unknown_gets_one_floor_if_the_autoscaler_does_not_act(mirror):
+    top = fragmented(mirror=mirror)
+    top.pod("unknown", 9000, spec=UNKNOWN)
+    assert [top.loop(answer=True)["t4x4"][0] for _ in range(7)] == [0] * 5 + [2, 0]
+    top.node("t4x4", "b", age=0)
+    top.settle(20, answer=True)
+    top.remove("b")
+    top.settle(20, answer=True)
+    assert top.states()["t4x4"].target == 1
+
+
+def test_beside_pods_that_fit_no_card_an_open_pool_gains_only_what_its_doubtful_pods_need():
+    top = Tabletop(a_pool("t4x4", cards=4), guard=False)
+    top.pod("huge", 20000, count=9)
+    top.pod("unknown", 4000, count=3, spec=UNKNOWN)
+    assert top.loop() == {"t4x4": (0, 1)}
+    top.pools["t4x4"].increase(1)
+    assert top.loop() == {"t4x4": (0, 1)}
+    top.node("t4x4", "a", age=0)
+    assert top.settle(20) == {"t4x4": (0, 1)}
+
+
+@pytest.mark.parametrize(("mirror", "small"), [(True, OWN), (False, (0, 0))])
+def test_a_hopeless_pod_caps_only_the_pools_that_the_autoscaler_could_grow_for_it(mirror, small):
+    tainted = a_pool("tainted", cards=4)
+    tainted = replace(tainted, template=replace(tainted.template, taints=(Taint("team"),)))
+    top = table(a_pool("t4x4", cards=4), tainted, mirror=mirror)
+    top.pod("huge", 20000)
+    assert top.loop() == {"t4": small, "t4x4": (0, 0), "tainted": OWN}
 
 
 def test_a_floor_unanswered_for_three_loops_fails_open_names_the_flag_and_is_tried_again(caplog):
     top = table()
     top.pod("model", 7000)
-    assert [top.loop()["t4"] for _ in range(5)] == [(1, 1)] * 3 + [OWN] * 2
+    assert [top.loop()["t4"] for _ in range(5)] == [(1, 1)] * 3 + [(0, 1)] * 2
     assert "Likely causes: it runs without --enforce-node-group-min-size" in caplog.text
     assert top.loop(300) == {"t4": (1, 1)}
 
@@ -147,17 +184,17 @@ def test_a_pod_that_should_fit_but_still_waits_fails_open():
     top.node("t4", "a")
     top.pod("model", 7000)
     assert top.loop() == {"t4": (0, 1)}
-    assert (top.settle(), top.cause("t4")) == ({"t4": OWN}, Cause.STILL_WAITING)
+    assert (top.settle(), top.cause("t4")) == ({"t4": (0, 2)}, Cause.STILL_WAITING)
 
 
 def test_an_open_pool_stays_capped_until_the_autoscaler_has_seen_a_ready_nodes_totals():
     top = table()
     top.node("t4", "a")
-    top.pod("spread", 7000, spec=SPREAD)
+    top.pod("unknown", 7000, spec=UNKNOWN)
     top.writes = False
     assert top.settle() == {"t4": (0, 1)}
     top.writes = True
-    assert [top.loop()["t4"] for _ in range(3)] == [(0, 1), (0, 1), OWN]
+    assert [top.loop()["t4"] for _ in range(3)] == [(0, 1), (0, 1), (0, 2)]
     assert top.nodes["a"].allocatable[GPUMEM] == 15360
 
 
@@ -187,7 +224,7 @@ def test_a_pod_that_did_not_land_gets_no_second_node_and_nor_does_its_replacemen
     top.remove("a")
     top.pods.clear()
     top.pod("replacement", 7000, owner=Owner("ReplicaSet", "model", "uid-of-model"))
-    assert (top.settle(), top.cause("t4")) == ({"t4": OWN}, Cause.DID_NOT_LAND)
+    assert (top.settle(), top.cause("t4")) == ({"t4": (0, 1)}, Cause.DID_NOT_LAND)
 
 
 def test_a_pod_that_lands_late_is_forgiven():

@@ -19,7 +19,7 @@ from autoscaler_adapter.model.names import HOSTNAME_LABEL, IDLE_TAINT
 from autoscaler_adapter.model.plan import Room
 from autoscaler_adapter.planner.pending import waiting_pods
 from autoscaler_adapter.sharing.base import GANG_ANNOTATION
-from tests.support.builders import GPUMEM, a_container, a_pod, a_pool
+from tests.support.builders import a_container, a_pod, a_pool
 from tests.support.planning import gpu_pod, gpu_pods, node_of, plan_of, planner_of
 
 POOL = a_pool()
@@ -129,24 +129,17 @@ def test_anti_affinity_by_hostname_holds_both_ways_and_within_a_namespace():
     assert planner_of([POOL]).plan(gpu_pods(3, 100, spec=apart, **web)).scale_up == {"t4": 3}
 
 
-BY_ZONE = {"anti_affinity": (AntiAffinityTerm("zone", WEB),)}
-
-
 @pytest.mark.parametrize(
     ("fields", "doubts"),
     [
         ({}, ()),
-        ({"spec": {"unmodelled": ("topology spread",)}}, ("topology spread",)),
-        ({"spec": BY_ZONE}, ("anti-affinity by zone",)),
-        ({"labels": {"app": "web"}}, ("another pod's anti-affinity by zone",)),
-        ({"namespace": "limited"}, ("the namespace's GPU quota",)),
+        ({"spec": {"unmodelled": ("a resource claim",)}}, ("a resource claim",)),
         ({"spec": {"scheduler_name": "mine"}}, ("scheduler mine",)),
         ({"annotations": {"gpu-fraction": "0.5"}}, ("a GPU fraction of the KAI scheduler",)),
     ],
 )
 def test_what_is_not_modelled_is_marked(fields, doubts):
-    pod, hosted = gpu_pod(**fields), a_pod("hosted", spec=BY_ZONE, node_name="n")
-    plan = plan_of([POOL], [pod, hosted], [node_of(POOL, "n")], quota_resources={"limited": {GPUMEM}})
+    plan = plan_of([POOL], [pod := gpu_pod(**fields)], [node_of(POOL, "n")])
     assert plan.placements[pod.key].unmodelled == doubts
 
 

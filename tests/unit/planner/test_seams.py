@@ -46,7 +46,7 @@ def test_a_watch_sees_the_clusters_pods_earlier_changes_later_ones_and_their_und
         cluster = Cluster.of([node], pods)
         snapshot.read(cluster, [], HAMI)
         snapshot.indexed(by_namespace)
-    state = ClusterState(cluster, snapshot, ())
+    state = ClusterState(cluster, snapshot, (), ())
     state.add_pod(gpu_pod(), node, 2)
     state.watch_pods(by_namespace, "default", lambda pod, node, count: counts.append(count))
     state.add_pod(gpu_pod(namespace="other"), node)

@@ -1,0 +1,78 @@
+"""What to buy beside the upcoming nodes, so that planning again while the nodes boot adds nothing."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+from autoscaler_adapter.planner.binpacking import Packing, pack
+from autoscaler_adapter.planner.equivalence import Wanted
+from autoscaler_adapter.planner.framework import Framework
+from autoscaler_adapter.planner.node_info import NodeInfo
+from autoscaler_adapter.planner.options import ExpansionOption
+from autoscaler_adapter.planner.queue import Load, PodQueue, use_existing
+from autoscaler_adapter.planner.simulation import simulate
+
+_MAX_ROUNDS = 6
+
+Nodes = Counter[ExpansionOption]
+_Packer = Callable[[Mapping[ExpansionOption, int], int, Nodes], Packing]
+"""Takes each option's limit and the total one, which count the upcoming nodes, and those nodes."""
+
+
+def purchase(
+    wanted: Wanted,
+    room: Sequence[NodeInfo],
+    options: Sequence[ExpansionOption],
+    total: int,
+    framework: Framework,
+) -> Packing:
+    """Returns a packing onto `room`, then onto upcoming nodes, and then onto at most `total` new ones."""
+    if any(framework.checks(pod_class).cluster for pod_class in wanted):
+        return _settled(partial(simulate, wanted, room, framework), options, total)
+    loads: list[Load] = []
+    if room:
+        # A pod that no pool can serve has the first call on existing room.
+        growing = [option for option in options if option.headroom or option.supply.coming]
+        loads, wanted = use_existing(PodQueue(wanted, growing, framework), room)
+    return replace(_settled(partial(_pack_upcoming_first, wanted), options, total), existing=tuple(loads))
+
+
+def _pack_upcoming_first(
+    wanted: Wanted, limits: Mapping[ExpansionOption, int], total: int, upcoming: Nodes
+) -> Packing:
+    first = pack(wanted, {option: upcoming[option] for option in limits}, upcoming.total())
+    second = pack(
+        first.left, {key: limit - upcoming[key] for key, limit in limits.items()}, total - upcoming.total()
+    )
+    return Packing(first.batches + second.batches, second.left)
+
+
+def _settled(packer: _Packer, options: Sequence[ExpansionOption], total: int) -> Packing:
+    """Returns the packer's answer, after putting it to the test of the next pass until that adds nothing."""
+    upcoming = Counter({option: option.supply.coming for option in options if option.supply.coming > 0})
+    limits = {option: upcoming[option] + option.headroom for option in options}
+    total += upcoming.total()
+    afresh = cache(lambda: packer(limits, total, Counter()))
+
+    def beside(ordered: Nodes) -> Packing:
+        if not ordered:
+            return afresh()
+        stepwise = packer(limits, total, ordered)
+        if not stepwise.left and stepwise.nodes() <= ordered:
+            return stepwise
+        if (afresh().nodes() | ordered).total() > total:
+            return stepwise
+        return min(afresh(), stepwise, key=lambda packing: packing.rank(ordered))
+
+    if not upcoming and not afresh().left:
+        return afresh()
+    packing = beside(upcoming)
+    for _ in range(_MAX_ROUNDS):
+        if (ordered := upcoming | packing.nodes()) == upcoming:
+            break
+        again = beside(ordered)
+        if again.nodes() <= ordered and again.rank(upcoming) >= packing.rank(upcoming):
+            break
+        packing = again
+    return packing
