@@ -1,7 +1,7 @@
 """Kubernetes objects, cut to what the adapter uses. Times are Unix seconds; mappings are FrozenMaps."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -236,7 +236,7 @@ class DaemonSet:
     pod: Pod
     """Its template, under the DaemonSet's own name, with the tolerations that its controller adds."""
     config_maps: tuple[str, ...] = ()
-    generation: str = ""
+    generation: str = field(default="", kw_only=True)
     """Of its template, as its pods have it in their label `pod-template-generation`. Empty if unknown."""
 
 

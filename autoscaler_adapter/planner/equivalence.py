@@ -23,13 +23,22 @@ class PodClass:
 
     __slots__ = ("_demands", "kai_fraction", "keyed", "pod", "requests")
 
-    def __init__(self, pod: Pod, requests: Mapping[str, int], keyed: bool) -> None:
+    def __init__(self, pod: Pod, requests: Mapping[str, int]) -> None:
         self.pod = pod
         """Stands for them all: it has only the labels and annotations that they share."""
-        self.requests, self.keyed = requests, keyed
+        self.requests, self.keyed = requests, False
         self.kai_fraction = not KAI_ANNOTATIONS.isdisjoint(pod.annotations)
         """It asks the KAI scheduler for part of a card. All that is modelled is that the node needs cards."""
         self._demands: dict[Sharing, Demand] = {}
+
+    def part(self, pod: Pod) -> "PodClass":
+        """Returns a class for those of its pods that the filters' keys tell apart, of which this is one."""
+        part = PodClass(
+            replace(pod, labels=self.pod.labels, annotations=self.pod.annotations, node_name=""),
+            self.requests,
+        )
+        part.keyed, part._demands = True, self._demands
+        return part
 
     def demand(self, sharing: Sharing) -> Demand:
         """Returns what one such pod asks of a node that the system shares."""
@@ -72,14 +81,14 @@ class PodClasses:
         """Returns what the kubelet counts, with the pod itself, and without amounts of 0."""
         return self._known(spec).requests
 
-    def of(self, pod: Pod, keys: Keys, filter_keys: tuple[object, ...] = ()) -> PodClass:
-        """Returns the pod's class. `filter_keys` is what the filters read of it besides."""
+    def of(self, pod: Pod, keys: Keys) -> PodClass:
+        """Returns the pod's class. The filters' own keys may divide it further."""
         known = self._known(pod.spec)
         labels, annotations = _only(pod.labels, keys.labels), _only(pod.annotations, keys.annotations)
-        key = (pod.namespace, pod.admitted, labels, annotations, filter_keys)
+        key = (pod.namespace, pod.admitted, labels, annotations)
         if (pod_class := known.classes.get(key)) is None:
             sample = replace(pod, labels=FrozenMap(labels), annotations=FrozenMap(annotations), node_name="")
-            pod_class = known.classes[key] = PodClass(sample, known.requests, any(filter_keys))
+            pod_class = known.classes[key] = PodClass(sample, known.requests)
             self.size += 1
         return pod_class
 

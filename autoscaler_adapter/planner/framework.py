@@ -1,6 +1,6 @@
 """Runs the filters: whether one pod fits one node, and what that answer leaves out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -47,11 +47,17 @@ class Framework:
         self._filters = [each(state) for each in FILTERS]
         self._pod_keys = [each.pod_key for each in self._filters if type(each).pod_key is not Filter.pod_key]
         self._pass = object()
+        self._parts: dict[Hashable, PodClass] = {}
         self._checks: dict[PodClass, Checks] = {}
         self._unmodelled: dict[tuple[PodClass, Sharing], tuple[str, ...]] = {}
 
     def class_of(self, pod: Pod) -> PodClass:
-        return self._classes.of(pod, self._keys, tuple([key(pod) for key in self._pod_keys]))
+        pod_class, keys = self._classes.of(pod, self._keys), [key(pod) for key in self._pod_keys]
+        if not any(keys):
+            return pod_class
+        if (part := self._parts.get(key := (pod_class, *keys))) is None:
+            part = self._parts[key] = pod_class.part(pod)
+        return part
 
     def movable(self, node: LiveNode) -> list[PodClass]:
         """Returns the class of each pod that would need another node."""

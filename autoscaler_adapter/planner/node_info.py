@@ -1,10 +1,10 @@
 """One node with its pods, its free resources and its cards."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from autoscaler_adapter.model.cluster import Node, Pod
-from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.model.plan import CardUsage
 from autoscaler_adapter.model.sharing import Cards
@@ -37,9 +37,11 @@ class NodeInfo:
                 free[name] = max(free.get(name, 0) - amount, 0)
         return cls(node, sharing, free, cards, tuple(pods))
 
-    def named(self, name: str) -> "NodeInfo":
-        """Returns a copy of a template's node that has a name and a hostname of its own."""
-        node = replace(self.node, name=name, labels=FrozenMap(self.node.labels, **{HOSTNAME_LABEL: name}))
+    def named(self, name: str, labels: Mapping[str, str] = EMPTY) -> "NodeInfo":
+        """Returns a copy of a template's node that has a name and hostname of its own, and more labels."""
+        node = replace(
+            self.node, name=name, labels=FrozenMap({**self.node.labels, **labels, HOSTNAME_LABEL: name})
+        )
         return NodeInfo(node, self.sharing, self.free, self.cards, self.pods)
 
     def with_pod(self, pod_class: PodClass) -> "NodeInfo | Misfit":

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.names import GPU_DOMAINS
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB
@@ -48,11 +48,9 @@ class ExpansionOption:
         self.id = self.supply.pool.id
         self.priority = self.supply.pool.priority
         self.headroom = 0 if self.supply.paused else max(self.supply.max_size - self.supply.size, 0)
-        node = self.info.node
         self.variants = [
-            replace(self.info, node=replace(node, labels=FrozenMap({**node.labels, **zone})))
-            for zone in self.supply.pool.zones
-        ] or [self.info]
+            self.info.named(f"{self.id}/next", zone) for zone in self.supply.pool.zones or [EMPTY]
+        ]
         """The node in each zone where it may come up."""
         self._taken = card_shares(self.info.cards)
 
@@ -62,21 +60,18 @@ class ExpansionOption:
             known = self._footprints[pod_class] = self._footprint(pod_class)
         return known
 
-    def node_for(self, pod_class: PodClass, name: str) -> NodeInfo | Misfit:
-        """Returns a node of this name that pods elsewhere let the class onto, in the first zone that does.
-
-        The class must have a Footprint.
-        """
+    def variant_for(self, pod_class: PodClass) -> NodeInfo | Misfit:
+        """Returns the node in the first zone that pods elsewhere allow, for a class with a Footprint."""
         state, checks, misfit = self.framework.state, self.framework.checks(pod_class), None
         before = len(state.changes)
         for variant in self.variants:
             if len(self.variants) == 1 or not refusal(checks.node, variant):
-                # The node counts as a domain, and a pod may have an affinity to one of its DaemonSets.
-                state.add_node(info := variant.named(name))
-                misfit = refusal(checks.cluster, info)
+                if variant.pods:  # The pod may have an affinity to a DaemonSet.
+                    state.add_node(variant)
+                misfit = refusal(checks.cluster, variant)
                 state.undo(before)
                 if misfit is None:
-                    return info
+                    return variant
         assert misfit
         return misfit
 

@@ -173,7 +173,7 @@ class Planner:
     def _misfit_in(self, option: ExpansionOption, pod_class: PodClass) -> Misfit | None:
         if isinstance(footprint := option.footprint(pod_class), Misfit):
             return footprint
-        return found if isinstance(found := option.node_for(pod_class, "new/0"), Misfit) else None
+        return found if isinstance(found := option.variant_for(pod_class), Misfit) else None
 
     def _misfit_on(self, node: LiveNode, pod_class: PodClass) -> Misfit | None:
         return Misfit("node", node.closed) if node.closed else self._framework.misfit(node.info, pod_class)

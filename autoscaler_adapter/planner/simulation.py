@@ -86,8 +86,9 @@ class _Nodes:
 
     def add(self, option: ExpansionOption, info: NodeInfo) -> _Node:
         """Adds a node of the option, with the pods that `info` has."""
-        name, self._added = self._next_name(), self._added + 1
-        self._state.add_node(info := info if info.node.name == name else info.named(name))
+        self._added += 1
+        # No real node has a slash in its name.
+        self._state.add_node(info := info.named(f"new/{self._added}"))
         self._limits[option] -= 1
         self._total -= 1
         self.all.append(_Node(info, option))
@@ -123,18 +124,14 @@ class _Nodes:
                 each = option.cost / min(count, self._capacity(option, pod_class, count))
                 ranked.append((bool(footprint.unmodelled), -option.priority, each, option.id, option))
         for *_, option in sorted(ranked):
-            if isinstance(variant := option.node_for(pod_class, self._next_name()), NodeInfo):
+            if isinstance(variant := option.variant_for(pod_class), NodeInfo):
                 return self.add(option, variant)
         return None
 
     def refusals(self, pod_class: PodClass) -> dict[ExpansionOption, Misfit]:
         """Returns why pods elsewhere keep the class off each new node that would hold it alone."""
         fitting = (option for option in self._limits if isinstance(option.footprint(pod_class), Footprint))
-        return {
-            each: why
-            for each in fitting
-            if isinstance(why := each.node_for(pod_class, self._next_name()), Misfit)
-        }
+        return {each: why for each in fitting if isinstance(why := each.variant_for(pod_class), Misfit)}
 
     def repack(self, dependent: Wanted) -> None:
         """Replaces the new nodes of each domain with cheaper ones, where some hold the same pods."""
@@ -187,10 +184,6 @@ class _Nodes:
             for _ in range(copies):
                 self.add(option, load.info).pods.update(load.pods)
 
-    def _next_name(self) -> str:
-        # No real node has a slash in its name.
-        return f"new/{self._added}"
-
     def _capacity(self, option: ExpansionOption, pod_class: PodClass, most: int) -> int:
         """Returns how many such pods one node holds, counted as far as the first `most` that was asked."""
         if (count := self._capacities.get((option, pod_class))) is None:
@@ -236,13 +229,25 @@ class _OneByOne:
 
     def place(self) -> dict[PodClass, int]:
         """Returns the pods that are left."""
-        classes = list(enumerate(self._queue.classes))[::-1]
-        searches = [_Search(at, each, self._framework.checks(each).cluster) for at, each in classes]
+        # Claims may tie the pods of one workload to different zones, and then its classes take turns.
+        workloads: dict[Hashable, list[_Search]] = defaultdict(list)
+        for position, pod_class in reversed(list(enumerate(self._queue.classes))):
+            search, pod = (
+                _Search(position, pod_class, self._framework.checks(pod_class).cluster),
+                pod_class.pod,
+            )
+            workloads[id(pod_class.requests), pod.namespace, pod.labels].append(search)
         for may_grow in (False, True):
-            # One class may unblock another, as when claims tie the pods of one spread to different zones.
-            while sum([self._place_class(search, may_grow) for search in searches]):
-                searches = [search for search in searches if self._counts[search.position]]
+            while sum([self._take_turns(searches, may_grow) for searches in workloads.values()]):
+                pass  # One workload's pods may have unblocked another's.
         return self._queue.by_class({at: count for at, count in self._counts.items() if count})
+
+    def _take_turns(self, searches: list[_Search], may_grow: bool) -> int:
+        total = 0
+        while placed := sum([self._place_class(search, may_grow) for search in searches]):
+            total += placed
+            searches[:] = [search for search in searches if self._counts[search.position]]
+        return total
 
     def _place_class(self, search: _Search, may_grow: bool) -> int:
         """Places its pods until one is refused everywhere. Returns how many."""

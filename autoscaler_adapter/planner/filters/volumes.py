@@ -29,7 +29,6 @@ class Volumes(Filter):
     def pod_key(self, pod: Pod) -> Hashable:
         if not (pod.claims or pod.spec.claim_templates):
             return None
-        # No Need equals one of an earlier pass, whose class has a sample with claims that may have changed.
         return self._claims.of(pod) if self._readable else True
 
     def prepare(self, pod: Pod) -> Iterator[Check]:
