@@ -142,7 +142,9 @@ def daemon_set(source: wire.Workload) -> DaemonSet:
             mounted += [projection.config_map for projection in volume.projected.sources or ()]
     names = dict.fromkeys(config_map.name for config_map in mounted if config_map)
     generation = source.metadata.annotations.get(_TEMPLATE_GENERATION) or source.metadata.generation or ""
-    return DaemonSet(replace(daemon, spec=spec, unschedulable=False), tuple(names), str(generation))
+    return DaemonSet(
+        replace(daemon, spec=spec, unschedulable=False), tuple(names), generation=str(generation)
+    )
 
 
 def pod_group(source: wire.PodGroup) -> PodGroup:

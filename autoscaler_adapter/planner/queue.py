@@ -35,7 +35,9 @@ class PodQueue:
 
         def urgency(pod_class: PodClass) -> tuple[object, ...]:
             size = size_of(pod_class, framework.systems)
-            return pod_class.pod.spec.priority, size[0] > 0, -len(choices[pod_class]), values[pod_class], size
+            # The same machine in several zones is one choice.
+            prices = {option.cost for option in choices[pod_class]}
+            return pod_class.pod.spec.priority, size[0] > 0, -len(prices), values[pod_class], size
 
         # Among equals, the first of `wanted` ends up highest.
         self.classes = sorted(wanted, key=urgency, reverse=True)[::-1]

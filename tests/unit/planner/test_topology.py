@@ -197,7 +197,7 @@ def test_a_daemon_sets_live_pod_shows_what_admission_makes_of_its_template(gener
     live = replace(live, labels=FrozenMap({"pod-template-generation": "1"}))
     pods, system = [live, *gpu_pods(4, 100, cpu=1000)], node_of(a_pool("cpu", cards=0), "system")
     assert plan_of(
-        [a_pool()], pods, [system], daemon_sets=(DaemonSet(template, (), generation),)
+        [a_pool()], pods, [system], daemon_sets=(DaemonSet(template, generation=generation),)
     ).scale_up == {"t4": nodes}
 
 
