@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from autoscaler_adapter.model.claudie import sanitised
 from autoscaler_adapter.model.pool import Account, BackendSpec
 
 
@@ -43,15 +44,28 @@ class DiskDriver(NamedTuple):
 
     name: str
     topology_key: str
-    value: str = "{zone}"
-    """The label's value, from the pool's `region` and `zone`."""
+    value: Callable[[str, str], str] = lambda _region, zone: zone
+    """Returns the label's value from a pool's region and zone, as its cloud spells them. Empty if unknown."""
+
+
+def _azure_zone(region: str, zone: str) -> str:
+    """Claudie's zone is a bare number. A node in no zone has 0."""
+    if not zone.isdigit():
+        return zone
+    return f"{region.lower().replace(' ', '')}-{zone}" if region and zone != "0" else ""
+
+
+def _oci_zone(_region: str, zone: str) -> str:
+    """The driver repeats the node's zone label, in which Claudie has rewritten the availability domain."""
+    return sanitised(zone) if ":" in zone else zone
 
 
 DISK_DRIVERS = {
     "aws": DiskDriver("ebs.csi.aws.com", "topology.ebs.csi.aws.com/zone"),
     "gcp": DiskDriver("pd.csi.storage.gke.io", "topology.gke.io/zone"),
-    "azure": DiskDriver("disk.csi.azure.com", "topology.disk.csi.azure.com/zone", "{region}-{zone}"),
-    "hetzner": DiskDriver("csi.hetzner.cloud", "csi.hetzner.cloud/location", "{region}"),
+    "azure": DiskDriver("disk.csi.azure.com", "topology.disk.csi.azure.com/zone", _azure_zone),
+    "hetzner": DiskDriver("csi.hetzner.cloud", "csi.hetzner.cloud/location", lambda region, _: region),
+    "oci": DiskDriver("blockvolume.csi.oraclecloud.com", "failure-domain.beta.kubernetes.io/zone", _oci_zone),
     "openstack": DiskDriver("cinder.csi.openstack.org", "topology.cinder.csi.openstack.org/zone"),
 }
 

@@ -19,6 +19,7 @@ from autoscaler_adapter.sharing.modes import sharing_for
 from autoscaler_adapter.templates import cards, host
 from autoscaler_adapter.templates.draft import CONFIG, Draft
 from autoscaler_adapter.templates.layers import SharingLayers
+from autoscaler_adapter.templates.zones import zone_labels
 
 log = logging.getLogger(__name__)
 # Round US dollars an hour, near the large clouds' on-demand rates. See docs/templates.md.
@@ -60,6 +61,8 @@ def _pool(draft: Draft, catalogue: Catalogue, layers: SharingLayers) -> Pool | N
     spec, config = draft.spec, draft.config
     capacity = host.host_capacity(draft)
     labels = _labels(draft)
+    zones = zone_labels(spec.account, labels)
+    labels |= zones[0]
     settings = layers.for_pool(draft, labels) if cards.may_have_cards(draft) else layers.cluster_wide()
     gpus = cards.cards(draft, catalogue, settings.mode)
     if draft.errors:
@@ -90,6 +93,7 @@ def _pool(draft: Draft, catalogue: Catalogue, layers: SharingLayers) -> Pool | N
         price_per_hour=price_per_hour(draft, capacity, gpus),
         priority=config.priority,
         origins=FrozenMap(draft.origins),
+        zones=zones if len(zones) > 1 else (),
     )
 
 

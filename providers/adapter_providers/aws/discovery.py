@@ -59,7 +59,7 @@ class AutoScalingGroupSource:
         zone = group["AvailabilityZones"][0]
         launch = self._launches.describe(group)
         tags = {tag["Key"]: tag.get("Value", "") for tag in group.get("Tags", ())}
-        hints.add_label("topology.ebs.csi.aws.com/zone", zone)
+        hints.add_zones("aws", group["AvailabilityZones"])
         if launch.vcpus:
             hints.add_resource("cpu", str(launch.vcpus))
         _add_template_tags(tags, hints)

@@ -41,7 +41,7 @@ class InstanceGroupSource:
         if launch.settings is None:
             raise RefusedError("the kube-env metadata of its instance template is not a YAML mapping")
         name, project, region, zone = group["name"], self._api.project, _region_of(group), zones_of(group)[0]
-        hints.add_label("topology.gke.io/zone", zone)
+        hints.add_zones("gcp", zones_of(group))
         if launch.vcpus:
             hints.add_resource("cpu", str(launch.vcpus))
         add_settings(launch.settings, hints)

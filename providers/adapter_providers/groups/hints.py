@@ -1,12 +1,14 @@
 """What a group says about its nodes, in the notation of the autoscaler's own providers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.pool import PoolSpec, ScalingOptions
+from autoscaler_adapter.model.providers import DISK_DRIVERS
+from autoscaler_adapter.model.storage import REGION_LABEL, ZONE_LABEL, ZONE_SEPARATOR
 from autoscaler_adapter.quantity import parse_amount, parse_duration
 
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
@@ -51,6 +53,10 @@ class Hints:
     def add_label(self, key: str, value: str) -> None:
         self.labels[key] = value
 
+    def add_zones(self, cloud: str, zones: Iterable[str]) -> None:
+        """Records the zones in which the group launches machines."""
+        self.labels[ZONE_LABEL] = self.labels[DISK_DRIVERS[cloud].topology_key] = ZONE_SEPARATOR.join(zones)
+
     def add_taint(self, key: str, value_and_effect: str) -> None:
         value, _, effect = value_and_effect.rpartition(":")
         if effect in _EFFECTS:
@@ -79,8 +85,8 @@ class Hints:
         usual = {
             "kubernetes.io/os": "linux",
             "node.kubernetes.io/instance-type": spec.instance_type,
-            "topology.kubernetes.io/region": spec.account.region,
-            "topology.kubernetes.io/zone": spec.account.zone,
+            REGION_LABEL: spec.account.region,
+            ZONE_LABEL: spec.account.zone,
         }
         return replace(
             spec,

@@ -102,7 +102,7 @@ PLACES = {
     "matchFields": (bound(nodeAffinity={"required": {"nodeSelectorTerms": [BY_FIELD]}}), EVERY_NODE),
     "zone label": (bound(labels={ZONE_LABEL: "b"}), {"b1"}),
     "beta zone list": (bound(labels={BETA_ZONE: "a__c"}), {"a1", "a2"}),
-    "broken zone list": (bound(labels={BETA_ZONE: "c__"}), EVERY_NODE),
+    "broken zone list": (bound(labels={BETA_ZONE: "c____d"}), EVERY_NODE),
     "migrated": (bound(where="b", key=BETA_ZONE, csi=None, awsElasticBlockStore={}), {"b1"}),
     "not migrated": (bound(where="b", key=BETA_ZONE), set()),
     "first consumer": ([storage_class(), WAITING], EVERY_NODE),

@@ -60,6 +60,11 @@ def test_a_group_needs_every_tag(aws):
     )
 
 
+def test_a_group_in_several_zones_lists_them_all(aws):
+    aws.add_group("gpu", tags=OURS, AvailabilityZones=[f"{REGION}a", f"{REGION}b"])
+    assert aws.only_pool().labels["topology.kubernetes.io/zone"] == f"{REGION}a__{REGION}b"
+
+
 def test_a_search_with_no_tags_takes_nothing(aws):
     with pytest.raises(RefusedError, match="every Auto Scaling group"):
         AutoScalingGroupSource(aws.api, {}).discover()
