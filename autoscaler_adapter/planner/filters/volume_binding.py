@@ -1,6 +1,6 @@
 """Where volumes can be mounted or made, after the VolumeBinding and VolumeZone plugins."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -147,6 +147,12 @@ class Bindings:
             return keys
         return () if {"ReadWriteMany", "ReadOnlyMany"}.intersection(need.spec.access_modes) else (ZONE_LABEL,)
 
+    def topology(self, need: Need, node: Node) -> Hashable:
+        """Returns a value that is equal for the nodes that can mount a volume provisioned for this one."""
+        values = tuple(map(node.labels.get, self.topology_keys(need)))
+        # A new node may lack a label that the driver will set, and the value may be its own alone.
+        return node.name if None in values and need.driver in self._driver_keys else values
+
     @cached_property
     def _driver_keys(self) -> dict[str, tuple[str, ...]]:
         nodes = self._state.cluster.all(CSINode).values()
@@ -155,11 +161,7 @@ class Bindings:
     def _reaches(self, need: Need, bound: _Binding, node: Node) -> bool:
         if bound.volume:
             return bound.volume.node_affinity is None or matches_node(bound.volume.node_affinity, node)
-        keys, first = self.topology_keys(need), bound.node
-        if need.driver in self._driver_keys and not all(key in first.labels for key in keys):
-            # A new node lacks a label that the driver will set, and the value may be its own alone.
-            return node.name == first.name
-        return all(node.labels.get(key) == first.labels.get(key) for key in keys)
+        return self.topology(need, node) == self.topology(need, bound.node)
 
     def _count(self, need: Need, _pod: Pod, node: Node, count: int) -> None:
         self._consumers[need.claim] += count
@@ -180,7 +182,9 @@ class _Binds(Check):
     def refusal(self, info: NodeInfo) -> Misfit | None:
         return self.bindings.refusal(self.needs, info.node)
 
+    def domain(self, info: NodeInfo) -> Hashable:
+        return super().domain(info), *(self.bindings.topology(need, info.node) for need in self.needs)
+
     def node_labels(self) -> Iterator[str]:
-        yield NAME_FIELD
         for need in self.needs:
             yield from (*_labels_read(need), *self.bindings.topology_keys(need))

@@ -32,7 +32,7 @@ class Candidates:
     def __init__(self, volumes: list[tuple[int, str, PersistentVolume]]) -> None:
         # There may be a local volume for every disk of every node.
         self._by_host: dict[str | None, list[tuple[int, str, PersistentVolume]]] = defaultdict(list)
-        self.labels = {HOSTNAME_LABEL}
+        self.labels: set[str] = set()
         """The node labels that `on` reads."""
         for entry in volumes:
             terms = entry[2].node_affinity or ()

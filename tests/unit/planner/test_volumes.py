@@ -73,12 +73,12 @@ def user(name="pod", *claims, mem=1000, **fields):
     return gpu_pod(name, mem, claims=claims or ("data",), **fields)
 
 
-def planner_with(given, pods, nodes=NODES, **options):
+def planner_with(given, pods, nodes=NODES, pools=POOLS, **options):
     objects = {}
     for document in given:
         kind, key, converted = documents.object_from(document["kind"], document)
         objects.setdefault(kind, {})[key] = converted
-    return planner_of(POOLS, nodes, pods, objects=objects, **options)
+    return planner_of(pools, nodes, pods, objects=objects, **options)
 
 
 def fitting(given, pod=None, others=(), nodes=NODES, **options):
@@ -277,3 +277,31 @@ def test_bound_volumes_of_one_zone_are_one_value_and_a_resize_changes_nothing():
 def test_an_unknown_binding_mode_is_an_error_that_names_the_fix():
     with pytest.raises(ObjectError, match="Immediate or WaitForFirstConsumer"):
         documents.object_from("StorageClass", storage_class(volumeBindingMode="waitForFirstConsumer"))
+
+
+def test_of_two_waiting_pods_one_gets_a_read_write_once_pod_claim():
+    plan = plan_with(bound(mode="ReadWriteOncePod"), [user("x"), user("y")])
+    assert (len(plan.placements), len(plan.unplaceable)) == (1, 1)
+
+
+def test_a_local_volume_serves_one_claim_of_a_plan():
+    given = [
+        LOCAL,
+        local("v", "a1"),
+        local("w", "b1"),
+        *(claim(each, storageClassName="local") for each in "xyz"),
+    ]
+    plan = plan_with(given, [user(each, each) for each in "xyz"], NODES)
+    assert (sorted(each.node for each in plan.placements.values()), plan.scale_up) == (["a1", "b1"], {})
+
+
+def test_pods_that_share_a_new_disk_are_planned_into_one_zone():
+    plan = plan_with([storage_class(), WAITING], [user(each, mem=10000) for each in "xy"], NODES[2:])
+    assert plan.scale_up == {"b": 1}
+
+
+def test_a_pool_over_several_zones_is_not_trusted_with_a_disk_in_its_first():
+    zones = tuple(FrozenMap({ZONE_LABEL: zone}) for zone in "ab")
+    pools = [replace(A, zones=zones), replace(zonal("a", 3.0), spec=B.spec)]
+    assert plan_with(bound(where="a"), [user()], pools=pools).scale_up == {"b": 1}
+    assert plan_with(bound(), [user()], pools=pools).scale_up == {"a": 1}
