@@ -9,6 +9,22 @@ from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.model.sharing import SharingMode
 
 _STATE_NAME = "autoscaler-adapter"
+_WATCH, _LIST = ("list", "watch"), ("list",)
+_NO_VOLUMES = "plans cannot tell where a pod's volumes let it run"
+_NO_ADMISSION = "plan and check overlook them for the workloads in files"
+# The adapter works without these: resource, API group, verbs and consequence.
+_OPTIONAL = (
+    ("resourcequotas", "", _WATCH, "plans overlook quotas on GPU memory"),
+    ("persistentvolumeclaims", "", _WATCH, _NO_VOLUMES),
+    ("persistentvolumes", "", _WATCH, _NO_VOLUMES),
+    ("storageclasses", "storage.k8s.io", _WATCH, _NO_VOLUMES),
+    ("csinodes", "storage.k8s.io", _WATCH, "plans overlook how many volumes a node can attach"),
+    ("namespaces", "", _WATCH, "plans cannot follow an affinity's namespaceSelector"),
+    ("poddisruptionbudgets", "policy", _WATCH, "the guard cannot tell which drains a budget forbids"),
+    ("limitranges", "", _LIST, _NO_ADMISSION),
+    ("priorityclasses", "scheduling.k8s.io", _LIST, _NO_ADMISSION),
+    ("runtimeclasses", "node.k8s.io", _LIST, _NO_ADMISSION),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,12 +67,13 @@ def _rights(setup: Setup) -> Iterator[Right]:
     config = setup.config
     if not (config.mirror or config.steering or config.guard or config.events):
         return
-    read, unwatched = ("list", "watch"), "the adapter cannot follow the cluster, and only templates work"
+    unwatched = "the adapter cannot follow the cluster, and only templates work"
     for resource, group in (("nodes", ""), ("pods", ""), ("daemonsets", "apps")):
-        yield Right(resource, read, unwatched, group)
-    yield Right("resourcequotas", read, "plans overlook quotas on GPU memory", level=Level.WARNING)
+        yield Right(resource, _WATCH, unwatched, group)
+    for resource, group, verbs, consequence in _OPTIONAL:
+        yield Right(resource, verbs, consequence, group, level=Level.WARNING)
     if setup.gpu_pools(SharingMode.VOLCANO) or setup.cluster.pod_groups:
-        yield Right("podgroups", read, "a part of a gang may get nodes", "scheduling.volcano.sh")
+        yield Right("podgroups", _WATCH, "a part of a gang may get nodes", "scheduling.volcano.sh")
     if config.mirror or config.guard or config.steering:
         yield Right("nodes", ("patch",), "the adapter cannot mark nodes, and busy ones may be removed")
     if config.mirror:

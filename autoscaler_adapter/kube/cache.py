@@ -3,10 +3,12 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from autoscaler_adapter.errors import AdapterError, DeniedError, NotFoundError
 from autoscaler_adapter.kube.client import KubeClient
+from autoscaler_adapter.kube.kind import Kind
 from autoscaler_adapter.kube.reflector import Reflector
 from autoscaler_adapter.kube.store import NODES, Store
 from autoscaler_adapter.model.cluster import Cluster
@@ -20,14 +22,31 @@ _STALE_AFTER_SECONDS = _PROBE_EVERY_SECONDS + _PROBE_TIMEOUT_SECONDS
 
 def read_cluster(client: KubeClient) -> Cluster:
     """Lists the cluster's objects once. An optional kind that is forbidden or absent is skipped."""
-    store = Store(watching=False)
+    store, forbidden = Store(watching=False), []
     for table in store.tables:
         try:
             Reflector(client, table, lambda: None).load()
-        except (DeniedError, NotFoundError):
+        except (DeniedError, NotFoundError) as error:
             if not table.kind.optional:
                 raise
+            if isinstance(error, DeniedError):
+                forbidden.append(table.kind)
+    _warn_of_missing_rights("list", forbidden)
     return store.snapshot()
+
+
+def _warn_of_missing_rights(verbs: str, kinds: Iterable[Kind[Any]]) -> None:
+    if names := sorted(map(_rbac_name, kinds)):
+        log.warning(
+            "these credentials may not %s %s, so plans do without them; add them to the ClusterRole, "
+            "as applying this version's manifests or chart does. No restart is needed",
+            *(verbs, ", ".join(names)),
+        )
+
+
+def _rbac_name(kind: Kind[Any]) -> str:
+    _, root, group, *_ = kind.path.split("/")
+    return f"{kind.name}.{group}" if root == "apis" else kind.name
 
 
 class ClusterCache:
@@ -43,6 +62,7 @@ class ClusterCache:
         self._reflectors = [Reflector(client, table, self._changed) for table in self._store.tables]
         self._required = [reflector for reflector in self._reflectors if not reflector.kind.optional]
         self._answered_at = time.monotonic()
+        self._reported: set[Reflector] = set()
         self._stopping = threading.Event()
 
     def start(self) -> None:
@@ -104,3 +124,12 @@ class ClusterCache:
                 else:
                     log.info("the cluster cache is up to date again")
                 self._changed()
+            if reason is None:
+                self._report_missing_rights()
+
+    def _report_missing_rights(self) -> None:
+        """Names all the forbidden kinds in one warning, and each kind only once."""
+        if all(reflector.is_settled for reflector in self._reflectors):
+            new = {reflector for reflector in self._reflectors if reflector.forbidden} - self._reported
+            self._reported |= new
+            _warn_of_missing_rights("list and watch", (reflector.kind for reflector in new))

@@ -34,12 +34,19 @@ class Reflector:
         self.behind_since: float | None = time.monotonic()
         """When the last watch closed. None while one is open."""
         self.tried = False
+        self.forbidden = False
+        """Whether RBAC has refused the kind too often for that to be a passing fault."""
         self._client, self._table, self._on_change = client, table, on_change
         self._version = ""
         self._refusals = 0
         self._malformed: set[str] = set()
         self._watch: Watch | None = None
         self._stopping = threading.Event()
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether it is known if the kind may be read."""
+        return self.tried and not 0 < self._refusals < _REFUSALS_BEFORE_FORGETTING
 
     def load(self) -> bool:
         """Replaces the table with a fresh list, and returns whether that changed it."""
@@ -66,7 +73,8 @@ class Reflector:
             except Exception as error:
                 if time.monotonic() - began > _WATCH_SECONDS and self.problem is None:
                     delay = _FIRST_RETRY_SECONDS
-                absent = self._record_failure(error)
+                self._record_failure(error)
+                absent = self.kind.optional and self._refusals >= _REFUSALS_BEFORE_FORGETTING
                 self._stopping.wait(_ABSENT_RETRY_SECONDS if absent else delay * random.uniform(0.5, 1))
                 delay = min(2 * delay, _LAST_RETRY_SECONDS)
 
@@ -88,7 +96,9 @@ class Reflector:
                 watch.interrupt()
             opened, recovered = time.monotonic(), self.problem is not None
             self.problem, self.behind_since, self.tried = None, None, True
-            self._refusals = 0
+            if self.forbidden and self.kind.optional:
+                log.info("%s may be read now", self.kind.name)
+            self._refusals, self.forbidden = 0, False
             if recovered:
                 self._on_change()
             try:
@@ -127,8 +137,8 @@ class Reflector:
             self._table.put(key, None)
         return bool(keys)
 
-    def _record_failure(self, error: Exception) -> bool:
-        """Records a failure. Returns whether it shows that an optional kind is unavailable."""
+    def _record_failure(self, error: Exception) -> None:
+        """Records a failure, and forgets an optional kind that it shows to be unavailable."""
         problem = (
             f"{self.kind.name} are being listed again" if isinstance(error, ExpiredError) else str(error)
         )
@@ -139,14 +149,12 @@ class Reflector:
         self._refusals = self._refusals + 1 if isinstance(error, DeniedError | NotFoundError) else 0
         enough = _REFUSALS_BEFORE_FORGETTING if self._table.rows else 1
         absent = self.kind.optional and self._refusals >= enough
-        if absent and isinstance(error, DeniedError) and self._refusals == enough:
-            log.info("continuing without %s: %s", self.kind.name, error)
+        self.forbidden = isinstance(error, DeniedError) and self._refusals >= _REFUSALS_BEFORE_FORGETTING
         was_ok, self.problem, self.tried = self.problem is None, problem, True
         if (absent and self._table.set_loaded(False) | self._remove(set(self._table.rows))) or (
             was_ok and not self.kind.optional
         ):
             self._on_change()
-        return absent
 
 
 def _key(metadata: wire.Identity) -> str:

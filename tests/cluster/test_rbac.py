@@ -1,12 +1,18 @@
 """The shipped rights are enough for the adapter, and it has no others."""
 
 import sys
+import time
 
+import yaml
+
+from autoscaler_adapter.kube import cache, reflector
 from autoscaler_adapter.kube.client import KubeClient
 from autoscaler_adapter.wiring.sharing_sources import read_sharing_sources
 from tests.e2e.shapes import GPU, GPUMEM, SHAPES
+from tests.support.commands_in_files import config, findings, manifest
+from tests.support.control_plane import RBAC
 from tests.support.documents import node_document, pod_document
-from tests.support.processes import Program, free_port
+from tests.support.processes import Program, eventually, free_port
 from tests.support.shared import ROOT
 
 EVERYWHERE = {
@@ -28,6 +34,18 @@ EVERYWHERE = {
     "configmaps": {"get", "list"},
     "events": {"create"},
 }
+
+RELEASED_RULES = [
+    {"apiGroups": [""], "resources": ["nodes", "pods", "resourcequotas"], "verbs": ["list", "watch"]},
+    {"apiGroups": ["apps"], "resources": ["daemonsets"], "verbs": ["list", "watch"]},
+    {"apiGroups": ["scheduling.volcano.sh"], "resources": ["podgroups"], "verbs": ["list", "watch"]},
+    {"apiGroups": [""], "resources": ["nodes", "nodes/status"], "verbs": ["patch"]},
+    {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]},
+    {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},
+    {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list"]},
+]
+"""The ClusterRole of f397ced."""
+ROLE = "/apis/rbac.authorization.k8s.io/v1/clusterroles/autoscaler-adapter"
 
 
 def rights(client, namespace):
@@ -54,6 +72,42 @@ def test_the_adapter_has_these_rights_and_no_others(control_plane):
     }
 
 
+def test_the_released_rights_still_work_with_one_warning_until_more_are_granted(
+    control_plane, caplog, monkeypatch
+):
+    monkeypatch.setattr(reflector, "_ABSENT_RETRY_SECONDS", 0.1)
+    monkeypatch.setattr(cache, "_PROBE_EVERY_SECONDS", 0.1)
+    kubeconfig = control_plane.shipped_kubeconfig()
+    control_plane.client.patch(ROLE, {"rules": RELEASED_RULES})
+    eventually(lambda: not control_plane.allows("autoscaler-adapter", "list", "namespaces"), "the old role")
+    found = findings(manifest(), config("none"), options=["--offline", "--kubeconfig", str(kubeconfig)])
+    assert [(each["id"], each["level"]) for each in found] == [("rbac-missing", "warning")] * 9
+
+    def warnings():
+        return [message for message in caplog.messages if "may not list and watch" in message]
+
+    view = cache.ClusterCache(KubeClient.from_kubeconfig(kubeconfig), lambda: None)
+    view.start()
+    try:
+        assert view.wait_synced(60)
+        control_plane.create(pod_document("new"))
+        eventually(lambda: view.snapshot().unbound and warnings(), "the pod and the warning")
+        time.sleep(0.5)  # several more refusals and probes
+        (warning,) = warnings()
+        assert "namespaces, " in warning
+        assert "poddisruptionbudgets.policy" in warning
+        assert "ClusterRole" in warning
+        assert view.snapshot().unreadable
+        assert view.stale_reason() is None
+
+        shipped = next(each for each in yaml.safe_load_all(RBAC.read_text()) if each["kind"] == "ClusterRole")
+        control_plane.client.patch(ROLE, {"rules": shipped["rules"]})
+        eventually(lambda: not view.snapshot().unreadable, "every kind")
+        assert warnings() == [warning]
+    finally:
+        view.stop()
+
+
 def test_they_are_enough_to_detect_the_sharing_system(control_plane):
     metadata = {"name": "hami-scheduler-device", "namespace": "hami"}
     control_plane.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
@@ -62,7 +116,7 @@ def test_they_are_enough_to_detect_the_sharing_system(control_plane):
 
 
 def test_they_are_enough_to_hold_the_lease_mirror_a_node_and_explain_a_pod(control_plane, tmp_path):
-    manifest = ROOT / "manifests" / "examples" / "input-manifest.yaml"
+    example = ROOT / "manifests" / "examples" / "input-manifest.yaml"
     metadata = {
         "labels": {"claudie.io/nodepool": "t4x4"},
         "annotations": {"hami.io/node-nvidia-register": SHAPES["t4x4"].hami_registration("a")},
@@ -83,7 +137,7 @@ def test_they_are_enough_to_hold_the_lease_mirror_a_node_and_explain_a_pod(contr
             "autoscaler_adapter",
             "serve",
             "-f",
-            manifest,
+            example,
             "--offline",
             "--sharing",
             "hami",
