@@ -33,13 +33,32 @@ class State:
         self.patches = 0
         self.lease = None
         self.nodes = {f"node-{index}": objects.node(index) for index in range(nodes)}
-        places = itertools.product(range(nodes), range(objects.PODS_PER_NODE))
+        places = list(itertools.product(range(nodes), range(objects.PODS_PER_NODE)))
+        # A pod's replacement mounts the same claim. Those of the pods that will wait are bound already.
+        mounting = [*places, *(("waiting", number) for number in range(nodes // 5))][:: objects.CLAIM_EVERY]
+        self.claims = {place: "data-{}-{}".format(*place) for place in mounting}
         self.pods = {place: self.new_pod(*place) for place in places}
+        self.fixed = {
+            "persistentvolumeclaims": [objects.claim(name) for name in self.claims.values()],
+            "persistentvolumes": [
+                objects.volume(name, objects.zone_of(slot if node == "waiting" else node))
+                for (node, slot), name in self.claims.items()
+            ],
+            "csinodes": [objects.csi_node(index) for index in range(nodes)],
+            "storageclasses": [objects.storage_class()],
+            "poddisruptionbudgets": objects.budgets(),
+            "namespaces": [{"metadata": {"name": "default"}}],
+        } | {kind: [] for kind in ("resourcequotas", "daemonsets", "configmaps", "deployments")}
         for node in self.nodes.values():
             node["metadata"]["resourceVersion"] = "0"
 
-    def new_pod(self, *place):
-        return objects.pod(next(self.numbers), self.rng, *place)
+    def new_pod(self, node, slot):
+        index = None if node == "waiting" else node
+        return objects.pod(next(self.numbers), self.rng, index, slot, self.claims.get((node, slot)))
+
+    def rows(self, kind):
+        changing = {"nodes": self.nodes, "pods": self.pods}
+        return list(changing[kind].values()) if kind in changing else self.fixed[kind]
 
     def announce(self, kind, change, document):
         with self.changed:
@@ -50,7 +69,7 @@ class State:
     def churn(self):
         """One pod waits for every five nodes, and each second one running pod in 500 is replaced."""
         for number in range(self.size // 5):
-            self.pods["waiting", number] = self.new_pod()
+            self.pods["waiting", number] = self.new_pod("waiting", number)
             self.announce("pods", "ADDED", self.pods["waiting", number])
         while True:
             for _ in range(self.size // 500):
@@ -72,16 +91,16 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(state.patches)
         elif "/leases/" in url.path and state.lease:
             self.reply(state.lease)
-        elif kind not in ("nodes", "pods", "daemonsets", "configmaps", "deployments"):
+        elif kind not in ("nodes", "pods", *state.fixed):
             self.reply({"kind": "Status", "code": 404}, 404)
         elif "watch" in query:
             self.watch(kind, int(query["resourceVersion"]), time.monotonic() + int(query["timeoutSeconds"]))
         else:
             start, limit = int(query.get("continue") or 0), int(query.get("limit", 500))
-            rows = {"nodes": state.nodes, "pods": state.pods}.get(kind, {})
+            rows = state.rows(kind)
             following = str(start + limit) if start + limit < len(rows) else ""
             metadata = {"resourceVersion": str(len(state.events)), "continue": following}
-            self.reply({"metadata": metadata, "items": list(rows.values())[start : start + limit]})
+            self.reply({"metadata": metadata, "items": rows[start : start + limit]})
 
     def watch(self, kind, version, until):
         self.send_response(200)

@@ -6,10 +6,18 @@ POOLS = 10
 PODS_PER_NODE = 10
 CARDS = 4
 SHAPES = 50
+CLAIM_EVERY = 5
+ZONES = ("us-east-1a", "us-east-1b")
+ZONE_LABEL = "topology.kubernetes.io/zone"
+DRIVER = "ebs.csi.aws.com"
 
 
 def pool_of(index):
     return f"pool-{index % POOLS}"
+
+
+def zone_of(index):
+    return ZONES[index % POOLS % len(ZONES)]
 
 
 def provider_id(index):
@@ -20,7 +28,7 @@ def inputs(nodes):
     pools = [
         {
             "name": pool_of(index),
-            "providerSpec": {"name": "aws", "region": "us-east-1"},
+            "providerSpec": {"name": "aws", "region": "us-east-1", "zone": zone_of(index)},
             "serverType": "g4dn.12xlarge",
             "autoscaler": {"min": nodes // POOLS, "max": nodes},
         }
@@ -49,7 +57,11 @@ def node(index):
     card = {"count": 10, "devmem": 15360, "devcore": 100, "type": "NVIDIA-Tesla T4", "mode": "hami-core"}
     cards = [card | {"id": f"GPU-{name}-{at}", "index": at, "health": True} for at in range(CARDS)]
     resources = {"cpu": "48", "memory": "186000Mi", "pods": "110", "nvidia.com/gpu": "40"}
-    labels = {"claudie.io/nodepool": pool_of(index), "kubernetes.io/hostname": name}
+    labels = {
+        "claudie.io/nodepool": pool_of(index),
+        "kubernetes.io/hostname": name,
+        ZONE_LABEL: zone_of(index),
+    }
     return {
         "metadata": {
             "name": name,
@@ -67,7 +79,7 @@ def node(index):
     }
 
 
-def pod(number, rng, node_index=None, slot=0):
+def pod(number, rng, node_index=None, slot=0, claim=None):
     """Running pods leave nodes about half full, so that the guard has drains to weigh."""
     shape = rng.randrange(SHAPES)
     memory = 9000 + 120 * shape if node_index is None else 1000 + 80 * shape
@@ -83,6 +95,8 @@ def pod(number, rng, node_index=None, slot=0):
         "ownerReferences": [owner],
     }
     spec = {"containers": [{"name": "main", "image": "model", "resources": resources}]}
+    if claim:
+        spec["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]
     if node_index is None:
         condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
         return {"metadata": metadata, "spec": spec, "status": {"phase": "Pending", "conditions": [condition]}}
@@ -90,3 +104,59 @@ def pod(number, rng, node_index=None, slot=0):
     booked = f"GPU-{name}-{slot % CARDS},NVIDIA,{memory},0:;"
     metadata["annotations"] = {"hami.io/vgpu-node": name, "hami.io/vgpu-devices-allocated": booked}
     return {"metadata": metadata, "spec": spec | {"nodeName": name}, "status": {"phase": "Running"}}
+
+
+def claim(name):
+    spec = {
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": "100Gi"}},
+        "storageClassName": "gp3",
+        "volumeName": f"pv-{name}",
+    }
+    metadata = {
+        "name": name,
+        "namespace": "default",
+        "uid": f"uid-{name}",
+        "annotations": {"pv.kubernetes.io/bind-completed": "yes"},
+    }
+    return {"metadata": metadata, "spec": spec, "status": {"phase": "Bound"}}
+
+
+def volume(claim_name, zone):
+    term = {"matchExpressions": [{"key": ZONE_LABEL, "operator": "In", "values": [zone]}]}
+    spec = {
+        "accessModes": ["ReadWriteOnce"],
+        "capacity": {"storage": "100Gi"},
+        "claimRef": {"namespace": "default", "name": claim_name, "uid": f"uid-{claim_name}"},
+        "csi": {"driver": DRIVER, "volumeHandle": f"vol-{claim_name}"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+        "storageClassName": "gp3",
+    }
+    return {"metadata": {"name": f"pv-{claim_name}"}, "spec": spec, "status": {"phase": "Bound"}}
+
+
+def csi_node(index):
+    driver = {
+        "name": DRIVER,
+        "nodeID": f"i-{index}",
+        "topologyKeys": [ZONE_LABEL],
+        "allocatable": {"count": 25},
+    }
+    return {"metadata": {"name": f"node-{index}"}, "spec": {"drivers": [driver]}}
+
+
+def storage_class():
+    return {"metadata": {"name": "gp3"}, "provisioner": DRIVER, "volumeBindingMode": "WaitForFirstConsumer"}
+
+
+def budgets():
+    """One for every fifth workload. The first allows no disruption."""
+    apps = [f"app-{1000 + 80 * shape}" for shape in range(0, SHAPES, 5)]
+    return [
+        {
+            "metadata": {"name": app, "namespace": "default"},
+            "spec": {"selector": {"matchLabels": {"app": app}}},
+            "status": {"disruptionsAllowed": allowed},
+        }
+        for allowed, app in enumerate(apps)
+    ]
