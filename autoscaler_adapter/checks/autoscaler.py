@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup
+from autoscaler_adapter.decide.autoscaler_flags import SINGLE_FLAGS, TAINT_FLAGS, CommandLine, command_line
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.quantity import parse_duration
-from autoscaler_adapter.sharing.detect.components import flags_in
 from autoscaler_adapter.sharing.hami.annotations import TRUE_WORDS
 
 # The plan buys the cheapest nodes that hold the pods, which none of these contradicts.
@@ -17,22 +17,25 @@ _HARMLESS_EXPANDERS = frozenset({"least-waste", "price", "random"})
 def check_autoscaler(setup: Setup) -> Iterator[Finding]:
     """Yields findings for cluster-autoscaler flags that bypass the adapter or disagree with its Config."""
     found = [
-        (subject, flags)
+        (subject, line)
         for subject, pod in setup.workloads
         for container in pod.spec.containers
-        if container.args and "cloud-provider" in (flags := flags_in(container.args))
+        if container.args and "cloud-provider" in (line := command_line(container.args)).texts
     ]
-    ours = [(subject, flags) for subject, flags in found if flags["cloud-provider"] == "externalgrpc"]
-    for subject, flags in () if ours else found:
+    ours = [(subject, line) for subject, line in found if line.texts["cloud-provider"] == "externalgrpc"]
+    for subject, line in () if ours else found:
         yield finding(
             "autoscaler-provider",
             Level.ERROR,
             subject,
-            fault=f"it runs with --cloud-provider={flags['cloud-provider']}",
+            fault=f"it runs with --cloud-provider={line.texts['cloud-provider']}",
             consequence="it never calls the adapter",
             fix="set --cloud-provider=externalgrpc, and give the adapter's address in --cloud-config",
         )
-    for subject, flags in ours:
+    for subject, line in ours:
+        flags = line.texts
+        yield from _disagreements(subject, line, setup.config)
+        yield from _unreadable(subject, line, setup.config)
         if setup.config.steering:
             yield from _steering(subject, flags, setup)
             yield from _filters(subject, flags, setup.config)
@@ -91,3 +94,39 @@ def _filters(subject: str, flags: Mapping[str, str], config: Config) -> Iterator
             consequence="the two disagree on which pods deserve a node",
             fix=f"set {key}: {text} in Config",
         )
+
+
+def _disagreements(subject: str, line: CommandLine, config: Config) -> Iterator[Finding]:
+    unknown = {flag.field for flag in line.unreadable}
+    faults = {}
+    for flag in SINGLE_FLAGS:
+        if getattr(config, flag.field) not in (None, getattr(line.flags, flag.field)):
+            text = line.texts.get(flag.name, "at its default")
+            faults[flag] = f"its --{flag.name} is {text}, and Config's {flag.key} differs"
+    for flag in TAINT_FLAGS:
+        lacking = sorted(getattr(config, flag.field) - getattr(line.flags, flag.field))
+        if lacking and flag.name != "ignore-taint":
+            faults[flag] = f"it lacks --{flag.name}={lacking[0]}, which Config's {flag.key} has"
+    for flag, fault in faults.items():
+        if flag.field not in unknown:
+            yield finding(
+                "autoscaler-flag",
+                Level.WARNING,
+                subject,
+                fault=fault,
+                consequence="the adapter follows Config and misjudges what the autoscaler will do",
+                fix=f"make the flag agree, or take {flag.key} out of Config",
+            )
+
+
+def _unreadable(subject: str, line: CommandLine, config: Config) -> Iterator[Finding]:
+    for flag in (*TAINT_FLAGS, *SINGLE_FLAGS):
+        if flag in line.unreadable and getattr(config, flag.field) in (None, frozenset()):
+            yield finding(
+                "autoscaler-flag-unreadable",
+                Level.WARNING,
+                subject,
+                fault=f"the value of its --{flag.name} is a variable, or malformed",
+                consequence="the adapter takes the flag for unset",
+                fix=f"write the value out, or set {flag.key} in Config",
+            )

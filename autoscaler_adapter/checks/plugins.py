@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup, pool_name
+from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
+from autoscaler_adapter.decide.node_states import without_passing_taints
 from autoscaler_adapter.model.cluster import DaemonSet, Requirement
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.pool import Pool
@@ -27,7 +29,8 @@ _MOCK_UNITS = 120_000
 
 def check_plugins(setup: Setup) -> Iterator[Finding]:
     """Yields findings for device plugins that miss a pool, run twice on it or are misconfigured."""
-    for pool in setup.gpu_pools():
+    flags = autoscaler_flags(setup.cluster, setup.config)
+    for pool in (without_passing_taints(each, flags) for each in setup.gpu_pools()):
         role = _OWN_PLUGINS.get(pool.sharing.mode, Role.NVIDIA_PLUGIN)
         if plugins := setup.plugins(role):
             yield from _not_scheduled(pool, role, plugins)

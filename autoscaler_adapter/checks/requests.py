@@ -54,6 +54,7 @@ def check_requests(setup: Setup) -> Iterator[Finding]:
                 if len({each.mode for each in systems}) == 1 or use.names.cores in use.amounts:
                     yield from _whole_card(use)
             yield from _scheduler(subject, pod, settings)
+            yield from _preemption(subject, pod, settings)
             yield from _mps_share(subject, pod, settings)
 
 
@@ -198,7 +199,7 @@ def _image(use: _Use) -> Iterator[Finding]:
 
 
 def _scheduler(subject: str, pod: Pod, settings: SharingSettings) -> Iterator[Finding]:
-    by_default = pod.spec.scheduler_name == "default-scheduler"
+    by_default = volcano.misses_volcano(pod, settings)
     if settings.mode is SharingMode.VOLCANO and by_default and sharing_for(settings).request(pod):
         yield finding(
             "volcano-scheduler-name",
@@ -206,7 +207,20 @@ def _scheduler(subject: str, pod: Pod, settings: SharingSettings) -> Iterator[Fi
             subject,
             fault="it asks for Volcano's vGPUs through the default scheduler",
             consequence="no card is chosen for it, and it fails to start",
-            fix="set schedulerName: volcano",
+            fix=f"set schedulerName: {settings.scheduler_name or 'volcano'}",
+        )
+
+
+def _preemption(subject: str, pod: Pod, settings: SharingSettings) -> Iterator[Finding]:
+    """HAMi's extender has no preempt verb, and kube-scheduler is told to ignore HAMi's resources."""
+    if settings.mode is SharingMode.HAMI and pod.spec.priority < 0 and sharing_for(settings).request(pod):
+        yield finding(
+            "hami-no-preemption",
+            Level.WARNING,
+            subject,
+            fault=f"its priority is {pod.spec.priority}, but HAMi does not preempt for GPU memory",
+            consequence="it keeps its share while other pods wait, and as a placeholder gives no headroom",
+            fix="for headroom, raise the pool's min instead",
         )
 
 

@@ -10,6 +10,7 @@ from autoscaler_adapter.checks.plugins import check_plugins
 from autoscaler_adapter.checks.requests import check_requests
 from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.checks.volcano import check_volcano
+from autoscaler_adapter.checks.zones import check_zones
 
 _EXPLAIN_A_MISFIT = ("memory-in-bytes", "percentage-above-100")
 
@@ -20,7 +21,7 @@ def check_setup(setup: Setup) -> Iterator[Finding]:
         for note in notes:
             left_out = "it is left out and never scaled: " if level is Level.ERROR else ""
             yield Finding(note.code or "pool", level, note.subject, left_out + note.message)
-    for check in (check_autoscaler, check_plugins, check_nodes, check_volcano):
+    for check in (check_autoscaler, check_plugins, check_nodes, check_volcano, check_zones):
         yield from check(setup)
     requests = list(check_requests(setup))
     yield from requests

@@ -1,10 +1,136 @@
-"""Finds the flags that the cluster-autoscaler runs with."""
+"""Finds the flags that the cluster-autoscaler runs with, in its own pod and in Config."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from autoscaler_adapter.model.cluster import Cluster
 from autoscaler_adapter.model.config import Config
+from autoscaler_adapter.quantity import parse_duration
+from autoscaler_adapter.sharing.detect.components import each_flag
+from autoscaler_adapter.sharing.hami.annotations import TRUE_WORDS
+
+
+class Flag(NamedTuple):
+    """One of the autoscaler's flags."""
+
+    name: str
+    key: str
+    """As Config spells it."""
+    field: str
+    """Of AutoscalerFlags, and of Config."""
+    parse: Callable[[str], object] = str
+
+
+def _boolean(text: str) -> bool:
+    if text not in (*TRUE_WORDS, "0", "f", "F", "false", "False", "FALSE"):
+        raise ValueError(text)
+    return text in TRUE_WORDS
+
+
+TAINT_FLAGS = (
+    Flag("startup-taint", "startupTaints", "startup_taints"),
+    Flag("ignore-taint", "startupTaints", "startup_taints"),
+    Flag("startup-taint-prefix", "startupTaintPrefixes", "startup_taint_prefixes"),
+    Flag("status-taint", "statusTaints", "status_taints"),
+)
+"""Each use of one of these adds a value."""
+SINGLE_FLAGS = (
+    Flag(
+        "skip-nodes-with-local-storage",
+        "skipNodesWithLocalStorage",
+        "skip_nodes_with_local_storage",
+        _boolean,
+    ),
+    Flag("skip-nodes-with-system-pods", "skipNodesWithSystemPods", "skip_nodes_with_system_pods", _boolean),
+    Flag(
+        "skip-nodes-with-custom-controller-pods",
+        "skipNodesWithCustomControllerPods",
+        "skip_nodes_with_custom_controller_pods",
+        _boolean,
+    ),
+    # The autoscaler spells it so.
+    Flag(
+        "blocking-system-pod-distruption-timeout",
+        "blockingSystemPodDisruptionTimeout",
+        "blocking_system_pod_timeout_seconds",
+        parse_duration,
+    ),
+    Flag("min-replica-count", "minReplicaCount", "min_replica_count", int),
+    Flag("max-node-startup-time", "maxNodeStartupTime", "max_node_startup_seconds", parse_duration),
+)
+"""The last use of one of these counts."""
+_CUTOFF = Flag(
+    "expendable-pods-priority-cutoff", "expendablePodsPriorityCutoff", "expendable_pods_priority_cutoff", int
+)
+_SWITCHES = {"enforce-node-group-min-size", *(flag.name for flag in SINGLE_FLAGS if flag.parse is _boolean)}
+
+
+class CommandLine(NamedTuple):
+    """What one autoscaler's command line says."""
+
+    texts: Mapping[str, str]
+    """The last value of every flag, by name."""
+    flags: AutoscalerFlags
+    unreadable: frozenset[Flag]
+    """Flags that keep their default because the value cannot be read, as `$(VARIABLE)` cannot."""
+
+
+@lru_cache(maxsize=64)
+def command_line(args: tuple[str, ...]) -> CommandLine:
+    """Reads a container's command and arguments as the autoscaler does."""
+    given = list(each_flag(args, _SWITCHES))
+    texts, unreadable = dict(given), set()
+    fields: dict[str, Any] = {flag.field: frozenset() for flag in TAINT_FLAGS}
+    for flag in TAINT_FLAGS:
+        keys = {text for name, text in given if name == flag.name and text}
+        fields[flag.field] |= (literal := {key for key in keys if "$" not in key})
+        if keys != literal:
+            unreadable.add(flag)
+    for flag in (*SINGLE_FLAGS, _CUTOFF):
+        if flag.name in texts:
+            with suppress(ValueError):
+                fields[flag.field] = flag.parse(texts[flag.name])
+            if flag.field not in fields:
+                unreadable.add(flag)
+    return CommandLine(texts, AutoscalerFlags(**fields), frozenset(unreadable))
 
 
 def autoscaler_flags(cluster: Cluster, config: Config) -> AutoscalerFlags:
-    """Returns the autoscaler's flags, as Config states them."""
-    return AutoscalerFlags(config.expendable_pods_priority_cutoff)
+    """Returns the flags of the autoscaler's pod, if seen. Config adds taints and overrides the rest."""
+    seen = _flags_of_its_pod(cluster)
+    fields = {flag.field: getattr(seen, flag.field) | getattr(config, flag.field) for flag in TAINT_FLAGS}
+    fields |= {f.field: value for f in SINGLE_FLAGS if (value := getattr(config, f.field)) is not None}
+    cutoff = config.expendable_pods_priority_cutoff
+    if cutoff == AutoscalerFlags().expendable_pods_priority_cutoff:
+        # Config alone says which waiting pods get a node. If a drain took those for expendable, their
+        # node would be bought and removed in turn.
+        cutoff = min(cutoff, seen.expendable_pods_priority_cutoff)
+    return replace(seen, **fields, expendable_pods_priority_cutoff=cutoff)
+
+
+def _flags_of_its_pod(cluster: Cluster) -> AutoscalerFlags:
+    """Of several, a file's comes first, then one with no --kubeconfig, then the newest that runs."""
+    # Only an autoscaler's container has `args`, so any other pod costs three attribute reads.
+    found = [
+        (pod, command_line(container.args))
+        for pod in cluster.pods()
+        for container in pod.spec.containers
+        if container.args
+    ]
+    ranked = {
+        (
+            not pod.admitted,
+            "kubeconfig" not in line.texts,
+            bool(pod.node_name),
+            not pod.deleting,
+            pod.created_at,
+            pod.key,
+        ): line.flags
+        for pod, line in found
+        if line.texts.get("cloud-provider") == "externalgrpc"
+    }
+    return ranked[max(ranked)] if ranked else AutoscalerFlags()

@@ -54,7 +54,7 @@ class DecisionCore:
         """Returns which pools should grow and which nodes must stay. It takes effect with `adopt`."""
         settings, config = self.settings, self.settings.config
         flags = autoscaler_flags(cluster, config)
-        nodes = self._tracker.update(cluster, states, now, config.device_plugin_timeout_seconds)
+        nodes = self._tracker.update(cluster, states, now, config.device_plugin_timeout_seconds, flags)
         for pool in nodes.pools.values():
             pool.pool = self._templates.apply(pool.pool, pool.nodes[Phase.USABLE], nodes.settling)
         failed = self._newly_failed_pools(nodes)

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
+from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.decide.patches import applied_state
+from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.group import Instance, InstanceState
-from autoscaler_adapter.model.names import IDLE_TAINT, POOL_LABEL
+from autoscaler_adapter.model.names import POOL_LABEL
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.planner.observed import as_seen_live
@@ -77,7 +79,7 @@ class PoolNodes:
 
     state: PoolState
     pool: Pool
-    """With the figures of its live nodes."""
+    """Without startup and status taints, and with the figures of its live nodes."""
     nodes: dict[Phase, list[Node]] = field(default_factory=lambda: {phase: [] for phase in Phase})
     upcoming: int = 0
     """Units of the target that are paid for and not usable yet."""
@@ -131,20 +133,30 @@ class NodeStateTracker:
         self._first_look = True
 
     def update(
-        self, cluster: Cluster, states: States, now: float, plugin_timeout: float | None
+        self,
+        cluster: Cluster,
+        states: States,
+        now: float,
+        plugin_timeout: float | None,
+        flags: AutoscalerFlags = AutoscalerFlags(),
     ) -> NodeStates:
         """Returns each pool's nodes by phase, and how many are upcoming."""
         membership = membership_in(states)
-        pools = {key: PoolNodes(each, each.pool, upcoming=_expected(each)) for key, each in states.items()}
+        pools = {
+            key: PoolNodes(each, without_passing_taints(each.pool, flags), upcoming=_expected(each))
+            for key, each in states.items()
+        }
         for_planner, history = dict(cluster.nodes), {}
         for node in cluster.nodes.values():
             pool_id, instance = membership.of(node)
             if pool_id is None:
                 continue
             members = pools[pool_id]
-            past = history[node.name] = self._recall(node, members.pool, now)
+            past = history[node.name] = self._recall(node, members.state.pool, now)
             patience = plugin_timeout or members.state.provision_seconds
-            phase = _phase(node, instance, cluster.pods_by_node.get(node.name, ()), past, now, patience)
+            phase = _phase(
+                node, instance, cluster.pods_by_node.get(node.name, ()), past, now, patience, flags
+            )
             members.nodes[phase].append(node)
             members.upcoming -= _has_arrived(node, phase, instance)
             for_planner[node.name] = _for_planner(node, phase, past, now)
@@ -171,6 +183,13 @@ class NodeStateTracker:
         return past
 
 
+def without_passing_taints(pool: Pool, flags: AutoscalerFlags) -> Pool:
+    """Returns the pool without the startup and status taints, which the autoscaler takes off a template."""
+    taints = pool.template.taints
+    kept = tuple(t for t in taints if not (flags.is_startup_taint(t.key) or flags.is_status_taint(t.key)))
+    return pool if kept == taints else replace(pool, template=replace(pool.template, taints=kept))
+
+
 def membership_in(states: States) -> Membership:
     """Returns the Membership by what the back ends list."""
     instances = {key: state.instances for key, state in states.items()}
@@ -189,9 +208,11 @@ def supplies_by_label(
     for pool in pools:
         machines = tuple(Instance(n.provider_id or n.name, node_name=n.name) for n in members[pool.id])
         states[pool.id] = PoolState(pool, len(machines), pool.spec.min_size, pool.spec.max_size, machines)
-    found = NodeStateTracker().update(cluster, states, now, config.device_plugin_timeout_seconds)
+    flags = autoscaler_flags(cluster, config)
+    found = NodeStateTracker().update(cluster, states, now, config.device_plugin_timeout_seconds, flags)
     return found.cluster, [
-        replace(found.pools[pool.id].supply(), pool=as_seen_live(pool, members[pool.id])[0]) for pool in pools
+        replace(each.supply(), pool=as_seen_live(each.pool, members[each.pool.id])[0])
+        for each in (found.pools[pool.id] for pool in pools)
     ]
 
 
@@ -207,18 +228,31 @@ def _has_arrived(node: Node, phase: Phase, instance: Instance | None) -> bool:
 
 
 def _phase(
-    node: Node, instance: Instance | None, pods: Sequence[Pod], past: _History, now: float, patience: float
+    node: Node,
+    instance: Instance | None,
+    pods: Sequence[Pod],
+    past: _History,
+    now: float,
+    patience: float,
+    flags: AutoscalerFlags,
 ) -> Phase:
     past.listed |= instance is not None
     if node.deleting or (instance.state is InstanceState.DELETING if instance else past.listed):
         return Phase.LEAVING
     works = node.ready and past.has_cards
+    if works and node.taints and any(flags.is_startup_taint(taint.key) for taint in node.taints):
+        if not node.created_at or now - node.created_at < flags.max_node_startup_seconds:
+            past.new |= past.usable_since is None
+            return Phase.BOOTING
+        # The autoscaler calls it unready. With pods that tolerate the taint, it still needs the guard.
+        if all(pod.tied_to_node for pod in pods):
+            return Phase.UNUSABLE
     if past.usable_since is None:
         # A node written by hand has no age.
         young = now - node.created_at < patience if node.created_at else not (past.has_cards or node.cordoned)
         if not works:
             return _not_yet_working(node, pods, past, young, now - past.first_seen, patience)
-        if young and _has_startup_taint(node, past.pool) and all(pod.tied_to_node for pod in pods):
+        if young and _has_unknown_taint(node, past.pool, flags) and all(pod.tied_to_node for pod in pods):
             past.new = True
             return Phase.BOOTING
         past.usable_since = now
@@ -242,10 +276,11 @@ def _not_yet_working(
     return Phase.UNUSABLE if node.cordoned and not past.new else Phase.BOOTING
 
 
-def _has_startup_taint(node: Node, pool: Pool) -> bool:
+def _has_unknown_taint(node: Node, pool: Pool, flags: AutoscalerFlags) -> bool:
     """Returns whether the node has a taint that its template lacks, which is taken to be about to go."""
-    lasting = {taint.key for taint in pool.template.taints} | {IDLE_TAINT, _CORDON_TAINT}
-    return any(taint.key not in lasting and taint.effect != "PreferNoSchedule" for taint in node.taints)
+    lasting = {taint.key for taint in pool.template.taints} | {_CORDON_TAINT}
+    keys = (taint.key for taint in node.taints if taint.effect != "PreferNoSchedule")
+    return any(key not in lasting and not flags.is_status_taint(key) for key in keys)
 
 
 def _had_cards(node: Node, pods: Sequence[Pod], past: _History) -> bool:
@@ -257,7 +292,7 @@ def _had_cards(node: Node, pods: Sequence[Pod], past: _History) -> bool:
 def _for_planner(node: Node, phase: Phase, past: _History, now: float) -> Node:
     if phase is Phase.LEAVING:
         return node if node.deleting else replace(node, deleting=True)
-    if phase is Phase.BOOTING:
+    if phase is Phase.BOOTING or (phase is Phase.UNUSABLE and node.ready and past.has_cards):
         return replace(node, ready=False)
     if past.is_settling(now):
         return replace(node, labels=FrozenMap({**past.pool.template.labels, **node.labels}))

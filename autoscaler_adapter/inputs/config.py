@@ -21,6 +21,7 @@ from autoscaler_adapter.inputs.schema import (
     TaintEntry,
     Text,
     from_text,
+    qualified_name,
     shown,
     whole,
 )
@@ -76,6 +77,18 @@ def _namespace(name: str) -> str:
     return name
 
 
+def _taint_key(text: str) -> str:
+    if "=" in text or ":" in text:
+        raise ValueError(f"{shown(text)} is more than a taint's key; leave out its value and its effect")
+    return qualified_name(text)
+
+
+def _key_prefix(text: str) -> str:
+    if not re.fullmatch("[A-Za-z0-9][-A-Za-z0-9_./]*", text):
+        raise ValueError(f"{shown(text)} is not how a taint's key starts; write one such as example.com/")
+    return text
+
+
 def _amounts(quantities: Mapping[Any, str]) -> Amounts:
     return FrozenMap({name: parse_amount(name, text) for name, text in quantities.items()})
 
@@ -83,6 +96,7 @@ def _amounts(quantities: Mapping[Any, str]) -> Amounts:
 _Duration = Annotated[float, from_text(_seconds, type="string", examples=["90s", "15m"])]
 _Quantity = Annotated[str, from_text(_quantity, type=["string", "number"], examples=["500m", "4Gi"])]
 _Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+_TaintKey = Annotated[str, AfterValidator(_taint_key)]
 _Signed = Annotated[int, whole(-MAX_INT32 - 1)]
 
 
@@ -263,6 +277,26 @@ class ConfigDocument(Strict):
     """Where the adapter keeps its Lease and its ConfigMap."""
     silence: list[Name] = Field(default_factory=list)
     """Ids of findings that check leaves out."""
+    startup_taints: list[_TaintKey] = Field(default_factory=list)
+    """The autoscaler's --startup-taint: keys of taints that a new node loses by itself."""
+    startup_taint_prefixes: list[Annotated[str, AfterValidator(_key_prefix)]] = Field(default_factory=list)
+    """The autoscaler's --startup-taint-prefix."""
+    status_taints: list[_TaintKey] = Field(default_factory=list)
+    """The autoscaler's --status-taint: keys of taints that a new node is taken to lack."""
+    skip_nodes_with_local_storage: bool | None = None
+    """The autoscaler's --skip-nodes-with-local-storage."""
+    skip_nodes_with_system_pods: bool | None = None
+    """The autoscaler's --skip-nodes-with-system-pods."""
+    skip_nodes_with_custom_controller_pods: bool | None = None
+    """The autoscaler's --skip-nodes-with-custom-controller-pods."""
+    blocking_system_pod_timeout_seconds: _Duration | None = Field(
+        default=None, alias="blockingSystemPodDisruptionTimeout"
+    )
+    """The autoscaler's --blocking-system-pod-distruption-timeout."""
+    min_replica_count: Count | None = None
+    """The autoscaler's --min-replica-count."""
+    max_node_startup_seconds: _Duration | None = Field(default=None, alias="maxNodeStartupTime")
+    """The autoscaler's --max-node-startup-time."""
 
     def config(self) -> Config:
         given = {key: value for key, value in self if value is not None and hasattr(_DEFAULTS, key)}
@@ -272,6 +306,9 @@ class ConfigDocument(Strict):
             "discovery": tuple(dict.fromkeys(search.spec() for search in self.discovery)),
             "max_nodes_total": self.max_nodes_total or None,
             "silence": frozenset(self.silence),
+            "startup_taints": frozenset(self.startup_taints),
+            "startup_taint_prefixes": frozenset(self.startup_taint_prefixes),
+            "status_taints": frozenset(self.status_taints),
         }
         return Config(**given | converted)
 

@@ -47,6 +47,12 @@ def _profile(text: str) -> str:
     return profile.name if profile else name
 
 
+def _scheduler_name(text: str) -> str:
+    if not re.fullmatch("[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", text):
+        raise ValueError(f"{shown(text)} is not a scheduler's name; write it as in a pod's schedulerName")
+    return text
+
+
 def _gpu_policy(text: str) -> str:
     policies = [policy.strip() for policy in text.split(",")]
     for policy in policies:
@@ -87,6 +93,8 @@ class SharingSection(Strict):
     """HAMi, Volcano: how the scheduler chooses a node."""
     gpu_scheduler_policy: Annotated[str, AfterValidator(_gpu_policy)] | None = None
     """HAMi, Volcano: how the scheduler chooses a card."""
+    scheduler_name: Annotated[str, AfterValidator(_scheduler_name)] | None = None
+    """HAMi, Volcano: the scheduler's name, if it is not hami-scheduler or volcano."""
     version: Annotated[tuple[int, int], from_text(_version, type=["string", "number"])] | None = None
     """HAMi's version, such as "2.8"."""
     memory_factor: _Factor | None = None

@@ -2,6 +2,12 @@
 
 from dataclasses import dataclass
 
+_STARTUP_PREFIXES = (
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+)
+_STATUS_PREFIX = "status-taint.cluster-autoscaler.kubernetes.io/"
+
 
 @dataclass(frozen=True, slots=True)
 class AutoscalerFlags:
@@ -16,3 +22,16 @@ class AutoscalerFlags:
     blocking_system_pod_timeout_seconds: float = 3600.0
     """After this age, a pod of kube-system no longer blocks a drain."""
     min_replica_count: int = 0
+    startup_taint_prefixes: frozenset[str] = frozenset()
+    status_taints: frozenset[str] = frozenset()
+    """Keys of taints that a new node is taken to lack, and that leave a node ready."""
+    max_node_startup_seconds: float = 900.0
+    """Until this age, a node with a startup taint is upcoming."""
+
+    def is_startup_taint(self, key: str) -> bool:
+        return key in self.startup_taints or key.startswith(
+            (*_STARTUP_PREFIXES, *self.startup_taint_prefixes)
+        )
+
+    def is_status_taint(self, key: str) -> bool:
+        return key in self.status_taints or key.startswith(_STATUS_PREFIX)

@@ -76,6 +76,17 @@ class Config:
     """Where the adapter keeps its Lease and its ConfigMap."""
     silence: frozenset[str] = frozenset()
     """Ids of findings that `check` leaves out."""
+    startup_taints: frozenset[str] = frozenset()
+    """This and the next two add to the flags of the autoscaler's pod. See AutoscalerFlags."""
+    startup_taint_prefixes: frozenset[str] = frozenset()
+    status_taints: frozenset[str] = frozenset()
+    skip_nodes_with_local_storage: bool | None = None
+    """None, here and in the rest, is the flag of the autoscaler's pod, or else its default."""
+    skip_nodes_with_system_pods: bool | None = None
+    skip_nodes_with_custom_controller_pods: bool | None = None
+    blocking_system_pod_timeout_seconds: float | None = None
+    min_replica_count: int | None = None
+    max_node_startup_seconds: float | None = None
 
     def for_pool(self, spec: PoolSpec) -> PoolConfig:
         return self.pools.get(spec.id) or self.pools.get(spec.name) or PoolConfig()

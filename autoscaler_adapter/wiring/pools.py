@@ -18,9 +18,11 @@ from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
 from autoscaler_adapter.model.config import DiscoverySpec
 from autoscaler_adapter.model.pool import PoolNote, PoolSpec, Resolution
 from autoscaler_adapter.model.providers import BACKEND_TYPES
-from autoscaler_adapter.model.sharing import SharingMode
+from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
 from autoscaler_adapter.ports import PoolSource
 from autoscaler_adapter.sharing.detect import detect
+from autoscaler_adapter.sharing.detect.scheduler_name import declared_name, name_on_placed_pods
+from autoscaler_adapter.sharing.hami.requests import SCHEDULER
 from autoscaler_adapter.templates.layers import SharingLayers
 from autoscaler_adapter.templates.resolve import resolve_pools
 from autoscaler_adapter.wiring.backends import make_catalogue, make_source
@@ -88,6 +90,7 @@ class PoolResolver:
         manager = self.claudie
         self._claudies_search = Search("Claudie's manager", lambda: manager) if manager else None
         self._in_cluster: tuple[Sequence[ConfigMap], Sequence[DaemonSet]] | None = None
+        self._name_on_live_pods: str | None = None
 
     @property
     def discovers(self) -> bool:
@@ -129,6 +132,7 @@ class PoolResolver:
             errors = [note for note in errors if note.pool == only or not specs]
         specs = [spec for spec in specs if spec.autoscaled or include_fixed or only]
         resolved = resolve_pools(specs, self.inputs.config, self.catalogue, self._layers(warnings))
+        resolved = self._with_hamis_scheduler(resolved)
         return replace(resolved, errors=(*errors, *resolved.errors), warnings=(*warnings, *resolved.warnings))
 
     def _load(self, may_be_empty: Iterable[str]) -> Inputs:
@@ -198,11 +202,42 @@ class PoolResolver:
                 else:
                     message = f"keeps its last answer: {reason(error)}"
                     warnings.append(PoolNote("sharing detection", message, "sharing-stale"))
-        config_maps, daemon_sets = self._in_cluster or ((), ())
-        detected = detect(
-            (*config_maps, *self.inputs.config_maps), (*daemon_sets, *self.inputs.cluster.daemon_sets)
-        )
+        detected = detect(*self._sharing_objects())
         return SharingLayers(detected, self.inputs.config.sharing, self._sources.sharing, unread)
+
+    def _sharing_objects(self) -> tuple[Sequence[ConfigMap], Sequence[DaemonSet]]:
+        config_maps, daemon_sets = self._in_cluster or ((), ())
+        return (*config_maps, *self.inputs.config_maps), (*daemon_sets, *self.inputs.cluster.daemon_sets)
+
+    def _with_hamis_scheduler(self, resolved: Resolution) -> Resolution:
+        """Gives the scheduler's name to HAMi's settings that lack one, whether detected or set in Config."""
+
+        def is_unnamed(settings: SharingSettings) -> bool:
+            return settings.mode is SharingMode.HAMI and settings.scheduler_name is None
+
+        if not any(map(is_unnamed, (resolved.sharing, *(pool.sharing for pool in resolved.pools)))):
+            return resolved
+        name = declared_name(*self._sharing_objects()) or self._name_on_pods()
+        if name in (None, SCHEDULER, "default-scheduler"):
+            return resolved
+
+        def named(settings: SharingSettings) -> SharingSettings:
+            return replace(settings, scheduler_name=name) if is_unnamed(settings) else settings
+
+        pools = tuple(replace(pool, sharing=named(pool.sharing)) for pool in resolved.pools)
+        return replace(resolved, pools=pools, sharing=named(resolved.sharing))
+
+    def _name_on_pods(self) -> str | None:
+        """The last name seen outlasts the pods, so that it is still known when the pools are empty."""
+        if client := self.client:
+            from autoscaler_adapter.wiring.sharing_sources import read_placed_pods
+
+            try:
+                name = name_on_placed_pods(read_placed_pods(client))
+                self._name_on_live_pods = name or self._name_on_live_pods
+            except (AdapterError, ValueError) as error:
+                log.debug("cannot read the pods that HAMi has placed: %s", reason(error))
+        return self._name_on_live_pods or name_on_placed_pods(self.inputs.cluster.pods())
 
     @staticmethod
     def _require_pool(name: str, specs: Sequence[PoolSpec], errors: Sequence[PoolNote]) -> None:

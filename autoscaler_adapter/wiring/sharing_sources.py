@@ -7,7 +7,7 @@ from typing import Any
 from autoscaler_adapter.errors import DeniedError, NotFoundError
 from autoscaler_adapter.kube.client import KubeClient, api_path
 from autoscaler_adapter.kube.documents import config_map_from, daemon_set_from, pods_from
-from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
+from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet, Pod
 from autoscaler_adapter.sharing.detect.components import role_of, with_options
 from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER
 from autoscaler_adapter.sharing.detect.vgpu import VOLCANO_CONFIG_MAP
@@ -31,6 +31,8 @@ _USUAL_NAMES = (
     "time-slicing-config-fine",
 )
 _FROM_CACHE = {"resourceVersion": "0"}
+# HAMi labels each pod that it places. A list from the API server's cache would ignore the limit.
+_A_FEW_PLACED = {"labelSelector": "hami.io/vgpu-node", "limit": "10"}
 
 
 def read_sharing_sources(client: KubeClient) -> tuple[tuple[ConfigMap, ...], tuple[DaemonSet, ...]]:
@@ -45,6 +47,12 @@ def read_sharing_sources(client: KubeClient) -> tuple[tuple[ConfigMap, ...], tup
     for namespace in sorted({each.namespace for each in found.values() if _is_hamis(each)}):
         workloads += _hami_scheduler(client, namespace)
     return tuple(found[key] for key in sorted(found)), tuple(workloads)
+
+
+def read_placed_pods(client: KubeClient) -> list[Pod]:
+    """Returns a few of the pods that HAMi has placed."""
+    documents = client.get(api_path("api", "v1", "pods"), _A_FEW_PLACED).get("items") or ()
+    return [pod for document in documents for pod in pods_from(document)]
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 # The adapter's Config, without apiVersion and kind. stateNamespace defaults to the release's namespace.
-# maxNodesTotal, expendablePodsPriorityCutoff, newPodScaleUpDelay and `mirror: false` also set the
-# autoscaler's matching flags.
+# maxNodesTotal, expendablePodsPriorityCutoff, newPodScaleUpDelay, `mirror: false` and the keys in
+# flags.yaml also set the autoscaler's matching flags.
 config: {}
 
 # An InputManifest as text, where `config.discovery` does not find the pools: --set-file inputManifest=FILE

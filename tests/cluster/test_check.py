@@ -11,6 +11,7 @@ from autoscaler_adapter.sharing.detect import detect
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
 from autoscaler_adapter.wiring.sharing_sources import read_sharing_sources
 from tests.support.commands_in_files import config, config_map, daemon_set, findings, manifest, nvidia
+from tests.support.control_plane import NOW
 from tests.support.documents import pod_document
 from tests.support.installs import replicated
 from tests.support.processes import eventually
@@ -72,6 +73,32 @@ def test_a_change_to_the_config_map_reaches_the_template_without_a_restart(contr
     eventually(lambda: resolver.resolve().pools[0].template.capacity[GPU] == 4, "the new figure")
 
 
+def test_hamis_scheduler_is_named_by_its_pod_or_by_the_pods_that_it_placed(control_plane, tmp_path):
+    (path := tmp_path / "manifest.yaml").write_text(yaml.safe_dump_all([manifest(), config("hami")]))
+    resolver = PoolResolver(
+        Sources((str(path),), offline=True, kubeconfig=str(control_plane.shipped_kubeconfig()))
+    )
+
+    def name():
+        return resolver.resolve().pools[0].sharing.scheduler_name
+
+    assert name() is None
+    marks = {
+        "labels": {"hami.io/vgpu-node": "a"},
+        "annotations": {"hami.io/vgpu-devices-allocated": "GPU-0,NVIDIA,1000,0:;"},
+    }
+    control_plane.create(pod_document("placed", metadata=marks, nodeName="a", schedulerName="gpus"))
+    assert name() == "gpus"
+    control_plane.client.delete("/api/v1/namespaces/default/pods/placed", NOW)
+    assert name() == "gpus"
+
+    labels = {"app.kubernetes.io/component": "hami-scheduler"}
+    scheduler = pod_document("scheduler", metadata={"namespace": "kube-system", "labels": labels})
+    scheduler["spec"]["containers"][0]["command"] = ["scheduler", "--scheduler-name=cards"]
+    control_plane.create(hami_config(), scheduler)
+    eventually(lambda: name() == "cards", "the flag's name")
+
+
 def test_a_refusal_names_the_permission(no_rights):
     with pytest.raises(DeniedError, match="permission to list daemonsets"):
         read_sharing_sources(KubeClient.from_kubeconfig(no_rights))
@@ -93,6 +120,9 @@ def test_each_missing_right_is_named_unless_its_switch_is_off(no_rights):
         return {each["subject"].split()[1] for each in found if each["id"] == "rbac-missing"}
 
     always = {"nodes", "pods", "daemonsets.apps", "resourcequotas", "leases.coordination.k8s.io"}
+    always |= {"namespaces", "persistentvolumeclaims", "persistentvolumes", "poddisruptionbudgets.policy"}
+    always |= {"csinodes.storage.k8s.io", "storageclasses.storage.k8s.io", "limitranges"}
+    always |= {"priorityclasses.scheduling.k8s.io", "runtimeclasses.node.k8s.io"}
     assert missing() == always | {"nodes/status", "events", "configmaps"}
     assert missing(mirror=False, steering=False, events=False) == always
     assert missing(mirror=False, steering=False, events=False, guard=False) == set()

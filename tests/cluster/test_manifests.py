@@ -8,7 +8,9 @@ import pytest
 import yaml
 
 from autoscaler_adapter.cli.serve import command as serve
+from autoscaler_adapter.decide.autoscaler_flags import command_line
 from autoscaler_adapter.inputs.load import load_inputs
+from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from tests.support.processes import require
 from tests.support.shared import ROOT
 
@@ -19,6 +21,9 @@ FULL_VALUES = {
         "maxNodesTotal": 40,
         "expendablePodsPriorityCutoff": 0,
         "newPodScaleUpDelay": "30s",
+        "startupTaints": ["example.com/a", "example.com/b"],
+        "skipNodesWithLocalStorage": False,
+        "minReplicaCount": 2,
         "discovery": [{"type": "cluster-api", "namespace": "machines"}],
     },
     "inputManifest": (MANIFESTS / "examples" / "input-manifest.yaml").read_text(),
@@ -150,6 +155,12 @@ def test_the_chart_gives_the_autoscaler_the_flags_that_config_implies():
     assert flags["--max-nodes-total"] == "40"
     assert flags["--expendable-pods-priority-cutoff"] == "0"
     assert flags["--new-pod-scale-up-delay"] == "30s"
+    assert command_line(tuple(autoscaler["args"])).flags == AutoscalerFlags(
+        0,
+        frozenset({"example.com/a", "example.com/b"}),
+        skip_nodes_with_local_storage=False,
+        min_replica_count=2,
+    )
     tested = (MANIFESTS / "components" / "no-mirror" / "scheduler.yaml").read_text()
     assert files_of(documents, autoscaler)[flags["--scheduler-config-file"]] == tested
 

@@ -1,6 +1,6 @@
 """Tells the sharing systems' workloads apart, and which pools they will run on."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -18,6 +18,7 @@ _OPTIONS = [
     "mig-strategy",
     "node-scheduler-policy",
     "gpu-scheduler-policy",
+    "scheduler-name",
     "device-split-count",
     "device-cores-scaling",
     "gpu-memory-factor",
@@ -88,16 +89,25 @@ def _options_in(pod_spec: Mapping[str, Any]) -> Mapping[str, str]:
 
 
 def flags_in(command_line: Iterable[str]) -> dict[str, str]:
-    """Returns each flag's value, `true` if it has none. An argument may be a whole shell line."""
-    flags: dict[str, str] = {}
+    """Returns each flag's last value."""
+    return dict(each_flag(command_line))
+
+
+def each_flag(command_line: Iterable[str], switches: Collection[str] = ()) -> list[tuple[str, str]]:
+    """Returns each use of a flag with its value, `true` if it has none. An argument may be a shell line.
+
+    As in Go, the boolean flags in `switches` take a value only after `=`.
+    """
+    flags: list[tuple[str, str]] = []
     awaiting = None
-    for word in " ".join(command_line).split():
+    for word in (word.strip("\"'") for word in " ".join(command_line).split()):
         if word.startswith("-") and word.lstrip("-")[:1].isalpha():
             name, equals, value = word.lstrip("-").partition("=")
-            flags[name] = value.strip("\"'") if equals else "true"
-            awaiting = None if equals else name
+            name = name.replace("_", "-")
+            flags.append((name, value.strip("\"'") if equals else "true"))
+            awaiting = None if equals or name in switches else name
         elif awaiting and word != "\\":
-            flags[awaiting], awaiting = word.strip("\"'"), None
+            flags[-1], awaiting = (awaiting, word), None
     return flags
 
 

@@ -14,7 +14,6 @@ from autoscaler_adapter.sharing.hami.annotations import TRUE_WORDS
 
 V2_9, V2_10 = (2, 9), (2, 10)
 SCHEDULER = "hami-scheduler"
-OWN_SCHEDULERS = ("", "default-scheduler", SCHEDULER)
 WEBHOOK_LABEL = "hami.io/webhook"
 
 _USE_TYPE, _AVOID_TYPE = "nvidia.com/use-gputype", "nvidia.com/nouse-gputype"
@@ -118,6 +117,9 @@ class Reader:
         self._settings = settings
         self._version = settings.version
         self.names = Names.of(settings)
+        self._scheduler = settings.scheduler_name or SCHEDULER
+        self.schedulers = ("", "default-scheduler", self._scheduler)
+        """The scheduler names under which a pod reaches HAMi."""
 
     def request(self, pod: Pod) -> HamiRequest | Misfit | None:
         init, running = self.asks(pod)
@@ -133,9 +135,9 @@ class Reader:
         doubts = {
             # It changes which cards are chosen, and so what is left for the next container.
             "the topology-aware card policy": "topology-aware" in card_policy and len(running) > 1,
-            f"scheduler {pod.spec.scheduler_name}": pod.spec.scheduler_name not in OWN_SCHEDULERS,
+            f"scheduler {pod.spec.scheduler_name}": pod.spec.scheduler_name not in self.schedulers,
             "a pod that skips HAMi's webhook": pod.labels.get(WEBHOOK_LABEL) == "ignore"
-            and pod.spec.scheduler_name != SCHEDULER,
+            and pod.spec.scheduler_name != self._scheduler,
         }
         return HamiRequest(
             cards=largest.cards,
@@ -177,7 +179,7 @@ class Reader:
         if pod.admitted or pod.labels.get(WEBHOOK_LABEL) == "ignore":
             return False
         scheduler = pod.spec.scheduler_name
-        return scheduler in OWN_SCHEDULERS and (scheduler != SCHEDULER or self._version >= V2_9)
+        return scheduler in self.schedulers and (scheduler != self._scheduler or self._version >= V2_9)
 
     def _asks_of(self, containers: tuple[Container, ...], webhook: bool) -> tuple[Ask, ...]:
         asks = (self._ask(self._amounts(container, webhook)) for container in containers)

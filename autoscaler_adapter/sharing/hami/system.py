@@ -22,7 +22,7 @@ from autoscaler_adapter.sharing.hami.annotations import (
     parse_register,
 )
 from autoscaler_adapter.sharing.hami.fit import book
-from autoscaler_adapter.sharing.hami.requests import ANNOTATIONS, OWN_SCHEDULERS, V2_10, HamiRequest, Reader
+from autoscaler_adapter.sharing.hami.requests import ANNOTATIONS, V2_10, HamiRequest, Reader
 from autoscaler_adapter.sharing.whole_cards import MAX_CARDS
 
 _NEVER_BINDS = 10**9
@@ -68,7 +68,7 @@ class Hami:
 
     def sure_booking(self, pod: Pod) -> Amounts:
         bypassed = pod.node_name and not parse_allocation(pod.annotations.get(ALLOCATED, ""))
-        if bypassed or pod.spec.scheduler_name not in OWN_SCHEDULERS:
+        if bypassed or pod.spec.scheduler_name not in self._reader.schedulers:
             return EMPTY
         init, running = self._reader.asks(pod)
         if self._settings.version >= V2_10:

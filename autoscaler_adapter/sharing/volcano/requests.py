@@ -111,3 +111,8 @@ def selector_of(annotations: Mapping[str, str]) -> Selector | None:
 def spreading_gang(pod: Pod) -> str | None:
     """Returns the pod's PodGroup if its members must use different cards."""
     return gang_of(pod) if pod.annotations.get(_GANG_POLICY) == "spread" else None
+
+
+def misses_volcano(pod: Pod, settings: SharingSettings) -> bool:
+    """Returns whether the pod goes to the default scheduler, and that is not Volcano's."""
+    return pod.spec.scheduler_name == "default-scheduler" != settings.scheduler_name

@@ -19,6 +19,7 @@ from autoscaler_adapter.sharing.volcano.requests import (
     Names,
     VolcanoRequest,
     asks_of,
+    misses_volcano,
     selector_of,
     spreading_gang,
 )
@@ -88,7 +89,7 @@ class Volcano:
         unbooked = any(not self.resource_names.isdisjoint(each.requests) for each in pod.spec.init_containers)
         doubts = {
             "a vGPU request in an init container": unbooked,
-            "a vGPU request without Volcano's scheduler": pod.spec.scheduler_name == "default-scheduler",
+            "a vGPU request without Volcano's scheduler": misses_volcano(pod, self._settings),
         }
         return VolcanoRequest(
             cards=largest.cards,

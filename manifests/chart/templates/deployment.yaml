@@ -99,6 +99,14 @@ spec:
             {{- with .Values.config.newPodScaleUpDelay }}
             - --new-pod-scale-up-delay={{ . }}
             {{- end }}
+            {{- range $key, $flag := .Files.Get "flags.yaml" | fromYaml }}
+            {{- $given := index $.Values.config $key }}
+            {{- range kindIs "slice" $given | ternary $given (list $given) }}
+            {{- if not (kindIs "invalid" .) }}
+            - {{ printf "--%s=%v" $flag . | quote }}
+            {{- end }}
+            {{- end }}
+            {{- end }}
             {{- if include "adapter.withoutMirror" . }}
             - --scheduler-config-file=/etc/cluster-autoscaler/scheduler.yaml
             {{- end }}

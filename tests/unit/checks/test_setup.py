@@ -117,6 +117,13 @@ def test_a_pools_warnings_are_findings(gpu, found):
         ([ENFORCE, "--new-pod-scale-up-delay=$(DELAY)"], {}, []),
         ([ENFORCE, "--expendable-pods-priority-cutoff", "-5"], {}, ["autoscaler-filter"]),
         ([ENFORCE, "--expendable-pods-priority-cutoff", "-5"], {"expendablePodsPriorityCutoff": -5}, []),
+        ([ENFORCE, "--skip-nodes-with-local-storage=false", "--startup-taint=a"], {}, []),
+        ([ENFORCE, "--skip-nodes-with-local-storage=false"], {"skipNodesWithLocalStorage": False}, []),
+        ([ENFORCE], {"skipNodesWithLocalStorage": False}, ["autoscaler-flag"]),
+        ([ENFORCE, "--ignore-taint=a"], {"startupTaints": ["a"]}, []),
+        ([ENFORCE, "--ignore-taint=a"], {"startupTaints": ["b"]}, ["autoscaler-flag"]),
+        ([ENFORCE, "--startup-taint=$(TAINT)"], {}, ["autoscaler-flag-unreadable"]),
+        ([ENFORCE, "--startup-taint=$(TAINT)"], {"startupTaints": ["b"]}, []),
     ],
 )
 def test_the_autoscalers_flags_must_suit_the_config(flags, settings, ids):
@@ -143,6 +150,7 @@ def test_a_hami_pool_needs_the_label_that_its_plugin_selects():
 def test_the_plugin_must_tolerate_the_pools_taints():
     tainted = manifest(taints=[{"key": "gpu", "value": "only", "effect": "NoSchedule"}])
     assert finding_ids(tainted, HAMI, HAMI_PLUGIN) == ["device-plugin-taint"]
+    assert finding_ids(tainted, HAMI, HAMI_PLUGIN, autoscaler(ENFORCE, "--startup-taint=gpu")) == []
     assert (
         finding_ids(tainted, HAMI, daemon_set("hami-device-plugin", tolerations=[{"operator": "Exists"}]))
         == []
@@ -274,3 +282,11 @@ def test_a_factor_below_one_in_config_counts_as_one(factor):
     (found,) = unit_findings(with_cards("volcano", 1, 81920, gpuMemoryFactor=factor))
     assert "81920 units" in found["message"]
     assert "set gpuMemoryFactor to 2 " in found["message"]
+
+
+def test_a_low_priority_gives_no_headroom_under_hami():
+    share = nvidia(gpu=1, gpumem=4096)
+    assert finding_ids(manifest(), HAMI, deployment(share, 3, priority=-1)) == ["hami-no-preemption"]
+    assert finding_ids(manifest(), HAMI, deployment(share, priority=0)) == []
+    assert finding_ids(manifest(), HAMI, deployment({"cpu": "1"}, priority=-1)) == []
+    assert finding_ids(manifest(), config("none"), deployment(nvidia(gpu=1), priority=-1)) == []

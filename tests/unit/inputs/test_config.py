@@ -23,7 +23,7 @@ sharing: {mode: hami, deviceSplitCount: 4, deviceMemoryScaling: 1.5, deviceCoreS
   resourceCoreName: a.io/c, resourcePriorityName: a.io/r, nodeSchedulerPolicy: spread,
   gpuSchedulerPolicy: binpack, memoryFactor: 2, defaultMemory: 100, defaultCores: 10, defaultGPUNum: 2,
   gpuMemoryFactor: 10, replicas: 4, renameByDefault: true, failRequestsGreaterThanOne: true,
-  migStrategy: mixed, profiles: {1g.10gb: 2, 3g.40gb: }}
+  schedulerName: gpus, migStrategy: mixed, profiles: {1g.10gb: 2, 3g.40gb: }}
 pools:
   gpu:
     vcpus: 8
@@ -58,6 +58,15 @@ devicePluginTimeout: 10m
 failurePause: 1m
 stateNamespace: autoscaler
 silence: [root-disk-unknown]
+startupTaints: [a.io/new]
+startupTaintPrefixes: [b.io/]
+statusTaints: [a.io/busy]
+skipNodesWithLocalStorage: false
+skipNodesWithSystemPods: false
+skipNodesWithCustomControllerPods: false
+blockingSystemPodDisruptionTimeout: 5m
+minReplicaCount: 2
+maxNodeStartupTime: 5m
 """
 
 
