@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from autoscaler_adapter.decide.node_states import supplies_by_label
+from autoscaler_adapter.kube.workloads import Suspended
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap, DaemonSet, Node, Pod
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.plan import Supply
@@ -43,6 +44,7 @@ class Setup:
         """Each workload's name with one pod for each distinct spec, a pending pod if there is one."""
         forms: dict[object, tuple[str, Pod]] = {}
         pods = [pod for pod in self.cluster.pods() if not pod.deleting]
+        pods += [pod for workload in self.cluster.all(Suspended).values() for pod in workload.pods]
         for pod in pods + [daemon_set.pod for daemon_set in self.cluster.daemon_sets]:
             name = workload_name(pod)
             forms.setdefault((name, pod.spec), (name, pod))

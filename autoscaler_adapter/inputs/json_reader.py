@@ -48,7 +48,7 @@ class JsonReader:
 
     def documents(self) -> Iterator[Document]:
         try:
-            for start, end in self._split(0, len(self._text), array=False):
+            for start, end in self._values():
                 yield from self._top_level(start, end)
         except RecursionError:
             raise limits.refusal(self._file, self._line, limits.TOO_DEEP) from None
@@ -57,6 +57,15 @@ class JsonReader:
             line = self._text.count("\n", 0, int(found[2]) if found else None) + 1
             fault = f"{found[1]}; check commas, quotes and brackets" if found else "the file ends too early"
             raise NotJsonError([Problem(self._file, line, "", f"not valid JSON: {fault}")]) from None
+
+    def _values(self) -> list[tuple[int, int]]:
+        try:
+            return list(self._split(0, len(self._text), array=False))
+        except msgspec.DecodeError:
+            # A List whose last items were cut by hand ends in a comma. Items are parsed from the text, so
+            # it does no harm that this overwrites commas inside the copy's strings too.
+            self._ascii = re.sub(rb",(?=\s*+[]}])", b" ", self._ascii)
+            return list(self._split(0, len(self._text), array=False))
 
     def _top_level(self, start: int, end: int) -> Iterator[Document]:
         if self._text[start] == "[":
@@ -68,7 +77,8 @@ class JsonReader:
         if items and items[0] == ord("["):
             first = self._ascii.index(items, start, end)
             last = first + len(items)
-            kind = self._parse(f"{self._text[start:first]}[]{self._text[last:end]}").value.get("kind", "List")
+            envelope = self._ascii[start:first] + b"[]" + self._ascii[last:end]
+            kind = self._parse(envelope.decode()).value.get("kind", "List")
             if str(kind).endswith("List"):
                 for item in map(self._parse, self._texts(first, last)):
                     # The API server leaves the kind out of a PodList's items.

@@ -13,8 +13,9 @@ from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.config import ConfigDocument
 from autoscaler_adapter.inputs.document import Document
 from autoscaler_adapter.inputs.files import InputFiles, decode, display_name
+from autoscaler_adapter.inputs.kinds import KindReader
 from autoscaler_adapter.inputs.manifest import ManifestReader, Secrets
-from autoscaler_adapter.inputs.objects import ClusterBuilder, kind_of
+from autoscaler_adapter.inputs.objects import ClusterBuilder
 from autoscaler_adapter.inputs.reader import read_documents
 from autoscaler_adapter.inputs.schema import shown, suggestion, validated
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap
@@ -78,6 +79,7 @@ class _Loader:
         self._warnings: dict[Problem, None] = {}
         self._kept: dict[str, list[Document]] = {"InputManifest": [], "Config": [], "Secret": []}
         self._objects = ClusterBuilder(self._report, self._warn)
+        self._kinds = KindReader(self._report, self._warn)
         self._count = self._reported = 0
         self._all_read = True
         self._empty_files: list[str] = []
@@ -124,7 +126,7 @@ class _Loader:
             raise limits.refusal(document.file, document.line, limits.TOO_MANY_OBJECTS)
         if document.value is None or document.value == {}:
             return
-        kind = kind_of(document, self._report, self._warn)
+        kind = self._kinds.kind_of(document)
         if kind in self._kept:
             self._kept[kind].append(document)
         elif kind:
@@ -177,8 +179,9 @@ class _Loader:
             raise _TooManyProblemsError
 
     def _warn(self, problem: Problem) -> None:
-        if len(self._warnings) < limits.LISTED_PROBLEMS:
-            self._warnings[problem] = None
+        if len(self._warnings) >= limits.LISTED_PROBLEMS - 1:
+            problem = Problem("", None, "", "there are more warnings than are listed; see to these first")
+        self._warnings[problem] = None
 
     def failure(self, *last: Problem) -> InputError:
         """Returns all problems in file and line order. Logs the warnings, which often explain a fault."""

@@ -26,6 +26,8 @@ from autoscaler_adapter.inputs.schema import (
     validated,
     whole,
 )
+from autoscaler_adapter.inputs.shapes import outlined
+from autoscaler_adapter.inputs.slips import SlipFinder
 from autoscaler_adapter.model.claudie import pool_spec, sanitised
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.pool import Account, MachineSpec, PoolSpec
@@ -84,6 +86,16 @@ class _DynamicPool(Lenient):
 
 class _Named(Lenient):
     name: Name
+
+
+_OUTLINE = {
+    "spec": {
+        "providers": _Provider,
+        "nodePools": {"dynamic": _DynamicPool, "static": None},
+        "kubernetes": {"clusters": {"name": None, "pools": {"control": None, "compute": None}}},
+    },
+    "metadata": None,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,8 +160,10 @@ class ManifestReader:
         self._document, self._secrets, self._report, self._warn = document, secrets, report, warn
         self._root = document.as_written()
         self._values = 0
+        self._slips: Collection[FieldPath] = ()
 
     def read(self) -> Manifest:
+        self._slips = SlipFinder(self._warn).check(self._document, outlined(_OUTLINE))
         if self._root.get("spec") is None:
             self._fault(("spec",), "is missing; indent providers, nodePools and kubernetes under it")
         providers = {
@@ -224,9 +238,7 @@ class ManifestReader:
                     message = f"unknown key, which is ignored; {suggestion(key, known)}"
                     self._warning((*path, section, key), message)
             for key in entry:
-                if key in known:
-                    self._warning((*path, key), f"is ignored here; move it under {section}")
-                elif key != section and resembles(key, section):
+                if key != section and resembles(key, section):
                     message = f"unknown key, which is ignored; did you mean {section}?"
                     self._warning((*path, key), message)
 
@@ -312,7 +324,8 @@ class ManifestReader:
         return validated(model, entry, self._document, path, self._report)
 
     def _warning(self, path: FieldPath, message: str) -> None:
-        self._warn(self._document.problem(path, message))
+        if path not in self._slips:
+            self._warn(self._document.problem(path, message))
 
     def _fault(self, path: FieldPath, message: str) -> None:
         self._report(self._document.problem(path, message))

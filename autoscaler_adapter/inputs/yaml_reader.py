@@ -23,6 +23,7 @@ _WORDS: dict[str, bool | None] = {
 _NUMBER_STARTS = frozenset("+-.0123456789")
 _INTEGER = re.compile(r"[+-]?(?:(0[0-7]+)|0|[1-9][0-9]*|0x[0-9a-fA-F]+|0o[0-7]+|0b[01]+)")
 _FLOAT = re.compile(r"[+-]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][+-]?[0-9]+)?")
+_UNSPACED = re.compile(r" *(?:- +)?[\w./-]+:[^\s/]")
 _CORE_TAG = "tag:yaml.org,2002:"
 _TYPED_TAGS = frozenset(_CORE_TAG + name for name in ("int", "float", "bool", "null"))
 _MAPS_OF_TEXT = frozenset({"labels", "annotations", "nodeSelector", "matchLabels"})
@@ -34,7 +35,7 @@ class YamlMap(dict[str, Any]):
     __slots__ = ("lines", "spellings")
     lines: dict[str, int]
     spellings: dict[str, str]
-    """The text of each number and boolean: `2.10` is a version, and `on` a label's value."""
+    """The text of each number, boolean and written null: `2.10` is a version, and `on` a label's value."""
 
 
 class YamlList(list[Any]):
@@ -62,11 +63,14 @@ def _syntax_error(file: str, text: str, error: yaml.MarkedYAMLError) -> InputErr
         return limits.refusal(file, None, limits.TOO_DEEP)
     number = error.problem_mark.line + 1 if error.problem_mark else 1
     start = error.context_mark.line + 1 if error.context_mark else number
-    line = "".join(text.split("\n", number)[number - 1 : number])
+    lines = text.split("\n", number)
+    line = "".join(lines[number - 1 : number])
     if "\t" in line[: len(line) - len(line.lstrip())]:
         fix = "indent with spaces, not tabs"
     elif "{{" in line:
         fix = "render the template first"
+    elif unspaced := [n for n in (start, number - 1, number) if _UNSPACED.match("".join(lines[n - 1 : n]))]:
+        number, fix = unspaced[0], "put a space after the colon"
     else:
         fix = "check the indentation and the quotes" + (f" from line {start} on" if start != number else "")
     return limits.refusal(file, number, f"not valid YAML: {error.problem}; {fix}")
@@ -169,10 +173,10 @@ class _Builder:
                 self._report(Problem(self._file, line, key[:80], message))
             else:
                 mapping[key], mapping.lines[key] = value, line
-                if type(value) in (bool, int, float) and self._spelling:
+                if (value is None or type(value) in (bool, int, float)) and self._spelling:
                     mapping.spellings[key] = self._spelling
                 elif key in _MAPS_OF_TEXT and type(value) is YamlMap:
-                    value.update(value.spellings)
+                    value.update((k, text) for k, text in value.spellings.items() if value[k] is not None)
         for base, event in bases:
             self._merge(mapping, base, event)
         return mapping

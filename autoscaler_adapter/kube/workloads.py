@@ -1,6 +1,10 @@
 """Expands a workload into the pods that it would run at once."""
 
-from dataclasses import replace
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from msgspec import structs
 
 from autoscaler_adapter.kube import convert, wire
 from autoscaler_adapter.kube.storage import claim_spec
@@ -13,36 +17,84 @@ MAX_REPLICAS = 150_000
 """The limit for one workload: the most pods that Kubernetes supports in a cluster."""
 
 _VOLCANO_ENDINGS = frozenset({"Aborted", "Completed", "Failed", "Terminated"})
+_REVISION_LABELS = {"Deployment": "pod-template-hash", "StatefulSet": "controller-revision-hash"}
 
 
-def replicas(kind: str, workload: wire.Workload) -> list[Pod]:
+@dataclass(frozen=True, slots=True)
+class Expansion:
+    """The pods of one workload."""
+
+    pods: Sequence[Pod] = ()
+    suspended: Sequence[Pod] = ()
+    """Those that it would create if it were resumed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Suspended:
+    """The pods of a suspended workload. `Cluster.objects` holds them, so that only `check` sees them."""
+
+    pods: Sequence[Pod]
+
+
+def replicas(kind: str, workload: wire.Workload) -> Expansion:
     """Returns the pods of a Deployment, ReplicaSet, ReplicationController or StatefulSet."""
-    pod = convert.template_pod(kind, workload.metadata, workload.spec.template, "spec.template")
-    templates = tuple(
-        ClaimTemplate(each.metadata.name, claim_spec(each, f"spec.volumeClaimTemplates[{index}]"))
-        for index, each in enumerate(workload.spec.volume_claim_templates)
-    )
+    template = workload.spec.template
+    if kind in _REVISION_LABELS:
+        template = labelled(template, {_REVISION_LABELS[kind]: revision(template)})
+    pod = convert.template_pod(kind, workload.metadata, template, "spec.template")
+    templates = claim_templates(workload.spec.volume_claim_templates, "spec")
     pod = replace(pod, spec=replace(pod.spec, claim_templates=pod.spec.claim_templates + templates))
-    return _copies(pod, _counted(workload.spec.replicas, "spec.replicas"))
+    return Expansion(_copies(pod, counted(workload.spec.replicas, "spec.replicas")))
 
 
-def job(kind: str, workload: wire.Workload) -> list[Pod]:
+def job(kind: str, workload: wire.Workload) -> Expansion:
     """Returns the pods that a Job, or one run of a CronJob, runs in parallel."""
     spec, path = workload.spec, "spec"
     if kind == "CronJob":
         spec, path = (spec.job_template or wire.Workload()).spec, "spec.jobTemplate.spec"
-    pod = convert.template_pod(kind, workload.metadata, spec.template, f"{path}.template")
+    template = labelled(spec.template, job_labels(convert.name_of(workload.metadata)))
+    pod = convert.template_pod(kind, workload.metadata, template, f"{path}.template")
+    if any(
+        c.type in ("Complete", "Failed") and c.status.lower() == "true" for c in workload.status.conditions
+    ):
+        return Expansion()
+    pods = _copies(pod, parallel_pods(spec, path, workload.status.succeeded))
+    return Expansion(suspended=pods) if spec.suspend or workload.spec.suspend else Expansion(pods)
+
+
+def parallel_pods(spec: wire.WorkloadSpec, path: str, succeeded: int = 0) -> int:
+    """Returns how many pods a Job runs at once."""
     count = spec.parallelism
     if spec.completions is not None:
         if spec.completions < 0:
             raise ObjectError(f"{path}.completions", "is negative; write 0 or more")
-        count = min(count, max(0, spec.completions - workload.status.succeeded))
-    ended = any(
-        c.type in ("Complete", "Failed") and c.status.lower() == "true" for c in workload.status.conditions
+        count = min(count, max(0, spec.completions - succeeded))
+    return counted(count, f"{path}.parallelism")
+
+
+def job_labels(name: str) -> dict[str, str]:
+    """Returns the labels that tell a Job's pods from others. Its name stands in for its uid."""
+    keys = ("job-name", "controller-uid")
+    return {prefix + key: name for prefix in ("", "batch.kubernetes.io/") for key in keys}
+
+
+def revision(template: wire.Struct) -> str:
+    """Returns a stand-in for a controller's hash of a template: equal for equal templates."""
+    return f"{zlib.crc32(ascii(template).encode()):08x}"
+
+
+def labelled(template: wire.Pod, labels: Mapping[str, str]) -> wire.Pod:
+    """Returns the template with its controller's labels. One that it has already keeps its value."""
+    metadata = structs.replace(template.metadata, labels={**labels, **template.metadata.labels})
+    return structs.replace(template, metadata=metadata)
+
+
+def claim_templates(claims: list[wire.PersistentVolumeClaim], path: str) -> tuple[ClaimTemplate, ...]:
+    """Returns the volumeClaimTemplates of the section at `path`."""
+    return tuple(
+        ClaimTemplate(each.metadata.name, claim_spec(each, f"{path}.volumeClaimTemplates[{index}]"))
+        for index, each in enumerate(claims)
     )
-    if ended or spec.suspend or workload.spec.suspend:
-        return []
-    return _copies(pod, _counted(count, f"{path}.parallelism"))
 
 
 def volcano_job(workload: wire.Workload) -> list[Pod]:
@@ -69,16 +121,17 @@ def volcano_gang(workload: wire.Workload) -> PodGroup:
     _count_tasks(workload)
     spec, metadata = workload.spec, workload.metadata
     of_tasks = sum(task.replicas if task.min_available is None else task.min_available for task in spec.tasks)
-    needed = _counted(spec.min_available or of_tasks, "spec.minAvailable")
+    needed = counted(spec.min_available or of_tasks, "spec.minAvailable")
     return PodGroup(convert.namespace_of(metadata), convert.name_of(metadata), needed)
 
 
 def _count_tasks(workload: wire.Workload) -> None:
     tasks = enumerate(workload.spec.tasks)
-    _counted(sum(_counted(task.replicas, f"spec.tasks[{i}].replicas") for i, task in tasks), "spec.tasks")
+    counted(sum(counted(task.replicas, f"spec.tasks[{i}].replicas") for i, task in tasks), "spec.tasks")
 
 
-def _counted(count: int, path: str) -> int:
+def counted(count: int, path: str) -> int:
+    """Returns a number of replicas, or raises ObjectError if it is out of range."""
     if count < 0:
         raise ObjectError(path, "is negative; write 0 or more")
     if count > MAX_REPLICAS:

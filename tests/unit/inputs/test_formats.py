@@ -166,9 +166,12 @@ def test_other_programs_objects_are_skipped(folder):
         "ControllerRevision",
     ]
     others = [{"apiVersion": "v1", "kind": kind} for kind in kinds]
+    others = [each | {"metadata": {"name": "a"}} for each in others]
     inputs = folder.load(*others, {"apiVersion": "longhorn.io/v1beta2", "kind": "Node"}, a_config())
     assert not inputs.cluster.nodes
-    assert not inputs.warnings
+    assert [each.message.partition(",")[0] for each in inputs.warnings] == [
+        "'Node' of 'longhorn.io' is not read"
+    ]
 
 
 def test_a_kubeconfig_among_the_files_gets_a_hint(folder):
