@@ -10,7 +10,7 @@ from autoscaler_adapter.decide.desired_nodes import DesiredNodes
 from autoscaler_adapter.decide.node_states import NodeStates, NodeStateTracker, Phase, PoolNodes
 from autoscaler_adapter.decide.observed_templates import ObservedTemplates
 from autoscaler_adapter.decide.patches import Patch
-from autoscaler_adapter.decide.scale_down import Marks, idle_nodes, nodes_to_keep
+from autoscaler_adapter.decide.scale_down import Guard, Marks, idle_nodes
 from autoscaler_adapter.decide.steering import SteeringPolicy
 from autoscaler_adapter.model.cluster import Cluster, Node
 from autoscaler_adapter.model.names import GPU, IDLE_TAINT
@@ -41,7 +41,7 @@ class DecisionCore:
         self.desired_nodes = DesiredNodes()
         self._tracker = NodeStateTracker()
         self._templates = ObservedTemplates()
-        self._snapshot = Snapshot()
+        self._snapshot, self._guard = Snapshot(), Guard()
         self._known_broken: Mapping[str, str] = {}
 
     def begin_loop(self, report: LoopReport, states: States, now: float) -> None:
@@ -70,7 +70,11 @@ class DecisionCore:
         waiting = waiting_pods(nodes.cluster, config, now)
         unanswered = self.bounds_policy.unanswered()
         steering = self.steering.steer(planner, nodes, supplies, waiting, unanswered, config.mirror, now)
-        keep = nodes_to_keep(planner, nodes, steering, settings.autoscaler, now) if config.guard else {}
+        keep = (
+            self._guard.nodes_to_keep(planner, nodes, steering, settings.autoscaler, now)
+            if config.guard
+            else {}
+        )
         taints = config.guard and config.steering
         idle = idle_nodes(planner, nodes, steering, waiting, keep) if taints else frozenset()
         cordon = frozenset(_showing_no_gpu(nodes) if config.mirror or config.steering else ())

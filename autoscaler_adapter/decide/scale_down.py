@@ -11,11 +11,14 @@ from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.names import GPU, KEEP_ANNOTATION, SCALE_DOWN_DISABLED
 from autoscaler_adapter.model.plan import Room
 from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, ScalingOptions
+from autoscaler_adapter.planner.drains import LOST_TURN
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.snapshot import LiveNode
 
 _KEPT_BY_USER = f"it has the annotation {KEEP_ANNOTATION}"
 _AWAITED = "waiting pods count on it"
+_RECHECKED_LATER = "its drain stopped working out a short while ago, and is tried again later"
+_STOCK_UNNEEDED_SECONDS = 600.0
 _CARDS_UNKNOWN = "it has GPU pods, and its cards cannot be read"
 
 
@@ -29,35 +32,54 @@ class Marks:
     broken: frozenset[str] = frozenset()
 
 
-def nodes_to_keep(
-    planner: Planner, seen: NodeStates, steering: Steering, autoscaler: ScalingOptions, now: float
-) -> dict[str, str]:
-    """Returns the nodes that get the scale-down-disabled mark, each with the reason."""
-    awaited = {each.pool for each in steering.plan.placements.values() if each.room is Room.COMING}
-    keep: dict[str, str] = {}
-    thresholds: dict[str, float] = {}
-    ranks: dict[str, int] = {}
-    unremovable: set[str] = set()
-    context = planner.drain_context(now)
-    for pool_id, pool in seen.pools.items():
-        keep.update(_kept_outright(planner, seen, pool, pool_id in awaited))
-        options = pool.pool.options
-        gpu = _first_set(options.gpu_utilization_threshold, autoscaler.gpu_utilization_threshold)
-        other = _first_set(options.utilization_threshold, autoscaler.utilization_threshold)
-        at_minimum = pool.state.target <= pool.state.min_size
-        for node in pool.nodes[Phase.USABLE] if pool.pool.gpus else ():
-            if node.name not in keep and not _has_foreign_mark(node):
-                live, thresholds[node.name] = planner.node(node.name), gpu
-                # A node that is free to go stays so: a choice that flips never lets a timer run out.
-                ranks[node.name] = bool(live.movable and SCALE_DOWN_DISABLED in node.annotations)
-                if (
-                    at_minimum
-                    or live.fullness > gpu
-                    or _is_utilized(live, gpu, other)
-                    or live.blocked(context)
-                ):
-                    unremovable.add(node.name)
-    return keep | planner.review_drains(steering.plan, dict(sorted(thresholds.items())), ranks, unremovable)
+class Guard:
+    """Decides, pass after pass, which nodes must stay."""
+
+    def __init__(self) -> None:
+        self._free: list[str] = []
+        """The nodes with pods that the last pass let go."""
+        self._recheck_at: dict[str, float] = {}
+
+    def nodes_to_keep(
+        self, planner: Planner, seen: NodeStates, steering: Steering, autoscaler: ScalingOptions, now: float
+    ) -> dict[str, str]:
+        """Returns the nodes that get the scale-down-disabled mark, each with the reason."""
+        awaited = {each.pool for each in steering.plan.placements.values() if each.room is Room.COMING}
+        keep: dict[str, str] = {}
+        thresholds: dict[str, float] = {}
+        ranks: dict[str, int] = {}
+        unremovable: set[str] = set()
+        self._recheck_at = {name: at for name, at in self._recheck_at.items() if now < at}
+        context = planner.drain_context(now)
+        for pool_id, pool in seen.pools.items():
+            keep.update(_kept_outright(planner, seen, pool, pool_id in awaited))
+            options = pool.pool.options
+            gpu = _first_set(options.gpu_utilization_threshold, autoscaler.gpu_utilization_threshold)
+            other = _first_set(options.utilization_threshold, autoscaler.utilization_threshold)
+            at_minimum = pool.state.target <= pool.state.min_size
+            for node in pool.nodes[Phase.USABLE] if pool.pool.gpus else ():
+                if node.name in keep or _has_foreign_mark(node):
+                    continue
+                if (live := planner.node(node.name)).movable and node.name in self._recheck_at:
+                    keep[node.name] = _RECHECKED_LATER
+                else:
+                    thresholds[node.name] = gpu
+                    # A node that is free to go stays so: a choice that flips never lets a timer run out.
+                    ranks[node.name] = bool(live.movable and SCALE_DOWN_DISABLED in node.annotations)
+                    if (
+                        at_minimum
+                        or live.fullness > gpu
+                        or _is_utilized(live, gpu, other)
+                        or live.blocked(context)
+                    ):
+                        unremovable.add(node.name)
+        keep |= planner.review_drains(steering.plan, dict(sorted(thresholds.items())), ranks, unremovable)
+        # The order of trying follows the marks, so two nodes can take each other's turn in every pass. One
+        # that has lost its turn therefore sits out until the autoscaler could have removed the others.
+        recheck_at = now + 2 * (autoscaler.unneeded_seconds or _STOCK_UNNEEDED_SECONDS)
+        self._recheck_at |= {name: recheck_at for name in self._free if keep.get(name) in LOST_TURN}
+        self._free = [name for name in thresholds if name not in keep and planner.node(name).movable]
+        return keep
 
 
 def _first_set(own: float | None, default: float | None) -> float:

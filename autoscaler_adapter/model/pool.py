@@ -107,7 +107,7 @@ class Pool:
     origins: Mapping[str, str] = field(default=EMPTY, compare=False)
     """Figure (`cpu`, `memory`, `gpu count`, `price`, ...) to where it came from."""
     zones: tuple[Mapping[str, str], ...] = ()
-    """Of a pool over several zones: for each, the labels that a node gets there and the template lacks."""
+    """Of a pool over several zones: for each, the labels of a node there. The template has the first."""
 
     @property
     def id(self) -> str:

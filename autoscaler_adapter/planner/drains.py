@@ -20,6 +20,8 @@ NO_ROOM = "its pods have no room, card by card, on the nodes that stay"
 FOR_DRAIN = "the drain of another node counts on it"
 FOR_DELETED = "the pods of a node that is being deleted count on it"
 NOT_ITS_TURN = "other nodes are drained first"
+LOST_TURN = (NO_ROOM, FOR_DRAIN, NOT_ITS_TURN)
+"""The reasons that can depend on the order in which nodes are tried."""
 
 MOST_DRAINS = 50
 """The autoscaler drains a few nodes at a time, so weighing more only costs time, and makes marks flip."""

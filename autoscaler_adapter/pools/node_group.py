@@ -15,6 +15,11 @@ from autoscaler_adapter.pools.state import DeletionCheck, PoolState
 from autoscaler_adapter.pools.target_size import Operation, TargetSize
 from autoscaler_adapter.ports import Backend
 
+log = logging.getLogger(__name__)
+_T = TypeVar("_T")
+
+UNREADABLE_SECONDS = 120.0
+"""After failing to read a group for this long, its size is too uncertain to add to."""
 FIRST_PAUSE_SECONDS = 300.0
 _LONGEST_IN_FIRST_PAUSES = 6
 
@@ -43,13 +48,6 @@ class Backoff:
 
     def reason(self, now: float) -> str | None:
         return self._reason if now < self._until else None
-
-
-log = logging.getLogger(__name__)
-_T = TypeVar("_T")
-
-UNREADABLE_SECONDS = 120.0
-"""After failing to read a group for this long, its size is too uncertain to add to."""
 
 
 class NodeGroup:
@@ -84,7 +82,7 @@ class NodeGroup:
 
     @property
     def busy(self) -> bool:
-        """Whether a operation or a machine is outstanding."""
+        """Whether an operation or a machine is outstanding."""
         with self._lock:
             return self._record is None or bool(self._record.operations or self._record.placeholders)
 

@@ -1,3 +1,4 @@
+import random
 from dataclasses import replace
 
 import pytest
@@ -321,3 +322,16 @@ def test_an_expendable_pod_keeps_no_node_but_still_takes_its_room():
     top.pod("model", 5000, on="other")
     top.loop()
     assert top.kept() == {"other"}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_marks_of_a_quiet_cluster_come_to_rest(seed):
+    rng, top = random.Random(seed), table(*(f"n{at}" for at in range(24)), cards=4)
+    for name in top.nodes:
+        for card in range(4):
+            top.pod(f"{name}-{card}", rng.randint(1000, 11000))
+            top.bind(f"{name}-{card}", name, card)
+    top.settle(12)
+    before = len(top.patches)
+    top.settle(6)
+    assert (len(top.patches), len(top.kept()) < len(top.nodes)) == (before, True)
