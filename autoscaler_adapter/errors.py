@@ -38,6 +38,13 @@ class UnresolvedPoolError(AdapterError):
 class TransientError(AdapterError):
     """A failure that a retry may cure. After a time-out, a write may or may not have taken effect."""
 
+    retry_after: float | None = None
+    """The seconds to wait before the next try, where the other side has named them."""
+
+    def __init__(self, *args: object, retry_after: float | None = None) -> None:
+        super().__init__(*args)
+        self.retry_after = retry_after
+
 
 class RefusedError(AdapterError):
     """Nothing changed, and the same call would be refused again."""

@@ -29,6 +29,8 @@ class Backend(Protocol):
 
     Building one does no I/O. A call raises TransientError where the same call should be made again
     (throttling, a time-out, a busy manager), and RefusedError where it should not.
+
+    One whose `read` may answer from an earlier listing also has `read_fresh()`, which asks the cloud now.
     """
 
     def read(self) -> GroupState:

@@ -39,6 +39,11 @@ class MeasuredBackend:
         with self._measuring("read"):
             return self._backend.read()
 
+    def read_fresh(self) -> GroupState:
+        read: Callable[[], GroupState] = getattr(self._backend, "read_fresh", self._backend.read)
+        with self._measuring("read"):
+            return read()
+
     def set_target(self, size: int) -> None:
         with self._measuring("set_target"):
             self._backend.set_target(size)

@@ -28,7 +28,13 @@ class NodePoolBackend:
 
     def read(self) -> GroupState:
         """Returns the pool's state, and restores any deletion marks that Claudie has erased."""
-        pool, busy = self._look(fresh=False)
+        return self._read(fresh=False)
+
+    def read_fresh(self) -> GroupState:
+        return self._read(fresh=True)
+
+    def _read(self, *, fresh: bool) -> GroupState:
+        pool, busy = self._look(fresh=fresh)
         if self._marks.erased(pool) and not busy:
             self._mark_again()
         instances = tuple(

@@ -1,13 +1,15 @@
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.config import DiscoverySpec
 from autoscaler_adapter.model.pool import Account, BackendSpec
-from autoscaler_adapter.wiring.backends import make_backend, make_source
+from autoscaler_adapter.telemetry.metrics import Metrics
+from autoscaler_adapter.wiring.backends import MeasuredBackend, make_backend, make_source
 from tests.contract.harness import Faults, contract_pool
 from tests.support.fake_gcp import REGION, ZONES, FakeCompute, regional, zonal
 from tests.support.gcp_server import serving_compute
@@ -67,3 +69,10 @@ def test_an_instance_group_is_in_the_pools_zone_unless_config_names_a_place(monk
             make_source(DiscoverySpec("gcp-instance-group", name_prefix="g", zone=ZONES[1])).discover().pools
         )
         assert make_backend(replace(pool, spec=spec, backend=spec.backend)).read().target == 1
+
+
+def test_a_fresh_read_is_forwarded_and_falls_back_on_read():
+    plain = SimpleNamespace(read=lambda: "listed")
+    sharing = SimpleNamespace(read=lambda: "listed", read_fresh=lambda: "asked now")
+    assert MeasuredBackend(plain, "a", Metrics(tuple)).read_fresh() == "listed"
+    assert MeasuredBackend(sharing, "a", Metrics(tuple)).read_fresh() == "asked now"
