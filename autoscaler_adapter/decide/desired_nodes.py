@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from autoscaler_adapter.decide.node_states import membership_in
+from autoscaler_adapter.decide.node_states import Membership
 from autoscaler_adapter.decide.patches import AppliedState, Patch, applied_state, next_patch
 from autoscaler_adapter.decide.scale_down import Marks
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod, PodSpec
@@ -75,7 +75,7 @@ class DesiredNodes:
         self, cluster: Cluster, states: States, marks: Marks | None, config: Config
     ) -> Iterator[tuple[Node, Patch]]:
         """Yields each node's next patch. With no `marks`, those on nodes are left as they are."""
-        membership = membership_in(states)
+        membership = Membership(states)
         unbound_excess: dict[SharingSettings, Amounts] = {}
         before, self._settled, self.unreadable = self._settled, {}, []
         for name, node in cluster.nodes.items():

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
@@ -40,25 +40,17 @@ class Phase(Enum):
 
 
 class Membership:
-    """Finds a node's pool: by the back ends' lists of `instances` and, where none lists it, by its label."""
+    """Finds a node's pool, by the machines that the back ends list. A label alone makes no node a member."""
 
-    def __init__(self, pools: Sequence[Pool], instances: Mapping[str, Iterable[Instance]]) -> None:
-        self._pools = pools
-        members = [(key, instance) for key, listed in instances.items() for instance in listed]
+    def __init__(self, states: States) -> None:
+        members = [(key, instance) for key, state in states.items() for instance in state.instances]
         self._by_id = {member[1].id: member for member in members}
         self._by_name = {member[1].node_name: member for member in members if member[1].node_name}
-        self._by_label: dict[str, str | None] = {"": None}
 
-    def of(self, node: Node) -> tuple[str | None, Instance | None]:
-        """Returns the pool's id, and the node's machine if the back end lists it."""
+    def of(self, node: Node) -> tuple[str, Instance] | tuple[None, None]:
+        """Returns the pool's id and the node's machine."""
         member = self._by_id.get(node.provider_id) if node.provider_id else self._by_name.get(node.name)
-        if member:
-            return member
-        label = node.labels.get(POOL_LABEL, "")
-        if label not in self._by_label:
-            pool = pool_of_label(label, self._pools)
-            self._by_label[label] = pool.id if pool else None
-        return self._by_label[label], None
+        return member or (None, None)
 
 
 def pool_of_label(value: str, pools: Sequence[Pool]) -> Pool | None:
@@ -115,8 +107,6 @@ class _History:
     new: bool
     """It was not there, or not usable, when we first looked."""
     usable_since: float | None = None
-    listed: bool = False
-    """The back end has listed its machine."""
     node: Node | None = None
     has_cards: bool = False
     """Of `node` under `pool`: parsing its annotation is the costly part."""
@@ -141,7 +131,7 @@ class NodeStateTracker:
         flags: AutoscalerFlags = AutoscalerFlags(),
     ) -> NodeStates:
         """Returns each pool's nodes by phase, and how many are upcoming."""
-        membership = membership_in(states)
+        membership = Membership(states)
         pools = {
             key: PoolNodes(each, without_passing_taints(each.pool, flags), upcoming=_expected(each))
             for key, each in states.items()
@@ -149,7 +139,10 @@ class NodeStateTracker:
         for_planner, history = dict(cluster.nodes), {}
         for node in cluster.nodes.values():
             pool_id, instance = membership.of(node)
-            if pool_id is None:
+            if (known := self._history.get(node.name)) and known.uid == node.uid:
+                # A node may outlive its machine.
+                pool_id = pool_id or known.pool.id
+            if pool_id is None or pool_id not in pools:
                 continue
             members = pools[pool_id]
             past = history[node.name] = self._recall(node, members.state.pool, now)
@@ -158,7 +151,7 @@ class NodeStateTracker:
                 node, instance, cluster.pods_by_node.get(node.name, ()), past, now, patience, flags
             )
             members.nodes[phase].append(node)
-            members.upcoming -= _has_arrived(node, phase, instance)
+            members.upcoming -= _has_arrived(phase, instance)
             for_planner[node.name] = _for_planner(node, phase, past, now)
         for members in pools.values():
             members.upcoming = max(members.upcoming, 0)
@@ -190,24 +183,22 @@ def without_passing_taints(pool: Pool, flags: AutoscalerFlags) -> Pool:
     return pool if kept == taints else replace(pool, template=replace(pool.template, taints=kept))
 
 
-def membership_in(states: States) -> Membership:
-    """Returns the Membership by what the back ends list."""
-    instances = {key: state.instances for key, state in states.items()}
-    return Membership([state.pool for state in states.values()], instances)
-
-
 def supplies_by_label(
     cluster: Cluster, pools: Sequence[Pool], now: float, config: Config = Config()
 ) -> tuple[Cluster, list[Supply]]:
     """Returns the planner's inputs with no back end to ask: a pool's labelled nodes are its machines."""
-    membership, members = Membership(pools, {}), defaultdict(list)
+    by_label: dict[str, list[Node]] = defaultdict(list)
     for node in cluster.nodes.values():
-        if not node.deleting:
-            members[membership.of(node)[0]].append(node)
+        by_label[node.labels.get(POOL_LABEL, "")].append(node)
+    members: dict[str, list[Node]] = defaultdict(list)
+    for label, nodes in by_label.items():
+        if label and (owner := pool_of_label(label, pools)):
+            members[owner.id] += nodes
     states = {}
     for pool in pools:
-        machines = tuple(Instance(n.provider_id or n.name, node_name=n.name) for n in members[pool.id])
-        states[pool.id] = PoolState(pool, len(machines), pool.spec.min_size, pool.spec.max_size, machines)
+        machines = tuple(map(_machine_of, members[pool.id]))
+        size = sum(not node.deleting for node in members[pool.id])
+        states[pool.id] = PoolState(pool, size, pool.spec.min_size, pool.spec.max_size, machines)
     flags = autoscaler_flags(cluster, config)
     found = NodeStateTracker().update(cluster, states, now, config.device_plugin_timeout_seconds, flags)
     return found.cluster, [
@@ -216,15 +207,20 @@ def supplies_by_label(
     ]
 
 
+def _machine_of(node: Node) -> Instance:
+    state = InstanceState.DELETING if node.deleting else InstanceState.RUNNING
+    return Instance(node.provider_id or node.name, state, node_name=node.name)
+
+
 def _expected(state: PoolState) -> int:
     return state.target - state.lost - sum(instance.failure is not None for instance in state.instances)
 
 
-def _has_arrived(node: Node, phase: Phase, instance: Instance | None) -> bool:
-    """Whether the node accounts for a unit of the target. One that outlived its machine does not."""
-    if instance is None:
-        return node.ready and phase in (Phase.USABLE, Phase.BROKEN)
-    return phase is not Phase.BOOTING and instance.state is not InstanceState.DELETING
+def _has_arrived(phase: Phase, instance: Instance | None) -> bool:
+    """Returns whether a node accounts for a unit of the target."""
+    return (
+        instance is not None and phase is not Phase.BOOTING and instance.state is not InstanceState.DELETING
+    )
 
 
 def _phase(
@@ -236,8 +232,7 @@ def _phase(
     patience: float,
     flags: AutoscalerFlags,
 ) -> Phase:
-    past.listed |= instance is not None
-    if node.deleting or (instance.state is InstanceState.DELETING if instance else past.listed):
+    if node.deleting or instance is None or instance.state is InstanceState.DELETING:
         return Phase.LEAVING
     works = node.ready and past.has_cards
     if works and node.taints and any(flags.is_startup_taint(taint.key) for taint in node.taints):
