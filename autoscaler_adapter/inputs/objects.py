@@ -46,8 +46,10 @@ class ClusterBuilder:
                 field = f"{kind} {name[:80]}: {field}".removesuffix(": ")
             line = document.line_of(_path(error.field, document.value))
             problem = Problem(document.file, line, field, error.message)
-            if kind in custom_workloads.KINDS and not limits.is_limit_error(problem):
-                # Its CRD may allow what is not known here, so it does not stop the rest from loading.
+            if (kind in custom_workloads.KINDS or kind in OBJECT_KINDS) and not limits.is_limit_error(
+                problem
+            ):
+                # A CRD may allow what is not known here, and earlier releases loaded such files.
                 self._warn(replace(problem, message=f"{error.message}. Until then this {kind} is left out"))
             else:
                 self._report(problem)
