@@ -1,5 +1,6 @@
 """Checks the cluster-autoscaler's flags against the adapter's Config."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 from autoscaler_adapter.checks.finding import Finding, Level, finding
@@ -39,6 +40,7 @@ def check_autoscaler(setup: Setup) -> Iterator[Finding]:
         if setup.config.steering:
             yield from _steering(subject, flags, setup)
             yield from _filters(subject, flags, setup.config)
+            yield from _limits(subject, line, setup.config)
         unmirrored = not setup.config.mirror and setup.gpu_pools(SharingMode.HAMI)
         if unmirrored and "scheduler-config-file" not in flags:
             yield finding(
@@ -93,6 +95,31 @@ def _filters(subject: str, flags: Mapping[str, str], config: Config) -> Iterator
             fault=f"its --{flag} is {text}, and Config's {key} differs",
             consequence="the two disagree on which pods deserve a node",
             fix=f"set {key}: {text} in Config",
+        )
+
+
+def _limits(subject: str, line: CommandLine, config: Config) -> Iterator[Finding]:
+    """Compares the other limits that a raised minSize bypasses."""
+    total = line.texts.get("max-nodes-total", "0")
+    if total.isdecimal() and 0 < int(total) < (config.max_nodes_total or math.inf):
+        yield finding(
+            "autoscaler-max-nodes",
+            Level.WARNING,
+            subject,
+            fault=f"its --max-nodes-total is {total}, and Config's maxNodesTotal is higher or not set",
+            consequence="steering can grow the cluster past the flag",
+            fix=f"set maxNodesTotal: {total} in Config",
+        )
+    allowed = line.allowed_schedulers
+    if allowed != config.allowed_scheduler_names and not any("$" in name for name in allowed):
+        names = ", ".join(sorted(allowed))
+        yield finding(
+            "autoscaler-filter",
+            Level.WARNING,
+            subject,
+            fault=f"its --allowed-scheduler-names is [{names}], and Config's allowedSchedulerNames differs",
+            consequence="the two disagree on which pods deserve a node",
+            fix=f"set allowedSchedulerNames: [{names}] in Config",
         )
 
 

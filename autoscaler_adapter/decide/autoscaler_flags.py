@@ -77,6 +77,7 @@ class CommandLine(NamedTuple):
     flags: AutoscalerFlags
     unreadable: frozenset[Flag]
     """Flags that keep their default because the value cannot be read, as `$(VARIABLE)` cannot."""
+    allowed_schedulers: frozenset[str]
 
 
 @lru_cache(maxsize=64)
@@ -96,7 +97,8 @@ def command_line(args: tuple[str, ...]) -> CommandLine:
                 fields[flag.field] = flag.parse(texts[flag.name])
             if flag.field not in fields:
                 unreadable.add(flag)
-    return CommandLine(texts, AutoscalerFlags(**fields), frozenset(unreadable))
+    allowed = ",".join(text for name, text in given if name == "allowed-scheduler-names").split(",")
+    return CommandLine(texts, AutoscalerFlags(**fields), frozenset(unreadable), frozenset(allowed) - {""})
 
 
 def autoscaler_flags(cluster: Cluster, config: Config) -> AutoscalerFlags:

@@ -297,6 +297,8 @@ class ConfigDocument(Strict):
     """The autoscaler's --min-replica-count."""
     max_node_startup_seconds: _Duration | None = Field(default=None, alias="maxNodeStartupTime")
     """The autoscaler's --max-node-startup-time."""
+    allowed_scheduler_names: list[Name] = Field(default_factory=list)
+    """The autoscaler's --allowed-scheduler-names: only their pods get a node. Empty allows all."""
 
     def config(self) -> Config:
         given = {key: value for key, value in self if value is not None and hasattr(_DEFAULTS, key)}
@@ -306,6 +308,7 @@ class ConfigDocument(Strict):
             "discovery": tuple(dict.fromkeys(search.spec() for search in self.discovery)),
             "max_nodes_total": self.max_nodes_total or None,
             "silence": frozenset(self.silence),
+            "allowed_scheduler_names": frozenset(self.allowed_scheduler_names),
             "startup_taints": frozenset(self.startup_taints),
             "startup_taint_prefixes": frozenset(self.startup_taint_prefixes),
             "status_taints": frozenset(self.status_taints),

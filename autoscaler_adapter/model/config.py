@@ -87,6 +87,8 @@ class Config:
     blocking_system_pod_timeout_seconds: float | None = None
     min_replica_count: int | None = None
     max_node_startup_seconds: float | None = None
+    allowed_scheduler_names: frozenset[str] = frozenset()
+    """The autoscaler's flag of that name, which a raised minSize bypasses. Empty allows all."""
 
     def for_pool(self, spec: PoolSpec) -> PoolConfig:
         return self.pools.get(spec.id) or self.pools.get(spec.name) or PoolConfig()

@@ -30,6 +30,8 @@ def why_passed_over(pod: Pod, config: Config, now: float | None) -> str | None:
         return f"it waits for a preemption on node {pod.nominated_node}"
     if pod.spec.priority < (cutoff := config.expendable_pods_priority_cutoff):
         return f"its priority is below the cutoff for expendable pods, {cutoff}"
+    if config.allowed_scheduler_names and pod.spec.scheduler_name not in config.allowed_scheduler_names:
+        return f"its scheduler, {pod.spec.scheduler_name}, is not among allowedSchedulerNames"
     if now is not None and (delay := _delay_seconds(pod, config)) and now - pod.created_at <= delay:
         return f"it is younger than its scale-up delay of {delay:g} s"
     return None

@@ -8,3 +8,4 @@ skipNodesWithCustomControllerPods: skip-nodes-with-custom-controller-pods
 blockingSystemPodDisruptionTimeout: blocking-system-pod-distruption-timeout
 minReplicaCount: min-replica-count
 maxNodeStartupTime: max-node-startup-time
+allowedSchedulerNames: allowed-scheduler-names

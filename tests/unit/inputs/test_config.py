@@ -57,6 +57,7 @@ newPodScaleUpDelay: 10s
 devicePluginTimeout: 10m
 failurePause: 1m
 stateNamespace: autoscaler
+allowedSchedulerNames: [volcano]
 silence: [root-disk-unknown]
 startupTaints: [a.io/new]
 startupTaintPrefixes: [b.io/]

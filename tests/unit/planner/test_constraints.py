@@ -70,7 +70,7 @@ def test_a_pod_that_names_its_node_gets_no_other():
         (Taint("k", "v", "NoExecute"), Toleration("k", "Exists", effect="NoSchedule"), False),
         (Taint("k", "v", "PreferNoSchedule"), Toleration("x"), True),
         (Taint(IDLE_TAINT), Toleration("x"), True),
-        (Taint("startup-taint.cluster-autoscaler.kubernetes.io/driver"), Toleration("x"), True),
+        (Taint("node.cilium.io/agent-not-ready"), Toleration("x"), True),
         (Taint("node.kubernetes.io/disk-pressure"), Toleration("x"), False),
     ],
 )
@@ -192,3 +192,9 @@ def test_a_conflict_of_one_pod_does_not_keep_an_unlike_one_off():
     pods = [gpu_pod("a", 5000, **port), gpu_pod("b", 4000, **port), gpu_pod("c", 3000)]
     placements = plan_of([POOL], pods, [node_of(POOL, "n")]).placements
     assert [placements[pod.key].room for pod in pods] == [Room.EXISTING, Room.NEW, Room.EXISTING]
+
+
+@pytest.mark.parametrize(("allowed", "waits"), [((), True), (("volcano",), True), (("other",), False)])
+def test_only_pods_of_an_allowed_scheduler_wait(allowed, waits):
+    cluster = Cluster.of(pods=[gpu_pod(spec={"scheduler_name": "volcano"})])
+    assert bool(waiting_pods(cluster, Config(allowed_scheduler_names=frozenset(allowed)), None)) is waits
