@@ -141,7 +141,7 @@ class _Nodes:
         wide = _distinct((check for check, per_node in checks.items() if not per_node), self._limits)
         alone = {each for each in dependent if any(map(checks.get, self.framework.checks(each).cluster))}
         groups: dict[Hashable, list[_Node]] = defaultdict(list)
-        domains = {option: tuple(check.domain(option.info) for check in wide) for option in self._limits}
+        domains = {option: self._domain(option, wide) for option in self._limits}
         for node in self.all:
             if node.option and not node.upcoming and len(node.option.variants) == 1:
                 groups[domains[node.option], alone.isdisjoint(node.pods) or node].append(node)
@@ -153,6 +153,12 @@ class _Nodes:
             ]
             self._repack(group, alike, known, whole=not alone.isdisjoint(group[0].pods))
         self.all = [node for node in self.all if node.pods or node.upcoming or not node.option]
+
+    def _domain(self, option: ExpansionOption, checks: Iterable[Check]) -> Hashable:
+        """Returns a value that is equal for the options whose nodes the checks cannot tell apart."""
+        # A pod may have an affinity to a DaemonSet that only some pools run.
+        daemons = frozenset(pod.key for pod in option.info.pods if self._state.is_watched(pod))
+        return daemons, *(check.domain(option.info) for check in checks)
 
     def _repack(
         self,

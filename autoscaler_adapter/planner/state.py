@@ -66,6 +66,10 @@ class ClusterState:
                 listener(node, count)
         self._node_listeners.append(listener)
 
+    def is_watched(self, pod: Pod) -> bool:
+        """Returns whether any listener would be told of the pod."""
+        return any(key in by_key for index, by_key in self._pod_listeners.items() for key in index(pod))
+
     def add_pod(self, pod: Pod, node: Node, count: int = 1) -> None:
         """Puts `count` such pods on the node, or with a count below 0 takes them off."""
         self.changes.append((pod, node, count))

@@ -15,7 +15,7 @@ from autoscaler_adapter.model.cluster import (
     Taint,
 )
 from autoscaler_adapter.model.frozen import FrozenMap
-from autoscaler_adapter.model.names import HOSTNAME_LABEL
+from autoscaler_adapter.model.names import HOSTNAME_LABEL, POOL_LABEL
 from autoscaler_adapter.model.plan import Plan, Room
 from autoscaler_adapter.model.policies import Namespace, ResourceQuota
 from tests.support.builders import L40S, a_container, a_pod, a_pool
@@ -123,6 +123,14 @@ def test_a_pod_may_need_one_that_waits_too_or_a_daemon_set_of_the_new_node():
     assert plan_of([A], [gpu_pod(**beside("agent", HOSTNAME_LABEL))], daemon_sets=(agent,)).scale_up == {
         "a": 1
     }
+
+
+@pytest.mark.parametrize("key", [HOSTNAME_LABEL, ZONE])
+def test_a_cheaper_pool_without_the_daemon_set_that_a_pod_needs_is_not_bought(key):
+    pools = [zonal("cheap", "a", price=0.1), zonal("agent", "a")]
+    spec = {"node_selector": FrozenMap({POOL_LABEL: "agent"})}
+    agent = DaemonSet(a_pod("agent", labels={"app": "agent"}, owner=Owner("DaemonSet", "agent"), spec=spec))
+    assert plan_of(pools, [gpu_pod(**beside("agent", key))], daemon_sets=(agent,)).scale_up == {"agent": 1}
 
 
 def test_a_group_that_needs_only_itself_starts_anywhere_and_stays_there():
