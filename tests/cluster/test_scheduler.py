@@ -145,6 +145,6 @@ def test_the_planner_allows_each_pod_exactly_the_nodes_that_the_scheduler_does(c
     print(dict(counts), dict(comparison.refusals))
     assert not comparison.disagreements, "\n".join(comparison.disagreements)
     assert counts["pods"] >= 500
-    assert 0.25 < counts["fit"] / counts["pods"] < 0.75
+    assert 0.2 < counts["fit"] / counts["pods"] < 0.8
     assert counts["bound"] >= len(SEEDS)
     assert [each for each in REFUSALS if comparison.refusals[each] < 10] == []

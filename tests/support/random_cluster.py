@@ -42,7 +42,9 @@ class RandomCluster:
             self._add_local_volume()
         self.running = [self._running_pod(f"running-{at}") for at in range(rng.randint(6, 22))]
         self.terminating = [pod for pod in self.running if self._chance(0.15)]
-        self.waiting = [self._waiting_pod(f"waiting-{at}") for at in range(waiting)]
+        # Among many constraints one refusal hides another, so some pods have a single one.
+        kinds = [self._mixed_pod] * 4 + [self._spreading_pod] * 2 + [self._sharing_pod]
+        self.waiting = [kinds[at % len(kinds)](f"waiting-{at}") for at in range(waiting)]
 
     def _chance(self, share):
         return self._rng.random() < share
@@ -61,7 +63,7 @@ class RandomCluster:
                 labels[BETA_ZONE] = labels[ZONE]
         if self._chance(0.8):
             labels[RACK] = self._pick("r1", "r2", "r3")
-        if self._chance(0.25):
+        if self._chance(0.35):
             effect = self._pick("NoSchedule", "NoExecute", "PreferNoSchedule")
             spec["taints"].append({"key": "dedicated", "value": self._pick("x", "y"), "effect": effect})
         if self._chance(0.1):
@@ -221,10 +223,27 @@ class RandomCluster:
         pod = self._pod(name, shuns=0.12)
         pod["spec"]["nodeName"] = self._pick(*self._nodes)
         namespace = pod["metadata"]["namespace"]
-        self._mount(pod, [self._claim_name(namespace, bound=True) for _ in range(self._pick(0, 0, 1))])
+        self._mount(pod, [self._claim_name(namespace, bound=True) for _ in range(self._pick(0, 1))])
         return pod
 
-    def _waiting_pod(self, name):
+    def _spreading_pod(self, name):
+        """It counts most pods, so that it matters which nodes its policies leave out."""
+        pod = pod_document(name, metadata={"namespace": "fit-a", "labels": {"app": "web"}}, volumes=[])
+        constraint = self._spread(self._pick(ZONE, RACK, HOSTNAME), pod["metadata"]["labels"])
+        constraint["labelSelector"] = {"matchExpressions": [_expression("app", "Exists")]}
+        constraint["nodeTaintsPolicy"] = self._pick("Honor", "Honor", "Ignore")
+        pod["spec"]["topologySpreadConstraints"] = [constraint]
+        if self._chance(0.6):
+            pod["spec"]["affinity"] = {"nodeAffinity": self._node_affinity()}
+        return pod
+
+    def _sharing_pod(self, name):
+        """It mounts the claims of a running pod, which that pod's node has attached already."""
+        other = self._pick(*[pod for pod in self.running if pod["spec"]["volumes"]] or self.running)
+        metadata = {"namespace": other["metadata"]["namespace"]}
+        return pod_document(name, metadata=metadata, volumes=other["spec"]["volumes"])
+
+    def _mixed_pod(self, name):
         pod = self._pod(name, shuns=0.25)
         spec, labels, namespace = pod["spec"], pod["metadata"]["labels"], pod["metadata"]["namespace"]
         if self._chance(0.25):
