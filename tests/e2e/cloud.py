@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl
 import boto3
 import httpx
 
-from tests.e2e.shapes import REGION, SHAPES, ZONE
+from tests.e2e.shapes import REGION, SHAPES
 from tests.support.processes import Program, free_port, listens
 
 IMAGE = "ami-12c6146b"
@@ -92,7 +92,7 @@ class Cloud:
             MinSize=0,
             MaxSize=max_size,
             DesiredCapacity=size,
-            AvailabilityZones=[ZONE],
+            AvailabilityZones=[SHAPES[pool].zone],
         )
         self._take_stock()
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from autoscaler_adapter.errors import ConflictError, NotFoundError, TransientError
 from autoscaler_adapter.quantity import parse_amount
-from tests.e2e.shapes import POOL_LABEL, REGION, SHAPES, ZONE
+from tests.e2e.shapes import DISK_ZONE_LABEL, POOL_LABEL, REGION, SHAPES, ZONE_LABEL
 from tests.support.control_plane import NOW
 from tests.support.documents import node_document
 
@@ -31,6 +31,8 @@ class Kubelets:
         self.plugin_seconds = 0
         self.node_age = timedelta(hours=1)
         """How long a node that joins now claims to have been ready."""
+        self.startup_taints = []
+        """A node that joins now has these until its device plugin starts."""
         self.never_register = set()
         """Pools whose machines never become nodes."""
         self.broken_plugins = 0
@@ -80,6 +82,7 @@ class Kubelets:
             self.working = self.working - {name}
 
     def _join(self, name, pool):
+        zone = SHAPES[pool].zone
         labels = {
             POOL_LABEL: pool,
             "kubernetes.io/hostname": name,
@@ -87,10 +90,12 @@ class Kubelets:
             "kubernetes.io/arch": "amd64",
             "node.kubernetes.io/instance-type": SHAPES[pool].instance_type,
             "topology.kubernetes.io/region": REGION,
-            "topology.kubernetes.io/zone": ZONE,
+            ZONE_LABEL: zone,
+            DISK_ZONE_LABEL: zone,
         }
         resources = SHAPES[pool].host_resources()
-        node = node_document(name, resources, {"labels": labels}, providerID=f"aws:///{ZONE}/{name}")
+        node = node_document(name, resources, {"labels": labels}, providerID=f"aws:///{zone}/{name}")
+        node["spec"]["taints"] = self.startup_taints
         since = (datetime.now(UTC) - self.node_age).isoformat(timespec="seconds")
         node["status"]["conditions"][0] |= {"lastTransitionTime": since, "lastHeartbeatTime": since}
         with suppress(ConflictError):
@@ -110,6 +115,8 @@ class Kubelets:
                 self._annotate(
                     f"{NODES}/{name}", "hami.io/node-nvidia-register", shape.hami_registration(name)
                 )
+        if self.startup_taints:
+            self._client.patch(f"{NODES}/{name}", {"spec": {"taints": None}})
         self.working = self.working | {name}
 
     def _tend_pods(self):

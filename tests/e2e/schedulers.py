@@ -1,4 +1,4 @@
-"""The real programs that create and place pods: the ReplicaSet controller, kube-scheduler and HAMi."""
+"""The real programs that create and place pods: Kubernetes' controllers, kube-scheduler and HAMi."""
 
 import base64
 
@@ -27,7 +27,7 @@ def write_yaml(path, *documents):
     return path
 
 
-def start_schedulers(start, plane, folder, *, hami, refusing):
+def start_schedulers(start, plane, folder, *, hami, refusing, name, controllers):
     """`start` runs a Program. A `refusing` scheduler binds nothing, for a reason that no object shows."""
     config = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -36,23 +36,24 @@ def start_schedulers(start, plane, folder, *, hami, refusing):
         "leaderElection": {"leaderElect": False},
         "podMaxBackoffSeconds": 2,
     }
+    profile = {"schedulerName": name} if name else {}
     if hami:
-        config["extenders"] = [_start_hami(start, plane, folder)]
+        config["extenders"] = [_start_hami(start, plane, folder, name)]
     if refusing:
         affinity = {"addedAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": _NO_NODE}}
-        config["profiles"] = [{"pluginConfig": [{"name": "NodeAffinity", "args": affinity}]}]
-    path = write_yaml(folder / "scheduler.yaml", config)
+        profile["pluginConfig"] = [{"name": "NodeAffinity", "args": affinity}]
+    path = write_yaml(folder / "scheduler.yaml", config | {"profiles": [profile]})
     start(Program(folder / "scheduler.log", "kube-scheduler", f"--config={path}", "--secure-port=0"))
     flags = (
         f"--kubeconfig={plane.kubeconfig}",
-        "--controllers=replicaset",
+        f"--controllers={','.join(('replicaset', *controllers))}",
         "--leader-elect=false",
         "--secure-port=0",
     )
     start(Program(folder / "controllers.log", "kube-controller-manager", *flags))
 
 
-def _start_hami(start, plane, folder):
+def _start_hami(start, plane, folder, scheduler_name):
     """Starts HAMi, registers its webhook, and returns its entry for kube-scheduler."""
     port, (certificate, key) = free_port(), plane.authority.issue("hami")
     url = f"https://127.0.0.1:{port}"
@@ -63,6 +64,7 @@ def _start_hami(start, plane, folder):
             f"--http_bind=127.0.0.1:{port}",
             f"--cert_file={certificate}",
             f"--key_file={key}",
+            f"--scheduler-name={scheduler_name}",
         ),
         *(f"--metrics-bind-address=127.0.0.1:{free_port()}", "--kube-qps=500", "--kube-burst=500"),
         f"--device-config-file={write_yaml(folder / 'hami.yaml', {'nvidia': _HAMI_DEVICES})}",

@@ -1,15 +1,17 @@
 """The machine types of the scenarios, as their nodes turn out. The adapter is told only the type's name."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 GPU = "nvidia.com/gpu"
 GPUMEM, PERCENTAGE, GPUCORES = f"{GPU}mem", f"{GPU}mem-percentage", f"{GPU}cores"
-REGION, ZONE = "us-east-1", "us-east-1a"
+REGION, ZONE_A, ZONE_B = "us-east-1", "us-east-1a", "us-east-1b"
+ZONE_LABEL, DISK_ZONE_LABEL = "topology.kubernetes.io/zone", "topology.ebs.csi.aws.com/zone"
 POOL_LABEL = "claudie.io/nodepool"
 
 HAMI = {"mode": "hami"}
 WHOLE_CARDS = {"mode": "none"}
+NO_MIRROR = {"mirror": False}
 HAMI_SPLIT = 10
 _MIG_INSTANCES = {"1g.5gb": 7, "2g.10gb": 3, "3g.20gb": 2}
 
@@ -23,6 +25,7 @@ class Shape:
     cards: int = 0
     card_mib: int = 0
     card_name: str = ""
+    zone: str = ZONE_A
 
     def host_resources(self):
         return {"cpu": str(self.cpus), "memory": f"{self.memory_gib * 980}Mi", "pods": "110"}
@@ -58,3 +61,4 @@ SHAPES = {
     "a100x8": Shape("p4d.24xlarge", 96, 1152, 21.958, 8, 40960, "NVIDIA A100-SXM4-40GB"),
 }
 """By pool name."""
+SHAPES |= {f"{pool}-b": replace(SHAPES[pool], zone=ZONE_B) for pool in ("t4", "a10g")}

@@ -2,12 +2,12 @@
 
 import pytest
 
-from tests.e2e.shapes import WHOLE_CARDS
+from tests.e2e.shapes import NO_MIRROR, WHOLE_CARDS
 
 pytestmark = pytest.mark.e2e
 
 
-@pytest.fixture(params=[{}, {"mirror": False}], ids=["mirror", "no-mirror"])
+@pytest.fixture(params=[{}, NO_MIRROR], ids=["mirror", "no-mirror"])
 def config(request):
     return request.param
 

@@ -12,17 +12,21 @@ import time
 from contextlib import suppress
 from datetime import timedelta
 
+import yaml
+
 from autoscaler_adapter.errors import TransientError
 from tests.e2e import autoscaler
 from tests.e2e.cloud import IMAGE, Cloud
+from tests.e2e.disks import CONTROLLERS, Disks
 from tests.e2e.kubelets import NODES, Kubelets, is_running
 from tests.e2e.relay import Relay
 from tests.e2e.schedulers import start_schedulers, write_yaml
-from tests.e2e.shapes import GPU, GPUCORES, GPUMEM, HAMI, PERCENTAGE, REGION, SHAPES, ZONE
+from tests.e2e.shapes import GPU, GPUCORES, GPUMEM, HAMI, PERCENTAGE, REGION, SHAPES
 from tests.support.documents import pod_document, workload_document
 from tests.support.processes import Program, eventually, free_port, listens, require
 
 REPLICA_SETS = "/apis/apps/v1/namespaces/default/replicasets"
+_CLUSTER_ROLE = "/apis/rbac.authorization.k8s.io/v1/clusterroles/autoscaler-adapter"
 _HOLD_SECONDS = 8
 _HOLD_SECONDS_WHILE_PODS_WAIT = 40  # the autoscaler gives a new GPU pod 30 s before it acts
 
@@ -37,35 +41,61 @@ class World:
         self.plane, self.client, self.folder = plane, plane.client, folder
         self.cloud = Cloud(moto_url)
         self.port = free_port()
-        self.kubelets = self.adapter = self.autoscaler = self.relay = None
+        self.kubelets = self.adapter = self.autoscaler = self.relay = self.disks = None
         self.replicas = {}
         self._programs = []
         self._scale_down = False
 
-    def build(self, sizes, sharing=HAMI, *, max_size=10, refusing_scheduler=False):
-        """Returns once the first nodes work."""
+    def build(
+        self,
+        sizes,
+        sharing=HAMI,
+        *,
+        max_size=10,
+        refusing_scheduler=False,
+        scheduler_name="",
+        disks=False,
+        controllers=(),
+    ):
+        """Returns once the first nodes work. `controllers` are kube-controller-manager's, by name."""
         self._sharing, self._max_size = sharing, max_size
         for pool, size in sizes.items():
             self.cloud.add_group(pool, size, max_size)
-        self._first_nodes = list(self.cloud.machines)
+        self._first_nodes = [name for pool in sizes for name, of in self.cloud.machines.items() if of == pool]
         self.kubelets = Kubelets(self.client, self.cloud, sharing)
         self.wait_for(lambda: len(self.kubelets.working) == len(self._first_nodes), "the first nodes")
         self.kubelets.node_age, self.kubelets.boot_seconds = timedelta(0), 3
-        hami = sharing["mode"] == "hami"
-        start_schedulers(self.launch, self.plane, self.folder, hami=hami, refusing=refusing_scheduler)
+        if disks:
+            self.disks, controllers = Disks(self.plane), (*controllers, *CONTROLLERS)
+        start_schedulers(
+            self.launch,
+            self.plane,
+            self.folder,
+            hami=sharing["mode"] == "hami",
+            refusing=refusing_scheduler,
+            name=scheduler_name,
+            controllers=controllers,
+        )
 
     def submit(self, name, count=1, *, gpus=1, mem=None, percent=None, cores=None, cpu="200m", **more):
-        """A ReplicaSet. `more` holds other `limits`, `annotations`, and fields of the pod's spec."""
+        """A ReplicaSet, or with `claim_templates` a StatefulSet.
+
+        `more` also holds other `limits`, `annotations`, and fields of the pod's spec.
+        """
+        templates = more.pop("claim_templates", None)
         asked = {GPU: gpus, GPUMEM: mem, PERCENTAGE: percent, GPUCORES: cores} | more.pop("limits", {})
         limits = {resource: str(amount) for resource, amount in asked.items() if amount}
         pod = pod_document(name, limits, {"annotations": more.pop("annotations", {})}, **more)
         pod["spec"]["containers"][0]["resources"]["requests"] = {"cpu": cpu, "memory": "256Mi"}
-        self.client.create(REPLICA_SETS, workload_document("ReplicaSet", name, pod, replicas=count))
+        stateful = {"volumeClaimTemplates": templates, "podManagementPolicy": "Parallel"} if templates else {}
+        kind = "StatefulSet" if stateful else "ReplicaSet"
+        self.plane.create(workload_document(kind, name, pod, replicas=count, **stateful))
         self.replicas[name] = count
 
     def run(self, name, count=1, *, node, **asked):
-        """Submits pods, and has them land on that one of the first nodes."""
-        others = [f"{NODES}/{each}" for each in self._first_nodes if each != self._first_nodes[node]]
+        """Submits pods, and has them land on that one, or those, of the first nodes, counted pool by pool."""
+        chosen = {node} if isinstance(node, int) else node
+        others = [f"{NODES}/{each}" for i, each in enumerate(self._first_nodes) if i not in chosen]
         for path in others:
             self.client.patch(path, {"spec": {"unschedulable": True}})
         self.submit(name, count, **asked)
@@ -82,14 +112,19 @@ class World:
         eventually(scaled, f"{name} to be scaled")
         self.replicas[name] = count
 
-    def start(self, *, config=None, prices=None, flags=(), scale_down=False, tls=None, relayed=False):
+    def start(
+        self, *, config=None, prices=None, flags=(), scale_down=False, tls=None, relayed=False, rules=None
+    ):
         """`config` adds keys to Config, `flags` go to the autoscaler, and `tls` is a pki.Authority.
 
-        A `relayed` autoscaler reaches the API server through `relay`.
+        A `relayed` autoscaler reaches the API server through `relay`. `rules` replace those of the
+        adapter's ClusterRole.
         """
         config = self._config(prices or {}) | (config or {})
         inputs = write_yaml(self.folder / "input.yaml", self._manifest(), config)
         arguments, dialling = ["-f", inputs, "--kubeconfig", self.plane.shipped_kubeconfig()], {}
+        if rules:
+            self.client.patch(_CLUSTER_ROLE, {"rules": rules})
         if tls:
             certificate, key = tls.issue("adapter")
             arguments += ["--tls-cert", certificate, "--tls-key", key, "--tls-client-ca", tls.certificate]
@@ -143,6 +178,8 @@ class World:
         if self.relay:
             self.relay.close()
         self.cloud.close()
+        if self.disks:
+            self.disks.close()
         self.plane.clean_up()
 
     def waiting(self):
@@ -156,11 +193,19 @@ class World:
         events = self.client.list("/api/v1/namespaces/default/events")
         return [event["message"] for event in events if "autoscaler-adapter" in str(event.get("source"))]
 
+    def maximum_sizes(self):
+        """By node group, as the autoscaler last reported them."""
+        status = self.client.get("/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status")
+        groups = yaml.safe_load(status["data"]["status"])["nodeGroups"]
+        return {group["name"]: group["health"].get("maxSize", 0) for group in groups}
+
     def check_sound(self):
         for program in self._programs:
             program.check_alive()
         if self.kubelets.error:
             raise self.kubelets.error
+        if self.disks:
+            self.disks.check_alive()
         assert not self.kubelets.harm, self.report()
 
     def wait_for(self, check, what, seconds=180, hold=0):
@@ -225,9 +270,10 @@ class World:
         pools = [
             {
                 "name": pool,
-                "providerSpec": {"name": "aws", "region": REGION, "zone": ZONE},
+                "providerSpec": {"name": "aws", "region": REGION, "zone": SHAPES[pool].zone},
                 "serverType": SHAPES[pool].instance_type,
                 "image": IMAGE,
+                "taints": self.kubelets.startup_taints,
                 "autoscaler": {"min": 0, "max": self._max_size},
             }
             for pool in self.cloud.sizes
