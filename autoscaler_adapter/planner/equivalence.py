@@ -87,7 +87,9 @@ class PodClasses:
         labels, annotations = _only(pod.labels, keys.labels), _only(pod.annotations, keys.annotations)
         key = (pod.namespace, pod.admitted, labels, annotations)
         if (pod_class := known.classes.get(key)) is None:
-            sample = replace(pod, labels=FrozenMap(labels), annotations=FrozenMap(annotations), node_name="")
+            sample = replace(
+                pod, labels=FrozenMap(labels), annotations=FrozenMap(annotations), node_name="", claims=()
+            )
             pod_class = known.classes[key] = PodClass(sample, known.requests)
             self.size += 1
         return pod_class

@@ -138,27 +138,27 @@ class _Nodes:
         checks = {
             check: _is_per_node(check) for each in dependent for check in self.framework.checks(each).cluster
         }
-        wide = _distinct((check for check, per_node in checks.items() if not per_node), self._limits)
         alone = {each for each in dependent if any(map(checks.get, self.framework.checks(each).cluster))}
-        groups: dict[Hashable, list[_Node]] = defaultdict(list)
-        domains = {option: self._domain(option, wide) for option in self._limits}
+        groups: dict[tuple[int, _Node | None], list[_Node]] = defaultdict(list)
+        numbers: dict[Hashable, int] = {}
+        sure = (option for option in self._limits if len(option.variants) == 1)
+        domains = {option: numbers.setdefault(self._domain(option, checks), len(numbers)) for option in sure}
         for node in self.all:
-            if node.option and not node.upcoming and len(node.option.variants) == 1:
-                groups[domains[node.option], alone.isdisjoint(node.pods) or node].append(node)
+            if node.option in domains and not node.upcoming:
+                groups[domains[node.option], None if alone.isdisjoint(node.pods) else node].append(node)
         known: dict[Hashable, Packing] = {}
-        for group in groups.values():
-            domain = domains[group[0].option]  # type: ignore[index]
-            alike = [
-                option for option in self._limits if domains[option] == domain and len(option.variants) == 1
-            ]
-            self._repack(group, alike, known, whole=not alone.isdisjoint(group[0].pods))
+        for (domain, single), group in groups.items():
+            alike = [option for option in domains if domains[option] == domain]
+            self._repack(group, alike, known, whole=single is not None)
         self.all = [node for node in self.all if node.pods or node.upcoming or not node.option]
 
     def _domain(self, option: ExpansionOption, checks: Iterable[Check]) -> Hashable:
         """Returns a value that is equal for the options whose nodes the checks cannot tell apart."""
         # A pod may have an affinity to a DaemonSet that only some pools run.
         daemons = frozenset(pod.key for pod in option.info.pods if self._state.is_watched(pod))
-        return daemons, *(check.domain(option.info) for check in checks)
+        # Under one name, a check on the node itself still shows what else it reads, such as the zone.
+        info = option.info.named("")
+        return daemons, *(check.domain(info) for check in checks)
 
     def _repack(
         self,
@@ -202,12 +202,6 @@ class _Nodes:
 
 def _is_per_node(check: Check) -> bool:
     return not {HOSTNAME_LABEL, NAME_FIELD}.isdisjoint(check.node_labels())
-
-
-def _distinct(checks: Iterable[Check], options: Iterable[ExpansionOption]) -> list[Check]:
-    """Returns one check for each way in which they sort the options into domains."""
-    infos = [option.info for option in options]
-    return list({tuple(map(check.domain, infos)): check for check in checks}.values())
 
 
 class _Search:

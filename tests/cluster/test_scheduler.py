@@ -84,9 +84,13 @@ class Comparison:
 
     def __init__(self):
         self.counts, self.refusals, self.disagreements = Counter(), Counter(), []
+        self._cluster = self._planner = None
 
     def add(self, seed, cluster, pod, feasible, verdict):
-        planner = Planner(cluster, [], sharing=SharingSettings())
+        # One planner for all of a cluster's pods, so that their classes are shared as in `serve`.
+        if cluster is not self._cluster:
+            self._cluster, self._planner = cluster, Planner(cluster, [], sharing=SharingSettings())
+        planner = self._planner
         misfits, placement = planner.explain(pod).nodes, planner.plan([pod]).placements.get(pod.key)
         allowed, (chosen, message) = {name for name, misfit in misfits.items() if not misfit}, verdict
         planned = placement.node in feasible and not placement.unmodelled if placement else not feasible

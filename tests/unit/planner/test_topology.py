@@ -209,6 +209,11 @@ def test_a_daemon_sets_live_pod_shows_what_admission_makes_of_its_template(gener
     ).scale_up == {"t4": nodes}
 
 
+def test_a_pod_does_not_inherit_the_claims_of_one_that_is_otherwise_like_it():
+    plan = plan_of([a_pool()], [gpu_pod("a", claims=("missing",)), gpu_pod("b")])
+    assert (plan.scale_up, list(plan.unplaceable)) == ({"t4": 1}, ["default/a"])
+
+
 def random_case(seed):
     rng = random.Random(seed)
     pools = [
