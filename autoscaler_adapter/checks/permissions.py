@@ -74,6 +74,8 @@ def _rights(setup: Setup) -> Iterator[Right]:
         yield Right(resource, verbs, consequence, group, level=Level.WARNING)
     if setup.gpu_pools(SharingMode.VOLCANO) or setup.cluster.pod_groups:
         yield Right("podgroups", _WATCH, "a part of a gang may get nodes", "scheduling.volcano.sh")
+        beyond = "nodes may be added for pods that their queue holds back"
+        yield Right("queues", _WATCH, beyond, "scheduling.volcano.sh", level=Level.WARNING)
     if config.mirror or config.guard or config.steering:
         yield Right("nodes", ("patch",), "the adapter cannot mark nodes, and busy ones may be removed")
     if config.mirror:

@@ -21,6 +21,7 @@ EVERYWHERE = {
     "pods": {"list", "watch"},
     "daemonsets": {"list", "watch"},
     "podgroups": {"list", "watch"},
+    "queues": {"list", "watch"},
     "resourcequotas": {"list", "watch"},
     "namespaces": {"list", "watch"},
     "persistentvolumeclaims": {"list", "watch"},
@@ -97,6 +98,7 @@ def test_the_released_rights_still_work_with_one_warning_until_more_are_granted(
         assert "namespaces, " in warning
         assert "poddisruptionbudgets.policy" in warning
         assert "ClusterRole" in warning
+        assert "queues" not in warning
         assert view.snapshot().unreadable
         assert view.stale_reason() is None
 

@@ -6,7 +6,7 @@
   resources: [daemonsets]
   verbs: [list, watch]
 - apiGroups: [scheduling.volcano.sh]
-  resources: [podgroups]
+  resources: [podgroups, queues]
   verbs: [list, watch]
 # Where volumes tie pods to, what affinity selects, and what may be drained.
 - apiGroups: [""]
