@@ -73,7 +73,8 @@ def _is_read(kind: str, group: str) -> bool:
         return group in ("", custom.group)
     if kind in _MAIN_KINDS:
         return kind not in _CORE_KINDS or "." not in group
-    return kind in OBJECT_KINDS
+    known = OBJECT_KINDS.get(kind)
+    return known is not None and (not known.custom or group in ("", known.group))
 
 
 def _why_skipped(kind: str, group: str) -> str | None:

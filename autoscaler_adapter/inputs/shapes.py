@@ -14,7 +14,7 @@ _WORKLOAD_FIELDS = {
     "DaemonSet": "template",
     "Job": "template parallelism completions suspend",
     "CronJob": "jobTemplate suspend",
-    _VOLCANO_JOB: "tasks minAvailable schedulerName",
+    _VOLCANO_JOB: "tasks minAvailable queue schedulerName",
 } | dict.fromkeys(("Deployment", "ReplicaSet", "ReplicationController"), "template replicas")
 """wire.WorkloadSpec has the fields of all these kinds side by side."""
 
@@ -28,6 +28,7 @@ _UNREAD = {
     "Volume": "image",
     "Job": "activeDeadlineSeconds",
     "PodGroupSpec": "priorityClassName",
+    "PartitionPolicy": "totalPartitions",
     "HeadGroupSpec": "labels resources",
     "RayJobSpec": "activeDeadlineSeconds",
     "RunPolicy": "activeDeadlineSeconds",

@@ -36,7 +36,7 @@ def read_cluster(client: KubeClient) -> Cluster:
 
 
 def _warn_of_missing_rights(verbs: str, kinds: Iterable[Kind[Any]]) -> None:
-    if names := sorted(map(_rbac_name, kinds)):
+    if names := sorted(_rbac_name(kind) for kind in kinds if not kind.custom):
         log.warning(
             "these credentials may not %s %s, so plans do without them; add them to the ClusterRole, "
             "as applying this version's manifests or chart does. No restart is needed",
@@ -45,8 +45,7 @@ def _warn_of_missing_rights(verbs: str, kinds: Iterable[Kind[Any]]) -> None:
 
 
 def _rbac_name(kind: Kind[Any]) -> str:
-    _, root, group, *_ = kind.path.split("/")
-    return f"{kind.name}.{group}" if root == "apis" else kind.name
+    return f"{kind.name}.{kind.group}" if kind.group else kind.name
 
 
 class ClusterCache:

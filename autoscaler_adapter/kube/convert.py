@@ -7,9 +7,20 @@ from functools import lru_cache
 from autoscaler_adapter.kube import wire
 from autoscaler_adapter.kube.pod_spec import pod_spec
 from autoscaler_adapter.kube.resize import with_held_resources
+from autoscaler_adapter.kube.selectors import label_selector
 from autoscaler_adapter.kube.values import amounts, seconds, shared, text, text_map
 from autoscaler_adapter.kube.wire import ObjectError
-from autoscaler_adapter.model.cluster import DaemonSet, Node, Owner, Pod, PodGroup, Taint, Toleration
+from autoscaler_adapter.model.cluster import (
+    DaemonSet,
+    Node,
+    Owner,
+    Pod,
+    PodGroup,
+    SubGroupPolicy,
+    Taint,
+    Toleration,
+)
+from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import OWN_PREFIX, TO_BE_DELETED_TAINT
 
 _SHARING_DOMAINS = (".hami.io", ".volcano.sh", ".nvidia.com", ".scheduling.k8s.io")
@@ -149,10 +160,37 @@ def daemon_set(source: wire.Workload) -> DaemonSet:
 
 def pod_group(source: wire.PodGroup) -> PodGroup:
     """Returns a Volcano PodGroup."""
-    if source.spec.min_member < 0:
-        raise ObjectError("spec.minMember", "is negative; write 0 or more")
-    metadata = source.metadata
-    return PodGroup(namespace_of(metadata), name_of(metadata), source.spec.min_member, source.status.phase)
+    metadata, spec = source.metadata, source.spec
+    of_tasks = {
+        task: not_negative(n, f"spec.minTaskMember.{task}") for task, n in spec.min_task_member.items()
+    }
+    policies = enumerate(spec.sub_group_policy)
+    return PodGroup(
+        namespace_of(metadata),
+        name_of(metadata),
+        not_negative(spec.min_member, "spec.minMember"),
+        source.status.phase,
+        FrozenMap(of_tasks),
+        tuple(_sub_group_policy(each, f"spec.subGroupPolicy[{index}]") for index, each in policies),
+        spec.queue or "default",
+        source.status.succeeded,
+    )
+
+
+def _sub_group_policy(source: wire.SubGroupPolicy, path: str) -> SubGroupPolicy:
+    return SubGroupPolicy(
+        label_selector(source.label_selector, f"{path}.labelSelector") or (),
+        tuple(source.match_label_keys),
+        not_negative(source.sub_group_size, f"{path}.subGroupSize"),
+        not_negative(source.min_sub_groups, f"{path}.minSubGroups"),
+    )
+
+
+def not_negative(count: int, path: str) -> int:
+    """Returns the count, or raises ObjectError if it is below 0."""
+    if count < 0:
+        raise ObjectError(path, "is negative; write 0 or more")
+    return count
 
 
 def _claims(spec: wire.PodSpec) -> tuple[str, ...]:

@@ -25,6 +25,13 @@ class Kind(Generic[_V]):
     namespaced: bool = True
     watched: bool = True
     """False for a kind that only bears on pods from files, which `serve` has no need of."""
+    custom: bool = False
+    """Whether it is a custom resource. Most clusters lack it, so being refused it is worth no warning."""
+
+    @property
+    def group(self) -> str:
+        _, root, group, *_ = self.path.split("/")
+        return group if root == "apis" else ""
 
     @property
     def name(self) -> str:

@@ -1,4 +1,4 @@
-"""Converts namespaces, disruption budgets and what admission reads from the API's form to the model's."""
+"""Converts namespaces, budgets, queues and what admission reads from the API's form to the model's."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -18,6 +18,7 @@ from autoscaler_adapter.model.policies import (
     LimitRangeItem,
     Namespace,
     PriorityClass,
+    Queue,
     ResourceQuota,
     RuntimeClass,
 )
@@ -100,6 +101,13 @@ def _budget(source: wire.PodDisruptionBudget) -> DisruptionBudget:
     )
 
 
+def _queue(source: wire.Queue) -> Queue:
+    stated = amounts(source.spec.capability, "spec.capability")
+    # Volcano takes no cpu or no memory to mean no limit.
+    limits = {name: amount for name, amount in stated.items() if amount or name not in ("cpu", "memory")}
+    return Queue(FrozenMap(limits), source.spec.parent, source.status.state or "Open")
+
+
 def limited(quotas: Mapping[str, ResourceQuota]) -> Mapping[str, frozenset[str]]:
     """Returns, by namespace, the extended resources that the quotas limit."""
     found: dict[str, frozenset[str]] = {}
@@ -121,6 +129,15 @@ KINDS: Mapping[str, Kind[Any]] = {
         _budget,
         True,
         result=DisruptionBudget,
+    ),
+    "Queue": Kind(
+        "/apis/scheduling.volcano.sh/v1beta1/queues",
+        wire.Queue,
+        _queue,
+        True,
+        result=Queue,
+        namespaced=False,
+        custom=True,
     ),
     "LimitRange": Kind(
         "/api/v1/limitranges", wire.LimitRange, _limit_range, True, result=LimitRange, watched=False

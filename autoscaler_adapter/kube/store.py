@@ -148,4 +148,4 @@ class Store:
             return cluster
 
     def _unreadable(self) -> frozenset[type]:
-        return frozenset(table.kind.result for table in self._objects if not table.loaded)
+        return frozenset(t.kind.result for t in self._objects if not (t.loaded or t.kind.custom))

@@ -272,10 +272,16 @@ class Pod(Object):
     status: PodStatus = field(default_factory=PodStatus)
 
 
+class PartitionPolicy(Struct):
+    partition_size: int = 0
+    min_partitions: int = 0
+
+
 class TaskSpec(Struct):
     name: str = ""
     replicas: int = 0
     min_available: int | None = None
+    partition_policy: PartitionPolicy | None = None
     template: Pod = field(default_factory=Pod)
 
 
@@ -291,6 +297,7 @@ class WorkloadSpec(Struct):
     job_template: "Workload | None" = None
     tasks: list[TaskSpec] = []
     min_available: int = 0
+    queue: str = ""
     scheduler_name: str = ""
 
 
@@ -339,13 +346,41 @@ class Node(Object):
     status: NodeStatus = field(default_factory=NodeStatus)
 
 
+class SubGroupPolicy(Struct):
+    sub_group_size: int = 1
+    min_sub_groups: int = 0
+    label_selector: LabelSelector | None = None
+    match_label_keys: list[str] = []
+
+
 class PodGroupSpec(Struct):
     min_member: int = 1
+    min_task_member: dict[str, int] = {}
+    sub_group_policy: list[SubGroupPolicy] = []
+    queue: str = ""
+
+
+class PodGroupStatus(Phase):
+    succeeded: int = 0
 
 
 class PodGroup(Object):
     spec: PodGroupSpec = field(default_factory=PodGroupSpec)
-    status: Phase = field(default_factory=Phase)
+    status: PodGroupStatus = field(default_factory=PodGroupStatus)
+
+
+class QueueSpec(Struct):
+    capability: dict[str, str] = {}
+    parent: str = ""
+
+
+class QueueStatus(Struct):
+    state: str = ""
+
+
+class Queue(Object):
+    spec: QueueSpec = field(default_factory=QueueSpec)
+    status: QueueStatus = field(default_factory=QueueStatus)
 
 
 class ConfigMap(Object):

@@ -9,13 +9,15 @@ from msgspec import structs
 from autoscaler_adapter.kube import convert, wire
 from autoscaler_adapter.kube.storage import claim_spec
 from autoscaler_adapter.kube.wire import ObjectError
-from autoscaler_adapter.model.cluster import Pod, PodGroup
+from autoscaler_adapter.model.cluster import Pod, PodGroup, Requirement, SubGroupPolicy
 from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.names import VOLCANO_TASK
 from autoscaler_adapter.model.storage import ClaimTemplate
 
 MAX_REPLICAS = 150_000
 """The limit for one workload: the most pods that Kubernetes supports in a cluster."""
 
+_PARTITION = "volcano.sh/partition-id"
 _VOLCANO_ENDINGS = frozenset({"Aborted", "Completed", "Failed", "Terminated"})
 _REVISION_LABELS = {"Deployment": "pod-template-hash", "StatefulSet": "controller-revision-hash"}
 
@@ -106,23 +108,53 @@ def volcano_job(workload: wire.Workload) -> list[Pod]:
     for index, task in enumerate(workload.spec.tasks):
         pod = convert.template_pod("Job", workload.metadata, task.template, f"spec.tasks[{index}].template")
         scheduler = task.template.spec.scheduler_name or workload.spec.scheduler_name or "volcano"
+        name = _task_name(task, index)
+        marks = {VOLCANO_TASK: name, "volcano.sh/job-name": pod.name}
         member = replace(
             pod,
-            name=f"{pod.name}-{task.name or f'default{index}'}",
+            name=f"{pod.name}-{name}",
             spec=replace(pod.spec, scheduler_name=scheduler),
-            annotations=FrozenMap({**pod.annotations, "scheduling.k8s.io/group-name": pod.name}),
+            labels=FrozenMap({**pod.labels, **marks}),
+            annotations=FrozenMap({**pod.annotations, **marks, "scheduling.k8s.io/group-name": pod.name}),
         )
-        pods += _copies(member, task.replicas)
+        copies = _copies(member, task.replicas)
+        if policy := task.partition_policy:
+            size = policy.partition_size or task.replicas
+            copies = [
+                replace(each, labels=FrozenMap({**each.labels, _PARTITION: str(at // size)}))
+                for at, each in enumerate(copies)
+            ]
+        pods += copies
     return pods
 
 
 def volcano_gang(workload: wire.Workload) -> PodGroup:
-    """Returns the PodGroup that Volcano would create for a Job."""
+    """Returns the PodGroup that Volcano would create for a Job, after its webhook's defaults."""
     _count_tasks(workload)
     spec, metadata = workload.spec, workload.metadata
-    of_tasks = sum(task.replicas if task.min_available is None else task.min_available for task in spec.tasks)
-    needed = counted(spec.min_available or of_tasks, "spec.minAvailable")
-    return PodGroup(convert.namespace_of(metadata), convert.name_of(metadata), needed)
+    of_tasks, policies = {}, []
+    for index, task in enumerate(spec.tasks):
+        name, path, least = _task_name(task, index), f"spec.tasks[{index}]", task.replicas
+        if policy := task.partition_policy:
+            size = counted(policy.partition_size, f"{path}.partitionPolicy.partitionSize")
+            partitions = counted(policy.min_partitions, f"{path}.partitionPolicy.minPartitions")
+            selector = (Requirement(VOLCANO_TASK, "In", (name,)),)
+            policies.append(SubGroupPolicy(selector, (_PARTITION,), size, partitions))
+            least = size * partitions or least
+        stated = task.min_available
+        of_tasks[name] = least if stated is None else counted(stated, f"{path}.minAvailable")
+    return PodGroup(
+        convert.namespace_of(metadata),
+        convert.name_of(metadata),
+        counted(spec.min_available or sum(of_tasks.values()), "spec.minAvailable"),
+        min_task_member=FrozenMap(of_tasks),
+        sub_group_policies=tuple(policies),
+        queue=spec.queue or "default",
+    )
+
+
+def _task_name(task: wire.TaskSpec, index: int) -> str:
+    return task.name or f"default{index}"
 
 
 def _count_tasks(workload: wire.Workload) -> None:
@@ -132,9 +164,7 @@ def _count_tasks(workload: wire.Workload) -> None:
 
 def counted(count: int, path: str) -> int:
     """Returns a number of replicas, or raises ObjectError if it is out of range."""
-    if count < 0:
-        raise ObjectError(path, "is negative; write 0 or more")
-    if count > MAX_REPLICAS:
+    if convert.not_negative(count, path) > MAX_REPLICAS:
         raise ObjectError(path, f"is past the limit of {MAX_REPLICAS:,} replicas; write fewer")
     return count
 

@@ -241,6 +241,17 @@ class DaemonSet:
 
 
 @dataclass(frozen=True, slots=True)
+class SubGroupPolicy:
+    """Divides the pods that it selects by the values of some labels. A Job's partitions are subgroups."""
+
+    selector: tuple[Requirement, ...]
+    match_label_keys: tuple[str, ...]
+    size: int = 1
+    """How many pods of a subgroup must start together."""
+    min_sub_groups: int = 0
+
+
+@dataclass(frozen=True, slots=True)
 class PodGroup:
     """A Volcano PodGroup: pods of which at least `min_member` must start together."""
 
@@ -248,6 +259,11 @@ class PodGroup:
     name: str
     min_member: int = 1
     phase: str = ""
+    min_task_member: Mapping[str, int] = EMPTY
+    sub_group_policies: tuple[SubGroupPolicy, ...] = ()
+    queue: str = "default"
+    succeeded: int = 0
+    """Its pods that have ended well, which still count as members."""
 
 
 @dataclass(frozen=True, slots=True)

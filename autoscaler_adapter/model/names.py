@@ -11,6 +11,7 @@ VOLCANO_REGISTER = "volcano.sh/node-vgpu-register"
 """The node annotation in which Volcano's device plugin lists the node's GPUs."""
 
 POOL_LABEL = "claudie.io/nodepool"
+VOLCANO_TASK = "volcano.sh/task-spec"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 GPU_LABEL = "claudie.io/gpu-node"
 """The answer to GPULabel. The autoscaler takes a node that has it, and no `nvidia.com/gpu`, as not ready."""

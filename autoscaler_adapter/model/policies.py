@@ -76,3 +76,13 @@ class DisruptionBudget:
     selector: tuple[Requirement, ...] | None
     """None matches no pod, and an empty one every pod."""
     disruptions_allowed: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Queue:
+    """A Volcano Queue."""
+
+    capability: Amounts = EMPTY
+    """The most that its pods, and those of the queues below it, may request in all."""
+    parent: str = ""
+    state: str = "Open"

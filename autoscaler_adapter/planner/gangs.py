@@ -1,97 +1,249 @@
-"""Pods that start together or not at all."""
+"""Pods that start together or not at all, by the rules of Volcano's gang plugin."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
-from autoscaler_adapter.model.cluster import Cluster, Pod
+from autoscaler_adapter.model.cluster import Cluster, Pod, PodGroup
+from autoscaler_adapter.model.names import VOLCANO_TASK
 from autoscaler_adapter.model.plan import Plan
+from autoscaler_adapter.planner.selectors import matches_labels
 from autoscaler_adapter.sharing.base import gang_of
+
+PlanPods = Callable[[Sequence[Pod]], Plan]
+_SubGroup = tuple[int, tuple[str, ...]]
+"""The index of its policy, and the values of that policy's labels."""
 
 _TRIES = 12
 """Dropping one gang may make room for the next, but each try is a whole plan."""
 
 
-class Gang(NamedTuple):
-    """The waiting members of one PodGroup."""
+class Start(NamedTuple):
+    """How a gang can start: with all of `least`, and then with any of `more`, each whole."""
+
+    least: list[Pod]
+    more: list[list[Pod]]
+
+    def keys(self) -> set[str]:
+        return {pod.key for pod in chain(self.least, *self.more)}
+
+
+class _Step(NamedTuple):
+    """Pods that are allocated together: one pod, or what completes a subgroup."""
+
+    pods: list[Pod]
+    completes: int | None = None
+    """The index of that subgroup's policy."""
+    after: "_Step | None" = None
+    """Of a pod beyond its subgroup's size, the step that completes the subgroup."""
+
+
+@dataclass(frozen=True, slots=True)
+class Gang:
+    """The members of one PodGroup."""
 
     name: str
+    group: PodGroup
     waiting: list[Pod]
-    needed: int
-    """How many of those must be placed."""
+    bound: Sequence[Pod] = ()
+    unplanned: Sequence[Pod] = ()
+    """Those that are not ours to plan, such as a launcher with no GPU. They are taken to find a node."""
 
-    def placed_in(self, plan: Plan) -> int:
-        return sum(pod.key in plan.placements for pod in self.waiting)
+    def start(self, pods: Iterable[Pod]) -> Start | None:
+        """Returns how it would start if these waiting members could run, or None. Earlier ones go first."""
+        group = self.group
+        steps, complete = self._steps([*self.unplanned, *pods])
+        tasks = Counter(map(_task_of, self.bound))
+        taken: dict[int, _Step] = {}
+
+        def take(step: _Step | None) -> None:
+            if step and id(step) not in taken:
+                take(step.after)
+                taken[id(step)] = step
+                tasks.update(map(_task_of, step.pods))
+                complete[step.completes] += 1
+
+        policies = {index: each.min_sub_groups for index, each in enumerate(group.sub_group_policies)}
+        # Volcano looks at the tasks' minimums only if minMember covers them all.
+        of_tasks = group.min_task_member if group.min_member >= sum(group.min_task_member.values()) else {}
+        for step in steps:
+            if step.completes is not None and complete[step.completes] < policies[step.completes]:
+                take(step)
+        for step in steps:
+            if any(tasks[task] < of_tasks.get(task, 0) for task in map(_task_of, step.pods)):
+                take(step)
+        for step in steps:
+            if tasks.total() >= group.min_member:
+                break
+            take(step)
+        if (
+            tasks.total() < group.min_member
+            or any(tasks[task] < least for task, least in of_tasks.items())
+            or any(complete[index] < least for index, least in policies.items())
+        ):
+            return None
+        least = [pod for step in taken.values() for pod in step.pods]
+        return Start(least, [step.pods for step in steps if id(step) not in taken])
+
+    def placed_in(self, plan: Plan) -> list[Pod]:
+        return [pod for pod in self.waiting if pod.key in plan.placements]
+
+    def sub_group_of(self, pod: Pod) -> _SubGroup | None:
+        for index, policy in enumerate(self.group.sub_group_policies):
+            values = tuple(pod.labels.get(key, "") for key in policy.match_label_keys)
+            if values and all(values) and matches_labels(policy.selector, pod.labels):
+                return index, values
+        return None
 
     def is_like(self, other: "Gang") -> bool:
-        return self.needed == other.needed and all(
+        def terms(gang: Gang) -> object:
+            group = gang.group
+            needed = group.min_member - len(gang.bound) - len(gang.unplanned)
+            return needed, group.min_task_member, group.sub_group_policies
+
+        return terms(self) == terms(other) and all(
             mine and theirs and mine.spec == theirs.spec
             for mine, theirs in zip_longest(self.waiting, other.waiting)
         )
 
-    def reason(self, plan: Plan) -> str:
-        blocker = next(plan.unplaceable[pod.key] for pod in self.waiting if pod.key in plan.unplaceable)
-        return f"its gang {self.name} starts whole or not at all, and one member has no node: {blocker}"
+    def _steps(self, pods: Iterable[Pod]) -> tuple[list[_Step], Counter[int | None]]:
+        """Returns the steps that the pods allow, and by policy how many subgroups are complete already."""
+        policies = self.group.sub_group_policies
+        bound = Counter(filter(None, map(self.sub_group_of, self.bound)))
+        complete = Counter[int | None](
+            key[0] for key, count in bound.items() if count >= policies[key[0]].size
+        )
+        steps: list[_Step] = []
+        completing: dict[_SubGroup, _Step] = {}
+        for pod in pods:
+            key = self.sub_group_of(pod)
+            if key is None or (lacking := policies[key[0]].size - bound[key]) <= 0:
+                steps.append(_Step([pod]))
+            elif len((step := completing.setdefault(key, _Step([], key[0]))).pods) == lacking:
+                steps.append(_Step([pod], after=step))
+            else:
+                step.pods.append(pod)
+                if len(step.pods) == lacking:
+                    steps.append(step)
+        return steps, complete
 
 
 def plan_whole_gangs(
-    waiting: Sequence[Pod], cluster: Cluster, plan_pods: Callable[[Sequence[Pod]], Plan]
+    pods: Sequence[Pod], gangs: Sequence[Gang], left_out: Mapping[str, str], plan_pods: PlanPods
 ) -> Plan:
-    """Returns a plan that leaves out each gang of which too few pods can be placed."""
-    pods = _in_turn(waiting)
-    gangs = _gangs_among(pods, cluster)
-    refused = {
-        pod.key: f"its gang {gang.name} has fewer pods than its minMember"
-        for gang in gangs
-        if gang.needed > len(gang.waiting)
-        for pod in gang.waiting
-    }
+    """Returns a plan in which each gang has nodes only for members that Volcano would start.
+
+    `left_out` has the reason for each pod that is not to be planned.
+    """
+    refused = dict(left_out)
+    narrowed: Counter[str] = Counter()
+
+    def remaining(gang: Gang) -> list[Pod]:
+        return [pod for pod in gang.waiting if pod.key not in refused]
+
+    for gang in gangs:
+        start = gang.start(remaining(gang))
+        keys = start.keys() if start else set()
+        refused |= dict.fromkeys((p.key for p in remaining(gang) if p.key not in keys), _too_few(gang, start))
     tries = 0
     while True:
         plan = plan_pods([pod for pod in pods if pod.key not in refused] if refused else pods)
-        unmet = [
-            gang
-            for gang in gangs
-            if gang.waiting[0].key not in refused and gang.placed_in(plan) < gang.needed
-        ]
-        if not (partial := [gang for gang in unmet if gang.placed_in(plan)]):
+        tried = [replace(gang, waiting=remaining(gang)) for gang in gangs]
+        partial = [gang for gang in tried if not _all_start(gang, gang.placed_in(plan))]
+        if not partial:
             return replace(plan, unplaceable={**plan.unplaceable, **refused})
         tries += 1
-        last = partial[-1]
-        for gang in unmet:
+        kept = [(gang, _fewer(gang, plan, only_least=narrowed[gang.name] > 0)) for gang in partial]
+        kept = [(gang, keys) for gang, keys in kept if keys and tries < _TRIES]
+        narrowed.update(gang.name for gang, _ in kept)
+        if not kept:
+            unplaced = [gang for gang in tried if gang.waiting and not gang.placed_in(plan)]
             # A gang that is like the last, and got nothing, would only take its place.
-            if tries >= _TRIES or gang is last or (not gang.placed_in(plan) and gang.is_like(last)):
-                refused |= dict.fromkeys((pod.key for pod in gang.waiting), gang.reason(plan))
+            last = [partial[-1], *filter(partial[-1].is_like, unplaced)]
+            kept = [(gang, set()) for gang in (last if tries < _TRIES else partial + unplaced)]
+        for gang, keys in kept:
+            reason = _no_node(gang, plan, whole=not keys)
+            refused |= dict.fromkeys((pod.key for pod in gang.waiting if pod.key not in keys), reason)
 
 
-def _in_turn(pods: Iterable[Pod]) -> list[Pod]:
-    """Oldest first, each gang's members together, and `web-2` before `web-10`."""
-    ordered = sorted(pods, key=lambda pod: (pod.created_at, pod.namespace, len(pod.name), pod.name))
-    turns: dict[object, list[Pod]] = defaultdict(list)
-    for at, pod in enumerate(ordered):
-        turns[(pod.annotations and gang_of(pod)) or at].append(pod)
-    return list(chain.from_iterable(turns.values()))
+def _all_start(gang: Gang, pods: Sequence[Pod]) -> bool:
+    if len(pods) in (0, len(gang.waiting)):
+        return True
+    start = gang.start(pods)
+    return start is not None and start.keys() >= {pod.key for pod in pods}
 
 
-def _gangs_among(waiting: Sequence[Pod], cluster: Cluster) -> list[Gang]:
-    """In the order of their first members. A gang with no PodGroup needs all of its pods."""
-    members: dict[str, list[Pod]] = defaultdict(list)
-    for pod in waiting:
-        if pod.annotations and (name := gang_of(pod)):
-            members[name].append(pod)
-    if not members:
-        return []
-    keys = {pod.key for pods in members.values() for pod in pods}
-    # A member that is not ours to plan, such as a launcher with no GPU, is taken to find its own node.
-    others = Counter(
-        name
-        for pod in cluster.pods()
-        if (name := gang_of(pod)) and not pod.deleting and not pod.gated and pod.key not in keys
+def _fewer(gang: Gang, plan: Plan, *, only_least: bool) -> set[str]:
+    """Returns members that could start in the room that the plan gave to the wrong ones, if there are any."""
+    members, placed = gang.waiting, gang.placed_in(plan)
+    ours = {pod.key for pod in members}
+    start = gang.start([*placed, *(pod for pod in members if pod.key not in plan.placements)])
+    keys = ours.intersection(pod.key for pod in start.least) if start else set()
+    if start is None or len(keys) > len(placed):
+        return set()
+    if only_least and gang.start(placed) is None:
+        return keys
+    for step in start.more:
+        if len(keys) + len(step) <= len(placed) and any(pod.key in plan.placements for pod in step):
+            keys.update(pod.key for pod in step if pod.key in ours)
+    return keys
+
+
+def _too_few(gang: Gang, start: Start | None) -> str:
+    if start:
+        return f"its partition of gang {gang.name} has too few pods to start"
+    if len(gang.waiting) + len(gang.bound) + len(gang.unplanned) < gang.group.min_member:
+        return f"its gang {gang.name} has fewer pods than its minMember"
+    return f"its gang {gang.name} has too few pods for the minimum of a task or of its partitions"
+
+
+def _no_node(gang: Gang, plan: Plan, *, whole: bool) -> str:
+    blocker = next(plan.unplaceable[pod.key] for pod in gang.waiting if pod.key in plan.unplaceable)
+    if whole:
+        return f"its gang {gang.name} starts whole or not at all, and one member has no node: {blocker}"
+    return (
+        f"its gang {gang.name} needs each task's minimum and whole partitions, and one has no node: {blocker}"
     )
-    sizes = {f"{group.namespace}/{group.name}": group.min_member for group in cluster.pod_groups}
-    return [
-        Gang(name, pods, sizes[name] - others[name] if name in sizes else len(pods))
-        for name, pods in members.items()
-    ]
+
+
+def _task_of(pod: Pod) -> str:
+    return pod.annotations.get(VOLCANO_TASK) or pod.labels.get(VOLCANO_TASK, "")
+
+
+def in_turn(waiting: Iterable[Pod], cluster: Cluster) -> tuple[list[Pod], list[Gang]]:
+    """Returns the pods and their gangs: oldest first, members together, and `web-2` before `web-10`."""
+    ordered = sorted(waiting, key=lambda pod: (pod.created_at, pod.namespace, len(pod.name), pod.name))
+    turns: dict[str | int, list[Pod]] = defaultdict(list)
+    for at, pod in enumerate(ordered):
+        turns[(gang_of(pod) if pod.annotations else None) or at].append(pod)
+    gangs = _gangs({name: pods for name, pods in turns.items() if isinstance(name, str)}, cluster)
+    for gang in gangs:
+        if gang.group.sub_group_policies:
+            # Like pods are placed in this order, so it fills one partition before the next.
+            parts: dict[object, list[Pod]] = defaultdict(list)
+            for pod in gang.waiting:
+                parts[gang.sub_group_of(pod)].append(pod)
+            gang.waiting[:] = chain.from_iterable(parts.values())
+    return list(chain.from_iterable(turns.values())), gangs
+
+
+def _gangs(waiting: Mapping[str, list[Pod]], cluster: Cluster) -> list[Gang]:
+    if not waiting:
+        return []
+    keys = {pod.key for pods in waiting.values() for pod in pods}
+    bound, unplanned = defaultdict[str, list[Pod]](list), defaultdict[str, list[Pod]](list)
+    for pod in cluster.pods():
+        if (name := gang_of(pod)) in waiting and not pod.deleting and not pod.gated and pod.key not in keys:
+            (bound if pod.node_name else unplanned)[name].append(pod)
+    groups = {f"{group.namespace}/{group.name}": group for group in cluster.pod_groups}
+    gangs = []
+    for name, pods in waiting.items():
+        # A gang with no PodGroup needs all of its pods.
+        group = groups.get(name) or PodGroup("", name, len(pods) + len(bound[name]) + len(unplanned[name]))
+        if group.succeeded:
+            # They count, but it is not known for which task or partition.
+            group = PodGroup(group.namespace, group.name, group.min_member - group.succeeded)
+        gangs.append(Gang(name, group, pods, bound[name], unplanned[name]))
+    return gangs

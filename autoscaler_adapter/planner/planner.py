@@ -18,13 +18,13 @@ from autoscaler_adapter.planner.binpacking import Packing, pack
 from autoscaler_adapter.planner.drain_rules import DrainContext
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.framework import Framework, refusal
-from autoscaler_adapter.planner.gangs import plan_whole_gangs
 from autoscaler_adapter.planner.node_info import NodeInfo
 from autoscaler_adapter.planner.options import ExpansionOption, Footprint, make_options, why_unplaceable
 from autoscaler_adapter.planner.purchase import purchase
 from autoscaler_adapter.planner.queue import Load
 from autoscaler_adapter.planner.snapshot import LiveNode, Snapshot, claimed_nodes
 from autoscaler_adapter.planner.state import ClusterState
+from autoscaler_adapter.planner.volcano_queues import plan_within_queues
 from autoscaler_adapter.sharing.base import Misfit
 from autoscaler_adapter.sharing.modes import sharing_for
 
@@ -136,7 +136,7 @@ class Planner:
         # The pods need not be in the cluster, and may select each other.
         if any(id(pod.spec) not in self._prepared_for for pod in waiting):
             self._prepare(waiting)
-        return plan_whole_gangs(waiting, self._cluster, self._plan_pods)
+        return plan_within_queues(waiting, self._cluster, self._plan_pods)
 
     def review_drains(
         self,

@@ -1,6 +1,7 @@
 import copy
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -122,7 +123,9 @@ def test_a_volcano_job_gives_its_tasks_pods_and_their_gang():
     assert {(p.spec.scheduler_name, p.annotations["scheduling.k8s.io/group-name"]) for p in pods} == {
         ("volcano", "train")
     }
-    assert documents.pod_group_from(VOLCANO_JOB) == PodGroup("default", "train", 3)
+    assert replace(documents.pod_group_from(VOLCANO_JOB), min_task_member={}) == PodGroup(
+        "default", "train", 3
+    )
 
 
 def test_a_pod_that_has_ended_is_no_pod():
