@@ -235,7 +235,12 @@ def _gangs(waiting: Mapping[str, list[Pod]], cluster: Cluster) -> list[Gang]:
     keys = {pod.key for pods in waiting.values() for pod in pods}
     bound, unplanned = defaultdict[str, list[Pod]](list), defaultdict[str, list[Pod]](list)
     for pod in cluster.pods():
-        if (name := gang_of(pod)) in waiting and not pod.deleting and not pod.gated and pod.key not in keys:
+        if (
+            (name := gang_of(pod) or "") in waiting
+            and not pod.deleting
+            and not pod.gated
+            and pod.key not in keys
+        ):
             (bound if pod.node_name else unplanned)[name].append(pod)
     groups = {f"{group.namespace}/{group.name}": group for group in cluster.pod_groups}
     gangs = []
