@@ -40,6 +40,7 @@ class DecisionCore:
         self.bounds_policy = BoundsPolicy(dry_run=dry_run)
         self.desired_nodes = DesiredNodes()
         self._tracker = NodeStateTracker()
+        self.hashes = self._tracker.hashes
         self._templates = ObservedTemplates()
         self._snapshot, self._guard = Snapshot(), Guard()
         self._known_broken: Mapping[str, str] = {}

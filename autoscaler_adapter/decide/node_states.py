@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from itertools import chain
 
 from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.decide.patches import applied_state
@@ -17,6 +18,7 @@ from autoscaler_adapter.model.names import POOL_LABEL
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.planner.observed import as_seen_live
+from autoscaler_adapter.pools.hashes import Hashes
 from autoscaler_adapter.pools.state import PoolState, States
 from autoscaler_adapter.sharing.modes import sharing_for
 
@@ -119,6 +121,7 @@ class NodeStateTracker:
     """Follows nodes from pass to pass."""
 
     def __init__(self) -> None:
+        self.hashes = Hashes()
         self._history: dict[str, _History] = {}
         self._first_look = True
 
@@ -155,6 +158,7 @@ class NodeStateTracker:
             for_planner[node.name] = _for_planner(node, phase, past, now)
         for members in pools.values():
             members.upcoming = max(members.upcoming, 0)
+            members.pool = self.hashes.learn(members.pool, chain(*members.nodes.values()))
         self._history, self._first_look = history, False
         arrived = {key: past.usable_since for key, past in history.items() if past.new and past.usable_since}
         return NodeStates(

@@ -9,6 +9,7 @@ from typing import Protocol
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.group import Instance
 from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.pools.hashes import Hashes
 from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.node_group import NodeGroup
 from autoscaler_adapter.pools.state import Bounds, DeletionCheck, LoopReport, NodeGroupView, PoolState, States
@@ -42,7 +43,15 @@ class BoundsSource(Protocol):
 class Provider:
     """The cloud provider that the autoscaler calls. Bounds change only at `refresh`, once in each loop."""
 
-    def __init__(self, manager: PoolManager, source: BoundsSource, *, dry_run: bool = False) -> None:
+    def __init__(
+        self,
+        manager: PoolManager,
+        source: BoundsSource,
+        *,
+        dry_run: bool = False,
+        hashes: Hashes | None = None,
+    ) -> None:
+        self._hashes = hashes or Hashes()
         self.refreshed_at = time.monotonic()
         self._manager, self._source, self._dry_run = manager, source, dry_run
         self._lock = threading.Lock()
@@ -66,7 +75,9 @@ class Provider:
         """Returns each pool with its current size and this loop's bounds. It changes nothing."""
         with self._lock:
             return {
-                key: NodeGroupView(state, self._bounds.get(key) or self._source.first_bounds(state))
+                key: NodeGroupView(
+                    self._hashes.as_learnt(state), self._bounds.get(key) or self._source.first_bounds(state)
+                )
                 for key, state in self._manager.states().items()
             }
 

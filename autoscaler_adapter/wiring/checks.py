@@ -18,6 +18,7 @@ from autoscaler_adapter.errors import AdapterError, DeniedError, InputError, Ref
 from autoscaler_adapter.model.cluster import Cluster
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.model.providers import BACKEND_TYPES
+from autoscaler_adapter.pools.hashes import Hashes
 from autoscaler_adapter.wiring.backends import make_backend
 from autoscaler_adapter.wiring.discovery import reason
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
@@ -42,6 +43,8 @@ def run_checks(sources: Sources, silenced: Collection[str] = ()) -> list[Finding
     findings = [*_catalogue_failures(resolver), *_backend_failures(resolver, setup, sources)]
     if client := resolver.client:
         setup = _with_cluster(setup, client, findings)
+        pools = tuple(Hashes().learn(pool, setup.nodes_of(pool)) for pool in setup.resolution.pools)
+        setup = replace(setup, resolution=replace(setup.resolution, pools=pools))
     setup = replace(setup, cluster=_admitted(setup.cluster))
     return reported([*findings, *check_setup(setup)], {*silenced, *inputs.config.silence})
 

@@ -19,6 +19,7 @@ from autoscaler_adapter.model.config import DiscoverySpec
 from autoscaler_adapter.model.pool import PoolNote, PoolSpec, Resolution
 from autoscaler_adapter.model.providers import BACKEND_TYPES
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
+from autoscaler_adapter.pools.hashes import with_hashes
 from autoscaler_adapter.ports import PoolSource
 from autoscaler_adapter.sharing.detect import detect
 from autoscaler_adapter.sharing.detect.scheduler_name import declared_name, name_on_placed_pods
@@ -125,7 +126,7 @@ class PoolResolver:
         """The autoscaled pools, or also the fixed ones. `only` picks pools by name or id, fixed or not."""
         errors: list[PoolNote] = []
         warnings: list[PoolNote] = []
-        specs = self._specs(errors, warnings)
+        specs = with_hashes(self._specs(errors, warnings), self.inputs.cluster.nodes)
         if only is not None:
             self._require_pool(only, specs, errors)
             specs = [spec for spec in specs if only in (spec.name, spec.id)]

@@ -41,7 +41,9 @@ class Service:
         self._manager = PoolManager(self._backend)
         self._core = DecisionCore(dry_run=dry_run)
         self._planning = PlanningLoop(self._core, self._manager)
-        self._provider = Provider(self._manager, self._planning, dry_run=dry_run)
+        self._provider = Provider(
+            self._manager, self._planning, dry_run=dry_run, hashes=self._planning.core.hashes
+        )
         self._controller: Controller | None = None
         self._following = Loop("following the inputs", self._follow_inputs)
         self._resolution = Resolution()

@@ -66,7 +66,7 @@ class Tabletop:
         self.core = DecisionCore(self.settings)
         self.planning = PlanningLoop(self.core, self.manager, self.clock)
         self.planning.cache = self
-        self.provider = Provider(self.manager, self.planning)
+        self.provider = Provider(self.manager, self.planning, hashes=self.core.hashes)
 
     @property
     def settings(self):

@@ -1,0 +1,70 @@
+"""The hash that Claudie adds to a pool's name in its nodes' label. No manifest has it, but any node does."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from autoscaler_adapter.model.cluster import Node
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.names import POOL_LABEL
+from autoscaler_adapter.model.pool import Pool, PoolSpec
+from autoscaler_adapter.pools.state import PoolState
+
+_NODE_TYPE = "claudie.io/node-type"
+
+
+def hashed_label(spec: PoolSpec, nodes: Iterable[Node]) -> str | None:
+    """Returns the label on the pool's newest node that has a hash: a rolling update brings a new one."""
+    if spec.labels.get(POOL_LABEL) == spec.id != spec.name:
+        return None  # Claudie's manager has given the hash, and another hash is another pool.
+    hashed, node_type = re.compile(re.escape(spec.name) + "-[a-z0-9]{7}"), spec.labels.get(_NODE_TYPE)
+    members = (
+        node
+        for node in nodes
+        if hashed.fullmatch(node.labels.get(POOL_LABEL, ""))
+        # A pool that is both control and compute is two, each with its own hash.
+        and node.labels.get(_NODE_TYPE, "compute") == node_type
+    )
+    newest = max(members, key=lambda node: (not node.deleting, node.created_at, node.name), default=None)
+    return newest.labels[POOL_LABEL] if newest else None
+
+
+def with_hashes(specs: Iterable[PoolSpec], nodes: Mapping[str, Node]) -> list[PoolSpec]:
+    """Returns the pools, each with the label that its nodes show."""
+    specs = list(specs)
+    # The name of one pool may look like another's with a hash: `gpu` and `gpu-workers`.
+    names = {spec.name for spec in specs}
+    hashed = [node for node in nodes.values() if node.labels.get(POOL_LABEL) not in names]
+    return [
+        replace(spec, labels=_with_label(spec.labels, label))
+        if (label := hashed_label(spec, hashed))
+        else spec
+        for spec in specs
+    ]
+
+
+class Hashes:
+    """Remembers each pool's label. It outlasts the nodes, so that a selector can wake the pool again."""
+
+    def __init__(self) -> None:
+        self._labels: dict[str, str] = {}
+
+    def learn(self, pool: Pool, members: Iterable[Node]) -> Pool:
+        """Takes in the pool's nodes, usable or not, and returns it with the label in its template."""
+        if label := hashed_label(pool.spec, members):
+            self._labels[pool.id] = label
+        return self._applied(pool)
+
+    def as_learnt(self, state: PoolState) -> PoolState:
+        """Returns the state with the label in its pool's template. Safe from another thread."""
+        pool = self._applied(state.pool)
+        return state if pool is state.pool else replace(state, pool=pool)
+
+    def _applied(self, pool: Pool) -> Pool:
+        if (label := self._labels.get(pool.id)) is None:
+            return pool
+        return replace(pool, template=replace(pool.template, labels=_with_label(pool.template.labels, label)))
+
+
+def _with_label(labels: Mapping[str, str], value: str) -> Mapping[str, str]:
+    return FrozenMap({**labels, POOL_LABEL: value})
