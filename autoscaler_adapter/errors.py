@@ -1,11 +1,27 @@
 """The exception tree, named for the caller's next move. No message ever holds a secret."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+
+_LONG_WORD = re.compile(r"\S{400,}")  # Longer than any namespace and name together.
+
+
+def shortened(text: str, limit: int = 2000) -> str:
+    """Returns a message without the middle of any very long word, nor its own: the fix is at the end."""
+
+    def cut(part: str, length: int) -> str:
+        kept = (length - len("[...]")) // 2
+        return part if len(part) <= length else f"{part[:kept]}[...]{part[-kept:]}"
+
+    return cut(_LONG_WORD.sub(lambda word: cut(word[0], 200), text), limit)
 
 
 class AdapterError(Exception):
     """A failure that is reported as its message, with no traceback."""
+
+    def __str__(self) -> str:
+        return shortened(super().__str__())
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +36,7 @@ class Problem:
 
     def __str__(self) -> str:
         place = self.file if self.line is None else f"{self.file}:{self.line}"
-        return ": ".join(part for part in (place, self.field, self.message) if part)
+        return shortened(": ".join(part for part in (place, self.field, self.message) if part))
 
 
 class InputError(AdapterError):
@@ -29,6 +45,10 @@ class InputError(AdapterError):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = tuple(problems)
         super().__init__("\n".join(map(str, self.problems)))
+
+    def __str__(self) -> str:
+        """Returns every problem, each shortened by itself."""
+        return str(self.args[0])
 
 
 class UnresolvedPoolError(AdapterError):

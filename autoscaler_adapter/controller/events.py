@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from autoscaler_adapter.background import LogOnce
 from autoscaler_adapter.decide.steering import Steering
-from autoscaler_adapter.errors import AdapterError, ConflictError, NotFoundError, TransientError
+from autoscaler_adapter.errors import AdapterError, ConflictError, NotFoundError, TransientError, shortened
 from autoscaler_adapter.kube.client import KubeClient, api_path
 from autoscaler_adapter.model.cluster import Pod
 from autoscaler_adapter.model.plan import Room
@@ -94,7 +94,7 @@ class EventWriter:
             "involvedObject": subject | {"uid": pod.uid},
             "type": event.type,
             "reason": event.reason,
-            "message": printable(event.message)[:_MAX_MESSAGE],
+            "message": shortened(printable(event.message), _MAX_MESSAGE),
             "source": {"component": "autoscaler-adapter"},
             "firstTimestamp": now,
             "lastTimestamp": now,

@@ -6,6 +6,7 @@ import sys
 import traceback
 from datetime import UTC, datetime
 
+from autoscaler_adapter.errors import shortened
 from autoscaler_adapter.model.text import printable
 
 _OWN_LOGGERS = ("autoscaler_adapter", "adapter_providers")
@@ -13,7 +14,7 @@ _OWN_LOGGERS = ("autoscaler_adapter", "adapter_providers")
 
 def _message(record: logging.LogRecord) -> str:
     """Returns the message, with only the type and place of an exception: its text may quote a secret."""
-    message = record.getMessage()
+    message = shortened(record.getMessage())
     if record.exc_info and record.exc_info[0]:
         frames = traceback.extract_tb(record.exc_info[2])[-3:]
         places = ", ".join(f"{frame.filename.rsplit('/', 1)[-1]}:{frame.lineno}" for frame in frames)
