@@ -3,17 +3,19 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
-from autoscaler_adapter.errors import AdapterError, DeniedError, NotFoundError
+from autoscaler_adapter.errors import AdapterError, DeniedError, NotFoundError, TransientError
+from autoscaler_adapter.kube import wire
 from autoscaler_adapter.kube.client import KubeClient
 from autoscaler_adapter.kube.kind import Kind
 from autoscaler_adapter.kube.reflector import Reflector
-from autoscaler_adapter.kube.store import NODES, Store
+from autoscaler_adapter.kube.store import NODES, PODS, Store
 from autoscaler_adapter.model.cluster import Cluster
 
 log = logging.getLogger(__name__)
+_V = TypeVar("_V")
 
 _PROBE_EVERY_SECONDS = 2.0
 _PROBE_TIMEOUT_SECONDS = 5.0
@@ -46,6 +48,20 @@ def _warn_of_missing_rights(verbs: str, kinds: Iterable[Kind[Any]]) -> None:
 
 def _rbac_name(kind: Kind[Any]) -> str:
     return f"{kind.name}.{kind.group}" if kind.group else kind.name
+
+
+def _listed(client: KubeClient, kind: Kind[_V], fields: str = "", containing: str = "") -> Iterator[_V]:
+    """Yields the objects that match a field selector, decoding only those whose JSON has this text."""
+    selector = ",".join(filter(None, (kind.params.get("fieldSelector"), fields)))
+    for page in client.pages(kind.path, {"fieldSelector": selector}):
+        for item in page.items or ():
+            try:
+                if containing.encode() in bytes(item) and (
+                    value := kind.convert(wire.from_json(item, kind.model))
+                ):
+                    yield value
+            except wire.ObjectError as error:
+                raise TransientError(f"one of the {kind.name} cannot be read: {error}") from error
 
 
 class ClusterCache:
@@ -87,6 +103,16 @@ class ClusterCache:
     def snapshot(self) -> Cluster:
         """Returns the last known state, which may be stale or, at first, partial."""
         return self._store.snapshot()
+
+    def read_node(self, name: str | None, provider_id: str) -> Cluster:
+        """Asks the API server for one node, by name or else by provider ID, and for its pods."""
+        if name:
+            nodes = list(_listed(self._client, NODES, f"metadata.name={name}"))
+        else:  # No field selector takes a provider ID.
+            candidates = _listed(self._client, NODES, containing=provider_id)
+            nodes = [node for node in candidates if node.provider_id == provider_id]
+        pods = (pod for node in nodes for pod in _listed(self._client, PODS, f"spec.nodeName={node.name}"))
+        return Cluster.of(nodes, pods)
 
     def stale_reason(self) -> str | None:
         if self._stopping.is_set():

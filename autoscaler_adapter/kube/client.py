@@ -37,6 +37,10 @@ class BrokenWatchError(TransientError):
     """A watch lost its connection. The events received before that are valid."""
 
 
+class SilentWatchError(BrokenWatchError):
+    """A watch stayed open, with nothing to read, past the time at which the server ends it."""
+
+
 _ERRORS: dict[int, type[AdapterError]] = {
     401: DeniedError,
     403: DeniedError,
@@ -178,6 +182,10 @@ class Watch:
                         if event.type == "ERROR":
                             raise _status_error(self._action, event.object)
                         yield event
+        except BrokenWatchError as error:
+            if isinstance(error.__cause__, urllib3.exceptions.TimeoutError):
+                raise SilentWatchError(str(error)) from error
+            raise
         finally:
             self._response.close()
 

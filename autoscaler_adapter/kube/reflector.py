@@ -5,20 +5,20 @@ import random
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from autoscaler_adapter.errors import AdapterError, DeniedError, NotFoundError
 from autoscaler_adapter.kube import wire
-from autoscaler_adapter.kube.client import BrokenWatchError, ExpiredError, KubeClient, Watch
+from autoscaler_adapter.kube.client import BrokenWatchError, ExpiredError, KubeClient, SilentWatchError, Watch
 from autoscaler_adapter.kube.store import Table
 
 log = logging.getLogger(__name__)
 
 # Short, because a proxy that silently drops a watch is noticed only when the watch times out.
 _WATCH_SECONDS = 30
+_QUIET_WATCHES = 1.5
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.25, 5.0
 _ABSENT_RETRY_SECONDS = 30.0
 # An API server that has just started forbids everything, and knows no custom kind, for a moment.
@@ -32,12 +32,15 @@ class Reflector:
         self.kind = table.kind
         self.problem: str | None = f"the first list of {self.kind.name} is still loading"
         self.behind_since: float | None = time.monotonic()
-        """When the last watch closed. None while one is open."""
+        """When the last watch closed, or fell silent. None while a sound one is open."""
         self.tried = False
         self.forbidden = False
         """Whether RBAC has refused the kind too often for that to be a passing fault."""
         self._client, self._table, self._on_change = client, table, on_change
         self._version = ""
+        self._silent = False
+        self._confirmed_at = time.monotonic()
+        """When an event or a list last showed the table to be current."""
         self._refusals = 0
         self._malformed: set[str] = set()
         self._watch: Watch | None = None
@@ -60,6 +63,7 @@ class Reflector:
                 changed |= self._table.put(key, value)
             self._version = page.metadata.resource_version
         self._malformed &= listed
+        self._confirmed_at = time.monotonic()
         return self._remove(self._table.rows.keys() - listed) | self._table.set_loaded(True) | changed
 
     def run(self) -> None:
@@ -94,31 +98,70 @@ class Reflector:
             self._watch = watch = self._client.watch(self.kind.path, params, _WATCH_SECONDS)
             if self._stopping.is_set():
                 watch.interrupt()
-            opened, recovered = time.monotonic(), self.problem is not None
-            self.problem, self.behind_since, self.tried = None, None, True
+            opened, self.tried = time.monotonic(), True
             if self.forbidden and self.kind.optional:
                 log.info("%s may be read now", self.kind.name)
             self._refusals, self.forbidden = 0, False
-            if recovered:
-                self._on_change()
+            if not self._silent:
+                self._mark_current()
+            timed_out = False
             try:
                 self._apply(watch)
+            except BrokenWatchError as error:  # if the server is down, reopening the watch fails
+                timed_out = isinstance(error, SilentWatchError)
             finally:
-                self._watch, self.behind_since = None, time.monotonic()
+                self._watch, self.behind_since = None, self.behind_since or time.monotonic()
+            self._check_silence(timed_out)
             short_lived = short_lived + 1 if time.monotonic() - opened < 1 else 0
             self._stopping.wait(min(short_lived * _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS))
 
     def _apply(self, watch: Watch) -> None:
-        with suppress(BrokenWatchError):  # if the server is down, reopening the watch fails
-            for event in watch:
-                if event.type in ("BOOKMARK", "DELETED"):
-                    metadata, value = _metadata(event.object), None
-                    self._malformed.discard(_key(metadata))
-                else:
-                    metadata, value = self._read(event.object)
-                self._version = metadata.resource_version or self._version
-                if event.type != "BOOKMARK" and self._table.put(_key(metadata), value):
-                    self._on_change()
+        for event in watch:
+            if event.type in ("BOOKMARK", "DELETED"):
+                metadata, value = _metadata(event.object), None
+                self._malformed.discard(_key(metadata))
+            else:
+                metadata, value = self._read(event.object)
+            self._version = metadata.resource_version or self._version
+            self._confirmed_at = time.monotonic()
+            if event.type != "BOOKMARK" and self._table.put(_key(metadata), value):
+                self._on_change()
+            if self._silent:
+                self._mark_current()
+
+    def _mark_current(self) -> None:
+        recovered = self.problem is not None
+        self.problem, self.behind_since, self._silent = None, None, False
+        if recovered:
+            self._on_change()
+
+    def _check_silence(self, timed_out: bool) -> None:
+        """Tells a silent watch from a quiet cluster, which need not send even a bookmark."""
+        if self.kind.optional:
+            if timed_out:
+                raise ExpiredError  # These never make the cache stale, so a list has to stand in.
+            return
+        quiet = time.monotonic() - self._confirmed_at > _QUIET_WATCHES * _WATCH_SECONDS
+        if self._stopping.is_set() or not (timed_out or quiet or self._silent):
+            return
+        self._silent = timed_out or not self._matches_list()
+        if not self._silent:
+            self._confirmed_at = time.monotonic()
+            return
+        was_ok, self.behind_since = self.problem is None, self._confirmed_at
+        self.problem = f"the watch of {self.kind.name} delivers nothing; check any proxy on the way"
+        if was_ok:
+            self._on_change()
+
+    def _matches_list(self) -> bool:
+        """Compares and does not load, so that a sound watch proves itself at once with what was missed."""
+        unlisted = set(self._table.rows)
+        for page in self._client.pages(self.kind.path, self.kind.params):
+            for metadata, value in map(self._read, page.items or ()):
+                unlisted.discard(key := _key(metadata))
+                if value != self._table.rows.get(key):
+                    return False
+        return not unlisted
 
     def _read(self, raw: msgspec.Raw) -> tuple[wire.Identity, object]:
         try:

@@ -1,5 +1,5 @@
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -7,6 +7,7 @@ from autoscaler_adapter.errors import ConflictError, DeniedError, NotFoundError,
 from autoscaler_adapter.kube import reflector
 from autoscaler_adapter.kube.cache import ClusterCache, read_cluster
 from autoscaler_adapter.kube.client import KubeClient, api_path
+from tests.e2e.relay import Relay
 from tests.support.control_plane import NOW
 from tests.support.documents import node_document, pod_document, workload_document
 from tests.support.processes import eventually
@@ -92,6 +93,48 @@ def test_renewing_a_watch_is_not_staleness(control_plane, monkeypatch):
             control_plane.client.create(PODS, pod_document(f"pod-{number}"))
             time.sleep(0.1)
         eventually(lambda: len(view.snapshot().unbound) == 30)
+
+
+def test_a_silent_watch_makes_the_view_stale_and_a_quiet_cluster_does_not(control_plane, monkeypatch):
+    monkeypatch.setattr(reflector, "_WATCH_SECONDS", 1)
+    control_plane.create(
+        node_document("old"), pod_document(nodeName="old"), workload_document("DaemonSet", "d")
+    )
+    with (
+        closing(Relay(control_plane, control_plane.shipped_kubeconfig())) as relay,
+        viewing(KubeClient.from_kubeconfig(relay.kubeconfig)) as view,
+    ):
+        control_plane.client.patch("/api/v1/nodes/old", {"metadata": {"annotations": {"unread": "by us"}}})
+        for _ in range(40):
+            assert view.stale_reason() is None
+            time.sleep(0.1)
+
+        relay.node_events.clear()  # the watch never ends
+        eventually(lambda: "watch of nodes delivers nothing" in str(view.stale_reason()), seconds=20)
+        time.sleep(0.5)
+        assert view.stale_reason(), "reopening the watch proves nothing"
+        assert view.age_seconds() > 5
+        relay.node_events.set()
+        eventually(lambda: not view.stale_reason())
+
+        relay.swallows_node_events = True
+        control_plane.create(node_document("a"))
+        eventually(lambda: "watch of nodes delivers nothing" in str(view.stale_reason()), seconds=20)
+        relay.swallows_node_events = False
+        eventually(lambda: not view.stale_reason() and "a" in view.snapshot().nodes)
+
+
+def test_one_node_and_its_running_pods_are_read_past_the_cache(control_plane):
+    control_plane.create(
+        *(node_document(name, providerID=f"cloud://{name}") for name in ("a", "ab")),
+        *(pod_document(name, nodeName=node) for name, node in {"on": "a", "ended": "a", "off": "ab"}.items()),
+    )
+    control_plane.client.patch(f"{PODS}/ended/status", {"status": {"phase": "Succeeded"}})
+    view = ClusterCache(KubeClient.from_kubeconfig(control_plane.shipped_kubeconfig()), lambda: None)
+    for name in ("a", None):
+        found = view.read_node(name, "cloud://a")
+        assert (list(found.nodes), [pod.name for pod in found.pods()]) == (["a"], ["on"])
+    assert not view.read_node("gone", "cloud://gone").nodes
 
 
 def test_the_view_is_stale_while_the_server_is_away_and_then_catches_up(control_plane):

@@ -15,6 +15,8 @@ class Relay:
         self.node_events = threading.Event()
         """Clear it to hold them back."""
         self.node_events.set()
+        self.swallows_node_events = False
+        """Drops them instead, while each watch still ends on time."""
         document = yaml.safe_load(kubeconfig.read_text())
         signed_in = {"Authorization": f"Bearer {document['users'][0]['user']['token']}"}
         self.upstream = httpx.Client(
@@ -48,7 +50,10 @@ class _Handler(BaseHTTPRequestHandler):
             for chunk in reply.iter_bytes():
                 if watches_nodes:
                     relay.node_events.wait()
-                self.wfile.write(chunk)
+                if not (watches_nodes and relay.swallows_node_events):
+                    self.wfile.write(chunk)
+            if watches_nodes:
+                relay.node_events.wait()
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _pass_on
 
