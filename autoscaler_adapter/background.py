@@ -9,6 +9,13 @@ log = logging.getLogger(__name__)
 
 _AFTER_ERROR_SECONDS = 5.0
 _STUCK_SECONDS = 600.0
+_FAILURES_IN_A_ROW = 3
+_WALL_MINUS_MONOTONIC = time.time() - time.monotonic()
+
+
+def steady_time() -> float:
+    """Returns Unix seconds that never jump: the wall clock at the start, plus the time since."""
+    return _WALL_MINUS_MONOTONIC + time.monotonic()
 
 
 class Loop:
@@ -20,6 +27,7 @@ class Loop:
         self._woken = threading.Event()
         self._stopped = threading.Event()
         self._busy_since: float | None = None
+        self._failures = 0
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     def start(self) -> None:
@@ -44,13 +52,20 @@ class Loop:
         since = self._busy_since
         return since is not None and time.monotonic() - since > _STUCK_SECONDS
 
+    @property
+    def failing(self) -> bool:
+        """Whether the last three runs of `step` have all raised."""
+        return self._failures >= _FAILURES_IN_A_ROW
+
     def _run(self) -> None:
         while not self._stopped.is_set():
             self._woken.clear()
             self._busy_since = time.monotonic()
             try:
                 pause = self._step()
+                self._failures = 0
             except Exception:
+                self._failures += 1
                 log.exception("%s failed, and will be tried again", self.name)
                 self._stopped.wait(_AFTER_ERROR_SECONDS)
                 pause = 0.0

@@ -139,8 +139,10 @@ class Service:
             yield "dry run: decisions are logged, and nothing is changed", logging.INFO
 
     def _fault(self) -> str | None:
-        loops = [self._following, *(self._controller.loops if self._controller else ())]
-        return next((f"{loop.name} is stuck" for loop in loops if loop.stuck), None)
+        loops = self._controller.loops if self._controller else []
+        stuck = [f"{loop.name} is stuck" for loop in (self._following, *loops) if loop.stuck]
+        # A failure to follow the inputs does not count: a restart would lose the last good ones.
+        return "; ".join(stuck + [f"{loop.name} keeps failing" for loop in loops if loop.failing]) or None
 
     def _readings(self) -> Iterator[Reading]:
         views = self._provider.views()
