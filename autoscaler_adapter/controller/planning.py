@@ -1,15 +1,17 @@
 """Runs the decision core over the cluster's cache, and answers the Provider from its latest decision."""
 
+import functools
 import math
 import threading
 import time
 from collections.abc import Callable, Mapping
 
-from autoscaler_adapter.background import Loop
+from autoscaler_adapter.background import Loop, steady_time
+from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.decide.bounds import frozen_bounds
 from autoscaler_adapter.decide.core import NO_CARDS, DecisionCore
 from autoscaler_adapter.decide.decision import Decision
-from autoscaler_adapter.decide.deletion_check import ClusterSource, deletion_check
+from autoscaler_adapter.decide.deletion_check import ClusterSource, NodeCheck
 from autoscaler_adapter.model.group import Instance, LaunchFailure
 from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.state import Bounds, DeletionCheck, LoopReport, PoolState, States
@@ -25,7 +27,7 @@ class PlanningLoop:
     """The Provider's BoundsSource. Until `loop` is started, passes run in the caller's thread."""
 
     def __init__(
-        self, core: DecisionCore, manager: PoolManager, clock: Callable[[], float] = time.time
+        self, core: DecisionCore, manager: PoolManager, clock: Callable[[], float] = steady_time
     ) -> None:
         self.core = core
         self.cache: ClusterSource | None = None
@@ -34,7 +36,7 @@ class PlanningLoop:
         self.pass_seconds = 0.0
         self.called_at = self._pass_began_at = -math.inf
         self.loop = Loop("planning", self.run_pass)
-        self._manager, self._clock = manager, clock
+        self._manager, self.clock = manager, clock
         self._inputs: object = None
         self._passed = threading.Condition()
 
@@ -43,7 +45,7 @@ class PlanningLoop:
             asked_at = time.monotonic()
             if report:
                 self.called_at = asked_at
-                self.core.begin_loop(report, self._manager.states(), self._clock())
+                self.core.begin_loop(report, self._manager.states(), self.clock())
             if not self.loop.running:
                 self.run_pass()
             elif self.pass_seconds < _QUICK_PASS_SECONDS and self._current_cache():
@@ -54,7 +56,7 @@ class PlanningLoop:
         with self._passed:
             if self.cache is None:
                 return self.core.own_bounds(states)
-            return self.core.bounds(states, self._clock(), self.cache.stale_reason())
+            return self.core.bounds(states, self.clock(), self.cache.stale_reason())
 
     def first_bounds(self, state: PoolState) -> Bounds:
         return frozen_bounds(state) if self.cache else self.core.bounds_policy.clamped(state, None, None)
@@ -69,11 +71,19 @@ class PlanningLoop:
         return frozenset({*nodes, *(node.provider_id for node in nodes.values())} - {""})
 
     def deletion_check(self, machine: Instance) -> DeletionCheck | None:
-        return deletion_check(self.cache, machine) if self.cache and self.core.settings.config.guard else None
+        cache, config = self.cache, self.core.settings.config
+        if not (cache and config.guard):
+            return None
+
+        @functools.cache
+        def expendable_below() -> int:
+            return autoscaler_flags(cache.snapshot(), config).expendable_pods_priority_cutoff
+
+        return NodeCheck(cache, machine, expendable_below, self.clock)
 
     def fresh_decision(self) -> Decision | None:
         """Returns the latest decision, if it is recent and the cache is current."""
-        return self.core.recent_decision(self._clock()) if self._current_cache() else None
+        return self.core.recent_decision(self.clock()) if self._current_cache() else None
 
     def run_pass(self) -> float:
         """Decides anew if anything may have changed. Returns the seconds until the next pass."""
@@ -85,7 +95,7 @@ class PlanningLoop:
         inputs = cluster, states, self.core.settings
         if cluster.unbound or inputs != self._inputs or not self._is_at_rest():
             cpu_before = time.thread_time()
-            decision = self.core.decide(cluster, states, self._clock())
+            decision = self.core.decide(cluster, states, self.clock())
             for group in self._manager.pools():
                 if group.pool.id in decision.failed_pools:
                     group.report_failure(LaunchFailure("NoCards", NO_CARDS))
@@ -105,6 +115,6 @@ class PlanningLoop:
     def _is_at_rest(self) -> bool:
         """With no pod waiting, only an upcoming node makes time alone change a decision."""
         last = self.core.decision
-        if last is None or self._clock() - last.at > _PASS_AT_REST_SECONDS:
+        if last is None or self.clock() - last.at > _PASS_AT_REST_SECONDS:
             return False
         return not any(pool.upcoming for pool in last.node_states.pools.values())

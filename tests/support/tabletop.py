@@ -6,6 +6,7 @@ from dataclasses import replace
 from autoscaler_adapter.controller.planning import PlanningLoop
 from autoscaler_adapter.decide.core import DecisionCore
 from autoscaler_adapter.decide.decision import Settings
+from autoscaler_adapter.errors import TransientError
 from autoscaler_adapter.model.cluster import Cluster, Node, Owner, Taint
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
@@ -85,6 +86,12 @@ class Tabletop:
 
     def stale_reason(self):
         return self.stale
+
+    def read_node(self, name, provider_id):
+        if self.stale:
+            raise TransientError(self.stale)
+        nodes = [node for node in self.nodes.values() if node.name == name or node.provider_id == provider_id]
+        return Cluster.of(nodes, self.pods.values())
 
     def node(self, pool_id, name, *, cards=True, age=3600, **fields):
         """A machine that joins. With `cards`, its device plugin has registered."""
