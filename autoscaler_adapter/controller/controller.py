@@ -1,6 +1,7 @@
 """Everything that runs while the adapter is connected to a cluster."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -40,7 +41,8 @@ class Controller:
         self._lease = Lease(client, namespace)
         self._node_writer = NodeWriter(client, dry_run=dry_run)
         self._events = EventWriter(client, dry_run=dry_run)
-        self._state_store = StateStore(client, namespace)
+        self._state_store = StateStore(client, namespace, planning.clock)
+        self._recalled_at = -math.inf
         self._unreadable = LogOnce(log)
 
     def start(self, wait_seconds: float) -> None:
@@ -92,18 +94,26 @@ class Controller:
                 self._patching.wake()
                 self._load_state()
             elif self._lease.held and config.steering:
-                self._state_store.save(self._core.steering.fail_open.did_not_land)
+                self._sync_state()
         return RENEW_SECONDS
 
     def _load_state(self) -> None:
         if self._core.settings.config.steering:
             self._core.steering.fail_open.recall(self._state_store.load())
+            self._recalled_at = self._planning.clock()
+
+    def _sync_state(self) -> None:
+        # What was loaded joins `did_not_land` only in the next pass, and a save before that would erase it.
+        if (decision := self._core.decision) and decision.at > self._recalled_at:
+            self._state_store.save(self._core.steering.fail_open.did_not_land)
+        if self._state_store.unread:
+            self._load_state()
 
     def _patch_nodes(self) -> float:
         if not self._may_write():
             return 1.0
         began = time.thread_time()
-        patches = self._core.patches(self.cache.snapshot(), self._manager.states(), time.time())
+        patches = self._core.patches(self.cache.snapshot(), self._manager.states(), self._planning.clock())
         looked_for = time.thread_time() - began
         more = self._node_writer.write(patches)
         if unreadable := self._core.desired_nodes.unreadable:

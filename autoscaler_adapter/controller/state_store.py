@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from autoscaler_adapter.background import LogOnce
@@ -18,43 +19,56 @@ _MOST_ENTRIES = 2000  # A ConfigMap holds 1 MiB.
 
 
 class StateStore:
-    """The state ConfigMap: the workloads with a pod that did not land, and until when that counts."""
+    """The state ConfigMap: the workloads with a pod that did not land, and until when that counts.
 
-    def __init__(self, client: KubeClient, namespace: str) -> None:
+    Times are stored by the wall clock, and given and returned by `clock`.
+    """
+
+    def __init__(self, client: KubeClient, namespace: str, clock: Callable[[], float] = time.time) -> None:
+        self.unread = False
+        """Whether the last load failed. Until one succeeds, a save only adds."""
+        self._clock = clock
         self._client = client
         self._namespace = namespace
         self._stored: Mapping[str, float] = {}
         self._log_once = LogOnce(log)
 
     def load(self) -> dict[str, float]:
+        self.unread = False
         try:
             self._stored = self._decode(self._client.get(self._path(NAME)))
         except NotFoundError:
             self._stored = {}
         except AdapterError as error:
+            self.unread = True
             self._log_once.log(f"cannot read what an earlier run remembered: {error}")
         return dict(self._stored)
 
     def save(self, did_not_land: Mapping[str, float]) -> None:
-        latest = {
-            key: did_not_land[key]
-            for key in sorted(did_not_land, key=did_not_land.__getitem__)[-_MOST_ENTRIES:]
-        }
+        latest = _latest(did_not_land)
         if latest == self._stored:
             return
-        data = {_KEY: json.dumps({"version": _VERSION, "didNotLand": latest})}
         try:
             try:
                 config_map = self._client.get(self._path(NAME))
             except NotFoundError:
-                self._client.create(self._path(), {"metadata": {"name": NAME}, "data": data})
+                self._client.create(self._path(), {"metadata": {"name": NAME}, "data": self._encode(latest)})
             else:
-                self._decode(config_map)
+                found = self._decode(config_map)
+                data = self._encode(_latest(found | latest) if self.unread else latest)
                 config_map["data"] = (config_map.get("data") or {}) | data
                 self._client.put(self._path(NAME), config_map)
             self._stored = latest
         except AdapterError as error:
             self._log_once.log(f"a restart will forget which pods did not land: {error}")
+
+    def _encode(self, did_not_land: Mapping[str, float]) -> dict[str, str]:
+        ahead = self._wall_clock_ahead()
+        by_wall_clock = {workload: until + ahead for workload, until in did_not_land.items()}
+        return {_KEY: json.dumps({"version": _VERSION, "didNotLand": by_wall_clock})}
+
+    def _wall_clock_ahead(self) -> int:
+        return round(time.time() - self._clock())
 
     def _decode(self, config_map: dict[str, Any]) -> dict[str, float]:
         """Returns the stored state. It raises if unreadable, so a later release's is never overwritten."""
@@ -64,7 +78,8 @@ class StateStore:
         try:
             state = json.loads(text)
             if state["version"] == _VERSION:
-                return {workload: float(until) for workload, until in state["didNotLand"].items()}
+                ahead = self._wall_clock_ahead()
+                return {workload: float(until) - ahead for workload, until in state["didNotLand"].items()}
         except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
             pass
         raise RefusedError(
@@ -73,3 +88,7 @@ class StateStore:
 
     def _path(self, *name: str) -> str:
         return api_path("api", "v1", "namespaces", self._namespace, "configmaps", *name)
+
+
+def _latest(did_not_land: Mapping[str, float]) -> dict[str, float]:
+    return dict(sorted(did_not_land.items(), key=lambda entry: entry[1])[-_MOST_ENTRIES:])

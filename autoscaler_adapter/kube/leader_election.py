@@ -43,6 +43,8 @@ class Lease:
         self._held_until = -math.inf
         self._record: object = None
         self._record_seen_at = 0.0
+        self._rival: str | None = None
+        """The other replica that held the Lease when it was last read."""
         self._log_once = LogOnce(log)
 
     @property
@@ -59,9 +61,16 @@ class Lease:
         except TransientError:
             return
         except RefusedError as error:
-            # Most installs have one replica, so act as the leader rather than have none.
-            self._log_once.log(f"cannot use a Lease, so run only one replica of the adapter: {error}")
-            self._held_until = began + LEASE_SECONDS
+            if self._rival:
+                self._log_once.log(
+                    f"writing nothing, as {self._rival} held the Lease and this replica may not take it;"
+                    f" grant the right, or delete the Lease and restart a lone replica: {error}"
+                )
+                self._held_until = -math.inf
+            else:
+                # Most installs have one replica, so act as the leader rather than have none.
+                self._log_once.log(f"cannot use a Lease, so run only one replica of the adapter: {error}")
+                self._held_until = began + LEASE_SECONDS
         if self.held != was_held:
             log.info("this replica is %s the leader", "now" if self.held else "no longer")
 
@@ -82,11 +91,13 @@ class Lease:
         try:
             lease = self._client.get(self._path(NAME))
         except NotFoundError:
+            self._rival = None
             self._client.create(self._path(), {"metadata": metadata, "spec": spec})
             return True
         if not self._may_take(lease, called):
             return False
         self._client.put(self._path(NAME), {"metadata": lease["metadata"] | metadata, "spec": spec})
+        self._rival = None
         return True
 
     def _may_take(self, lease: dict[str, Any], called: bool) -> bool:
@@ -95,11 +106,12 @@ class Lease:
             self._record, self._record_seen_at = spec, self._clock()
         holder = spec.get("holderIdentity")
         holder_is_called = (lease["metadata"].get("annotations") or {}).get(_CALLED) == "true"
+        is_free = holder in (None, "", self._identity) or _has_ended(str(holder), self._process)
+        self._rival = None if is_free else holder
         return (
-            holder in (None, "", self._identity)
+            is_free
             or self._clock() - self._record_seen_at > LEASE_SECONDS
             or (called and not holder_is_called)
-            or _has_ended(str(holder), self._process)
         )
 
     def _path(self, *name: str) -> str:

@@ -1,9 +1,17 @@
 """The Lease and the ConfigMap, on a real API server."""
 
+import time
+from unittest.mock import patch
+
+import pytest
+
+from autoscaler_adapter.controller.controller import Controller
 from autoscaler_adapter.controller.state_store import StateStore
+from autoscaler_adapter.errors import DeniedError, TransientError
 from autoscaler_adapter.kube.client import KubeClient
 from autoscaler_adapter.kube.leader_election import LEASE_SECONDS, Lease
 from tests.support.scripted import Clock
+from tests.support.tabletop import Tabletop
 
 
 def two_copies(plane, clock, hosts="ab"):
@@ -37,6 +45,25 @@ def test_a_restarted_container_takes_its_old_lease_at_once(control_plane):
     assert restarted.held
 
 
+@pytest.mark.parametrize("verb", ["get", "put"])
+def test_a_copy_that_is_refused_the_lease_does_not_lead_once_it_has_seen_a_holder(control_plane, verb):
+    clock = Clock()
+    _, second = two_copies(control_plane, clock)
+    with patch.object(KubeClient, verb, side_effect=DeniedError("forbidden")):
+        for _ in range(2):
+            second.renew(called=True)
+            assert not second.held
+            clock.advance(2 * LEASE_SECONDS)
+    second.renew(called=True)
+    assert second.held
+
+
+def test_a_lone_copy_with_no_right_to_the_lease_leads(control_plane, caplog):
+    lease = Lease(KubeClient.from_kubeconfig(control_plane.shipped_kubeconfig()), "default")
+    lease.renew(called=False)
+    assert (lease.held, "HTTP 403" in caplog.text) == (True, True)
+
+
 def test_strikes_outlast_a_restart(control_plane):
     client = KubeClient.from_kubeconfig(control_plane.shipped_kubeconfig())
     for did_not_land in ({"default/a": 5.0}, {"default/b": 6.0}):
@@ -63,3 +90,33 @@ def test_the_state_of_a_later_release_is_not_overwritten(control_plane, caplog):
     store.save({"default/a": 5.0})
     config_map = control_plane.client.get("/api/v1/namespaces/kube-system/configmaps/autoscaler-adapter")
     assert (config_map["data"], "later release" in caplog.text) == ({"state.json": '{"version": 2}'}, True)
+
+
+def test_a_save_after_a_failed_read_erases_nothing(control_plane):
+    store = stored(control_plane, '{"version": 1, "didNotLand": {"default/old": 7.0}}')
+    with patch.object(KubeClient, "get", side_effect=TransientError("no answer")):
+        store.load()
+    store.save({"default/new": 5.0})
+    assert store.load() == {"default/old": 7.0, "default/new": 5.0}
+
+
+def test_the_leader_reads_again_and_saves_nothing_until_a_pass_has_taken_the_state_in(control_plane):
+    state = {"default/old": 4e9}
+    store = stored(control_plane, '{"version": 1, "didNotLand": {"default/old": 4e9}}')
+    table = Tabletop()
+    table.clock.now = time.time()
+    controller = Controller(control_plane.client, table.manager, table.planning, dry_run=False)
+    with patch.object(StateStore, "_decode", side_effect=TransientError("no answer")):
+        controller._renew_lease()
+    for _ in range(2):
+        controller._renew_lease()
+    assert store.load() == state
+    table.loop()
+    assert table.core.steering.fail_open.did_not_land.keys() == state.keys()
+
+
+def test_times_are_stored_by_the_wall_clock_even_after_it_has_jumped(control_plane):
+    store = StateStore(control_plane.client, "kube-system", lambda: time.time() - 3600)
+    store.save({"default/a": 5.0})
+    assert StateStore(control_plane.client, "kube-system").load() == {"default/a": 3605.0}
+    assert store.load() == {"default/a": 5.0}
