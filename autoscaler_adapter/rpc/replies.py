@@ -150,8 +150,14 @@ def read_query(request: bytes) -> tuple[str, ScalingOptions, bool]:
 
 @lru_cache(maxsize=4096)
 def encode_options(defaults: ScalingOptions, own: ScalingOptions, zero_or_max: bool) -> bytes:
-    """Returns a NodeGroupGetOptions reply. It repeats each default, as an omitted field is read as 0."""
+    """Returns a NodeGroupGetOptions reply, which is empty unless an option differs from its default.
+
+    The autoscaler reads every omitted field of any other reply as 0. So it repeats each default, but it has
+    no field for the startup time, and nodes that wait for their GPUs then count as unready.
+    """
     merged = replace(defaults, **{name: value for name, value in asdict(own).items() if value is not None})
+    if merged == defaults:
+        return b""
     options = wire.Options(
         utilization_threshold=merged.utilization_threshold,
         gpu_utilization_threshold=merged.gpu_utilization_threshold,

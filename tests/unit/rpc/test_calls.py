@@ -113,6 +113,18 @@ def test_options_are_the_defaults_with_the_pools_own_in_both_generations(autosca
     assert (options.provision.seconds, options.legacy_provision.nanoseconds) == (900, 900 * 10**9)
 
 
+@pytest.mark.parametrize(("pool", "unneeded"), [("cpu", 600), ("t4", 90)])
+def test_options_are_empty_unless_one_differs_and_the_defaults_are_learnt(
+    autoscaler, monkeypatch, pool, unneeded
+):
+    learnt = []
+    monkeypatch.setattr(ProviderApi, "refresh", lambda _, report, **__: learnt.append(report.defaults))
+    defaults = wire.Options(unneeded={"seconds": unneeded}, provision={"seconds": 77})
+    assert not autoscaler.call("NodeGroupGetOptions", id=pool, defaults=defaults).HasField("options")
+    autoscaler.refresh()
+    assert learnt[0].provision_seconds == 77
+
+
 @pytest.mark.parametrize(
     "node",
     [{"provider_id": "aws:///a"}, {"labels": {POOL_LABEL: "t4"}}, {"name": "template-node-for-t4-8731"}],
@@ -216,17 +228,12 @@ def replay(calls):  # noqa: C901  # One case for each call.
                 case "NodeGroupTemplateNodeInfo":
                     assert core.Node.FromString(reply.node_bytes).status.allocatable[GPUMEM].text == "15360"
                 case "NodeGroupGetOptions":
-                    defaults = wire.OptionsQuery.FromString(request).defaults
-                    assert (reply.options.provision, reply.options.unneeded) == (
-                        defaults.provision,
-                        defaults.unneeded,
-                    )
-                    assert reply.options.gpu_utilization_threshold == defaults.gpu_utilization_threshold
+                    assert not reply.HasField("options")
 
 
 def test_each_refresh_reports_which_of_the_autoscalers_own_nodes_had_the_mark(autoscaler, monkeypatch):
     reports = []
-    monkeypatch.setattr(ProviderApi, "refresh", lambda _, report: reports.append(report.marks_shown))
+    monkeypatch.setattr(ProviderApi, "refresh", lambda _, report, **__: reports.append(report.marks_shown))
     for annotations in ({SCALE_DOWN_DISABLED: "true"}, {"other": ""}, {}):
         autoscaler.group_of(autoscaler.instances("t4")[0].id, annotations=annotations)
         autoscaler.refresh()
