@@ -1,6 +1,7 @@
 """All the pools that are served, each with a thread of its own so that a slow cloud blocks no other."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -51,6 +52,9 @@ class PoolManager:
         self._workers: dict[str, _Worker] = {}
         self._left_out = LogOnce(log, logging.ERROR)
 
+    def now(self) -> float:
+        return (self._clock or time.monotonic)()
+
     def set_pools(self, pools: Iterable[Pool], first_pause_seconds: float = FIRST_PAUSE_SECONDS) -> None:
         """Replaces the pools. One keeps its NodeGroup for as long as it resizes the same group."""
         before, after, errors = self._workers, {}, []
@@ -73,7 +77,7 @@ class PoolManager:
                 worker.group.backend = self._make_backend(pool)
             worker.group.pool = pool
             return worker
-        worker = _Worker(NodeGroup(pool, self._make_backend(pool), clock=self._clock or time.monotonic))
+        worker = _Worker(NodeGroup(pool, self._make_backend(pool), clock=self.now))
         if self._clock is None:
             worker.start()
         return worker
@@ -111,13 +115,16 @@ class PoolManager:
         """Returns the state of each pool whose back end has answered at least once."""
         return {state.pool.id: state for group in self.pools() if (state := group.state())}
 
-    def carry_out(self, pool_id: str, operations: list[Operation]) -> None:
+    def carry_out(self, pool_id: str, operations: list[Operation], deadline: float = math.inf) -> None:
         """Starts the operations, and waits a moment so that a prompt refusal to delete reaches the caller."""
         if worker := self._workers.get(pool_id):
             worker.wake.set()
-        deadline = time.monotonic() + (0 if self._clock else _WRITE_WAIT_SECONDS)
+        # The caller must hear in time that its change was accepted.
+        until = time.monotonic() + (
+            0 if self._clock else min(_WRITE_WAIT_SECONDS, (deadline - self.now()) / 2)
+        )
         for operation in operations:
-            operation.finished.wait(max(0.0, deadline - time.monotonic()))
+            operation.finished.wait(max(0.0, until - time.monotonic()))
             if operation.error and operation.instance_id:
                 raise operation.error
 

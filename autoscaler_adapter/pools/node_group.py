@@ -11,7 +11,7 @@ from autoscaler_adapter.errors import AdapterError, RefusedError, TransientError
 from autoscaler_adapter.model.group import GroupState, Instance, LaunchFailure
 from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, Pool
 from autoscaler_adapter.pools.instances import NOT_REGISTERED
-from autoscaler_adapter.pools.state import DeletionCheck, PoolState
+from autoscaler_adapter.pools.state import CallExpiredError, DeletionCheck, PoolState
 from autoscaler_adapter.pools.target_size import Operation, TargetSize
 from autoscaler_adapter.ports import Backend
 
@@ -94,22 +94,23 @@ class NodeGroup:
         with self._lock:
             return list(self._record.operations) if self._record else []
 
-    def increase(self, delta: int) -> list[Operation]:
+    def increase(self, delta: int, *, deadline: float = math.inf) -> list[Operation]:
         with self._lock:
-            record, (_, max_size) = self._known(), self._limits()
+            record, (_, max_size) = self._record_to_change(deadline), self._limits()
             if delta <= 0:
                 raise RefusedError(f"an increase must be above 0, not {delta}")
             if record.target + delta > max_size:
                 raise RefusedError(f"adding {delta} to {record.target} would pass its maximum of {max_size}")
             if reason := self._unreadable():
                 raise TransientError(reason)
-            log.info("pool %s: growing from %d to %d", self.pool.id, record.target, record.target + delta)
-            return [record.increase(delta, self._clock(), self._provision_seconds())]
+            operation = record.increase(delta, self._clock(), self._provision_seconds())
+            log.info("pool %s: growing from %d to %d", self.pool.id, record.target - delta, record.target)
+            return [operation]
 
-    def decrease(self, delta: int) -> list[Operation]:
+    def decrease(self, delta: int, *, deadline: float = math.inf) -> list[Operation]:
         """Gives up placeholders. Asking for more is not refused, as that would stop the autoscaler's loop."""
         with self._lock:
-            record = self._known()
+            record = self._record_to_change(deadline)
             if delta >= 0:
                 raise RefusedError(f"a decrease must be below 0, not {delta}")
             before = record.target
@@ -124,10 +125,11 @@ class NodeGroup:
         *,
         unregistered: bool = False,
         deletion_check: Callable[[Instance], DeletionCheck | None] | None = None,
+        deadline: float = math.inf,
     ) -> list[Operation]:
         """Queues the machines' removal. `unregistered` says that the autoscaler gave up on their nodes."""
         with self._lock:
-            record = self._known()
+            record = self._record_to_change(deadline)
             operations = record.delete(instance_ids, self._limits()[0], self._clock())
             for operation in operations:
                 if deletion_check and operation.instance_id:
@@ -223,7 +225,9 @@ class NodeGroup:
                 *(self.pool.id, failure.code, failure.message, self.backoff.seconds),
             )
 
-    def _known(self) -> TargetSize:
+    def _record_to_change(self, deadline: float) -> TargetSize:
+        if self._clock() >= deadline:
+            raise CallExpiredError
         if self._record is None:
             raise TransientError("its back end has not answered yet")
         return self._record

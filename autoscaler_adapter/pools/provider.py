@@ -1,9 +1,11 @@
 """What the autoscaler's calls mean, apart from how they travel."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Protocol
 
 from autoscaler_adapter.errors import RefusedError
@@ -12,7 +14,15 @@ from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.pools.hashes import Hashes
 from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.node_group import NodeGroup
-from autoscaler_adapter.pools.state import Bounds, DeletionCheck, LoopReport, NodeGroupView, PoolState, States
+from autoscaler_adapter.pools.state import (
+    Bounds,
+    CallExpiredError,
+    DeletionCheck,
+    LoopReport,
+    NodeGroupView,
+    PoolState,
+    States,
+)
 from autoscaler_adapter.pools.target_size import Operation
 
 log = logging.getLogger(__name__)
@@ -40,8 +50,16 @@ class BoundsSource(Protocol):
         """Returns the check for a removal that is being asked for now."""
 
 
+def _always() -> bool:
+    return True
+
+
 class Provider:
-    """The cloud provider that the autoscaler calls. Bounds change only at `refresh`, once in each loop."""
+    """The cloud provider that the autoscaler calls. Bounds change only at `refresh`, once in each loop.
+
+    A call raises CallExpiredError, and has no effect, if its `deadline` on the manager's clock has passed
+    when its turn comes, or if `is_waiting` then says that its caller has gone.
+    """
 
     def __init__(
         self,
@@ -59,8 +77,16 @@ class Provider:
         self._peaks: dict[str, int] = {}
         """Each pool's target as it would be without this loop's removals."""
 
-    def refresh(self, report: LoopReport | None) -> None:
+    def refresh(
+        self,
+        report: LoopReport | None,
+        *,
+        deadline: float = math.inf,
+        is_waiting: Callable[[], bool] = _always,
+    ) -> None:
         """Fixes the bounds for a new loop. `report` is None before the autoscaler's first one."""
+        if not is_waiting() or self._manager.now() >= deadline:
+            raise CallExpiredError
         self.refreshed_at = time.monotonic()
         self._manager.read_soon()
         if report:
@@ -84,7 +110,14 @@ class Provider:
     def pools(self) -> list[Pool]:
         return [group.pool for group in self._manager.pools()]
 
-    def increase(self, pool_id: str, delta: int) -> None:
+    def increase(
+        self,
+        pool_id: str,
+        delta: int,
+        *,
+        deadline: float = math.inf,
+        is_waiting: Callable[[], bool] = _always,
+    ) -> None:
         def change(group: NodeGroup) -> list[Operation]:
             states = self._manager.states()
             wanted = delta - self._undoes_removal(states.get(pool_id), delta)
@@ -92,34 +125,61 @@ class Provider:
                 return []
             if (room := self._source.room(states)) is not None and wanted > room:
                 raise RefusedError(f"adding {wanted} would pass maxNodesTotal; there is room for {room}")
-            operations = group.increase(wanted)
+            operations = group.increase(wanted, deadline=deadline)
             self._peaks[pool_id] = self._peaks.get(pool_id, 0) + wanted
             return operations
 
-        self._change(pool_id, f"add {delta}", change)
+        self._change(pool_id, f"add {delta}", change, deadline, is_waiting)
 
-    def decrease(self, pool_id: str, delta: int) -> None:
+    def decrease(
+        self,
+        pool_id: str,
+        delta: int,
+        *,
+        deadline: float = math.inf,
+        is_waiting: Callable[[], bool] = _always,
+    ) -> None:
         # Even a dry run must not refuse this one: the autoscaler would stop its loop for every pool.
         if self._dry_run:
             log.info("dry run: pool %s: would lower the target by up to %d", pool_id, -delta)
         else:
-            self._change(pool_id, "lower the target", lambda group: group.decrease(delta))
+            change = partial(NodeGroup.decrease, delta=delta, deadline=deadline)
+            self._change(pool_id, "lower the target", change, deadline, is_waiting)
 
-    def delete(self, pool_id: str, instance_ids: Collection[str], unregistered: bool) -> None:
+    def delete(
+        self,
+        pool_id: str,
+        instance_ids: Collection[str],
+        unregistered: bool,
+        *,
+        deadline: float = math.inf,
+        is_waiting: Callable[[], bool] = _always,
+    ) -> None:
         def change(group: NodeGroup) -> list[Operation]:
             check = self._source.deletion_check
-            return group.delete(instance_ids, unregistered=unregistered, deletion_check=check)
+            return group.delete(
+                instance_ids, unregistered=unregistered, deletion_check=check, deadline=deadline
+            )
 
-        self._change(pool_id, f"remove {', '.join(instance_ids)}", change)
+        self._change(pool_id, f"remove {', '.join(instance_ids)}", change, deadline, is_waiting)
 
-    def _change(self, pool_id: str, action: str, change: Callable[[NodeGroup], list[Operation]]) -> None:
+    def _change(
+        self,
+        pool_id: str,
+        action: str,
+        change: Callable[[NodeGroup], list[Operation]],
+        deadline: float,
+        is_waiting: Callable[[], bool],
+    ) -> None:
         group = self._manager.pool(pool_id)
         if self._dry_run:
             log.info("dry run: pool %s: would %s", pool_id, action)
             raise RefusedError("the adapter runs with --dry-run, and changes nothing")
         with self._lock:
+            if not is_waiting():
+                raise CallExpiredError
             operations = change(group)
-        self._manager.carry_out(pool_id, operations)
+        self._manager.carry_out(pool_id, operations, deadline)
 
     def _undoes_removal(self, state: PoolState | None, delta: int) -> int:
         """Returns the part of an increase that only refills a floor from before this loop's removals.

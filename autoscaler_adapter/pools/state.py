@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from autoscaler_adapter.errors import RefusedError
+from autoscaler_adapter.errors import RefusedError, TransientError
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.group import Instance
 from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, Pool, ScalingOptions
@@ -14,6 +14,13 @@ DeletionCheck = Callable[[], None]
 
 class StillInUseError(RefusedError):
     """A removal is dropped, as the machine's node is in use again."""
+
+
+class CallExpiredError(TransientError):
+    """A call is dropped, as the autoscaler no longer waits for it and takes it to have failed."""
+
+    def __str__(self) -> str:
+        return "it timed out or was cancelled before its turn came, so nothing was changed"
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,8 +38,8 @@ class ProviderApi:
             replies = self._encoder.encode(self._provider.views())
         return replies if replies.version > known_version else None
 
-    def refresh(self, report: LoopReport) -> None:
-        self._provider.refresh(report)
+    def refresh(self, report: LoopReport, *, deadline: float, is_waiting: Callable[[], bool]) -> None:
+        self._provider.refresh(report, deadline=deadline, is_waiting=is_waiting)
 
     def node_price(self, node: Node, pool_id: str | None) -> float:
         return prices.node_price(node, pool_id, self._provider.pools())

@@ -7,6 +7,8 @@ import sys
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
@@ -21,16 +23,37 @@ _PIPES = 32
 _STOP_SECONDS = 5.0
 
 
+@dataclass(frozen=True, slots=True)
+class _Callback:
+    """Stands for a keyword argument that is a function. Sent back, it asks for that function's result."""
+
+    keyword: str
+
+
 def _answer_calls(pipe: Connection, api: ProviderApi) -> None:
     """Runs the calls that arrive on one pipe, until its other end closes."""
+
+    def call_back(callback: _Callback) -> object:
+        try:
+            pipe.send(callback)
+            return pipe.recv()
+        except (EOFError, OSError):
+            raise TransientError("the adapter is stopping") from None
+
     with pipe, suppress(EOFError, OSError):
         while True:
-            pipe.send(_outcome(api, *pipe.recv()))
+            name, arguments, keywords = pipe.recv()
+            for key, value in keywords.items():
+                if isinstance(value, _Callback):
+                    keywords[key] = partial(call_back, value)
+            pipe.send(_outcome(api, name, arguments, keywords))
 
 
-def _outcome(api: ProviderApi, name: str, arguments: tuple[object, ...]) -> object:
+def _outcome(
+    api: ProviderApi, name: str, arguments: tuple[object, ...], keywords: dict[str, object]
+) -> object:
     try:
-        return getattr(api, name)(*arguments)
+        return getattr(api, name)(*arguments, **keywords)
     except AdapterError as error:
         return error
     except Exception:
@@ -47,11 +70,13 @@ class ApiProxy:
             self._free.put(pipe)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        def call(*arguments: object) -> Any:
+        def call(*arguments: object, **keywords: Any) -> Any:
+            plain = {key: _Callback(key) if callable(value) else value for key, value in keywords.items()}
             pipe = self._free.get()
             try:
-                pipe.send((name, arguments))
-                outcome = pipe.recv()
+                pipe.send((name, arguments, plain))
+                while isinstance(outcome := pipe.recv(), _Callback):
+                    pipe.send(keywords[outcome.keyword]())
             except (EOFError, OSError):
                 raise TransientError("the adapter is stopping") from None
             finally:

@@ -1,6 +1,7 @@
 """The gRPC server, which adds status codes, health, reflection and metrics to the servicer."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,8 @@ from grpc_reflection.v1alpha import reflection
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
 from autoscaler_adapter.errors import AdapterError, DeniedError, NotFoundError, RefusedError, TransientError
 from autoscaler_adapter.rpc.endpoint import Address, TlsFiles
-from autoscaler_adapter.rpc.servicer import BadRequestError, Servicer
+from autoscaler_adapter.rpc.servicer import CHANGES, BadRequestError, Caller, Servicer
+from autoscaler_adapter.rpc.stalls import Stalls
 from autoscaler_adapter.rpc.tls import server_credentials
 from autoscaler_adapter.telemetry.metrics import RpcMetrics
 
@@ -23,6 +25,7 @@ THREADS = 32
 """Enough for deletions: the autoscaler deletes up to ten nodes at once, and each may wait a second."""
 _MAX_MESSAGE_BYTES = 16 * 2**20
 _SERVICE = wire.DESCRIPTOR.services_by_name["CloudProvider"]
+_Method = Callable[[bytes, grpc.ServicerContext], bytes]
 _CODES: dict[type[Exception], grpc.StatusCode] = {
     BadRequestError: grpc.StatusCode.INVALID_ARGUMENT,
     DecodeError: grpc.StatusCode.INVALID_ARGUMENT,
@@ -39,8 +42,9 @@ class Server:
     def __init__(
         self, servicer: Servicer, address: Address, tls: TlsFiles | None, metrics: RpcMetrics
     ) -> None:
+        self._stalls = Stalls()
         methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
-            name: grpc.unary_unary_rpc_method_handler(_guarded(name, getattr(servicer, name), metrics))
+            name: grpc.unary_unary_rpc_method_handler(_guarded(name, self._method(servicer, name), metrics))
             for name in _SERVICE.methods_by_name
         }
         self._server = grpc.server(
@@ -67,17 +71,31 @@ class Server:
     def stop(self, grace_seconds: float) -> None:
         self._health.enter_graceful_shutdown()
         self._server.stop(grace_seconds).wait()
+        self._stalls.stop()
+
+    def _method(self, servicer: Servicer, name: str) -> _Method:
+        method = getattr(servicer, name)
+        if name in CHANGES:
+            return lambda request, context: method(request, self._caller(context))
+        return lambda request, _context: method(request)
+
+    def _caller(self, context: grpc.ServicerContext) -> Caller:
+        def is_waiting() -> bool:
+            self._stalls.wait_until_caught_up()
+            return context.is_active()
+
+        # Both processes are on one machine, and share its monotonic clock.
+        now, remaining = time.monotonic(), context.time_remaining()
+        return Caller(deadline=math.inf if remaining is None else now + remaining, is_waiting=is_waiting)
 
 
-def _guarded(
-    name: str, method: Callable[[bytes], bytes], metrics: RpcMetrics
-) -> Callable[[bytes, grpc.ServicerContext], bytes]:
+def _guarded(name: str, method: _Method, metrics: RpcMetrics) -> _Method:
     observe = metrics.seconds.labels(name).observe
 
     def handle(request: bytes, context: grpc.ServicerContext) -> bytes:
         began = time.perf_counter()
         try:
-            return method(request)
+            return method(request, context)
         except Exception as error:
             code = next((code for kind, code in _CODES.items() if isinstance(error, kind)), None)
             known = code is not None or isinstance(error, AdapterError)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from typing import TypedDict
 
 from autoscaler_adapter._proto import core_v1_pb2 as core
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
@@ -18,6 +19,18 @@ from autoscaler_adapter.rpc.replies import GroupReplies, Replies, encode_options
 _STUB_REASON = "k8s.io/cluster-autoscaler/fake-node-reason"
 _NOT_OURS = wire.GroupOfNode(group=wire.Group()).SerializeToString()
 _LABEL = wire.Label(label=GPU_LABEL).SerializeToString()
+
+CHANGES = frozenset(
+    {"Refresh", "NodeGroupIncreaseSize", "NodeGroupDecreaseTargetSize", "NodeGroupDeleteNodes"}
+)
+"""The calls that have an effect, whose methods also take a Caller."""
+
+
+class Caller(TypedDict):
+    """The keywords by which the Provider tells that the autoscaler has given up on a call."""
+
+    deadline: float
+    is_waiting: Callable[[], bool]
 
 
 class BadRequestError(ValueError):
@@ -44,11 +57,11 @@ class Servicer:
             if newer and newer.version > self._replies.version:
                 self._replies = newer
 
-    def Refresh(self, _request: bytes) -> bytes:
+    def Refresh(self, _request: bytes, caller: Caller) -> bytes:
         nodes, stubs = frozenset(self._nodes), frozenset(self._stubs)
         report = LoopReport(nodes, stubs - nodes, self._defaults, self._marks_shown.copy())
         self._nodes, self._stubs, self._marks_shown = set(), set(), {}
-        return self._change(lambda: self._api.refresh(report))
+        return self._change(lambda: self._api.refresh(report, **caller))
 
     def Cleanup(self, _request: bytes) -> bytes:
         """Does nothing: the autoscaler calls it on exit, and the next one needs the same state."""
@@ -102,26 +115,26 @@ class Servicer:
         pod = _pod(core.Pod.FromString(query.pod_bytes) if query.pod_bytes else query.legacy_pod)
         return wire.Price(price=self._api.pod_price(pod) * _hours(query)).SerializeToString()
 
-    def NodeGroupIncreaseSize(self, request: bytes) -> bytes:
+    def NodeGroupIncreaseSize(self, request: bytes, caller: Caller) -> bytes:
         change = wire.SizeChange.FromString(request)
         self._group(change.id)
         if change.delta <= 0:
             raise BadRequestError(f"an increase must be above 0, not {change.delta}")
-        return self._change(lambda: self._api.increase(change.id, change.delta))
+        return self._change(lambda: self._api.increase(change.id, change.delta, **caller))
 
-    def NodeGroupDecreaseTargetSize(self, request: bytes) -> bytes:
+    def NodeGroupDecreaseTargetSize(self, request: bytes, caller: Caller) -> bytes:
         change = wire.SizeChange.FromString(request)
         self._group(change.id)
         if change.delta >= 0:
             raise BadRequestError(f"a decrease must be below 0, not {change.delta}")
-        return self._change(lambda: self._api.decrease(change.id, change.delta))
+        return self._change(lambda: self._api.decrease(change.id, change.delta, **caller))
 
-    def NodeGroupDeleteNodes(self, request: bytes) -> bytes:
+    def NodeGroupDeleteNodes(self, request: bytes, caller: Caller) -> bytes:
         deletion = wire.Deletion.FromString(request)
         self._group(deletion.id)
         ids = [self._instance_id(node) for node in deletion.nodes]
         unregistered = any(node.annotations.get(_STUB_REASON) == "unregistered" for node in deletion.nodes)
-        return self._change(lambda: self._api.delete(deletion.id, ids, unregistered))
+        return self._change(lambda: self._api.delete(deletion.id, ids, unregistered, **caller))
 
     def _change(self, call: Callable[[], None]) -> bytes:
         try:

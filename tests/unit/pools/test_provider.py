@@ -6,9 +6,9 @@ from autoscaler_adapter.decide.bounds import BoundsPolicy
 from autoscaler_adapter.model.pool import ScalingOptions
 from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.provider import Provider
-from autoscaler_adapter.pools.state import Bounds, LoopReport
+from autoscaler_adapter.pools.state import Bounds, CallExpiredError, LoopReport
 from tests.support.builders import a_pool
-from tests.support.scripted import ScriptedBackend
+from tests.support.scripted import Clock, ScriptedBackend
 
 
 class Advice:
@@ -86,6 +86,29 @@ def test_a_pool_keeps_its_record_when_its_bounds_change(manager):
     manager.pool("t4").increase(1)
     manager.set_pools([a_pool("t4", max_size=8)])
     assert (manager.states()["t4"].target, manager.states()["t4"].max_size) == (3, 8)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        ("increase", "t4", 1),
+        ("decrease", "t4", -1),
+        ("delete", "t4", ["a"], False),
+        ("refresh", LoopReport()),
+    ],
+    ids=lambda call: call[0],
+)
+def test_a_call_whose_deadline_passes_while_it_waits_has_no_effect(call):
+    clock, backend = Clock(), ScriptedBackend("a", "b")
+    backend.target = 3
+    manager = PoolManager(lambda pool: backend, clock)
+    manager.set_pools([a_pool("t4")])
+    manager.pool("t4").step()
+    provider = advised(manager, 0, 5)
+    before = provider.views(), provider.refreshed_at
+    with pytest.raises(CallExpiredError):
+        getattr(provider, call[0])(*call[1:], deadline=clock() + 5, is_waiting=lambda: not clock.advance(6))
+    assert (provider.views(), provider.refreshed_at) == before
 
 
 def test_reading_the_pools_changes_nothing(manager):
