@@ -90,6 +90,8 @@ class _Placeholder:
     ordered: bool
     """The autoscaler asked for it. The others fill gaps that the back end reports."""
     failure: LaunchFailure | None = None
+    dropped: bool = False
+    """The back end's target no longer has it. It stays only for the autoscaler to see it fail."""
 
 
 class Placeholders:
@@ -116,19 +118,35 @@ class Placeholders:
     def ordered(self) -> int:
         return sum(each.ordered for each in self._all)
 
-    def resize(self, count: int, now: float, *, ordered: bool = False) -> None:
-        """Sets their number. A machine that arrives takes the place of the oldest that has not failed."""
+    def dropped(self) -> int:
+        return sum(each.dropped for each in self._all)
+
+    def resize(self, count: int, now: float, *, ordered: int = 0) -> None:
+        """Sets their number, with up to `ordered` of the new ones as ordered.
+
+        A machine that arrives takes the place of the oldest that has not failed.
+        """
         if (surplus := len(self._all) - count) > 0:
-            by_turn = sorted(self._all, key=lambda each: (each.failure is not None, not each.ordered))
+            by_turn = sorted(
+                self._all, key=lambda each: (each.dropped, each.failure is not None, not each.ordered)
+            )
             self.remove({each.id for each in by_turn[:surplus]})
-        while len(self._all) < count:
-            self._all.append(_Placeholder(f"{self._prefix}{self._run}-{next(self._numbers)}", now, ordered))
+        for index in range(count - len(self._all)):
+            key = f"{self._prefix}{self._run}-{next(self._numbers)}"
+            self._all.append(_Placeholder(key, now, index < ordered))
 
     def remove(self, ids: Collection[str]) -> None:
         self._all = [each for each in self._all if each.id not in ids]
 
-    def remove_failed(self, at_most: int) -> None:
-        self.remove({*itertools.islice((each.id for each in self._all if each.failure), at_most)})
+    def remove_failed(self, *, dropped: bool) -> None:
+        self.remove({each.id for each in self._all if each.failure and each.dropped == dropped})
+
+    def set_dropped(self, count: int, failure: LaunchFailure) -> bool:
+        """Marks that many as dropped, the failed first. Returns whether any had not failed before."""
+        by_turn = sorted(self._all, key=lambda each: (not each.dropped, not each.failure, not each.ordered))
+        for index, each in enumerate(by_turn):
+            each.dropped = index < count
+        return self._fail(lambda each: each.dropped, failure)
 
     def fail_newest(self, count: int, failure: LaunchFailure) -> bool:
         """Marks the newest as failed. Returns whether any had not failed before."""

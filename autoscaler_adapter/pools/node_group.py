@@ -154,24 +154,40 @@ class NodeGroup:
 
     def step(self) -> None:
         """Send the waiting operations, as far as they go, then read. Blocks on the back end; never raises."""
-        finished = []
-        while operation := self._send_next():
+        finished: list[Operation] = []
+        while operation := self._next():
+            # A size is absolute, so it must rest on a read of this moment. A run of removals shares one.
+            unread = None if finished and operation.instance_id else self._read(fresh=True)
+            if not self._try(operation, unread):
+                break
             finished.append(operation)
-        self._read()
-        for operation in finished:
-            operation.finished.set()
-
-    def _send_next(self) -> Operation | None:
-        """Returns the operation that left the queue, if one did."""
+        if finished or not operation:
+            self._read()
         with self._lock:
-            if not (record := self._record) or not record.operations:
-                self._trouble.pop("resize", None)
-                return None
-            operation, size = record.operations[0], record.size_to_write(*self._limits())
-            if operation.instance_id is None and not record.may_write(size, self._clock()):
-                return None
+            if self._record and self._unreadable_since is None:
+                self._launch_failed(self._record.newly_failed(self._clock(), self._provision_seconds()))
+        for each in finished:
+            each.finished.set()
+
+    def _next(self) -> Operation | None:
+        with self._lock:
+            if self._record and self._record.operations:
+                return self._record.operations[0]
+            self._trouble.pop("resize", None)
+            return None
+
+    def _try(self, operation: Operation, unread: AdapterError | None) -> bool:
+        """Returns whether the operation left the queue. `unread` is why the read before it failed."""
         machine = operation.instance_id
-        outcome = self._call("resize", lambda: self._send(operation, size))
+        with self._lock:
+            record = self._known()
+            size = record.size_to_write(*self._limits())
+            if not machine and not unread and not record.may_write(size, self._clock()):
+                return False
+        if machine or not unread:
+            outcome = self._call("resize", lambda: self._send(operation, size))
+        else:
+            outcome = unread
         with self._lock:
             if outcome is None or (machine and record.machines.is_gone(machine)):
                 record.confirm(size, self._clock())
@@ -180,8 +196,10 @@ class NodeGroup:
                 log.error("pool %s: gave up %s: %s", self.pool.id, action, outcome)
                 self._launch_failed(record.abandon(size, outcome, self._clock()))
             else:
-                return None
-        return operation
+                if not machine and not unread:
+                    record.note_try(size, self._clock())
+                return False
+        return True
 
     def _send(self, operation: Operation, size: int) -> None:
         if operation.instance_id is None:
@@ -191,17 +209,19 @@ class NodeGroup:
             operation.deletion_check()
         self.backend.delete(operation.instance_id)
 
-    def _read(self) -> None:
-        outcome = self._call("read", self.backend.read)
+    def _read(self, *, fresh: bool = False) -> AdapterError | None:
+        read = self.backend.read
+        outcome = self._call("read", getattr(self.backend, "read_fresh", read) if fresh else read)
         with self._lock:
             now = self._clock()
             if isinstance(outcome, GroupState):
                 self._group, self._unreadable_since = outcome, None
                 self._record = self._record or TargetSize(self.pool.id, outcome, now)
                 self._launch_failed(self._record.record_read(outcome, now))
-                self._launch_failed(self._record.newly_failed(now, self._provision_seconds()))
-            elif self._unreadable_since is None:
+                return None
+            if self._unreadable_since is None:
                 self._unreadable_since = now
+            return outcome
 
     def _call(self, action: str, call: Callable[[], _T]) -> _T | AdapterError:
         try:
@@ -228,6 +248,9 @@ class NodeGroup:
     def _record_to_change(self, deadline: float) -> TargetSize:
         if self._clock() >= deadline:
             raise CallExpiredError
+        return self._known()
+
+    def _known(self) -> TargetSize:
         if self._record is None:
             raise TransientError("its back end has not answered yet")
         return self._record

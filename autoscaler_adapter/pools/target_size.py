@@ -1,7 +1,7 @@
 """The adapter's own record of one pool's size. NodeGroup brings the I/O, the clock and the lock.
 
-The target changes when a request is accepted. Operations then reach the back end in order. The back end's
-figure replaces ours only once none is waiting and a lagging read can no longer explain the difference.
+The target changes when a request is accepted. Operations then reach the back end in order. A size that
+neither our writes nor a lagging read can explain is someone else's change, and what waits applies on top.
 """
 
 import math
@@ -28,6 +28,8 @@ class Operation:
     deletion_check: DeletionCheck | None = None
     uncertain_until: float = -math.inf
     """An earlier try may have gone through, and until then reads may not show it."""
+    overtaken: bool = False
+    """Someone else removed the machine first, so this takes nothing off the back end's target."""
     error: AdapterError | None = None
     finished: threading.Event = field(default_factory=threading.Event)
 
@@ -44,6 +46,10 @@ _FELL_BACK = LaunchFailure("TargetReset", "the back end lowered its target befor
 _NO_MACHINE = LaunchFailure("NoMachine", "no machine came within the provision time")
 
 
+def _recent(sizes: dict[int, float], now: float) -> dict[int, float]:
+    return {size: at for size, at in sizes.items() if now < at + UNSEEN_LAG_SECONDS}
+
+
 class TargetSize:
     """A pool's target, its machines and placeholders, and the operations that its back end still owes."""
 
@@ -55,6 +61,12 @@ class TargetSize:
         self._backend_target = first.target
         self._written_at = self._grown_at = -math.inf
         self._write_seen = True
+        self._earlier_sizes: dict[int, float] = {}
+        """What a lagging read may still show, each with the time when a write replaced it."""
+        self._tried_sizes: dict[int, float] = {}
+        """Of resizes that had no clear answer, each with the time of its last try."""
+        self._in_doubt = False
+        """The last read may be lagging, or may show someone else's change."""
         self._short_since: float | None = None
         self._reported_failed: set[str] = set()
         self.record_read(first, now)
@@ -64,10 +76,9 @@ class TargetSize:
 
     def increase(self, delta: int, now: float, hold_seconds: float) -> Operation:
         self.target += delta
-        # The new size covers the units that failed, so they get another try.
-        self.placeholders.remove_failed(self.target)
-        self._short_since = None
-        self._fill_gap(now, ordered=True)
+        # The new size covers the failed units that the back end still has, so they get another try.
+        self.placeholders.remove_failed(dropped=False)
+        self._fill_gap(now, ordered=self.target)
         return self._queue(Operation(now + hold_seconds))
 
     def decrease(self, count: int, min_size: int, now: float) -> list[Operation]:
@@ -105,7 +116,7 @@ class TargetSize:
         What passes the maximum until they have is left to a resize further back. Failed launches may take
         the target below the minimum, which the back end keeps.
         """
-        size = self.target + sum(operation.instance_id is not None for operation in self.operations)
+        size = self.target - self.placeholders.dropped() + len(self._removals())
         return min(max(size, min(min_size, self._backend_target)), max(max_size, self._backend_target))
 
     def should_give_up(self, error: AdapterError, now: float) -> bool:
@@ -121,18 +132,25 @@ class TargetSize:
         )
 
     def may_write(self, size: int, now: float) -> bool:
-        """Returns False for a shrink while reads lag behind a growth: it would cost a machine they hide."""
-        return size >= self._backend_target or self._write_seen or now > self._grown_at + UNSEEN_LAG_SECONDS
+        """Returns False while the back end's size is in doubt.
+
+        Also for a shrink while reads lag behind a growth: it would cost a machine that they hide.
+        """
+        hidden = not self._write_seen and now <= self._grown_at + UNSEEN_LAG_SECONDS
+        return not self._in_doubt and (size >= self._backend_target or not hidden)
+
+    def note_try(self, size: int, now: float) -> None:
+        """Records a resize that may have gone through."""
+        self._tried_sizes[size] = now
 
     def confirm(self, size: int, now: float) -> None:
         """Records that the first operation went through."""
         operation = self.operations.popleft()
         if operation.instance_id is not None:
             self.machines.mark_deleting(operation.instance_id, until=now + UNSEEN_LAG_SECONDS)
-            size = max(0, self._backend_target - 1)
-        elif size > self._backend_target:
-            self._grown_at = now
-        self._backend_target, self._written_at, self._write_seen = size, now, False
+            size = max(0, self._backend_target - (not operation.overtaken))
+        self._note_write(size, now)
+        self._tried_sizes.clear()
 
     def abandon(self, size: int, error: AdapterError, now: float) -> LaunchFailure | None:
         """Drops the first operation. Returns the failed launch, if it was a growth."""
@@ -149,22 +167,19 @@ class TargetSize:
 
     def record_read(self, state: GroupState, now: float) -> LaunchFailure | None:
         """Returns a failed launch that this read is the first to show."""
-        launching = {
-            key for key, each in self.machines.staying().items() if each.state is InstanceState.CREATING
-        }
+        before = self.machines.staying()
+        launching = {key for key, each in before.items() if each.state is InstanceState.CREATING}
         self.machines.update(state.instances, now)
         # A launch that vanishes is still owed, so that a target that falls with it reads as a failure.
-        self._fill_gap(now, ordered=bool(launching - self.machines.staying().keys()))
-        agrees = state.target == self._backend_target
-        self._write_seen |= agrees
-        if self.operations:
+        self._fill_gap(now, ordered=len(launching - self.machines.staying().keys()))
+        if not self._counts(state.target, now):
             return None
-        if not agrees and now < self._written_at + (LAG_SECONDS if self._write_seen else UNSEEN_LAG_SECONDS):
-            return None
-        self._backend_target, self._write_seen = state.target, True
-        failure = self._follow_backend(state.failure or _FELL_BACK, now)
-        if state.failure and self.placeholders.fail_newest(len(self.placeholders), state.failure):
-            failure = state.failure
+        # A back end that gives up a launch keeps the machines that run.
+        resized = state.target < min(self._backend_target, len(before) - len(launching))
+        failure = self._follow_backend(state, now, resized=resized)
+        if state.failure and not self.operations:
+            newly = self.placeholders.fail_newest(len(self.placeholders), state.failure)
+            return state.failure if newly else failure
         return failure
 
     def newly_failed(self, now: float, provision_seconds: float) -> LaunchFailure | None:
@@ -175,18 +190,62 @@ class TargetSize:
         timed_out = self.placeholders.fail_older_than(now - provision_seconds, _NO_MACHINE)
         return failure or (_NO_MACHINE if timed_out else None)
 
-    def _follow_backend(self, why_short: LaunchFailure, now: float) -> LaunchFailure | None:
-        dropped = min(self.target - self._backend_target, self.placeholders.ordered())
+    def _note_write(self, size: int, now: float) -> None:
+        replaced = dict.fromkeys({self._backend_target, *self._tried_sizes}, now)
+        self._earlier_sizes = _recent(self._earlier_sizes, now) | replaced
+        if size > self._backend_target:
+            self._grown_at = now
+        self._backend_target, self._written_at, self._write_seen = size, now, False
+
+    def _counts(self, size: int, now: float) -> bool:
+        """Takes in the size that a read shows. Returns whether the target is to follow it."""
+        if self.operations and size != self._backend_target and size in self._tried_sizes:
+            still_dropped = self.placeholders.dropped() - max(0, size - self._backend_target)
+            self.placeholders.set_dropped(still_dropped, _FELL_BACK)
+            self._note_write(size, now)
+            del self._tried_sizes[size]
+        self._in_doubt = False
+        if size == self._backend_target:
+            self._write_seen = True
+            return not self.operations
+        earlier = size in self._earlier_sizes
+        if self._write_seen:
+            self._in_doubt = earlier and now < self._written_at + LAG_SECONDS
+        elif now < self._written_at + UNSEEN_LAG_SECONDS:
+            self._in_doubt = not earlier
+            return False
+        # A removal that had no clear answer may be the cause.
+        return not self._in_doubt and all(each.uncertain_until == -math.inf for each in self._removals())
+
+    def _follow_backend(self, state: GroupState, now: float, *, resized: bool) -> LaunchFailure | None:
+        """Sets the target to the back end's, plus what waits to be written, plus launches that it dropped."""
+        waiting = 0
+        if self.operations:
+            waiting = self.target - self.placeholders.dropped() - self._backend_target
+            # Placeholders that we are giving up are the first that a lower target has taken away.
+            waiting += max(0, min(self._backend_target - state.target, -waiting - len(self._removals())))
+            for operation in self._removals():
+                operation.overtaken = self.machines.is_gone(operation.instance_id or "")
+                waiting += operation.overtaken
+        else:
+            self._tried_sizes = _recent(self._tried_sizes, now)
+        self._backend_target, self._write_seen = state.target, True
+        size = max(0, state.target + waiting)
+        dropped = 0 if resized else min(self.target - size, self.placeholders.ordered() - max(0, waiting))
         if dropped <= 0:
             dropped, self._short_since = 0, None
-        elif self._short_since is None:
+        elif self._short_since is None or dropped > self.placeholders.dropped():
             self._short_since = now
         elif now - self._short_since > SHOW_FAILURE_SECONDS:
-            self.placeholders.remove_failed(dropped)
+            self.placeholders.remove_failed(dropped=True)
             dropped, self._short_since = 0, None
-        self.target = self._backend_target + dropped
+        self.target = size + dropped
         self._fill_gap(now)
-        return why_short if self.placeholders.fail_newest(dropped, why_short) else None
+        why = state.failure or _FELL_BACK
+        return why if self.placeholders.set_dropped(dropped, why) else None
+
+    def _removals(self) -> list[Operation]:
+        return [each for each in self.operations if each.instance_id is not None and not each.overtaken]
 
     def _drop_placeholders(self, ids: list[str], now: float) -> list[Operation]:
         if not ids:
@@ -195,7 +254,7 @@ class TargetSize:
         self.target -= len(ids)
         return [self._queue(Operation(now + HOLD_DELETE_SECONDS))]
 
-    def _fill_gap(self, now: float, *, ordered: bool = False) -> None:
+    def _fill_gap(self, now: float, *, ordered: int = 0) -> None:
         self.placeholders.resize(max(0, self.target - len(self.machines.staying())), now, ordered=ordered)
 
     def _queue(self, operation: Operation) -> Operation:
