@@ -6,7 +6,14 @@ from autoscaler_adapter.inputs.slips import SlipFinder
 from autoscaler_adapter.kube.documents import WORKLOAD_KINDS
 from autoscaler_adapter.kube.store import OBJECT_KINDS
 
-KINDS = {"Pod", "Node", "DaemonSet", "ConfigMap", *WORKLOAD_KINDS, *OBJECT_KINDS}
+KINDS = {
+    "Pod",
+    "Node",
+    "DaemonSet",
+    "ConfigMap",
+    *WORKLOAD_KINDS,
+    *(name for name, kind in OBJECT_KINDS.items() if not kind.custom),
+}
 
 
 def with_every_field(schema, definitions):
