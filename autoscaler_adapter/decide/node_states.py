@@ -42,17 +42,24 @@ class Phase(Enum):
 
 
 class Membership:
-    """Finds a node's pool, by the machines that the back ends list. A label alone makes no node a member."""
+    """Finds a node's pool, by the machines that the back ends list. A simulated pool also goes by its label."""
 
     def __init__(self, states: States) -> None:
         members = [(key, instance) for key, state in states.items() for instance in state.instances]
         self._by_id = {member[1].id: member for member in members}
         self._by_name = {member[1].node_name: member for member in members if member[1].node_name}
+        self._pools = [state.pool for state in states.values()]
+        self._by_label: dict[str, str | None] = {"": None}
 
-    def of(self, node: Node) -> tuple[str, Instance] | tuple[None, None]:
-        """Returns the pool's id and the node's machine."""
+    def of(self, node: Node) -> tuple[str | None, Instance | None]:
+        """Returns the pool's id, and the node's machine if the back end lists it."""
         member = self._by_id.get(node.provider_id) if node.provider_id else self._by_name.get(node.name)
-        return member or (None, None)
+        if member:
+            return member
+        if (label := node.labels.get(POOL_LABEL, "")) not in self._by_label:
+            pool = pool_of_label(label, self._pools)
+            self._by_label[label] = pool.id if pool and pool.backend.type == "simulated" else None
+        return self._by_label[label], None
 
 
 def pool_of_label(value: str, pools: Sequence[Pool]) -> Pool | None:
@@ -109,6 +116,8 @@ class _History:
     new: bool
     """It was not there, or not usable, when we first looked."""
     usable_since: float | None = None
+    listed: bool = False
+    """The back end has listed its machine."""
     node: Node | None = None
     has_cards: bool = False
     """Of `node` under `pool`: parsing its annotation is the costly part."""
@@ -142,7 +151,7 @@ class NodeStateTracker:
         for_planner, history = dict(cluster.nodes), {}
         for node in cluster.nodes.values():
             pool_id, instance = membership.of(node)
-            if (known := self._history.get(node.name)) and known.uid == node.uid:
+            if (known := self._history.get(node.name)) and known.listed and known.uid == node.uid:
                 # A node may outlive its machine.
                 pool_id = pool_id or known.pool.id
             if pool_id is None or pool_id not in pools:
@@ -236,7 +245,8 @@ def _phase(
     patience: float,
     flags: AutoscalerFlags,
 ) -> Phase:
-    if node.deleting or instance is None or instance.state is InstanceState.DELETING:
+    past.listed |= instance is not None
+    if node.deleting or (instance.state is InstanceState.DELETING if instance else past.listed):
         return Phase.LEAVING
     works = node.ready and past.has_cards
     if works and node.taints and any(flags.is_startup_taint(taint.key) for taint in node.taints):

@@ -1,5 +1,6 @@
 import pytest
 
+from autoscaler_adapter.model.pool import BackendSpec
 from tests.support.builders import a_pool
 from tests.support.tabletop import REGISTER, Tabletop
 
@@ -41,12 +42,13 @@ def test_an_old_nodes_larger_card_does_not_buy_smaller_ones_again_and_again():
     assert top.settle(20, answer=True) == {"t4": (0, 1)}
 
 
-def test_labelled_nodes_that_the_back_end_does_not_list_cancel_no_launch_and_are_not_touched():
-    top = Tabletop(a_pool("t4"))
+@pytest.mark.parametrize(("backend", "touched"), [("aws-asg", False), ("simulated", True)])
+def test_labelled_nodes_that_the_back_end_does_not_list_cancel_no_launch(backend, touched):
+    top = Tabletop(a_pool("t4", backend=BackendSpec(backend)))
     for name in "abc":
         top.node("t4", name)
         top.pod(f"on-{name}", 15000, on=name)
     top.pools["t4"].backend.machines, top.pools["t4"].backend.target = [], 0
     top.pod("model", 7000)
     top.settle(8, answer=True)
-    assert (top.states()["t4"].target, top.patches) == (1, [])
+    assert (top.states()["t4"].target, bool(top.patches)) == (1, touched)
