@@ -42,7 +42,7 @@ class Phase(Enum):
 
 
 class Membership:
-    """Finds a node's pool, by the machines that the back ends list. A simulated pool also goes by its label."""
+    """Finds a node's pool by the machines that the back ends list, or a simulated pool by its label."""
 
     def __init__(self, states: States) -> None:
         members = [(key, instance) for key, state in states.items() for instance in state.instances]
