@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from autoscaler_adapter.model.claudie import sanitised
-from autoscaler_adapter.model.pool import Account, BackendSpec
+from autoscaler_adapter.model.pool import Account, BackendSpec, PoolSpec
 
 
 class CloudType(NamedTuple):
@@ -92,8 +92,15 @@ BACKEND_TYPES = {
     "cluster-api": BackendType(
         "kubernetes",
         "adapter_providers.cluster_api.backend:MachineDeploymentBackend",
-        lambda backend, _: (backend.namespace, backend.kubeconfig),
+        lambda backend, _: (backend.namespace or "default", backend.kubeconfig),
         "adapter_providers.cluster_api.discovery:MachineDeploymentSource",
         ("namespace", "cluster_name", "labels", "kubeconfig"),
     ),
 }
+
+
+def group_key(spec: PoolSpec, backend: BackendSpec | None) -> tuple[str, ...] | None:
+    """Returns what identifies a pool's group of machines however it is spelt, or None if its id does."""
+    if backend is None or not (kind := BACKEND_TYPES.get(backend.type)) or not kind.scope:
+        return None
+    return backend.type, backend.name or spec.name, *kind.scope(backend, spec.account)

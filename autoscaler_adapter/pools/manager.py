@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable, Iterable
 
 from autoscaler_adapter.background import LogOnce
-from autoscaler_adapter.errors import AdapterError, NotFoundError
+from autoscaler_adapter.errors import AdapterError, NotFoundError, RefusedError
 from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.providers import group_key
 from autoscaler_adapter.pools.node_group import FIRST_PAUSE_SECONDS, NodeGroup
 from autoscaler_adapter.pools.state import PoolState
 from autoscaler_adapter.pools.target_size import Operation
@@ -21,6 +22,7 @@ _TROUBLED_SECONDS = 16.0
 _IDLE_SECONDS = 30.0
 _FRESH_SECONDS = 2.0
 _WRITE_WAIT_SECONDS = 1.0
+_LAST_TRIES_SECONDS = 0.5
 
 
 class _Worker(threading.Thread):
@@ -41,6 +43,10 @@ class _Worker(threading.Thread):
             backoff = min(backoff * 1.5, _TROUBLED_SECONDS) if self.group.troubled else _BUSY_SECONDS
             self.wake.wait(backoff if self.group.busy or self.group.troubled else _IDLE_SECONDS)
 
+    def stop(self) -> None:
+        self.stopping = True
+        self.wake.set()
+
 
 class PoolManager:
     """The node groups that are served. Given a `clock`, it starts no thread: the caller steps each group."""
@@ -50,30 +56,46 @@ class PoolManager:
     ) -> None:
         self._make_backend, self._clock = make_backend, clock
         self._workers: dict[str, _Worker] = {}
+        self._leaving: list[_Worker] = []
         self._left_out = LogOnce(log, logging.ERROR)
 
     def now(self) -> float:
         return (self._clock or time.monotonic)()
 
     def set_pools(self, pools: Iterable[Pool], first_pause_seconds: float = FIRST_PAUSE_SECONDS) -> None:
-        """Replaces the pools. One keeps its NodeGroup for as long as it resizes the same group."""
-        before, after, errors = self._workers, {}, []
+        """Replaces the pools. A NodeGroup goes with the group that it resizes, whatever the pool's name."""
+        before = {_group_of(worker.group.pool): worker for worker in self._all_workers()}
+        after: dict[str, _Worker] = {}
+        owners: dict[object, str] = {}
+        errors = []
         for pool in pools:
+            group = _group_of(pool)
             try:
-                after[pool.id] = self._worker_for(pool, before.get(pool.id))
+                if (owner := owners.setdefault(group, pool.id)) != pool.id:
+                    raise RefusedError(f"{owner} resizes the same group")
+                after[pool.id] = self._worker_for(pool, before.get(group))
                 after[pool.id].group.backoff.first_seconds = first_pause_seconds
+                before.pop(group, None)
             except AdapterError as error:
                 errors.append(f"pool {pool.id} is left out: {error}")
         self._left_out.log_each(errors)
-        self._workers = after
-        for pool_id, worker in before.items():
-            if after.get(pool_id) is not worker:
-                worker.stopping = True
-                worker.wake.set()
+        leaving = []
+        for worker in before.values():
+            # One that was served until now stays for a round, as a call may be about to add a write.
+            if worker.group.operations() or worker not in self._leaving:
+                leaving.append(worker)
+            else:
+                worker.stop()
+        self._workers, self._leaving = after, leaving
 
     def _worker_for(self, pool: Pool, worker: _Worker | None) -> _Worker:
-        if worker and _group_of(worker.group.pool) == _group_of(pool):
-            if worker.group.pool.spec.account != pool.spec.account and pool.backend.type != "simulated":
+        if worker:
+            # A back end remembers writes that reads do not show yet, so only a new account replaces it.
+            old, new = worker.group.pool.spec.account, pool.spec.account
+            if (old.cloud, old.credentials) != (
+                new.cloud,
+                new.credentials,
+            ) and pool.backend.type != "simulated":
                 worker.group.backend = self._make_backend(pool)
             worker.group.pool = pool
             return worker
@@ -82,20 +104,34 @@ class PoolManager:
             worker.start()
         return worker
 
+    def _all_workers(self) -> list[_Worker]:
+        return [*self._leaving, *self._workers.values()]
+
     def wait_for_first_reads(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         for worker in self._workers.values():
             worker.tried.wait(max(0.0, deadline - time.monotonic()))
 
-    def stop(self, seconds: float = 0.0) -> None:
-        """Stops every thread, after giving the accepted operations this long to go through."""
+    def drain(self, seconds: float) -> None:
+        """Gives the accepted operations this long to go through, trying them again without back-off."""
         deadline = time.monotonic() + seconds
-        for worker in self._workers.values():
-            for operation in worker.group.operations():
-                if not operation.finished.wait(max(0.0, deadline - time.monotonic())):
-                    log.warning("pool %s: stopping before a size change went through", worker.group.pool.id)
-                    break
-        self.set_pools([])
+        while held := [
+            (each, queue[-1]) for each in self._all_workers() if (queue := each.group.operations())
+        ]:
+            if (left := deadline - time.monotonic()) <= 0:
+                return
+            for worker, _ in held:
+                worker.wake.set()
+            held[0][1].finished.wait(min(left, _LAST_TRIES_SECONDS))
+
+    def stop(self, seconds: float = 0.0) -> None:
+        """Stops every thread, after draining for this long."""
+        self.drain(seconds)
+        for worker in self._all_workers():
+            if worker.group.operations():
+                log.warning("pool %s: stopping before a size change went through", worker.group.pool.id)
+            worker.stop()
+        self._workers, self._leaving = {}, []
 
     def read_soon(self) -> None:
         """Has each sound pool read its back end, unless it has just done so."""
@@ -105,6 +141,10 @@ class PoolManager:
 
     def pools(self) -> list[NodeGroup]:
         return [worker.group for worker in self._workers.values()]
+
+    def leaving(self) -> list[NodeGroup]:
+        """Returns the groups that are no longer served. They are stepped until they hold no write."""
+        return [worker.group for worker in self._leaving]
 
     def pool(self, pool_id: str) -> NodeGroup:
         if worker := self._workers.get(pool_id):
@@ -130,5 +170,4 @@ class PoolManager:
 
 
 def _group_of(pool: Pool) -> object:
-    account = pool.spec.account
-    return pool.backend, account.cloud, account.region, account.zone
+    return group_key(pool.spec, pool.backend) or (pool.backend.type, pool.id)

@@ -21,6 +21,7 @@ _T = TypeVar("_T")
 UNREADABLE_SECONDS = 120.0
 """After failing to read a group for this long, its size is too uncertain to add to."""
 FIRST_PAUSE_SECONDS = 300.0
+_LONGEST_RETRY_AFTER_SECONDS = 300.0
 _LONGEST_IN_FIRST_PAUSES = 6
 
 
@@ -63,6 +64,7 @@ class NodeGroup:
         self._record: TargetSize | None = None
         self._group = GroupState(0)
         self._unreadable_since: float | None = None
+        self._retry_at = -math.inf
         self._trouble: dict[str, str] = {}
 
     def state(self) -> PoolState | None:
@@ -155,19 +157,23 @@ class NodeGroup:
     def step(self) -> None:
         """Send the waiting operations, as far as they go, then read. Blocks on the back end; never raises."""
         finished: list[Operation] = []
-        while operation := self._next():
+        operation = None
+        while self._may_call() and (operation := self._next()):
             # A size is absolute, so it must rest on a read of this moment. A run of removals shares one.
             unread = None if finished and operation.instance_id else self._read(fresh=True)
             if not self._try(operation, unread):
                 break
             finished.append(operation)
-        if finished or not operation:
+        if (finished or not operation) and self._may_call():
             self._read()
         with self._lock:
             if self._record and self._unreadable_since is None:
                 self._launch_failed(self._record.newly_failed(self._clock(), self._provision_seconds()))
         for each in finished:
             each.finished.set()
+
+    def _may_call(self) -> bool:
+        return self._clock() >= self._retry_at
 
     def _next(self) -> Operation | None:
         with self._lock:
@@ -184,7 +190,7 @@ class NodeGroup:
             size = record.size_to_write(*self._limits())
             if not machine and not unread and not record.may_write(size, self._clock()):
                 return False
-        if machine or not unread:
+        if not unread or (machine and self._may_call()):
             outcome = self._call("resize", lambda: self._send(operation, size))
         else:
             outcome = unread
@@ -233,6 +239,8 @@ class NodeGroup:
             if self._trouble.get(action) != str(error):
                 log.warning("pool %s: cannot %s it now: %s", self.pool.id, action, error, exc_info=unexpected)
             self._trouble[action] = str(error)
+            if isinstance(error, TransientError) and error.retry_after:
+                self._retry_at = self._clock() + min(error.retry_after, _LONGEST_RETRY_AFTER_SECONDS)
             return error
         if self._trouble.pop(action, None):
             log.info("pool %s: can %s it again", self.pool.id, action)

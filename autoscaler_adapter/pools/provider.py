@@ -171,14 +171,14 @@ class Provider:
         deadline: float,
         is_waiting: Callable[[], bool],
     ) -> None:
-        group = self._manager.pool(pool_id)
+        self._manager.pool(pool_id)
         if self._dry_run:
             log.info("dry run: pool %s: would %s", pool_id, action)
             raise RefusedError("the adapter runs with --dry-run, and changes nothing")
         with self._lock:
             if not is_waiting():
                 raise CallExpiredError
-            operations = change(group)
+            operations = change(self._manager.pool(pool_id))
         self._manager.carry_out(pool_id, operations, deadline)
 
     def _undoes_removal(self, state: PoolState | None, delta: int) -> int:

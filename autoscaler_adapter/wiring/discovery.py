@@ -7,7 +7,7 @@ from dataclasses import replace
 from autoscaler_adapter.errors import AdapterError
 from autoscaler_adapter.model.config import Config, DiscoverySpec
 from autoscaler_adapter.model.pool import Discovery, PoolNote, PoolSpec
-from autoscaler_adapter.model.providers import BACKEND_TYPES
+from autoscaler_adapter.model.providers import group_key
 from autoscaler_adapter.ports import PoolSource
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,4 @@ def without_clashes(specs: Iterable[PoolSpec], config: Config, errors: list[Pool
 
 
 def _group(spec: PoolSpec, config: Config) -> tuple[str, ...] | None:
-    backend = config.for_pool(spec).backend or spec.backend
-    if backend is None or not spec.autoscaled or not (scope := BACKEND_TYPES[backend.type].scope):
-        return None
-    return backend.type, backend.name or spec.name, *scope(backend, spec.account)
+    return group_key(spec, config.for_pool(spec).backend or spec.backend) if spec.autoscaled else None

@@ -26,7 +26,7 @@ _RELOAD_SECONDS = 2.0
 _RESOLVE_SECONDS = 15.0
 _FIRST_ANSWER_SECONDS = 10.0
 """How long a back end or the cluster may keep the other pools from being served."""
-_DRAIN_WRITES_SECONDS = 3.0
+_DRAIN_WRITES_SECONDS = 8.0
 
 
 class Service:
@@ -67,9 +67,11 @@ class Service:
 
     def stop(self) -> None:
         self._following.stop()
+        # A held removal is checked against the cluster, so the controller must still be watching it.
+        self._manager.drain(_DRAIN_WRITES_SECONDS)
         if self._controller:
             self._controller.stop()
-        self._manager.stop(_DRAIN_WRITES_SECONDS)
+        self._manager.stop()
 
     def _follow_inputs(self) -> float:
         changed, problems = False, []
