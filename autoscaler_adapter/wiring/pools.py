@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from adapter_providers.claudie.manager import Manager
 from autoscaler_adapter.background import LogOnce
 from autoscaler_adapter.errors import AdapterError, InputError, Problem
-from autoscaler_adapter.inputs.files import InputFiles, display_name
+from autoscaler_adapter.inputs.files import display_name
 from autoscaler_adapter.inputs.load import Inputs, load_inputs
 from autoscaler_adapter.inputs.schema import suggestion
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
@@ -28,6 +28,7 @@ from autoscaler_adapter.templates.layers import SharingLayers
 from autoscaler_adapter.templates.resolve import resolve_pools
 from autoscaler_adapter.wiring.backends import make_catalogue, make_source
 from autoscaler_adapter.wiring.discovery import Search, reason, search_name, without_clashes
+from autoscaler_adapter.wiring.reloads import RememberedFiles, cut_short, losses
 
 if TYPE_CHECKING:
     from autoscaler_adapter.kube.client import KubeClient
@@ -80,10 +81,13 @@ class PoolResolver:
 
     def __init__(self, sources: Sources, *, all_clusters: bool = False) -> None:
         self._sources, self._all_clusters = sources, all_clusters
-        self._files = InputFiles(sources.files)
+        self._files = RememberedFiles(sources.files)
         self.claudie = Manager.from_environment(os.environ)
         self._refusal: InputError | None = None
         self.inputs = self._load(may_be_empty=map(display_name, self._files.names))
+        self._good_contents = dict(self._files.contents)
+        self._unsettled: tuple[Inputs, dict[str, bytearray]] | None = None
+        """From files that seem cut short. It counts if they are the same at the next look."""
         self.catalogue = make_catalogue(offline=sources.offline)
         self._client = _named_client(sources)
         self._no_client = LogOnce(log)
@@ -113,13 +117,23 @@ class PoolResolver:
         if not self._files.changed():
             if self._refusal:
                 raise InputError(self._refusal.problems)
-            return False
-        self._refusal = None
+            return self._take_unsettled()
+        self._refusal = self._unsettled = None
         try:
-            self.inputs = self._load(may_be_empty=self.inputs.empty_files)
+            inputs = self._load(may_be_empty=self.inputs.empty_files)
+            cut = cut_short(self._good_contents, self._files.contents)
+            if problems := losses(self.inputs, inputs, cut, may_simulate=not self.claudie):
+                raise InputError(problems)
         except InputError as error:
             self._refusal = InputError(error.problems)
             raise
+        self._unsettled = inputs, dict(self._files.contents)
+        return not cut and self._take_unsettled()
+
+    def _take_unsettled(self) -> bool:
+        if self._unsettled is None:
+            return False
+        (self.inputs, self._good_contents), self._unsettled = self._unsettled, None
         return True
 
     def resolve(self, *, include_fixed: bool = False, only: str | None = None) -> Resolution:
