@@ -27,6 +27,7 @@ e2e: $(VENV)/installed-dev
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m bench.planner
 	$(BIN)/python -m bench.server
+	$(BIN)/python -m bench.idle_pools
 
 proto: $(VENV)/installed-dev
 	$(BIN)/python -m grpc_tools.protoc -Iautoscaler_adapter/_proto=proto --python_out=. --pyi_out=. proto/*.proto

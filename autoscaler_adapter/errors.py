@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 _LONG_WORD = re.compile(r"\S{400,}")  # Longer than any namespace and name together.
@@ -84,3 +85,13 @@ class ConflictError(TransientError):
 
 class OutOfCapacityError(RefusedError):
     """The cloud is sold out, or a quota is used up: try another pool."""
+
+
+def with_retry_after(error: AdapterError, header: str | None) -> AdapterError:
+    """Returns the error, with the wait that a Retry-After header names if a retry may cure it."""
+    from urllib3 import Retry, exceptions
+
+    if header and isinstance(error, TransientError):
+        with suppress(exceptions.InvalidHeader, ValueError, OverflowError):
+            error.retry_after = Retry().parse_retry_after(header)
+    return error

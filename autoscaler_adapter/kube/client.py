@@ -16,6 +16,7 @@ from autoscaler_adapter.errors import (
     NotFoundError,
     RefusedError,
     TransientError,
+    with_retry_after,
 )
 from autoscaler_adapter.kube import kubeconfig
 from autoscaler_adapter.kube.connection import Connection, Session
@@ -161,7 +162,8 @@ class KubeClient:
                 response.drain_conn()
                 response = attempt(self._connection.session(refused=session))
             if response.status >= 300:
-                raise _status_error(f"{method} {path}", response.data, response.status)
+                error = _status_error(f"{method} {path}", response.data, response.status)
+                raise with_retry_after(error, response.headers.get("Retry-After"))
         return response
 
 

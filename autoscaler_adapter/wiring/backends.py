@@ -13,6 +13,7 @@ from adapter_providers.catalogue.catalogue import CloudCatalogue
 from adapter_providers.catalogue.cloud import Cloud
 from adapter_providers.catalogue.live import LiveTypes
 from adapter_providers.catalogue.update import Update, update
+from adapter_providers.groups.accounts import shared
 from autoscaler_adapter.errors import InputError, Problem, RefusedError
 from autoscaler_adapter.model.config import DiscoverySpec
 from autoscaler_adapter.model.group import GroupState
@@ -98,7 +99,7 @@ def _management_client(kubeconfig: str, workload_client: "KubeClient | None") ->
     if kubeconfig:
         from autoscaler_adapter.kube.client import KubeClient
 
-        return KubeClient.from_kubeconfig(kubeconfig)
+        return shared(KubeClient.from_kubeconfig, kubeconfig)
     if workload_client is None:
         raise RefusedError(
             "Cluster API needs its management cluster; set `kubeconfig` beside the type in Config, "

@@ -41,6 +41,7 @@ def test_a_cloud_that_hangs_holds_no_call_and_no_other_pool_and_then_gets_every_
 
         def is_done():
             world.settle()
+            world.clock.now += 2
             autoscaler.refresh()
             listed = {each.id for each in autoscaler.instances(pool)}
             return victim not in listed and listed == world.machines()

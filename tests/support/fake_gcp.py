@@ -88,13 +88,14 @@ class FakeCompute:
                     member.update(currentAction="NONE", instanceStatus="RUNNING", lastAttempt={})
 
     def group(self, ref):
-        return dict(_find(self.managers, ref))
+        stable = all(each["currentAction"] == "NONE" for each in _find(self.machines, ref))
+        return self.managers[ref] | {"status": {"isStable": stable}}
 
     def members(self, ref):
         return [dict(each) for each in _find(self.machines, ref)]
 
     def groups(self, name_prefix):
-        return [group for group in self.managers.values() if group["name"].startswith(name_prefix)]
+        return [self.group(ref) for ref in self.managers if ref.name.startswith(name_prefix)]
 
     def template(self, url):
         return _find(self.templates, url)

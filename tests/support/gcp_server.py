@@ -12,6 +12,8 @@ from autoscaler_adapter.errors import NotFoundError
 from tests.contract.harness import Fault
 from tests.support.fake_gcp import BASE, PROJECT
 
+RETRY_AFTER = None
+"""Set by a test: the header that goes with each refusal."""
 _PAGE_SIZE = 2
 _PATH = re.compile(
     rf"/compute/v1/projects/{PROJECT}/(?P<place>global|aggregated|(?:zones|regions)/[^/]+)"
@@ -99,6 +101,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(payload)))
+        if RETRY_AFTER and status >= 400:
+            self.send_header("Retry-After", RETRY_AFTER)
         self.end_headers()
         self.wfile.write(payload)
 

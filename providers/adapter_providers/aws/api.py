@@ -1,6 +1,8 @@
 """AWS's calls for one account, one attempt each."""
 
-from collections.abc import Callable, Mapping
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -8,6 +10,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from adapter_providers.aws.client import make_client, translated
+from adapter_providers.groups.accounts import Throttle, login, shared
 from autoscaler_adapter.errors import TransientError
 from autoscaler_adapter.model.pool import Account
 
@@ -15,12 +18,19 @@ Reply = Mapping[str, Any]
 
 
 class Api:
-    """One account's AWS clients, for one thread. Each is made on first use, as that may sign in."""
+    """One account's AWS clients, for any thread. Each is made on first use, as that may sign in."""
 
-    def __init__(self, account: Account, connect: Callable[[str, Account], Any] = make_client) -> None:
+    def __init__(
+        self,
+        account: Account,
+        connect: Callable[[str, Account], Any] = make_client,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
         self._account = account
         self._connect = connect
         self._clients: dict[str, Any] = {}
+        self._connecting = threading.Lock()
+        self._throttle = Throttle(clock)
 
     @property
     def region(self) -> str:
@@ -29,23 +39,29 @@ class Api:
     def call(self, service: str, method: str, **parameters: Any) -> Reply:
         """Makes one call. An error names it as a policy would: `autoscaling:SetDesiredCapacity`."""
         client = self._client(service)
-        with translated(f"{service}:{method.title().replace('_', '')}"):
+        with self._throttle.obeyed(), translated(f"{service}:{method.title().replace('_', '')}"):
             reply: Reply = getattr(client, method)(**parameters)
         return reply
 
     def items(self, service: str, method: str, key: str, **parameters: Any) -> list[Reply]:
         """Returns the items under `key` from every page of a call."""
-        page = self.call(service, method, **parameters)
-        items = list(page.get(key, ()))
+        return [item for page in self.pages(service, method, **parameters) for item in page.get(key, ())]
+
+    def pages(self, service: str, method: str, **parameters: Any) -> Iterator[Reply]:
+        yield (page := self.call(service, method, **parameters))
         while token := page.get("NextToken"):
-            page = self.call(service, method, **parameters, NextToken=token)
-            items += page.get(key, ())
-        return items
+            yield (page := self.call(service, method, **parameters, NextToken=token))
 
     def _client(self, service: str) -> Any:
-        if service not in self._clients:
-            self._clients[service] = self._connect(service, self._account)
-        return self._clients[service]
+        with self._connecting:
+            if service not in self._clients:
+                self._clients[service] = self._connect(service, self._account)
+            return self._clients[service]
+
+
+def api_for(account: Account, region: str) -> Api:
+    """Returns the clients that all the pools and searches of an account share in a region."""
+    return shared(Api, login(account, region))
 
 
 def answered_at(reply: Reply) -> datetime:

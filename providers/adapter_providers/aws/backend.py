@@ -3,12 +3,14 @@
 import logging
 import re
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 
-from adapter_providers.aws.api import Api, Reply, answered_at, had_no_effect
+from adapter_providers.aws.api import Api, Reply, answered_at, api_for, had_no_effect
 from adapter_providers.aws.launch import Launches, require_counted_in_instances
+from adapter_providers.groups.accounts import shared
+from adapter_providers.groups.listing import Intervals, Listing, Reader
 from autoscaler_adapter.background import LogOnce
 from autoscaler_adapter.errors import AdapterError, NotFoundError, RefusedError, TransientError
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState, LaunchFailure
@@ -16,6 +18,11 @@ from autoscaler_adapter.model.pool import Account, Pool
 
 log = logging.getLogger(__name__)
 
+_Described = tuple[Reply, datetime]
+"""A group, and the time by AWS's clock."""
+
+INTERVALS = Intervals(at_rest=10.0, changing=2.0)
+_NAMES_PER_CALL = 100
 DOUBT_SECONDS = 15.0
 """How long reads get to show a write that had no clear answer, before anything is built on them."""
 _READ_LAG = timedelta(seconds=60)
@@ -42,7 +49,8 @@ class AutoScalingGroupBackend:
         self._api = api
         self._name = name
         self._clock = clock
-        self._launches = Launches(api, clock)
+        self._launches = shared(Launches, api, clock)
+        self._reader = Reader(shared(_listing, api, clock), name)
         self._failures_since: datetime | None = None
         self._log_once = LogOnce(log)
         # AWS lowers the size for each termination that it accepts, even of the same instance.
@@ -51,7 +59,20 @@ class AutoScalingGroupBackend:
         self._size_in_doubt = (0, 0.0)
 
     def read(self) -> GroupState:
-        group, now = self._describe()
+        return self._group_state(*self._reader.read())
+
+    def read_fresh(self) -> GroupState:
+        return self._group_state(*self._reader.read_fresh())
+
+    def set_target(self, size: int) -> None:
+        with self._reader.writing():
+            self._set_target(size)
+
+    def delete(self, instance_id: str) -> None:
+        with self._reader.writing():
+            self._delete(instance_id)
+
+    def _group_state(self, group: Reply, now: datetime) -> GroupState:
         self._launches.require_alike(group)
         instances, target = _instances(group), group["DesiredCapacity"]
         since, failure = self._failures_since or now - _BEFORE_FIRST_READ, None
@@ -62,8 +83,8 @@ class AutoScalingGroupBackend:
         self._failures_since = since
         return GroupState(target, instances, failure, group["MinSize"], group["MaxSize"])
 
-    def set_target(self, size: int) -> None:
-        group, now = self._describe()
+    def _set_target(self, size: int) -> None:
+        group, now = self._reader.read_fresh()
         require_counted_in_instances(group)
         _require_within_bounds(group, size)
         doubted, until = self._size_in_doubt
@@ -90,8 +111,8 @@ class AutoScalingGroupBackend:
             raise
         self._size_in_doubt = (0, 0.0)
 
-    def delete(self, instance_id: str) -> None:
-        group, _ = self._describe()
+    def _delete(self, instance_id: str) -> None:
+        group, _ = self._reader.read_fresh()
         # The call names no group, so only this check keeps it from another group's instance.
         if instance_id not in _staying(_instances(group)) or instance_id in self._terminated:
             self._in_doubt_until.pop(instance_id, None)
@@ -114,17 +135,6 @@ class AutoScalingGroupBackend:
         self._in_doubt_until.pop(instance_id, None)
         self._terminated = self._terminated & _staying(_instances(group)) | {instance_id}
 
-    def _describe(self) -> tuple[Reply, datetime]:
-        reply = self._api.call(
-            "autoscaling", "describe_auto_scaling_groups", AutoScalingGroupNames=[self._name]
-        )
-        if not reply["AutoScalingGroups"]:
-            raise NotFoundError(
-                f"there is no Auto Scaling group {self._name} in {self._api.region}; "
-                "check the name and the region of the pool's backend"
-            )
-        return reply["AutoScalingGroups"][0], answered_at(reply)
-
     def _why_short(self, group: Reply, since: datetime) -> LaunchFailure | None:
         if any(each.get("ProcessName") == "Launch" for each in group.get("SuspendedProcesses", ())):
             return _SUSPENDED
@@ -136,6 +146,38 @@ class AutoScalingGroupBackend:
             return None
         self._log_once.clear()
         return failure
+
+
+def _listing(api: Api, clock: Callable[[], float]) -> Listing[str, _Described]:
+    return Listing(partial(_describe, api), partial(_describe_one, api), _is_at_rest, INTERVALS, clock)
+
+
+def _describe(api: Api, names: Sequence[str]) -> dict[str, _Described]:
+    described: dict[str, _Described] = {}
+    for start in range(0, len(names), _NAMES_PER_CALL):
+        query = {
+            "AutoScalingGroupNames": names[start : start + _NAMES_PER_CALL],
+            "MaxRecords": _NAMES_PER_CALL,
+        }
+        for page in api.pages("autoscaling", "describe_auto_scaling_groups", **query):
+            now = answered_at(page)
+            described |= {group["AutoScalingGroupName"]: (group, now) for group in page["AutoScalingGroups"]}
+    return described
+
+
+def _describe_one(api: Api, name: str) -> _Described:
+    for described in _describe(api, [name]).values():
+        return described
+    raise NotFoundError(
+        f"there is no Auto Scaling group {name} in {api.region}; "
+        "check the name and the region of the pool's backend"
+    )
+
+
+def _is_at_rest(described: _Described) -> bool:
+    group, _ = described
+    states = [each.state for each in _instances(group)]
+    return len(states) == group["DesiredCapacity"] and set(states) <= {InstanceState.RUNNING}
 
 
 def _require_within_bounds(group: Reply, size: int) -> None:
@@ -168,8 +210,8 @@ def _staying(instances: tuple[Instance, ...]) -> set[str]:
 def for_pool(pool: Pool) -> AutoScalingGroupBackend:
     """Returns the pool's back end. It uses the pool's credentials and region only if they are for AWS."""
     account = pool.spec.account if pool.spec.account.cloud == "aws" else Account("aws")
-    account = replace(account, region=pool.backend.region or account.region)
-    return AutoScalingGroupBackend(Api(account), pool.backend.name or pool.spec.name)
+    api = api_for(account, pool.backend.region or account.region)
+    return AutoScalingGroupBackend(api, pool.backend.name or pool.spec.name)
 
 
 def launch_failure(api: Api, group_name: str, since: datetime) -> LaunchFailure | None:

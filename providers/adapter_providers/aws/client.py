@@ -23,9 +23,12 @@ from autoscaler_adapter.errors import (
     OutOfCapacityError,
     RefusedError,
     TransientError,
+    with_retry_after,
 )
 from autoscaler_adapter.model.pool import Account
 
+_CONNECTIONS = 50
+"""All the pools of an account share a client, and may write at once."""
 # AWS answers 400 for nearly everything, so the code decides. The first row with a part of it wins.
 _CODE_PARTS: tuple[tuple[type[AdapterError], tuple[str, ...]], ...] = (
     (TransientError, ("Throttl", "RequestLimitExceeded", "InProgress", "Contention", "RequestExpired")),
@@ -49,6 +52,7 @@ def make_client(service: str, account: Account, *, attempts: int = 1) -> Any:
     config = Config(
         connect_timeout=CONNECT_SECONDS,
         read_timeout=READ_SECONDS,
+        max_pool_connections=_CONNECTIONS,
         retries={"mode": "standard", "total_max_attempts": attempts},
     )
     with translated("signing in to AWS"):
@@ -68,7 +72,8 @@ def translated(action: str) -> Iterator[None]:
     try:
         yield
     except exceptions.ClientError as error:
-        raise _from_reply(action, error) from error
+        headers = error.response.get("ResponseMetadata", {}).get("HTTPHeaders", {})
+        raise with_retry_after(_from_reply(action, error), headers.get("retry-after")) from error
     except _NO_CREDENTIALS as error:
         raise DeniedError(f"{action}: no usable AWS credentials ({type(error).__name__})") from error
     except (exceptions.NoRegionError, exceptions.ParamValidationError) as error:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 
-from adapter_providers.aws.api import Api, Reply
+from adapter_providers.aws.api import Api, Reply, api_for
 from adapter_providers.aws.launch import Launches
 from adapter_providers.groups.hints import Hints
 from adapter_providers.groups.pool_builder import Memo, PoolBuilder
@@ -135,4 +135,4 @@ def _add_nodegroup(nodegroup: Reply, hints: Hints) -> None:
 
 def for_search(spec: DiscoverySpec) -> AutoScalingGroupSource:
     """Returns the source for one entry of Config's `discovery`."""
-    return AutoScalingGroupSource(Api(Account("aws", spec.region)), spec.tags)
+    return AutoScalingGroupSource(api_for(Account("aws"), spec.region), spec.tags)

@@ -42,7 +42,9 @@ def ask_with_retries(ask: Ask, names: Collection[str], pauses: tuple[float, ...]
     for pause in pauses:
         try:
             return by_name(ask(names))
-        except TransientError:
+        except TransientError as error:
+            if (error.retry_after or 0) > pause:
+                raise
             time.sleep(pause)
     return by_name(ask(names))
 
@@ -222,7 +224,8 @@ class LiveTypes:
         self, login: _Login, place: _Place, names: frozenset[str], outcome: dict[str, Listing] | AdapterError
     ) -> None:
         if isinstance(outcome, AdapterError):
-            doubled = max(2 * place.back_off, self._timing.first_back_off)
+            asked = (outcome.retry_after or 0) if isinstance(outcome, TransientError) else 0
+            doubled = max(2 * place.back_off, self._timing.first_back_off, asked)
             place.back_off = min(doubled, self._timing.longest_back_off)
             place.due_at = self._now() + place.back_off
             self._note(login, place, outcome)

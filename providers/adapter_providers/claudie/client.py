@@ -1,9 +1,7 @@
 """The calls to the manager, for one cluster. No error quotes the manager: its words can hold secrets."""
 
-import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TypeVar
 
 import grpc
@@ -12,6 +10,7 @@ from google.protobuf.message import DecodeError, Message
 from adapter_providers.claudie.environment import Settings
 from adapter_providers.claudie.reply import cluster_state
 from adapter_providers.claudie.state import BUSY, ClusterState
+from adapter_providers.groups.listing import Intervals, Listing, Reader
 from autoscaler_adapter._proto import claudie_manager_pb2 as wire
 from autoscaler_adapter.errors import (
     AdapterError,
@@ -25,8 +24,7 @@ from autoscaler_adapter.errors import (
 _M = TypeVar("_M", bound=Message)
 
 DEADLINE_SECONDS = 10.0
-SHARE_SECONDS = 1.0
-"""How long one reply serves every pool that asks."""
+INTERVALS = Intervals(at_rest=10.0, changing=1.0)
 _TOO_OLD = "Claudie's manager is older than v0.10.0, the first that this adapter can drive; upgrade Claudie"
 
 
@@ -42,14 +40,6 @@ def open_channel(settings: Settings) -> grpc.Channel:
     return grpc.insecure_channel(f"dns:///{settings.manager_address}", list(options.items()))
 
 
-@dataclass(frozen=True, slots=True)
-class _Reading:
-    outcome: ClusterState | AdapterError
-    begun_in: object
-    """The epoch."""
-    ended_at: float
-
-
 class Client:
     """A client of Claudie's manager. Safe to use from any thread."""
 
@@ -60,23 +50,19 @@ class Client:
         self.clock = clock
         self.read_only = False
         self._channel = channel
-        self._one_reader = threading.Lock()
-        self._last: _Reading | None = None
-        # Replaced whenever the replies begun so far must no longer be served.
-        self._epoch = object()
+        # One reply holds every pool, and a write to any makes the manager busy for all: they are one group.
+        listing = Listing[str, ClusterState](
+            lambda names: {name: self._read(name) for name in names},
+            self._read,
+            ClusterState.is_at_rest,
+            INTERVALS,
+            clock,
+        )
+        self._reader = Reader(listing, settings.cluster)
 
     def cluster(self, *, fresh: bool = False) -> ClusterState:
         """Returns the cluster's state, read after the last write or, with `fresh`, after this call began."""
-        if fresh:
-            self._epoch = object()
-        on_arrival = self._last
-        with self._one_reader:
-            reading, epoch = self._last, self._epoch
-            if reading is None or not self._serves(reading, waited_for=reading is not on_arrival):
-                reading = self._last = _Reading(self._read(), epoch, self.clock())
-        if isinstance(reading.outcome, AdapterError):
-            raise reading.outcome
-        return reading.outcome
+        return self._reader.read_fresh() if fresh else self._reader.read()
 
     def set_target(self, pool: str, size: int) -> None:
         request = wire.NodePoolUpdateTargetSizeRequest(
@@ -97,43 +83,33 @@ class Client:
         )
         self._write("MarkNodeForDeletion", request, wire.MarkNodeForDeletionResponse)
 
-    def _serves(self, reading: _Reading, *, waited_for: bool) -> bool:
-        if isinstance(reading.outcome, AdapterError):
-            # Or each pool in the queue would sit out a time-out of its own.
-            return waited_for
-        return reading.begun_in is self._epoch and self.clock() - reading.ended_at < SHARE_SECONDS
-
-    def _read(self) -> ClusterState | AdapterError:
-        config, name = self.settings.config, self.settings.cluster
+    def _read(self, name: str) -> ClusterState:
+        config = self.settings.config
         try:
             reply = self._call("GetConfig", wire.GetConfigRequest(name=config), wire.GetConfigResponse)
         except NotFoundError:
-            return TransientError(
+            raise TransientError(
                 f"Claudie's manager has no config {config!r} yet; "
                 "PROJECT_NAME is the InputManifest's namespace and name, as NAMESPACE-NAME"
-            )
-        except AdapterError as error:
-            return error
+            ) from None
         clusters = reply.config.clusters
         if name not in clusters:
             others = ", ".join(map(repr, sorted(clusters))) or "none"
-            return TransientError(
+            raise TransientError(
                 f"config {config!r} has no cluster {name!r} yet (CLUSTER_NAME); it has {others}"
             )
         cluster = clusters[name]
         if cluster.HasField("legacy_desired") or cluster.HasField("legacy_events"):
-            return RefusedError(_TOO_OLD)
+            raise RefusedError(_TOO_OLD)
         if not cluster.current.k8s.info.name:
-            return TransientError(f"Claudie has not built cluster {name!r} yet")
+            raise TransientError(f"Claudie has not built cluster {name!r} yet")
         return cluster_state(cluster)
 
     def _write(self, method: str, request: Message, reply_type: type[_M]) -> _M:
         if self.read_only:
             raise RefusedError("the adapter runs with --dry-run, and changes nothing")
-        try:
+        with self._reader.writing():
             return self._call(method, request, reply_type)
-        finally:
-            self._epoch = object()
 
     def _call(self, method: str, request: Message, reply_type: type[_M]) -> _M:
         call: grpc.UnaryUnaryMultiCallable[bytes, bytes]

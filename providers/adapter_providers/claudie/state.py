@@ -59,6 +59,13 @@ class ClusterState:
     """A task is in flight, running or failed, so the manager refuses every write."""
     kubeconfig: str = field(repr=False)
 
+    def is_at_rest(self) -> bool:
+        return not self.busy and all(
+            len(pool.nodes) == pool.target_size
+            and all(node.stage is Stage.JOINED for node in pool.nodes.values())
+            for pool in self.pools.values()
+        )
+
 
 def launch_failure(*, out_of_capacity: bool = False) -> LaunchFailure:
     """Returns a failure in our words: Claudie's are the raw output of tools that were given credentials."""

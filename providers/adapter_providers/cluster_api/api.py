@@ -1,9 +1,11 @@
 """Cluster API's objects in the management cluster, in whichever version it serves."""
 
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from adapter_providers.groups.accounts import Throttle
 from autoscaler_adapter.errors import NotFoundError
 from autoscaler_adapter.kube.client import Json, KubeClient, api_path
 
@@ -49,25 +51,45 @@ def selector_text(selector: Json) -> str:
     return ",".join(terms)
 
 
-class Api:
-    """A client for Cluster API's objects in one namespace, or all if it is empty. For one thread."""
+def selects(selector: Json, document: Json) -> bool:
+    """Returns whether a LabelSelector matches an object."""
+    labels = labels_of(document)
 
-    def __init__(self, client: KubeClient, namespace: str) -> None:
+    def holds(term: Json) -> bool:
+        key, operator = term["key"], str(term["operator"])
+        if operator in ("In", "NotIn"):
+            return (labels.get(key) in (term.get("values") or ())) == (operator == "In")
+        return (key in labels) != (operator == "DoesNotExist")
+
+    has_labels = (selector.get("matchLabels") or {}).items() <= labels.items()
+    return has_labels and all(map(holds, selector.get("matchExpressions") or ()))
+
+
+class Api:
+    """A client for Cluster API's objects in one namespace, or all if it is empty. For any thread."""
+
+    def __init__(
+        self, client: KubeClient, namespace: str, clock: Callable[[], float] = time.monotonic
+    ) -> None:
         self.namespace = namespace
         self._client = client
         self._version: str | None = None
+        self._throttle = Throttle(clock)
 
     def get(self, plural: str, name: str) -> Json:
-        return self._client.get(self._path(plural, name))
+        return self._get(self._path(plural, name))
 
     def items(self, plural: str, selector: str) -> list[Json]:
-        return self._client.list(self._path(plural), {"labelSelector": selector} if selector else None)
+        with self._throttle.obeyed():
+            return self._client.list(self._path(plural), {"labelSelector": selector} if selector else None)
 
     def patch(self, plural: str, name: str, change: Json, *subresource: str) -> None:
-        self._client.patch(self._path(plural, name, *subresource), change)
+        with self._throttle.obeyed():
+            self._client.patch(self._path(plural, name, *subresource), change)
 
     def delete(self, plural: str, name: str) -> None:
-        self._client.delete(self._path(plural, name))
+        with self._throttle.obeyed():
+            self._client.delete(self._path(plural, name))
 
     def referenced(self, reference: Json, namespace: str) -> Json:
         """Returns the object that a reference names. A v1beta2 reference leaves the version open."""
@@ -76,7 +98,7 @@ class Api:
         for served in sorted(self._versions_of(group), key=lambda each: each != version):
             try:
                 path = api_path("apis", group, served, "namespaces", namespace, f"{kind.lower()}s", name)
-                return self._client.get(path)
+                return self._get(path)
             except NotFoundError:
                 continue
         raise NotFoundError(f"there is no {kind} {name}")
@@ -91,24 +113,28 @@ class Api:
             self._version = None
             raise NotFoundError(f"the management cluster has no {what}") from error
 
+    def _get(self, path: str) -> Json:
+        with self._throttle.obeyed():
+            return self._client.get(path)
+
     def _path(self, *segments: str) -> str:
         scope = ("namespaces", self.namespace) if self.namespace else ()
         return api_path("apis", GROUP, self._served_version(), *scope, *segments)
 
     def _served_version(self) -> str:
-        if self._version is None:
+        if (version := self._version) is None:
             served = self._versions_of(GROUP)
-            self._version = next((version for version in _VERSIONS if version in served), None)
-        if self._version is None:
+            version = self._version = next((each for each in _VERSIONS if each in served), None)
+        if version is None:
             raise NotFoundError(
                 f"the cluster serves neither {' nor '.join(_VERSIONS)} of {GROUP}; "
                 "set `kubeconfig` beside the type in Config to that of Cluster API's management cluster"
             )
-        return self._version
+        return version
 
     def _versions_of(self, group: str) -> list[str]:
         """The preferred one first."""
         try:
-            return [each["version"] for each in self._client.get(api_path("apis", group)).get("versions", ())]
+            return [each["version"] for each in self._get(api_path("apis", group)).get("versions", ())]
         except NotFoundError:
             return []

@@ -5,26 +5,48 @@ mark records the size before, so no memory is needed to tell how far a deletion 
 each change first clears the marks that no scale-down followed, and completes the others.
 """
 
+import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from adapter_providers.cluster_api.api import Api
-from adapter_providers.cluster_api.deployment import Deployment, read_deployment
+from adapter_providers.cluster_api.deployment import Deployment, read_deployment, read_deployments
 from adapter_providers.cluster_api.machines import DELETE_ANNOTATION, Machine, mark_for
+from adapter_providers.groups.accounts import shared
+from adapter_providers.groups.listing import Intervals, Listing, Reader
 from autoscaler_adapter.errors import AdapterError, DeniedError, NotFoundError, RefusedError, TransientError
 from autoscaler_adapter.kube.client import KubeClient
 from autoscaler_adapter.model.group import GroupState
 from autoscaler_adapter.model.pool import Pool
 
+INTERVALS = Intervals(at_rest=10.0, changing=2.0)
+
 
 class MachineDeploymentBackend:
     """The back end for one MachineDeployment."""
 
-    def __init__(self, pool: Pool, client: KubeClient) -> None:
-        self._api = Api(client, pool.backend.namespace or "default")
+    def __init__(self, pool: Pool, client: KubeClient, clock: Callable[[], float] = time.monotonic) -> None:
+        self._api = shared(Api, client, pool.backend.namespace or "default", clock)
         self._name = pool.backend.name or pool.spec.name
+        self._reader = Reader(shared(_listing, self._api, clock), self._name)
 
     def read(self) -> GroupState:
-        deployment = read_deployment(self._api, self._name)
+        return self._group_state(self._reader.read())
+
+    def read_fresh(self) -> GroupState:
+        return self._group_state(self._reader.read_fresh())
+
+    def set_target(self, size: int) -> None:
+        with self._reader.writing():
+            self._set_target(self._reader.read_fresh(), size)
+
+    def delete(self, instance_id: str) -> None:
+        with self._reader.writing():
+            self._delete(self._reader.read_fresh(), instance_id)
+
+    @staticmethod
+    def _group_state(deployment: Deployment) -> GroupState:
         going = deployment.going()
         instances = tuple(machine.instance(going=machine in going) for machine in deployment.machines)
         min_size, max_size = deployment.min_size, deployment.max_size
@@ -35,8 +57,7 @@ class MachineDeploymentBackend:
             max_size = deployment.replicas if max_size is None else min(max_size, deployment.replicas)
         return GroupState(deployment.replicas, instances, None, min_size, max_size)
 
-    def set_target(self, size: int) -> None:
-        deployment = read_deployment(self._api, self._name)
+    def _set_target(self, deployment: Deployment, size: int) -> None:
         if size == deployment.replicas:
             return
         _require_resizable(deployment, size)
@@ -49,8 +70,7 @@ class MachineDeploymentBackend:
             self._complete_deletions(deployment)
         self._scale(deployment, size)
 
-    def delete(self, instance_id: str) -> None:
-        deployment = read_deployment(self._api, self._name)
+    def _delete(self, deployment: Deployment, instance_id: str) -> None:
         staying = deployment.staying()
         machine = next((each for each in staying if instance_id in (each.provider_id, each.pending_id)), None)
         if machine is None:
@@ -111,6 +131,12 @@ class MachineDeploymentBackend:
         except DeniedError as error:
             # Its scale-down stands, so this is no refusal; and the MachineSet may yet get to it.
             raise TransientError(f"Machine {machine.name} is still to be deleted: {error}") from error
+
+
+def _listing(api: Api, clock: Callable[[], float]) -> Listing[str, Deployment]:
+    return Listing(
+        partial(read_deployments, api), partial(read_deployment, api), Deployment.is_at_rest, INTERVALS, clock
+    )
 
 
 def _require_resizable(deployment: Deployment, size: int) -> None:

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from adapter_providers.cluster_api.api import (
     GROUP,
@@ -13,9 +15,10 @@ from adapter_providers.cluster_api.api import (
     labels_of,
     name_of,
     selector_text,
+    selects,
 )
 from adapter_providers.cluster_api.machines import Machine, next_to_go
-from autoscaler_adapter.errors import DeniedError, NotFoundError, RefusedError, TransientError
+from autoscaler_adapter.errors import AdapterError, DeniedError, NotFoundError, RefusedError, TransientError
 from autoscaler_adapter.kube.client import Json
 
 MIN_SIZE = f"{GROUP}/cluster-api-autoscaler-node-group-min-size"
@@ -43,6 +46,10 @@ class Deployment:
     def going(self) -> list[Machine]:
         return next_to_go(self.machines, self.replicas)
 
+    def is_at_rest(self) -> bool:
+        joined = all(machine.node_name and not machine.deleting for machine in self.machines)
+        return joined and len(self.machines) == self.replicas
+
     def staying(self) -> list[Machine]:
         going = self.going()
         return [machine for machine in self.machines if not machine.deleting and machine not in going]
@@ -66,10 +73,47 @@ def read_deployment(api: Api, name: str) -> Deployment:
     """Reads a MachineDeployment, with its MachineSets, Machines and Cluster."""
     with api.expecting(f"MachineDeployment {api.namespace}/{name}"):
         document = api.get("machinedeployments", name)
+    selector = selector_text(_selector(document))
+    sets, machines = api.items("machinesets", selector), api.items("machines", selector)
+    return _deployment(document, sets, machines, _cluster(api, cluster_name_of(document)))
+
+
+def read_deployments(api: Api, names: Sequence[str]) -> dict[str, Deployment]:
+    """Reads several with one list of each kind. One that is missing or broken is left out."""
+    with api.expecting("MachineDeployments"):
+        documents = [each for each in api.items("machinedeployments", "") if name_of(each) in names]
+    if not documents:
+        return {}
+    # Usually the Cluster's name, which keeps the Machines of the namespace's other clusters out.
+    in_common = set.intersection(
+        *(set((_selector(each).get("matchLabels") or {}).items()) for each in documents)
+    )
+    selector = selector_text({"matchLabels": dict(sorted(in_common))})
+    sets, machines = api.items("machinesets", selector), api.items("machines", selector)
+    clusters = {name: _cluster(api, name) for name in set(map(cluster_name_of, documents))}
+    deployments = {}
+    for document in documents:
+        its = partial(selects, _selector(document))
+        # Reading it alone then raises the same, for its own pool only.
+        with suppress(AdapterError, LookupError, TypeError, ValueError, AttributeError):
+            deployments[name_of(document)] = _deployment(
+                document,
+                list(filter(its, sets)),
+                list(filter(its, machines)),
+                clusters[cluster_name_of(document)],
+            )
+    return deployments
+
+
+def _selector(document: Json) -> Json:
+    selector: Json = dig(document, "spec", "selector") or {}
+    return selector if any(selector.values()) else {"matchLabels": {_NAME_LABEL: name_of(document)}}
+
+
+def _deployment(document: Json, sets: list[Json], machines: list[Json], cluster: Json) -> Deployment:
+    name = name_of(document)
     if (replicas := dig(document, "spec", "replicas")) is None:
         raise TransientError(f"MachineDeployment {name} has no spec.replicas yet")
-    selector = selector_text(dig(document, "spec", "selector") or {}) or f"{_NAME_LABEL}={name}"
-    sets, machines = api.items("machinesets", selector), api.items("machines", selector)
     # Selectors can overlap, so ownership has the last word.
     foreign = {name_of(each) for each in sets if _owner(each, "MachineDeployment") not in (None, name)}
     sets = [each for each in sets if name_of(each) not in foreign]
@@ -80,7 +124,7 @@ def read_deployment(api: Api, name: str) -> Deployment:
         size_annotation(document, MIN_SIZE),
         size_annotation(document, MAX_SIZE),
         [Machine.of(each) for each in machines],
-        _why_frozen(document, _cluster(api, document)),
+        _why_frozen(document, cluster),
         _is_rolling_out(document, sets),
     )
 
@@ -90,10 +134,10 @@ def _owner(document: Json, kind: str) -> str | None:
     return next((owner["name"] for owner in owners if owner["kind"] == kind), None)
 
 
-def _cluster(api: Api, document: Json) -> Json:
+def _cluster(api: Api, name: str) -> Json:
     """Empty where it may not be read, as under the autoscaler's own role. The Paused condition remains."""
     try:
-        return api.get("clusters", name) if (name := cluster_name_of(document)) else {}
+        return api.get("clusters", name) if name else {}
     except (DeniedError, NotFoundError):
         return {}
 

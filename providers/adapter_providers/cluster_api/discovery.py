@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from adapter_providers.cluster_api.api import GROUP, Api, annotations_of, dig, name_of, selector_text
 from adapter_providers.cluster_api.deployment import MAX_SIZE, MIN_SIZE, cluster_name_of, size_annotation
 from adapter_providers.cluster_api.infrastructure import with_infrastructure
+from adapter_providers.groups.accounts import shared
 from adapter_providers.groups.hints import Hints
 from adapter_providers.groups.pool_builder import Memo, PoolBuilder
 from autoscaler_adapter.errors import RefusedError
@@ -31,7 +32,7 @@ class MachineDeploymentSource:
         self, spec: DiscoverySpec, client: KubeClient, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._spec = spec
-        self._api = Api(client, spec.namespace)
+        self._api = shared(Api, client, spec.namespace, clock)
         self._templates: Memo[Json] = Memo(clock, _TEMPLATE_SECONDS)
         self._builder = PoolBuilder()
 

@@ -1,16 +1,23 @@
 """Resizes one managed instance group, zonal or regional."""
 
+import os.path
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from adapter_providers.gcp.api import Api, GroupRef, Reply
+from adapter_providers.gcp.api import Api, GroupRef, Reply, api_for, last_segment
 from adapter_providers.gcp.launch import Launches
 from adapter_providers.gcp.operations import Operations, launch_failure
+from adapter_providers.groups.accounts import shared
+from adapter_providers.groups.listing import Intervals, Listing, Reader
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState
 from autoscaler_adapter.model.pool import Account, Pool
 
+INTERVALS = Intervals(at_rest=10.0, changing=2.0)
+MEMBERS_SECONDS = 300.0
+"""No call lists the machines of several groups, so those of a stable, unchanged group are kept this long."""
 _INSTANCE_URL = re.compile(r"projects/([^/]+)/zones/([^/]+)/instances/([^/]+)$")
 _STATE_BY_ACTION = {
     "CREATING": InstanceState.CREATING,
@@ -21,34 +28,72 @@ _STATE_BY_ACTION = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class _Seen:
+    group: Reply
+    state: GroupState
+    at: float
+
+
 class InstanceGroupBackend:
     """The back end for one managed instance group."""
 
     def __init__(self, api: Api, ref: GroupRef, clock: Callable[[], float] = time.monotonic) -> None:
         self._api = api
         self._ref = ref
-        self._launches = Launches(api, clock)
+        self._launches = shared(Launches, api, clock)
+        self._clock = clock
+        self._reader = Reader(shared(_listing, api, clock), ref)
+        self._seen: _Seen | None = None
         self._operations = Operations(api, ref, clock)
 
     def read(self) -> GroupState:
-        group = self._api.group(self._ref)
+        group, seen = self._reader.read(), self._seen
+        if seen and group is seen.group:
+            return seen.state
+        if (
+            seen
+            and group == seen.group
+            and _is_stable(group)
+            and _is_complete(seen.state)
+            and self._clock() - seen.at < MEMBERS_SECONDS
+        ):
+            return seen.state
+        return self._group_state(group)
+
+    def read_fresh(self) -> GroupState:
+        return self._group_state(self._reader.read_fresh())
+
+    def set_target(self, size: int) -> None:
+        self._seen = None
+        with self._reader.writing():
+            self._set_target(size)
+
+    def delete(self, instance_id: str) -> None:
+        self._seen = None
+        with self._reader.writing():
+            self._delete(instance_id)
+
+    def _group_state(self, group: Reply) -> GroupState:
         self._launches.require_alike(group)
         members = self._members()
         # A regional group names a machine's URL only once it has found a zone for it.
         unplaced = (
             launch_failure(each) for each in members if not _provider_id(each) and not _is_going(each)
         )
-        return GroupState(
+        state = GroupState(
             group.get("targetSize", 0),
             tuple(_instance(each) for each in members if _provider_id(each)),
             next(filter(None, unplaced), None),
         )
+        self._seen = _Seen(group, state, self._clock())
+        return state
 
-    def set_target(self, size: int) -> None:
+    def _set_target(self, size: int) -> None:
         what = f"resizing {self._ref.name} to {size}"
         if self._operations.resume(what):
             return
-        group = self._api.group(self._ref)
+        group = self._reader.read_fresh()
         if size > group.get("targetSize", 0):
             self._launches.require_alike(group)
         elif size < group.get("targetSize", 0):
@@ -59,7 +104,7 @@ class InstanceGroupBackend:
                 raise RefusedError(f"a size of {size} would let GCP remove some of its {machines} machines")
         self._operations.start(what, lambda request_id: self._api.resize(self._ref, size, request_id))
 
-    def delete(self, instance_id: str) -> None:
+    def _delete(self, instance_id: str) -> None:
         what = f"deleting {instance_id}"
         if self._operations.resume(what):
             return
@@ -75,6 +120,29 @@ class InstanceGroupBackend:
         """Without the standby pool, which the size does not count and the autoscaler must leave alone."""
         members = self._api.members(self._ref)
         return [each for each in members if each.get("targetStatus") not in ("STOPPED", "SUSPENDED")]
+
+
+def _listing(api: Api, clock: Callable[[], float]) -> Listing[GroupRef, Reply]:
+    def list_groups(refs: Sequence[GroupRef]) -> dict[GroupRef, Reply]:
+        groups = api.groups(os.path.commonprefix([ref.name for ref in refs]))  # noqa: RUF071
+        return {_ref_of(group): group for group in groups}
+
+    return Listing(list_groups, api.group, _is_stable, INTERVALS, clock)
+
+
+def _ref_of(group: Reply) -> GroupRef:
+    zone = last_segment(group.get("zone", ""))
+    return GroupRef(group["name"], zone, "" if zone else last_segment(group.get("region", "")))
+
+
+def _is_stable(group: Reply) -> bool:
+    return bool(group.get("status", {}).get("isStable"))
+
+
+def _is_complete(state: GroupState) -> bool:
+    return len(state.instances) == state.target and all(
+        each.state is InstanceState.RUNNING for each in state.instances
+    )
 
 
 def _provider_id(member: Reply) -> str:
@@ -106,5 +174,5 @@ def for_pool(pool: Pool) -> InstanceGroupBackend:
     place = pool.backend if pool.backend.zone or pool.backend.region else account
     if not place.zone and not place.region:
         raise RefusedError("its instance group's place is not known; set backend.zone or backend.region")
-    ref = GroupRef(pool.backend.name or pool.spec.name, place.zone, place.region)
-    return InstanceGroupBackend(Api(account, pool.backend.project), ref)
+    ref = GroupRef(pool.backend.name or pool.spec.name, place.zone, "" if place.zone else place.region)
+    return InstanceGroupBackend(api_for(account, pool.backend.project), ref)

@@ -22,7 +22,13 @@ from adapter_providers.catalogue.access import (
     is_mock,
     secret_values,
 )
-from autoscaler_adapter.errors import AdapterError, DeniedError, OutOfCapacityError, TransientError
+from autoscaler_adapter.errors import (
+    AdapterError,
+    DeniedError,
+    OutOfCapacityError,
+    TransientError,
+    with_retry_after,
+)
 from autoscaler_adapter.model.pool import Account
 
 ONE_ATTEMPT: Mapping[str, Any] = {"retry": None, "timeout": READ_SECONDS}
@@ -74,7 +80,8 @@ def translated(action: str) -> Iterator[None]:
     try:
         yield
     except GoogleAPICallError as error:
-        raise _from_reply(action, error) from error
+        headers = getattr(error.response, "headers", {})
+        raise with_retry_after(_from_reply(action, error), headers.get("Retry-After")) from error
     except (RetryError, auth_errors.TransportError, requests.RequestException, ParseError) as error:
         raise TransientError(f"{action}: no sound answer from GCP ({type(error).__name__})") from error
     except auth_errors.GoogleAuthError as error:

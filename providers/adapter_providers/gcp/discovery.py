@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from adapter_providers.gcp.api import Api, Reply, last_segment
+from adapter_providers.gcp.api import Api, Reply, api_for, last_segment
 from adapter_providers.gcp.launch import Launches, add_settings, zones_of
 from adapter_providers.groups.hints import Hints
 from adapter_providers.groups.pool_builder import PoolBuilder
@@ -69,4 +69,4 @@ def _region_of(group: Reply) -> str:
 
 def for_search(spec: DiscoverySpec) -> InstanceGroupSource:
     """Returns the source for one entry of Config's `discovery`."""
-    return InstanceGroupSource(Api(Account("gcp"), spec.project), spec)
+    return InstanceGroupSource(api_for(Account("gcp"), spec.project), spec)

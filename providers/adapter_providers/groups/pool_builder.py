@@ -1,6 +1,8 @@
 """What every discovery shares: turning the groups that it found into pools, and keeping slow look-ups."""
 
 import logging
+import math
+import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
@@ -59,19 +61,25 @@ def _described(describe: Callable[[_G, Hints], PoolSpec], group: _G, hints: Hint
 _V = TypeVar("_V")
 
 HOUR_SECONDS = 3600.0
+_BETWEEN_EXPIRIES_SECONDS = 12.0
 
 
 class Memo(Generic[_V]):
-    """A cache with expiry, for one thread. An expired value still serves on a TransientError."""
+    """A cache with expiry. An expired value still serves on a TransientError.
+
+    Values expire one at a time, so the calls that renew them do not grow with the number of groups.
+    """
 
     def __init__(self, clock: Callable[[], float], seconds: float = HOUR_SECONDS) -> None:
         self._clock = clock
         self._seconds = seconds
         self._answers: dict[str, tuple[float, _V]] = {}
+        self._last_expiry = -math.inf
+        self._lock = threading.Lock()
 
     def get(self, key: str, ask: Callable[[], _V]) -> _V:
         now, known = self._clock(), self._answers.get(key)
-        if known and now - known[0] < self._seconds:
+        if known and now < known[0]:
             return known[1]
         try:
             answer = ask()
@@ -79,6 +87,8 @@ class Memo(Generic[_V]):
             if known:
                 return known[1]
             raise
-        kept = {other: each for other, each in self._answers.items() if now - each[0] < 24 * HOUR_SECONDS}
-        self._answers = kept | {key: (now, answer)}
+        with self._lock:
+            self._last_expiry = max(now + self._seconds, self._last_expiry + _BETWEEN_EXPIRIES_SECONDS)
+            kept = {other: each for other, each in self._answers.items() if now - each[0] < 24 * HOUR_SECONDS}
+            self._answers = kept | {key: (self._last_expiry, answer)}
         return answer

@@ -13,6 +13,13 @@ from tests.support.moto_server import Moto
 POOL = contract_pool(BackendSpec("aws-asg", "gpu"))
 
 
+def _beside_another(world, client):
+    """With a second pool in the account, reads come from the shared listing."""
+    api = api_over(client, world.faults)
+    world.neighbour = AutoScalingGroupBackend(api, "other", world.clock)
+    return AutoScalingGroupBackend(api, "gpu", world.clock)
+
+
 class FakeWorld(World):
     pool = POOL
 
@@ -23,7 +30,7 @@ class FakeWorld(World):
         self.foreign_id = provider_id(self._aws.add_group("other", 1)["Instances"][0])
 
     def backend(self):
-        return AutoScalingGroupBackend(api_over(self._aws, self.faults), "gpu", self.clock)
+        return _beside_another(self, self._aws)
 
     def settle(self):
         self._aws.settle("gpu", self.sold_out)
@@ -57,7 +64,7 @@ class MotoWorld(World):
         self.foreign_id = provider_id(moto.group("other")["Instances"][0])
 
     def backend(self):
-        return AutoScalingGroupBackend(api_over(self, self.faults), "gpu", self.clock)
+        return _beside_another(self, self)
 
     def settle(self):
         if self._missing and self.sold_out:
@@ -80,7 +87,9 @@ class MotoWorld(World):
 
     def describe_auto_scaling_groups(self, **query):
         reply = self._client.describe_auto_scaling_groups(**query)
-        reply["AutoScalingGroups"][0]["DesiredCapacity"] += self._missing
+        for group in reply["AutoScalingGroups"]:
+            if group["AutoScalingGroupName"] == "gpu":
+                group["DesiredCapacity"] += self._missing
         return reply
 
     def describe_scaling_activities(self, **query):

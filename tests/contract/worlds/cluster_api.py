@@ -1,6 +1,7 @@
 """A MachineDeployment with fake controllers: in memory, or on a real kube-apiserver."""
 
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,7 +26,11 @@ class ClusterApiWorld(World):
         (self.foreign_id,) = controllers.provider_ids("other")
 
     def backend(self):
-        return MachineDeploymentBackend(self.pool, FaultyCalls(self.controllers.client, self.faults))
+        client = FaultyCalls(self.controllers.client, self.faults)
+        # With a second pool in the namespace, reads come from the shared listing.
+        other = replace(self.pool, backend=replace(self.pool.backend, name="other"))
+        self.neighbour = MachineDeploymentBackend(other, client, self.clock)
+        return MachineDeploymentBackend(self.pool, client, self.clock)
 
     def settle(self):
         self.controllers.sold_out = self.sold_out

@@ -33,6 +33,8 @@ class GcpWorld(World):
             yield world
 
     def backend(self):
+        # With a second pool in the project, reads come from the shared listing.
+        self.neighbour = InstanceGroupBackend(self._api, OTHER, self.clock)
         return InstanceGroupBackend(self._api, self.ref, self.clock)
 
     def settle(self):

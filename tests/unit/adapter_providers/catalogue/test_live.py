@@ -162,3 +162,12 @@ def test_an_unexpected_exception_is_a_failure_without_its_text(caplog):
     world.error = KeyError("s3cr3t")
     assert world.find() is None
     assert caplog.messages == ["Test north: the SDK failed with KeyError; using the bundled catalogue"]
+
+
+def test_a_look_up_waits_as_long_as_the_cloud_asks():
+    world = World()
+    world.error = TransientError("throttled", retry_after=200)
+    assert world.find() is None
+    world.error = None
+    assert world.after(199) is None
+    assert world.after(1) == 2

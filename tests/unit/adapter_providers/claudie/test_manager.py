@@ -147,11 +147,14 @@ def test_what_is_kept_of_a_reply_prints_no_secret():
     assert SECRET not in repr(a_client(FakeManager(NodePool(target=1)), Clock()).cluster())
 
 
-def test_pools_share_one_reply_for_a_second():
+def test_pools_share_one_reply_for_ten_seconds_while_nothing_changes():
     fake, clock = FakeManager(NodePool()), Clock()
     client = a_client(fake, clock)
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(lambda _: client.cluster(), range(50)))
+    assert len(fake.calls) == 1
+    clock.now += 9
+    client.cluster()
     assert len(fake.calls) == 1
     clock.now += 1
     client.cluster()

@@ -175,6 +175,7 @@ def pool_with_a_pending_machine(world):
     pool.increase(1)
     pool.step()
     world.controllers.scale("gpu")
+    world.clock.now += 2
     pool.step()
     assert [each.id for each in pool.state().instances if each.state is InstanceState.CREATING] == [PENDING]
     return pool
@@ -248,10 +249,10 @@ def test_an_upgrade_that_removes_the_version_in_use_is_followed(world):
     backend.read()
     server.version = "v1beta1" if server.version == "v1beta2" else "v1beta2"
     with pytest.raises(NotFoundError):
-        backend.read()
+        backend.read_fresh()
     assert backend.read().target == 3
     server.version = "v1alpha4"
     with suppress(NotFoundError):
-        backend.read()
+        backend.read_fresh()
     with pytest.raises(NotFoundError, match="management cluster"):
         backend.read()

@@ -198,7 +198,7 @@ def test_a_mixed_group_is_compared_once_and_then_read_in_one_call(aws):
     backend = AutoScalingGroupBackend(aws.api, "gpu")
     backend.read()
     aws.faults.calls.clear()
-    backend.read()
+    backend.read_fresh()
     assert aws.faults.calls == ["describe_auto_scaling_groups"]
 
 

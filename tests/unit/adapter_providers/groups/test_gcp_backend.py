@@ -53,7 +53,7 @@ def test_a_missing_group_is_not_found(gcp):
 def test_only_a_machine_that_the_size_counts_is_ever_deleted(gcp, backend, fields, state):
     first = backend.read().instances[0].id
     gcp.machines[GPU][0].update(fields)
-    assert {each.id: each.state for each in backend.read().instances}.get(first) == state
+    assert {each.id: each.state for each in backend.read_fresh().instances}.get(first) == state
     backend.delete(first)
     assert bool(gcp.operations) == (state in (InstanceState.CREATING, InstanceState.RUNNING))
 
