@@ -8,8 +8,8 @@ from autoscaler_adapter.checks.setup import Setup, pool_name
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.names import GPU, GPU_DOMAINS, GPU_LABEL
 from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, Pool
-from autoscaler_adapter.planner.observed import as_seen_live
-from autoscaler_adapter.planner.snapshot import shown_mode
+from autoscaler_adapter.planner.observed import as_seen_live, is_set_apart
+from autoscaler_adapter.sharing.live import has_cards, shown_mode
 from autoscaler_adapter.sharing.modes import sharing_for
 
 _MEMORY_TOLERANCE = 0.02
@@ -42,9 +42,11 @@ def _against_template(pool: Pool, setup: Setup) -> Iterator[Finding]:
             continue
         if pool.gpus and shown_mode(node) not in (None, pool.sharing.mode):
             drifting[f"live nodes run {shown_mode(node)}, not {pool.sharing.mode}"].append(node.name)
-        elif pool.gpus and not sharing_for(pool.sharing).registered_gpus(node):
+        elif pool.gpus and not has_cards(node, pool):
             if _is_ready_after(node, setup.now, timeout or STOCK_PROVISION_SECONDS):
                 cardless[_listed(_gpu_amounts(node.allocatable))].append(node.name)
+        elif is_set_apart(node, pool):
+            continue
         elif differences := [*as_seen_live(pool, [node])[1], *_advertised_gap(pool, node)]:
             drifting["; ".join(differences)].append(node.name)
     for difference, names in drifting.items():

@@ -6,7 +6,7 @@ from functools import partial
 
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup
-from autoscaler_adapter.model.sharing import SharingMode
+from autoscaler_adapter.model.sharing import BOOKING_MODES, SharingMode
 
 _STATE_NAME = "autoscaler-adapter"
 _WATCH, _LIST = ("list", "watch"), ("list",)
@@ -76,6 +76,9 @@ def _rights(setup: Setup) -> Iterator[Right]:
         yield Right("podgroups", _WATCH, "a part of a gang may get nodes", "scheduling.volcano.sh")
         beyond = "nodes may be added for pods that their queue holds back"
         yield Right("queues", _WATCH, beyond, "scheduling.volcano.sh", level=Level.WARNING)
+    if config.sharing.get("mode") not in (SharingMode.NONE, *BOOKING_MODES):
+        unknown = "the GPU Operator's settings are unknown until a node has a card"
+        yield Right("clusterpolicies", _LIST, unknown, "nvidia.com", level=Level.WARNING)
     if config.mirror or config.guard or config.steering:
         yield Right("nodes", ("patch",), "the adapter cannot mark nodes, and busy ones may be removed")
     if config.mirror:

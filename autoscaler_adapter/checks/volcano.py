@@ -10,7 +10,7 @@ from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap
 from autoscaler_adapter.sharing.base import gang_of
 from autoscaler_adapter.sharing.detect.documents import Section, read
-from autoscaler_adapter.sharing.detect.vgpu import VOLCANO_SCHEDULER_KEY
+from autoscaler_adapter.sharing.detect.volcano_scheduler import VOLCANO_SCHEDULER_KEY
 
 # These refuse to enqueue a job that is larger than the cluster is now.
 _GATES = ("overcommit", "proportion", "capacity")

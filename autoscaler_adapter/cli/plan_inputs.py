@@ -13,7 +13,7 @@ from autoscaler_adapter.model.pool import Resolution
 from autoscaler_adapter.planner.observed import as_seen_live
 from autoscaler_adapter.planner.pending import waiting_pods, why_passed_over
 from autoscaler_adapter.planner.planner import Planner
-from autoscaler_adapter.sharing.modes import sharing_for
+from autoscaler_adapter.sharing.live import has_cards
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
 
 log = logging.getLogger(__name__)
@@ -84,8 +84,7 @@ def _log_notes(resolution: Resolution, cluster: Cluster, supplies: list[Supply])
         nodes = [cluster.nodes[name] for name in sorted(supply.nodes)]
         for difference in as_seen_live(pool, nodes)[1]:
             log.warning("pool %s: %s; planning with the live figures", pool.id, difference)
-        system = sharing_for(pool.sharing)
-        if cardless := [node.name for node in nodes if pool.gpus and not system.registered_gpus(node)]:
+        if cardless := [node.name for node in nodes if pool.gpus and not has_cards(node, pool)]:
             log.warning(
                 "pool %s: %d node(s), such as %s, show no cards that can be read in mode %s; %d count as"
                 " on their way. See to the device plugin, and to the annotation in which it registers them",

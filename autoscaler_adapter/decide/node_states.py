@@ -20,6 +20,7 @@ from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.planner.observed import as_seen_live
 from autoscaler_adapter.pools.hashes import Hashes
 from autoscaler_adapter.pools.state import PoolState, States
+from autoscaler_adapter.sharing.live import has_cards
 from autoscaler_adapter.sharing.modes import sharing_for
 
 SETTLING_SECONDS = 75.0
@@ -185,7 +186,7 @@ class NodeStateTracker:
             past = _History(node.uid, pool, now, new)
         if past.node is not node or past.pool is not pool:
             past.node, past.pool = node, pool
-            past.has_cards = pool.gpus is None or sharing_for(pool.sharing).registered_gpus(node) is not None
+            past.has_cards = pool.gpus is None or has_cards(node, pool)
         return past
 
 

@@ -12,7 +12,7 @@ from operator import attrgetter
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.pool import Pool
-from autoscaler_adapter.planner.observed import as_seen_live, shared_labels
+from autoscaler_adapter.planner.observed import as_seen_live, like_the_next, shared_labels
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +45,11 @@ class ObservedTemplates:
         if usable and (usable, settled) != (observed.usable, observed.settled):
             known = {node.name: node for node in (*observed.newest, *usable)}
             observed.newest = heapq.nlargest(_NEWEST, known.values(), key=attrgetter("created_at", "name"))
-            live, differences = as_seen_live(pool, observed.newest)
+            live, differences = as_seen_live(pool, observed.newest, usable)
             for difference in differences:
                 if difference not in observed.differences:
                     log.warning("pool %s: %s; planning with the live figures", pool.id, difference)
-            observed.learnt = _as_the_autoscaler_copies(live, settled)
+            observed.learnt = _as_the_autoscaler_copies(live, like_the_next(pool, settled))
             observed.usable, observed.settled, observed.differences = usable, settled, differences
         return observed.learnt
 
@@ -59,6 +59,6 @@ def _as_the_autoscaler_copies(pool: Pool, nodes: Sequence[Node]) -> Pool:
     if not nodes:
         return pool
     present = {taint.key for node in nodes for taint in node.taints}
-    labels = {**pool.template.labels, **shared_labels(nodes)}
+    labels = {**pool.template.labels, **shared_labels(pool, nodes)}
     taints = tuple(taint for taint in pool.template.taints if taint.key in present)
     return replace(pool, template=replace(pool.template, labels=FrozenMap(labels), taints=taints))

@@ -9,6 +9,7 @@ from autoscaler_adapter.inputs.document import Document, Report
 from autoscaler_adapter.inputs.schema import resembles, shown
 from autoscaler_adapter.kube import custom_workloads, documents
 from autoscaler_adapter.kube.store import OBJECT_KINDS
+from autoscaler_adapter.sharing.detect import cluster_policy
 
 _MAIN_KINDS = (
     "InputManifest",
@@ -69,6 +70,8 @@ class KindReader:
 
 
 def _is_read(kind: str, group: str) -> bool:
+    if kind == cluster_policy.KIND:  # Kyverno has a kind of this name too.
+        return group in ("", cluster_policy.GROUP)
     if custom := custom_workloads.KINDS.get(kind):
         return group in ("", custom.group)
     if kind in _MAIN_KINDS:

@@ -4,6 +4,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
+import pydantic
+
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.document import Document, FieldPath, Report
@@ -18,8 +20,16 @@ from autoscaler_adapter.kube.workloads import Suspended
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap, DaemonSet, Node, PodGroup
 from autoscaler_adapter.model.policies import ResourceQuota
 from autoscaler_adapter.quantity import MIB
-from autoscaler_adapter.sharing.detect.components import with_options
+from autoscaler_adapter.sharing.detect import cluster_policy
+from autoscaler_adapter.sharing.detect.components import (
+    DeclaredComponent,
+    Role,
+    options_of,
+    role_of,
+    with_options,
+)
 from autoscaler_adapter.sharing.detect.detected import sharing_files
+from autoscaler_adapter.sharing.detect.documents import first_fault
 
 
 class ClusterBuilder:
@@ -37,7 +47,8 @@ class ClusterBuilder:
         self._files: dict[Key, str] = {}
 
     def add(self, kind: str, document: Document) -> None:
-        self._slips.check(document, shape_of(kind, document.value))
+        if kind != cluster_policy.KIND:
+            self._slips.check(document, shape_of(kind, document.value))
         try:
             self._add(kind, document)
         except ObjectError as error:
@@ -79,13 +90,20 @@ class ClusterBuilder:
                 self._pod_groups[key] = documents.pod_group_from(value)
             case "ConfigMap":
                 self._config_maps[key] = _config_map(document, self._report)
+            case cluster_policy.KIND:
+                self._declare(_operands(document))
             case _ if kind in OBJECT_KINDS:
                 result, name, converted = documents.object_from(kind, value)
                 self._objects.setdefault(result, {})[name] = converted
             case _:
                 self._pods.add(key, document)
+                self._declare(_schedulers(kind, document))
                 if documents.is_volcano_job(value):
                     self._pod_groups[key] = documents.pod_group_from(value)
+
+    def _declare(self, components: list[DeclaredComponent]) -> None:
+        for each in components:
+            self._objects.setdefault(DeclaredComponent, {})[each.pod.key] = each
 
     def _key(self, kind: str, document: Document) -> Key:
         metadata = _metadata(document)
@@ -97,6 +115,27 @@ class ClusterBuilder:
             self._warn(Problem(document.file, document.line, "", message))
         self._files[key] = document.file
         return key
+
+
+def _operands(document: Document) -> list[DeclaredComponent]:
+    try:
+        return cluster_policy.declared_components(document.value, document.origin())
+    except pydantic.ValidationError as error:
+        raise ObjectError(*first_fault(error)) from None
+
+
+def _schedulers(kind: str, document: Document) -> list[DeclaredComponent]:
+    """Returns the workload if it runs HAMi's or Volcano's scheduler, whose release and flags matter."""
+    if kind not in ("Deployment", "Pod") or "scheduler" not in str(_metadata(document).get("name")):
+        return []
+    workloads = [DaemonSet(pod) for pod in documents.pods_from(document.value)[:1]]
+    return [
+        DeclaredComponent(
+            each.pod, (), options_of(with_options(each, document.value)) or {}, document.origin()
+        )
+        for each in workloads
+        if role_of(each) in (Role.HAMI_SCHEDULER, Role.VOLCANO_SCHEDULER)
+    ]
 
 
 def _config_map(document: Document, report: Report) -> ConfigMap:

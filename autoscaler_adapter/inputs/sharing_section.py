@@ -15,9 +15,11 @@ from autoscaler_adapter.inputs.schema import (
     whole,
 )
 from autoscaler_adapter.model.frozen import FrozenMap
-from autoscaler_adapter.model.sharing import SharingMode, SharingOverrides
+from autoscaler_adapter.model.names import GPU
+from autoscaler_adapter.model.sharing import MigLayout, SharingMode, SharingOverrides
 from autoscaler_adapter.quantity import MAX_INT32
-from autoscaler_adapter.sharing.mig_profiles import BALANCED, parse_profile
+from autoscaler_adapter.sharing.mig_cards import parse_device_filter
+from autoscaler_adapter.sharing.mig_profiles import BALANCED, parse_profile, resource_of
 
 _GPU_POLICIES = ("binpack", "spread", "mutex", "numa", "topology-aware")
 
@@ -34,7 +36,7 @@ def _version(text: str) -> tuple[int, int]:
     if not match:
         raise ValueError(f'{shown(text)} is not a version; write one such as "2.10"')
     # Tools that rewrite YAML turn an unquoted 2.10 into 2.1, and HAMi has no such release.
-    if (version := (int(match[1]), int(match[2]))) < (2, 3):
+    if (version := (int(match[1]), int(match[2]))) < (2, 3) and not (1, 8) <= version < (2, 0):
         raise ValueError(f'HAMi {text} is not supported; if you meant 2.10, write it in quotes: "2.10"')
     return version
 
@@ -45,6 +47,17 @@ def _profile(text: str) -> str:
     if name != BALANCED and not profile:
         raise ValueError(f"{shown(text)} is not a MIG profile; write one such as 1g.10gb, or {BALANCED}")
     return profile.name if profile else name
+
+
+def _replicated_resource(text: str) -> str:
+    name = text.removeprefix("nvidia.com/")
+    if name == "gpu":
+        return GPU
+    if profile := parse_profile(name.removeprefix("mig-")):
+        return resource_of(profile.name)
+    raise ValueError(
+        f"{shown(text)} is not a resource of the device plugin; write gpu, or one such as mig-1g.10gb"
+    )
 
 
 def _scheduler_name(text: str) -> str:
@@ -66,6 +79,23 @@ _Profile = Annotated[str, AfterValidator(_profile)]
 _Scaling = Annotated[float, Field(ge=0.01, le=1000, allow_inf_nan=False)]
 _Slots = Annotated[int, whole(1, 100_000)]
 _Factor = Annotated[int, whole(-MAX_INT32), AfterValidator(lambda factor: max(factor, 1))]
+_Profiles = dict[_Profile, Annotated[int, whole(1, 7)] | None]
+
+
+class LayoutSection(Strict):
+    """How some of a node's cards are cut."""
+
+    devices: list[Annotated[int, whole(0, 4095)]] | None = None
+    """The cards' indexes. Unset is all."""
+    device_filter: list[Annotated[str, AfterValidator(parse_device_filter)]] | None = None
+    """Only cards with one of these PCI ids, such as "0x20B010DE"."""
+    profiles: _Profiles | None = None
+    """The instances of each profile on one card. Unset leaves the cards whole, and {} gives them none."""
+
+    def layout(self) -> MigLayout:
+        profiles = None if self.profiles is None else FrozenMap(self.profiles)
+        devices = None if self.devices is None else tuple(self.devices)
+        return MigLayout(profiles, devices, tuple(self.device_filter or ()))
 
 
 class SharingSection(Strict):
@@ -96,7 +126,7 @@ class SharingSection(Strict):
     scheduler_name: Annotated[str, AfterValidator(_scheduler_name)] | None = None
     """HAMi, Volcano: the scheduler's name, if it is not hami-scheduler or volcano."""
     version: Annotated[tuple[int, int], from_text(_version, type=["string", "number"])] | None = None
-    """HAMi's version, such as "2.8"."""
+    """HAMi's version, such as "2.8", or that of Volcano's scheduler, such as "1.14"."""
     memory_factor: _Factor | None = None
     """HAMi: the MiB in one unit of the memory resource."""
     default_memory: Count | None = None
@@ -117,13 +147,23 @@ class SharingSection(Strict):
     """MIG: how instances are advertised."""
     profile: _Profile | None = None
     """MIG: fills each card with this profile."""
-    profiles: dict[_Profile, Annotated[int, whole(1, 7)] | None] | None = None
+    profiles: _Profiles | None = None
     """MIG: the instances of each profile on one card."""
+    layouts: list[LayoutSection] | None = None
+    """MIG: in place of profiles, where cards differ. A card that no entry names stays whole."""
+    replicas_by_resource: dict[Annotated[str, AfterValidator(_replicated_resource)], _Slots] | None = None
+    """MIG: in place of replicas for these resources."""
+    vgpu_enable: bool | None = None
+    """Volcano: its scheduler has deviceshare.VGPUEnable."""
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
         if self.profile and self.profiles:
             raise ValueError("has both profile and profiles; keep one")
+        if self.layouts and (self.profile or self.profiles):
+            raise ValueError("has both layouts and a profile for every card; keep one")
+        if self.mode is SharingMode.HAMI and self.version and self.version < (2, 0):
+            raise ValueError('has a version that is not HAMi\'s; write one such as "2.10"')
         names = [name for key, name in self if key.startswith("resource_") and name]
         if len(set(names)) < len(names):
             raise ValueError("gives two resources the same name; rename one")
@@ -131,8 +171,16 @@ class SharingSection(Strict):
 
     def overrides(self) -> SharingOverrides:
         given = {
-            key: value for key, value in self if value is not None and key not in ("profile", "profiles")
+            key: value
+            for key, value in self
+            if value is not None and key not in ("profile", "profiles", "layouts")
         }
         if profiles := ({self.profile: None} if self.profile else self.profiles):
             given["profiles"] = FrozenMap(profiles)
+        if self.layouts:
+            given["layouts"] = tuple(each.layout() for each in self.layouts)
+        if self.replicas_by_resource is not None:
+            given["replicas_by_resource"] = FrozenMap(self.replicas_by_resource)
+        if self.version and self.version < (2, 0):
+            given["volcano_version"] = given.pop("version")
         return FrozenMap(given)

@@ -1,7 +1,7 @@
 """How a pool's cards are shared, and what is booked on each."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -25,6 +25,25 @@ BOOKING_MODES = (SharingMode.HAMI, SharingMode.VOLCANO)
 """They split a card into slots, and book its memory."""
 REPLICA_MODES = (SharingMode.TIME_SLICING, SharingMode.MPS)
 """They advertise each whole card several times."""
+
+
+class MigLayout(NamedTuple):
+    """One entry of a mig-parted configuration: how some of a node's cards are cut."""
+
+    profiles: Mapping[str, int | None] | None
+    """As in SharingSettings. None is MIG off, and empty is MIG on with no instance."""
+    devices: tuple[int, ...] | None = None
+    """The cards' indexes. None is all."""
+    device_filter: tuple[str, ...] = ()
+    """PCI ids, such as `0x20B010DE`. Empty is any."""
+
+
+class CardFigure(StrEnum):
+    """A figure of a node's cards that a device plugin can override for that node."""
+
+    COUNT = "count"
+    MEMORY = "memory"
+    SLOTS = "slots"
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +85,24 @@ class SharingSettings:
 
     scheduler_name: str | None = None
     """Of HAMi's or Volcano's scheduler. None is the system's default name."""
+
+    layouts: tuple[MigLayout, ...] = ()
+    """MIG: in place of `profiles`, where not every card is cut alike. A card that none names stays whole."""
+    replicas_by_resource: Mapping[str, int] = EMPTY
+    """NVIDIA's device plugin: in place of `replicas` for these resources, named without `.shared`."""
+    node_overrides: Mapping[str, frozenset[CardFigure]] = EMPTY
+    """HAMi, Volcano: by node name, the figures that `nodeconfig` sets for that node alone."""
+    version_stated: bool = field(default=False, compare=False)
+    """HAMi: `version` was set or detected, so live nodes do not correct it."""
+    volcano_version: tuple[int, int] = (1, 15)
+    vgpu_enable: bool = True
+    """Volcano: its scheduler hands out cards."""
+    scheduler_reads_config: bool = True
+    """Volcano: its scheduler finds the device plugin's ConfigMap, which names the resources."""
+
+    def replicas_of(self, resource: str) -> int:
+        """Returns how many times NVIDIA's device plugin advertises each device of the resource."""
+        return max(self.replicas_by_resource.get(resource, self.replicas), 1)
 
 
 SharingOverrides = Mapping[str, object]

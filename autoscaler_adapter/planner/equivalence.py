@@ -7,14 +7,14 @@ from typing import NamedTuple
 from autoscaler_adapter.model.cluster import Pod, PodSpec
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import KAI_ANNOTATIONS
-from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
+from autoscaler_adapter.sharing.base import Misfit, Request, Sharing, summed_names
 
 
 class Demand(NamedTuple):
     """What a class asks of a node under one sharing system."""
 
     amounts: tuple[tuple[str, int], ...]
-    """All that the system does not judge itself."""
+    """All that the system does not judge by cards alone."""
     request: Request | Misfit | None
 
 
@@ -43,7 +43,8 @@ class PodClass:
     def demand(self, sharing: Sharing) -> Demand:
         """Returns what one such pod asks of a node that the system shares."""
         if (demand := self._demands.get(sharing)) is None:
-            amounts = tuple(each for each in self.requests.items() if each[0] not in sharing.resource_names)
+            by_card = sharing.resource_names - summed_names(sharing)
+            amounts = tuple(each for each in self.requests.items() if each[0] not in by_card)
             demand = self._demands[sharing] = Demand(amounts, sharing.request(self.pod))
         return demand
 

@@ -1,7 +1,7 @@
 """Corrects a pool's declared figures by those of its live nodes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
 from statistics import median_high
@@ -11,12 +11,28 @@ from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.machine import GpuModel, Gpus
-from autoscaler_adapter.model.names import GPU_DOMAINS, HOSTNAME_LABEL
+from autoscaler_adapter.model.names import (
+    GPU,
+    GPU_DOMAINS,
+    GPU_LABEL,
+    HAMI_REGISTER,
+    HOSTNAME_LABEL,
+    MIG_CONFIG_LABEL,
+    MIG_DISABLED,
+    PLUGIN_CONFIG_LABEL,
+)
 from autoscaler_adapter.model.pool import Pool
-from autoscaler_adapter.model.sharing import BOOKING_MODES, REPLICA_MODES, SharingMode, SharingSettings
-from autoscaler_adapter.planner.snapshot import shown_mode
+from autoscaler_adapter.model.sharing import (
+    BOOKING_MODES,
+    REPLICA_MODES,
+    CardFigure,
+    SharingMode,
+    SharingSettings,
+)
+from autoscaler_adapter.model.storage import ZONE_LABEL
 from autoscaler_adapter.quantity import MIB, format_amount
 from autoscaler_adapter.sharing.feature_labels import product_label
+from autoscaler_adapter.sharing.live import settings_on, shown_mode
 from autoscaler_adapter.sharing.modes import sharing_for
 
 _T = TypeVar("_T", int, str)
@@ -29,27 +45,26 @@ _SAMPLE = 9
 _DISCOVERED_LABELS = ("nvidia.com/", "feature.node.kubernetes.io/", "topology.kubernetes.io/")
 
 
-def as_seen_live(pool: Pool, nodes: Sequence[Node]) -> tuple[Pool, list[str]]:
-    """Returns the pool as its next node will really be, and a sentence for each difference that matters."""
-    system = sharing_for(pool.sharing)
-    usable = [node for node in nodes if node.ready and not node.deleting]
-    seen = []
+def as_seen_live(pool: Pool, nodes: Sequence[Node], others: Sequence[Node] = ()) -> tuple[Pool, list[str]]:
+    """Returns the pool as its next node will really be, and a sentence for each difference that matters.
+
+    `others` are more of its nodes, which count only for whether all are in one zone.
+    """
+    usable = like_the_next(pool, [node for node in nodes if node.ready and not node.deleting])
+    differences: list[str] = []
     if pool.gpus:
         # Under the wrong mode, a node's slots would pass for cards.
         alike = [node for node in usable if shown_mode(node) in (None, pool.sharing.mode)]
-        registered = [(node, gpus) for node in alike if (gpus := system.registered_gpus(node))]
-        usable, seen = [node for node, _ in registered], [gpus for _, gpus in registered]
+        pool, usable = _with_live_cards(pool, pool.gpus, alike, differences)
     if not usable:
         return pool, []
-    differences: list[str] = []
-    if pool.gpus:
-        gpus = _live_gpus(pool.gpus, seen, differences)
-        pool = _with_gpus(pool, gpus, _live_sharing(pool.sharing, usable, differences))
     amounts = _live_amounts(pool, usable, differences)
     template = pool.template
     corrected = replace(
         template,
-        labels=FrozenMap({**template.labels, **_live_labels(template, usable)}),
+        labels=FrozenMap(
+            {**template.labels, **_live_labels(pool, usable), **_live_zone(pool, [*nodes, *others])}
+        ),
         allocatable=FrozenMap({**template.allocatable, **amounts}),
         capacity=FrozenMap(
             {**template.capacity}
@@ -59,21 +74,88 @@ def as_seen_live(pool: Pool, nodes: Sequence[Node]) -> tuple[Pool, list[str]]:
     return (pool if corrected == template else replace(pool, template=corrected)), differences
 
 
+def _picked(node: Node) -> tuple[str, str]:
+    """Returns the configuration of NVIDIA's device plugin and the MIG layout that the node's labels pick."""
+    return node.labels.get(PLUGIN_CONFIG_LABEL, ""), node.labels.get(MIG_CONFIG_LABEL) or MIG_DISABLED
+
+
+def like_the_next(pool: Pool, nodes: Sequence[Node]) -> list[Node]:
+    """Returns the nodes without those that were labelled by hand for another configuration or MIG layout."""
+    declared = _picked(pool.template)
+    unset = _picked(Node(""))
+    if len(nodes) > 1 and len(set(map(_picked, nodes))) == 1:
+        return list(nodes)
+    return [
+        node
+        for node in nodes
+        if all(own in (pools, none) for own, pools, none in zip(_picked(node), declared, unset, strict=True))
+    ]
+
+
+def is_set_apart(node: Node, pool: Pool) -> bool:
+    """Returns whether `nodeconfig` gives the node figures of its own."""
+    return node.name in pool.sharing.node_overrides
+
+
+def _with_live_cards(
+    pool: Pool, declared: Gpus, nodes: Sequence[Node], differences: list[str]
+) -> tuple[Pool, list[Node]]:
+    """Returns the pool with the cards and the sharing of its nodes, and the nodes that show them."""
+    shown = [(node, settings_on(node, pool)) for node in nodes]
+    registered = [
+        (node, each, gpus) for node, each in shown if (gpus := sharing_for(each).registered_gpus(node))
+    ]
+    if not registered:
+        return pool, []
+    counts = Counter(each for _, each, _ in registered)
+    sharing = max(counts, key=lambda each: (counts[each], each == pool.sharing))
+    seen = [(node, gpus) for node, each, gpus in registered if each == sharing]
+    if sharing != pool.sharing:
+        names = sorted(
+            name for name in sharing_for(sharing).resource_names if seen[0][0].allocatable.get(name)
+        )
+        differences.append(
+            f"live nodes run {sharing.mode} and offer {', '.join(names)}, which nothing declares"
+        )
+
+    def telling(figure: CardFigure) -> list[tuple[Node, Gpus]]:
+        return [each for each in seen if figure not in sharing.node_overrides.get(each[0].name, ())]
+
+    gpus = _live_gpus(declared, [gpus for _, gpus in seen], lambda f: [g for _, g in telling(f)], differences)
+    sharing = _live_sharing(sharing, [node for node, _ in telling(CardFigure.SLOTS)], differences)
+    usable = [node for node, _ in seen]
+    return _with_gpus(pool, gpus, _live_release(sharing, usable)), usable
+
+
+def _live_release(declared: SharingSettings, nodes: Sequence[Node]) -> SharingSettings:
+    """HAMi registers cards as JSON from v2.8, so the older list tells of an older release."""
+    if declared.mode is not SharingMode.HAMI or declared.version_stated or declared.version < (2, 8):
+        return declared
+    is_old = not any(node.annotations.get(HAMI_REGISTER, "").lstrip().startswith("[") for node in nodes)
+    return replace(declared, version=(2, 7)) if is_old else declared
+
+
 def _usual(declared: _T | None, seen: Sequence[_T | None]) -> _T | None:
     """The commonest figure. A tie goes to the declared one, and else to the largest."""
     counts = Counter(each for each in seen if each is not None)
     return max(counts, key=lambda each: (counts[each], each == declared, each), default=declared)
 
 
-def _live_gpus(declared: Gpus, seen: Sequence[Gpus], differences: list[str]) -> Gpus:
-    count = _usual(declared.count, [gpus.count for gpus in seen]) or declared.count
-    if len(seen) == 1 and count == declared.count - 1 > 1:
+def _live_gpus(
+    declared: Gpus,
+    seen: Sequence[Gpus],
+    telling: Callable[[CardFigure], Sequence[Gpus]],
+    differences: list[str],
+) -> Gpus:
+    counts = [gpus.count for gpus in telling(CardFigure.COUNT)]
+    count = _usual(declared.count, counts) or declared.count
+    if len(counts) == 1 and count == declared.count - 1 > 1:
         # No machine is sold with one card fewer: this one has lost a card.
         count = declared.count
     if count != declared.count:
         differences.append(f"live nodes have {count} GPU{'s' * (count > 1)} each, not {declared.count}")
     model = _live_model(declared.model, [gpus.model for gpus in seen], differences)
-    memory_mib = _usual(model.memory_mib, [gpus.model.memory_mib for gpus in seen])
+    memory_mib = _usual(model.memory_mib, [gpus.model.memory_mib for gpus in telling(CardFigure.MEMORY)])
     expected = declared.model.memory_mib
     if memory_mib and expected and not expected <= memory_mib <= expected * (1 + _CARD_MEMORY_GAP):
         differences.append(f"live cards have {memory_mib} MiB of memory, not {expected}")
@@ -127,11 +209,20 @@ def _with_gpus(pool: Pool, gpus: Gpus, sharing: SharingSettings) -> Pool:
         offered, labels = system.capacity(gpus), system.labels(gpus)
     except UnresolvedPoolError:
         return pool
+    before = sharing_for(pool.sharing)
+    gone = before.resource_names - system.resource_names
+    # What the template leaves out on purpose stays out.
+    if pool.gpus and not gone:
+        withheld = before.capacity(pool.gpus).keys() - template.capacity.keys()
+        offered = {name: amount for name, amount in offered.items() if name not in withheld}
+    kept = {key: value for key, value in template.labels.items() if key != GPU_LABEL or GPU not in gone}
     template = replace(
         template,
-        labels=FrozenMap({**template.labels, **labels}),
-        capacity=FrozenMap({**template.capacity, **offered}),
-        allocatable=FrozenMap({**template.allocatable, **offered}),
+        labels=FrozenMap({**kept, **labels}),
+        capacity=FrozenMap({**{k: n for k, n in template.capacity.items() if k not in gone}, **offered}),
+        allocatable=FrozenMap(
+            {**{k: n for k, n in template.allocatable.items() if k not in gone}, **offered}
+        ),
     )
     return replace(pool, gpus=gpus, sharing=sharing, template=template)
 
@@ -156,16 +247,38 @@ def _rounded(name: str, amount: int) -> str:
     return format_amount(name, amount - amount % MIB if amount > MIB and name != "cpu" else amount)
 
 
-def shared_labels(nodes: Sequence[Node]) -> dict[str, str]:
-    """Returns the labels that all the nodes have, but for the host name."""
+def _common_labels(nodes: Sequence[Node]) -> dict[str, str]:
     shared = set(nodes[0].labels.items()).intersection(*(node.labels.items() for node in nodes))
-    return {key: value for key, value in sorted(shared) if key != HOSTNAME_LABEL}
+    return dict(sorted(shared))
 
 
-def _live_labels(template: Node, nodes: Sequence[Node]) -> dict[str, str]:
+def _names_a_zone(key: str) -> bool:
+    """Kubernetes, the clouds and the disk drivers each have such a label."""
+    return key.startswith(("topology.", "failure-domain.")) and "zone" in key.rpartition("/")[2]
+
+
+def shared_labels(pool: Pool, nodes: Sequence[Node]) -> dict[str, str]:
+    """Returns the labels that all the nodes have, but for the host name and a zone shared by chance."""
+    in_one_zone = pool.template.labels.get(ZONE_LABEL) and not pool.zones
+    return {
+        key: value
+        for key, value in _common_labels(nodes).items()
+        if key != HOSTNAME_LABEL and (in_one_zone or not _names_a_zone(key))
+    }
+
+
+def _live_zone(pool: Pool, nodes: Sequence[Node]) -> dict[str, str]:
+    """Returns the zone labels for a pool of unknown zone whose nodes, two or more, are all in one."""
+    placed = list({node.name: node for node in nodes if any(map(_names_a_zone, node.labels))}.values())
+    if pool.zones or pool.template.labels.get(ZONE_LABEL) or len(placed) < 2:
+        return {}
+    return {key: value for key, value in _common_labels(placed).items() if _names_a_zone(key)}
+
+
+def _live_labels(pool: Pool, nodes: Sequence[Node]) -> dict[str, str]:
     """On a single node, a label may have been set by hand."""
     return {
         key: value
-        for key, value in shared_labels(nodes).items()
-        if key.startswith(_DISCOVERED_LABELS) or (len(nodes) > 1 and key not in template.labels)
+        for key, value in shared_labels(pool, nodes).items()
+        if key.startswith(_DISCOVERED_LABELS) or (len(nodes) > 1 and key not in pool.template.labels)
     }

@@ -7,20 +7,19 @@ from functools import cached_property
 
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod
-from autoscaler_adapter.model.names import HAMI_REGISTER, VOLCANO_REGISTER
 from autoscaler_adapter.model.plan import CardUsage, Supply
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
 from autoscaler_adapter.planner.drain_rules import Drain, DrainContext, drain_of, needs_no_node
 from autoscaler_adapter.planner.equivalence import PodClass, PodClasses
 from autoscaler_adapter.planner.node_info import NodeInfo, card_usage, score
-from autoscaler_adapter.sharing.base import Sharing
+from autoscaler_adapter.sharing.base import Sharing, summed_names
+from autoscaler_adapter.sharing.live import settings_on, shown_mode
 from autoscaler_adapter.sharing.modes import sharing_for
 
 PodIndex = Callable[[Pod], Iterable[Hashable]]
 """Gives the keys under which a pod is found. The same function must be used in every pass."""
 Indexed = dict[Hashable, dict[int, tuple[Pod, Node]]]
 
-_REGISTERS = {HAMI_REGISTER: SharingMode.HAMI, VOLCANO_REGISTER: SharingMode.VOLCANO}
 _RESERVED_NODE = "hami.io/vgpu-node"
 _SPARE_CLASSES = 10_000
 
@@ -114,8 +113,12 @@ class Snapshot:
             known = self.nodes.get(name)
             same = known and known.info.node is node and known.info.pods is pods and known.pool == pool_id
             if not (known and same and (known.settings is settings or known.settings == settings)):
-                system = _system_of(node, settings, in_pool=pool is not None)
+                system = _system_of(
+                    node, settings_on(node, pool) if pool else settings, in_pool=pool is not None
+                )
                 info = NodeInfo.of(node, system, system.live_cards(node, pods), pods, self.classes)
+                if pool:
+                    _await_mirror(info, pool.template)
                 known = LiveNode(
                     info, pool_id, settings, _closed(info, bool(pool and pool.gpus)), expendable_below
                 )
@@ -163,9 +166,11 @@ def claimed_nodes(cluster: Cluster) -> Mapping[str, list[Pod]]:
     return claims
 
 
-def shown_mode(node: Node) -> SharingMode | None:
-    """Returns the sharing system whose device plugin has annotated the node, if any."""
-    return next((mode for key, mode in _REGISTERS.items() if key in node.annotations), None)
+def _await_mirror(info: NodeInfo, template: Node) -> None:
+    """Counts on the totals that the mirror is about to write, or a second node would be bought meanwhile."""
+    if missing := (summed_names(info.sharing) & template.allocatable.keys()) - info.node.allocatable.keys():
+        totals = info.sharing.unadvertised(info.node)
+        info.free |= {name: totals[name] for name in missing & totals.keys()}
 
 
 def _system_of(node: Node, settings: SharingSettings, *, in_pool: bool) -> Sharing:

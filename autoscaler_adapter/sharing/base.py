@@ -93,6 +93,11 @@ class Sharing(Protocol):
         """
 
 
+def summed_names(system: Sharing) -> frozenset[str]:
+    """Returns the system's optional `summed_names`: those of its names that must also fit a node's totals."""
+    return getattr(system, "summed_names", frozenset())
+
+
 def gang_of(pod: Pod) -> str | None:
     """Returns the `namespace/name` of the pod's PodGroup, if it has one, in any sharing mode."""
     name = pod.annotations.get(GANG_ANNOTATION)

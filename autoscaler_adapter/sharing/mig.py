@@ -1,6 +1,7 @@
 """Mode `mig`: each card is cut into fixed instances, which may be time-sliced in turn."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from autoscaler_adapter.errors import UnresolvedPoolError
@@ -19,6 +20,7 @@ from autoscaler_adapter.sharing.feature_labels import (
     model_named,
     product_label,
 )
+from autoscaler_adapter.sharing.mig_cards import card_layouts
 from autoscaler_adapter.sharing.mig_profiles import (
     KNOWN_PROFILES,
     Profile,
@@ -38,13 +40,16 @@ class Mig(SlotSharing):
     def __init__(self, settings: SharingSettings) -> None:
         self._mixed = settings.mig_strategy == "mixed"
         # A live node may have other instances than its pool declares.
-        profiles = {*KNOWN_PROFILES, *filter(None, map(parse_profile, settings.profiles))}
+        declared = [*settings.profiles, *(name for each in settings.layouts for name in each.profiles or ())]
+        profiles: set[Profile | None] = {*KNOWN_PROFILES, *filter(None, map(parse_profile, declared))}
+        if self._mixed and settings.layouts:
+            profiles.add(None)
         super().__init__(settings, map(self._plain_name, profiles))
         self._profile_by_name = {self._name(profile): profile for profile in profiles}
 
     def capacity(self, gpus: Gpus) -> Amounts:
         return {
-            self._name(profile): count * self._replicas for profile, count in self._instances(gpus).items()
+            self._name(each): count * self._replicas(each) for each, count in self._instances(gpus).items()
         }
 
     def labels(self, gpus: Gpus) -> Mapping[str, str]:
@@ -58,18 +63,18 @@ class Mig(SlotSharing):
             # It becomes an instance's memory, which only the driver knows exactly.
             labels.pop(MEMORY_LABEL, None)
         for profile, count in self._instances(gpus).items():
-            figures = {
+            plain_name, replicas = self._plain_name(profile), self._replicas(profile)
+            figures: dict[str, object] = {
                 "count": count,
-                "replicas": self._replicas,
-                "sharing-strategy": "time-slicing" if self._replicas > 1 else "none",
-                "slices.gi": profile.slices,
-                "slices.ci": profile.slices,
+                "replicas": replicas,
+                "sharing-strategy": "time-slicing" if replicas > 1 else "none",
             }
+            if profile:
+                figures |= {"slices.gi": profile.slices, "slices.ci": profile.slices}
             if name := gpus.model.nvml_name:
-                figures["product"] = (
-                    product_label(f"{name} MIG {_labelled(profile)}") + self._product_suffix()
-                )
-            labels |= {f"{self._plain_name(profile)}.{key}": str(value) for key, value in figures.items()}
+                product = product_label(f"{name} MIG {_labelled(profile)}" if profile else name)
+                figures["product"] = product + self._product_suffix(plain_name)
+            labels |= {f"{plain_name}.{key}": str(value) for key, value in figures.items()}
         return labels
 
     def registered_gpus(self, node: Node) -> Gpus | None:
@@ -80,7 +85,7 @@ class Mig(SlotSharing):
     def new_cards(self, gpus: Gpus) -> Cards:
         instances = self._instances(gpus).items()
         return sum(
-            (self._cards(self._name(each), n * self._replicas, each, gpus) for each, n in instances), ()
+            (self._cards(self._name(each), n * self._replicas(each), each, gpus) for each, n in instances), ()
         )
 
     def live_cards(self, node: Node, pods: Sequence[Pod]) -> Cards:
@@ -92,31 +97,46 @@ class Mig(SlotSharing):
             cards += self._cards(name, slots, profile, gpus)
         return self._with_pods(cards, pods)
 
-    def _plain_name(self, profile: Profile) -> str:
-        return resource_of(profile.name) if self._mixed else GPU
+    def _plain_name(self, profile: Profile | None) -> str:
+        return resource_of(profile.name) if profile and self._mixed else GPU
 
-    def _name(self, profile: Profile) -> str:
+    def _name(self, profile: Profile | None) -> str:
         return self._advertised(self._plain_name(profile))
 
-    def _instances(self, gpus: Gpus) -> dict[Profile, int]:
-        """Returns the instances of each profile on the whole node."""
+    def _replicas(self, profile: Profile | None) -> int:
+        return self._settings.replicas_of(self._plain_name(profile))
+
+    def _instances(self, gpus: Gpus) -> dict[Profile | None, int]:
+        """Returns the instances of each profile on the whole node, and under None its whole cards."""
         if self._settings.mig_strategy == "none":
             raise UnresolvedPoolError(
                 "under MIG strategy none the device plugin advertises no instance; set sharing.migStrategy "
                 "to single or mixed, here and in the device plugin"
             )
-        per_card = instances_per_card(gpus.model, self._settings.profiles)
-        if len(per_card) > 1 and not self._mixed:
+        found: Counter[Profile | None] = Counter()
+        cards = card_layouts(self._settings, gpus)
+        for profiles in cards:
+            if profiles is None:
+                found[None] += 1
+            elif profiles or not self._settings.layouts:
+                found.update(instances_per_card(gpus.model, profiles))
+        if not found:
             raise UnresolvedPoolError(
-                "MIG strategy single allows one profile on a node; set sharing.migStrategy to mixed, "
-                "here and in the device plugin"
+                "its MIG layout turns MIG on and makes no instance, so a node would offer no GPU; "
+                "choose a layout that has instances"
             )
-        return {profile: count * gpus.count for profile, count in per_card.items()}
+        if not self._mixed and (len(found) > 1 or not all(cards)):
+            raise UnresolvedPoolError(
+                "MIG strategy single allows one profile on a node, and needs it on every card; set "
+                "sharing.migStrategy to mixed, here and in the device plugin"
+            )
+        return found
 
     def _cards(self, name: str, slots: int, profile: Profile | None, gpus: Gpus) -> Cards:
-        memory_mib, title = (profile.memory_gb * 1024, profile.name) if profile else (0, "instance")
+        whole = gpus.model.memory_mib or 0, "card"
+        memory_mib, title = (profile.memory_gb * 1024, profile.name) if profile else whole
         like = Card(memory_mib=memory_mib, id=title, model=gpus.model.name, mode=name)
-        return split_slots(slots, math.ceil(slots / self._replicas), like)
+        return split_slots(slots, math.ceil(slots / self._replicas_by_name[name]), like)
 
     def _live_slots(self, node: Node) -> dict[str, int]:
         names = sorted(self.resource_names & node.allocatable.keys())
@@ -124,13 +144,22 @@ class Mig(SlotSharing):
 
     def _live_instances(self, node: Node, name: str) -> int:
         """Returns how many instances the node has under this name, unhealthy ones included."""
-        return math.ceil(max(node.allocatable[name], node.capacity.get(name, 0)) / self._replicas)
+        slots = max(node.allocatable[name], node.capacity.get(name, 0))
+        return math.ceil(slots / self._replicas_by_name[name])
 
-    def _mixed_gpus(self, node: Node) -> Gpus:
-        model = labelled_model(node.labels)
+    def _mixed_gpus(self, node: Node) -> Gpus | None:
+        model, layouts = labelled_model(node.labels), self._settings.layouts
         live = {
-            self._profile_by_name[name]: self._live_instances(node, name) for name in self._live_slots(node)
+            profile: self._live_instances(node, name)
+            for name in self._live_slots(node)
+            if (profile := self._profile_by_name[name])
         }
+        if layouts:
+            # Where some cards are whole, the label counts only those. Before the cut, all are.
+            count = 1 + max((at for each in layouts for at in each.devices or ()), default=0)
+            whole = sum(self._live_instances(node, name) for name in self._live_slots(node))
+            is_cut = live or (whole < count and not any(each.profiles for each in layouts))
+            return Gpus(count, model) if is_cut else None
         return Gpus(label_number(node.labels, COUNT_LABEL) or self._cards_holding(live, model) or 1, model)
 
     def _single_gpus(self, node: Node) -> Gpus | None:

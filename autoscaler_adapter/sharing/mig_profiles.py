@@ -67,6 +67,38 @@ _GEOMETRIES = (
     _Geometry(("RTXPRO6000",), (24, 48, 96)),
 )
 
+PCI_IDS = {
+    0x20B7: ("A30", 24, True),
+    0x20B0: ("A100", 40, False),
+    0x20B1: ("A100", 40, True),
+    0x20F1: ("A100", 40, True),
+    0x20B2: ("A100", 80, False),
+    0x20B5: ("A100", 80, True),
+    0x20BD: ("A800", 40, False),
+    0x20F6: ("A800", 40, True),
+    0x20F3: ("A800", 80, False),
+    0x20F5: ("A800", 80, True),
+    0x2330: ("H100", 80, False),
+    0x2331: ("H100", 80, True),
+    0x2339: ("H100", 94, False),
+    0x2321: ("H100", 94, True),
+    0x233D: ("H100", 96, False),
+    0x2324: ("H800", 80, False),
+    0x2322: ("H800", 80, True),
+    0x233A: ("H800", 94, True),
+    0x2329: ("H20", 96, False),
+    0x2335: ("H200", 141, False),
+    0x233B: ("H200", 141, True),
+    0x2342: ("GH200", 96, False),
+    0x2348: ("GH200", 144, False),
+    0x2901: ("B200", 180, False),
+    0x2941: ("GB200", 186, False),
+    0x3182: ("B300", 269, False),
+    0x31C2: ("GB300", 278, False),
+    0x2BB5: ("RTXPRO6000", 96, True),
+}
+"""A PCI device id's chip, size in GB, and whether it is a PCIe card. From the PCI ID repository."""
+
 KNOWN_PROFILES = frozenset(profile for geometry in _GEOMETRIES for profile in geometry.memory_slices())
 
 
@@ -116,9 +148,26 @@ def _layout(
     return {profile: count for profile, count in counts.items() if count}
 
 
-def _same_chip(model: GpuModel) -> list[_Geometry]:
+def pci_ids_of(model: GpuModel) -> set[int]:
+    """Returns the PCI device ids that a card with MIG may have."""
+    words, geometry = _words(model), _geometry_of(model)
+    alike = {
+        device: is_pcie
+        for device, (chip, size_gb, is_pcie) in PCI_IDS.items()
+        if chip in words and (geometry is None or size_gb == geometry.sizes_gb[-1])
+    }
+    named_pcie = not words.isdisjoint(("PCIE", "NVL"))
+    exact = {device for device, is_pcie in alike.items() if is_pcie == named_pcie}
+    return exact if exact and (model.nvml_name or named_pcie) else set(alike)
+
+
+def _words(model: GpuModel) -> set[str]:
     name = re.sub(r"RTX.?PRO.?(SERVER.)?6000", "RTXPRO6000", f"{model.name} {model.nvml_name or ''}".upper())
-    words = set(re.findall(r"[A-Z0-9]+", name))
+    return set(re.findall(r"[A-Z0-9]+", name))
+
+
+def _same_chip(model: GpuModel) -> list[_Geometry]:
+    words = _words(model)
     return [geometry for geometry in _GEOMETRIES if words.intersection(geometry.chips)]
 
 

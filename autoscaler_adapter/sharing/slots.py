@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.frozen import EMPTY, Amounts
+from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.sharing import Card, Cards, SharingSettings
 from autoscaler_adapter.sharing.base import Misfit, Request
 from autoscaler_adapter.sharing.whole_cards import MAX_CARDS
@@ -26,8 +27,8 @@ class SlotSharing:
 
     def __init__(self, settings: SharingSettings, plain_names: Iterable[str]) -> None:
         self._settings = settings
-        self._replicas = max(settings.replicas, 1)
-        self.resource_names = frozenset(map(self._advertised, plain_names))
+        self._replicas_by_name = {self._advertised(name): settings.replicas_of(name) for name in plain_names}
+        self.resource_names = frozenset(self._replicas_by_name)
         self.annotation_names: frozenset[str] = frozenset()
 
     def unadvertised(self, node: Node) -> Amounts:
@@ -43,10 +44,10 @@ class SlotSharing:
         )
         if not slots:
             return None
-        if self._settings.fail_requests_greater_than_one and self._replicas > 1:
+        if self._settings.fail_requests_greater_than_one:
             for container in pod.spec.init_containers + pod.spec.containers:
                 for name, _ in slots:
-                    if (amount := container.requests.get(name, 0)) > 1:
+                    if (amount := container.requests.get(name, 0)) > 1 and self._replicas_by_name[name] > 1:
                         why = "failRequestsGreaterThanOne makes the kubelet refuse more than 1"
                         return Misfit("request", f"asks for {amount} of {name} in one container; {why}")
         return SlotRequest(slots=slots)
@@ -63,11 +64,12 @@ class SlotSharing:
         return cards
 
     def _advertised(self, plain_name: str) -> str:
-        renamed = self._settings.rename_by_default and self._replicas > 1
+        renamed = self._settings.rename_by_default and self._settings.replicas_of(plain_name) > 1
         return f"{plain_name}.shared" if renamed else plain_name
 
-    def _product_suffix(self) -> str:
-        return "-SHARED" if self._replicas > 1 and not self._settings.rename_by_default else ""
+    def _product_suffix(self, plain_name: str = GPU) -> str:
+        shared = self._settings.replicas_of(plain_name) > 1
+        return "-SHARED" if shared and not self._settings.rename_by_default else ""
 
     def _with_pods(self, cards: Cards, pods: Sequence[Pod]) -> Cards:
         requests = [pod.spec.requests() for pod in pods]

@@ -25,7 +25,7 @@ class TimeSlicing(SlotSharing):
 
     def __init__(self, settings: SharingSettings) -> None:
         super().__init__(settings, [GPU])
-        self._name = self._advertised(GPU)
+        self._name, self._replicas = self._advertised(GPU), settings.replicas_of(GPU)
 
     def capacity(self, gpus: Gpus) -> Amounts:
         if self._replicas < 2:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from autoscaler_adapter.errors import UnresolvedPoolError
@@ -10,8 +11,10 @@ from autoscaler_adapter.model.sharing import REPLICA_MODES, SharingMode, Sharing
 from autoscaler_adapter.sharing.detect import Detected
 from autoscaler_adapter.templates.draft import CONFIG, DEFAULT, Draft
 
-_REPLICA_KEYS = ("replicas", "rename_by_default", "fail_requests_greater_than_one")
+_REPLICA_KEYS = ("replicas", "replicas_by_resource", "rename_by_default", "fail_requests_greater_than_one")
 """Set for whole cards elsewhere, they must not also multiply the instances of a MIG pool."""
+_REPLACED = {"profiles": "layouts", "layouts": "profiles", "replicas": "replicas_by_resource"}
+"""A key, and the one that it also overrides in the sources before its own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,13 +28,17 @@ class SharingLayers:
     """Why the cluster's sharing objects have never been read, if so."""
 
     def cluster_wide(self) -> SharingSettings:
-        return _layered(self.detected.cluster_wide(), self._chosen(EMPTY))
+        chosen = self._chosen(EMPTY)
+        return _layered(
+            self.detected.cluster_wide(SharingMode(str(chosen.get("mode", SharingMode.AUTO)))), chosen
+        )
 
     def for_pool(self, draft: Draft, labels: Mapping[str, str]) -> SharingSettings:
         """Returns a GPU pool's settings. Raises UnresolvedPoolError if they cannot be determined."""
         chosen = self._chosen(draft.config.sharing)
         mode = SharingMode(str(chosen.get("mode", SharingMode.AUTO)))
-        found = EMPTY if mode is SharingMode.NONE else self.detected.for_pool(labels, mode)
+        warn = partial(draft.warn, "sharing-setting")
+        found = EMPTY if mode is SharingMode.NONE else self.detected.for_pool(labels, mode, warn)
         if self.unread and not found and mode is not SharingMode.NONE:
             if mode is SharingMode.AUTO:
                 raise UnresolvedPoolError(
@@ -52,12 +59,19 @@ class SharingLayers:
         own = _with_implied_mode(own) if common.get("mode", SharingMode.AUTO) == SharingMode.AUTO else own
         if own.get("mode") == SharingMode.MIG and common.get("mode") in REPLICA_MODES:
             common = {key: value for key, value in common.items() if key not in _REPLICA_KEYS}
-        return {**common, **own}
+        return _overridden(common, own)
+
+
+def _overridden(lower: SharingOverrides, upper: SharingOverrides) -> dict[str, Any]:
+    replaced = {_REPLACED.get(key) for key in upper}
+    return {key: value for key, value in lower.items() if key not in replaced} | dict(upper)
 
 
 def _with_implied_mode(settings: SharingOverrides) -> SharingOverrides:
     """Only MIG has profiles, so whoever names one means MIG."""
-    implied = settings.get("profiles") and settings.get("mode", SharingMode.AUTO) == SharingMode.AUTO
+    implied = (settings.get("profiles") or settings.get("layouts")) and settings.get(
+        "mode", SharingMode.AUTO
+    ) == SharingMode.AUTO
     return {**settings, "mode": SharingMode.MIG} if implied else settings
 
 
@@ -65,5 +79,6 @@ def _layered(detected: SharingOverrides, chosen: SharingOverrides) -> SharingSet
     found = detected.get("mode", SharingMode.NONE)
     mode = chosen.get("mode", SharingMode.AUTO)
     mode = found if mode == SharingMode.AUTO else mode
-    settings: dict[str, Any] = {**(detected if mode == found else {}), **chosen, "mode": mode}
-    return SharingSettings(**settings)
+    settings = _overridden(detected if mode == found else EMPTY, chosen)
+    settings["mode"] = mode
+    return SharingSettings(**settings, version_stated="version" in settings)

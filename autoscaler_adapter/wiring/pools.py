@@ -22,6 +22,7 @@ from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
 from autoscaler_adapter.pools.hashes import with_hashes
 from autoscaler_adapter.ports import PoolSource
 from autoscaler_adapter.sharing.detect import detect
+from autoscaler_adapter.sharing.detect.components import DeclaredComponent
 from autoscaler_adapter.sharing.detect.scheduler_name import declared_name, name_on_placed_pods
 from autoscaler_adapter.sharing.hami.requests import SCHEDULER
 from autoscaler_adapter.templates.layers import SharingLayers
@@ -222,7 +223,9 @@ class PoolResolver:
 
     def _sharing_objects(self) -> tuple[Sequence[ConfigMap], Sequence[DaemonSet]]:
         config_maps, daemon_sets = self._in_cluster or ((), ())
-        return (*config_maps, *self.inputs.config_maps), (*daemon_sets, *self.inputs.cluster.daemon_sets)
+        files = self.inputs.cluster
+        workloads = (*files.all(DeclaredComponent).values(), *daemon_sets, *files.daemon_sets)
+        return (*config_maps, *self.inputs.config_maps), workloads
 
     def _with_hamis_scheduler(self, resolved: Resolution) -> Resolution:
         """Gives the scheduler's name to HAMi's settings that lack one, whether detected or set in Config."""

@@ -8,13 +8,15 @@ from autoscaler_adapter.errors import DeniedError, NotFoundError
 from autoscaler_adapter.kube.client import KubeClient, api_path
 from autoscaler_adapter.kube.documents import config_map_from, daemon_set_from, pods_from
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet, Pod
-from autoscaler_adapter.sharing.detect.components import role_of, with_options
+from autoscaler_adapter.sharing.detect.cluster_policy import GROUP, declared_components
+from autoscaler_adapter.sharing.detect.components import Role, having_role, role_of, with_options
 from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER
-from autoscaler_adapter.sharing.detect.vgpu import VOLCANO_CONFIG_MAP
+from autoscaler_adapter.sharing.detect.volcano_scheduler import VOLCANO_CONFIG_MAP, VOLCANO_SCHEDULER_KEY
 
 _HAMI_SCHEDULER = "app.kubernetes.io/component=hami-scheduler"
+_VOLCANO_SCHEDULER = "app=volcano-scheduler"
 _USUAL_LABELS = (
-    "app.kubernetes.io/component in (hami-scheduler,volcano-vgpu-device-plugin)",
+    "app.kubernetes.io/component in (hami-scheduler,hami-device-plugin,volcano-vgpu-device-plugin)",
     "app.kubernetes.io/name=nvidia-device-plugin",
 )
 # The charts' defaults, and the names in NVIDIA's guides.
@@ -36,16 +38,29 @@ _A_FEW_PLACED = {"labelSelector": "hami.io/vgpu-node", "limit": "10"}
 
 
 def read_sharing_sources(client: KubeClient) -> tuple[tuple[ConfigMap, ...], tuple[DaemonSet, ...]]:
-    """Returns the sharing systems' ConfigMaps and DaemonSets, with HAMi's scheduler among the latter."""
-    workloads = list(_device_plugins(client))
+    """Returns the sharing systems' ConfigMaps and DaemonSets, with their schedulers among the latter."""
+    workloads = [*_device_plugins(client), *_cluster_policies(client)]
     found = {(each.namespace, each.name): each for each in _usual_config_maps(client)}
     mounted = {(each.pod.namespace, name) for each in workloads for name in each.config_maps}
     for namespace, name in sorted(mounted - found.keys()):
+        if not namespace:
+            named = _list(client, "api", "v1", "configmaps", fieldSelector=f"metadata.name={name}")
+            found |= {
+                (each.namespace, name): each for each in (config_map_from(d, FROM_CLUSTER) for d in named)
+            }
+            continue
         with _needing("get", "configmaps"), suppress(NotFoundError):
             path = api_path("api", "v1", "namespaces", namespace, "configmaps", name)
             found[namespace, name] = config_map_from(client.get(path), FROM_CLUSTER)
-    for namespace in sorted({each.namespace for each in found.values() if _is_hamis(each)}):
-        workloads += _hami_scheduler(client, namespace)
+    hamis = {each.namespace for each in found.values() if _is_hamis(each)}
+    for namespace in sorted(
+        hamis | {each.pod.namespace for each in having_role(workloads, Role.HAMI_PLUGIN)}
+    ):
+        workloads += _scheduler(client, namespace, _HAMI_SCHEDULER)
+    for namespace in sorted(
+        {each.namespace for each in found.values() if VOLCANO_SCHEDULER_KEY in each.data}
+    ):
+        workloads += _scheduler(client, namespace, _VOLCANO_SCHEDULER)
     return tuple(found[key] for key in sorted(found)), tuple(workloads)
 
 
@@ -78,6 +93,15 @@ def _device_plugins(client: KubeClient) -> Iterator[DaemonSet]:
             yield with_options(plugin, document)
 
 
+def _cluster_policies(client: KubeClient) -> list[DaemonSet]:
+    """The GPU Operator makes no DaemonSet until a node has a card. Without the right, those must do."""
+    try:
+        documents = client.list(api_path("apis", GROUP, "v1", "clusterpolicies"), _FROM_CACHE)
+    except (DeniedError, NotFoundError):
+        return []
+    return [each for document in documents for each in declared_components(document, FROM_CLUSTER)]
+
+
 def _usual_config_maps(client: KubeClient) -> Iterator[ConfigMap]:
     selectors: list[Mapping[str, str]] = [{"labelSelector": labels} for labels in _USUAL_LABELS]
     selectors += [{"fieldSelector": f"metadata.name={name}"} for name in _USUAL_NAMES]
@@ -90,9 +114,9 @@ def _is_hamis(config_map: ConfigMap) -> bool:
     return config_map.name.endswith("-scheduler-device")
 
 
-def _hami_scheduler(client: KubeClient, namespace: str) -> list[DaemonSet]:
+def _scheduler(client: KubeClient, namespace: str, labels: str) -> list[DaemonSet]:
     """The newest pod, since an old one lingers through a rollout."""
-    documents = _list(client, "api", "v1", "namespaces", namespace, "pods", labelSelector=_HAMI_SCHEDULER)
+    documents = _list(client, "api", "v1", "namespaces", namespace, "pods", labelSelector=labels)
     schedulers = [
         with_options(DaemonSet(pod), document) for document in documents for pod in pods_from(document)
     ]

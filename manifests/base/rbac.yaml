@@ -56,6 +56,9 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list]
+  - apiGroups: [nvidia.com]
+    resources: [clusterpolicies]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,11 +1,13 @@
 """Detection and `check` against a real API server."""
 
 import sys
+import time
+from contextlib import suppress
 
 import pytest
 import yaml
 
-from autoscaler_adapter.errors import DeniedError
+from autoscaler_adapter.errors import DeniedError, NotFoundError
 from autoscaler_adapter.kube.client import KubeClient
 from autoscaler_adapter.sharing.detect import detect
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
@@ -62,6 +64,33 @@ def test_a_config_map_of_any_name_is_found_through_its_plugin_and_no_other_is_fe
     )
     assert detected(control_plane)["replicas"] == 2
     assert [each.name for each in read_sharing_sources(control_plane.client)[0]] == ["ours"]
+
+
+def test_a_cluster_policy_is_read_before_the_operator_has_made_a_daemon_set(control_plane):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    definition = {
+        "group": "nvidia.com",
+        "scope": "Cluster",
+        "names": {"kind": "ClusterPolicy", "plural": "clusterpolicies"},
+        "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+    }
+    client, path = control_plane.client, "/apis/nvidia.com/v1/clusterpolicies"
+    metadata = {"name": "clusterpolicies.nvidia.com"}
+    client.create(
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", {"metadata": metadata, "spec": definition}
+    )
+    control_plane.create(config_map("operators", {"four": replicated(4), "two": replicated(2)}))
+    spec = {"devicePlugin": {"config": {"name": "operators", "default": "four"}}}
+    policy = {"apiVersion": "nvidia.com/v1", "kind": "ClusterPolicy", "metadata": {"name": "p"}, "spec": spec}
+    for _ in range(100):  # until the kind is served
+        with suppress(NotFoundError):
+            client.create(path, policy)
+            break
+        time.sleep(0.1)
+    try:
+        assert detected(control_plane)["replicas"] == 4
+    finally:
+        client.delete(f"{path}/p")
 
 
 def test_a_change_to_the_config_map_reaches_the_template_without_a_restart(control_plane, tmp_path):
@@ -126,6 +155,7 @@ def test_each_missing_right_is_named_unless_its_switch_is_off(no_rights):
     assert missing() == always | {"nodes/status", "events", "configmaps"}
     assert missing(mirror=False, steering=False, events=False) == always
     assert missing(mirror=False, steering=False, events=False, guard=False) == set()
+    assert "clusterpolicies.nvidia.com" in str(checked(no_rights))
 
 
 def test_a_failing_exec_plugin_is_a_finding(control_plane):

@@ -32,6 +32,7 @@ EVERYWHERE = {
     "limitranges": {"list"},
     "priorityclasses": {"list"},
     "runtimeclasses": {"list"},
+    "clusterpolicies": {"list"},
     "configmaps": {"get", "list"},
     "events": {"create"},
 }

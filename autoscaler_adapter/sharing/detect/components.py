@@ -1,5 +1,6 @@
 """Tells the sharing systems' workloads apart, and which pools they will run on."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
@@ -22,7 +23,18 @@ _OPTIONS = [
     "device-split-count",
     "device-cores-scaling",
     "gpu-memory-factor",
+    "device-memory-scaling",
+    "resource-name",
+    "resource-mem",
+    "resource-mem-percentage",
+    "resource-cores",
+    "resource-priority",
+    "default-mem",
+    "default-cores",
+    "default-gpu",
 ]
+_RELEASE = re.compile(r"v?([0-9]{1,3})\.([0-9]{1,3})(?![0-9])")
+FROM_CLUSTER = "the cluster"
 
 
 class Role(Enum):
@@ -34,6 +46,8 @@ class Role(Enum):
     VOLCANO_PLUGIN = "Volcano's vGPU device plugin"
     NVIDIA_PLUGIN = "NVIDIA's device plugin"
     MIG_MANAGER = "NVIDIA's MIG manager"
+    VOLCANO_SCHEDULER = "Volcano's scheduler"
+    VOLCANO_GPU_SHARE_PLUGIN = "Volcano's older device plugin"
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,10 +58,23 @@ class Component(DaemonSet):
     """By flag name: `--mig-strategy` and `MIG_STRATEGY` are both `mig-strategy`."""
 
 
+@dataclass(frozen=True, slots=True)
+class DeclaredComponent(Component):
+    """A sharing system's workload that is no DaemonSet of the cluster: a ClusterPolicy's, or a scheduler."""
+
+    origin: str = ""
+
+
+def is_declared_in_file(workload: DaemonSet) -> bool:
+    """Returns whether the workload is what a ClusterPolicy in a file means to run."""
+    return isinstance(workload, DeclaredComponent) and workload.origin != FROM_CLUSTER
+
+
 # The first match wins: several of these run one image, and their names contain one another's.
 _MARKS = (
     (Role.HAMI_MOCK_PLUGIN, ("mock-device-plugin",)),
     (Role.VOLCANO_PLUGIN, ("volcano-vgpu-device-plugin", "volcano-device-plugin")),
+    (Role.VOLCANO_SCHEDULER, ("/vc-scheduler",)),
     (Role.HAMI_SCHEDULER, ("hami-scheduler",)),
     (Role.HAMI_PLUGIN, ("hami-device-plugin",)),
     (Role.MIG_MANAGER, ("mig-manager",)),
@@ -59,10 +86,31 @@ _MARKS = (
 def role_of(workload: DaemonSet) -> Role | None:
     """Returns the workload's role, judged by its own name and else by its containers'."""
     pod = workload.pod
+    # Both of Volcano's plugins come in a DaemonSet of this name.
+    if any(repository == "volcano-device-plugin" for repository, _ in _images(workload)):
+        return Role.VOLCANO_GPU_SHARE_PLUGIN
     own = f"{pod.name} {pod.labels.get('app.kubernetes.io/component', '')}"
     inner = " ".join(f"{container.name} {container.image}" for container in pod.spec.containers)
     roles = (role for text in (own, inner) for role, marks in _MARKS if any(mark in text for mark in marks))
     return next(roles, None)
+
+
+def _images(workload: DaemonSet) -> list[tuple[str, str]]:
+    """Returns the last part of each container's repository, and its tag."""
+    names = (each.image.partition("@")[0].rpartition("/")[2] for each in workload.pod.spec.containers)
+    return [name.partition(":")[::2] for name in names]
+
+
+def release_in(text: str) -> tuple[int, int] | None:
+    """Returns the major and minor version with which a tag starts, if it does."""
+    match = _RELEASE.match(text)
+    return (int(match[1]), int(match[2])) if match else None
+
+
+def release_of(workload: DaemonSet | None, repository: str) -> tuple[int, int] | None:
+    """Returns the release in the tag of the workload's image of this name, if there is one."""
+    tags = (tag for name, tag in (_images(workload) if workload else ()) if name == repository)
+    return next(filter(None, map(release_in, tags)), None)
 
 
 def having_role(workloads: Iterable[DaemonSet], role: Role) -> tuple[DaemonSet, ...]:
@@ -75,10 +123,10 @@ def with_options(workload: DaemonSet, document: Mapping[str, Any]) -> DaemonSet:
     if role_of(workload) is None:
         return workload
     pod = document["spec"].get("template", document)
-    return Component(workload.pod, workload.config_maps, _options_in(pod["spec"]))
+    return Component(workload.pod, workload.config_maps, options_in(pod["spec"]))
 
 
-def _options_in(pod_spec: Mapping[str, Any]) -> Mapping[str, str]:
+def options_in(pod_spec: Mapping[str, Any]) -> Mapping[str, str]:
     """Returns the containers' known options. A flag overrides an environment variable."""
     found: dict[str, str] = {}
     for container in pod_spec.get("containers") or ():

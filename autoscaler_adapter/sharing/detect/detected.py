@@ -1,45 +1,73 @@
 """Chooses, for each pool, among the sharing systems that are installed."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
+from autoscaler_adapter.model.names import MIG_CONFIG_LABEL, MIG_DISABLED
 from autoscaler_adapter.model.sharing import SharingMode, SharingOverrides
-from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER, Installation
-from autoscaler_adapter.sharing.detect.mig_layouts import LAYOUTS_KEY, MIG_CONFIG_LABEL, find_layouts
+from autoscaler_adapter.sharing.detect.cluster_policy import without_doubles
+from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER, Installation, Warn
+from autoscaler_adapter.sharing.detect.gke import GkeInstallation, shared_by_gke
+from autoscaler_adapter.sharing.detect.mig_layouts import (
+    LAYOUTS_KEY,
+    MigManager,
+    find_mig_manager,
+    has_layouts,
+)
 from autoscaler_adapter.sharing.detect.nvidia import (
     CONFIG_LABEL,
     NvidiaInstallation,
     find_nvidia,
     is_plugin_config,
 )
-from autoscaler_adapter.sharing.detect.vgpu import VOLCANO_SCHEDULER_KEY, device_key, find_vgpu
+from autoscaler_adapter.sharing.detect.vgpu import GpuShareInstallation, device_key, find_vgpu
+from autoscaler_adapter.sharing.detect.volcano_scheduler import VOLCANO_SCHEDULER_KEY
+
+
+def _unheard(_: str) -> None:
+    pass
 
 
 @dataclass(frozen=True, slots=True)
 class Detected:
-    """The sharing systems that are installed, and the MIG manager's ConfigMaps."""
+    """The sharing systems that are installed, and the MIG manager."""
 
     installations: tuple[Installation, ...] = ()
-    layouts: tuple[ConfigMap, ...] = ()
+    mig_manager: MigManager = field(default_factory=MigManager)
+    partial: tuple[Installation, ...] = ()
+    """Parts that prove no system, such as a scheduler. They count once the user has chosen their mode."""
 
-    def for_pool(self, labels: Mapping[str, str], mode: SharingMode = SharingMode.AUTO) -> SharingOverrides:
+    def for_pool(
+        self, labels: Mapping[str, str], mode: SharingMode = SharingMode.AUTO, warn: Warn = _unheard
+    ) -> SharingOverrides:
         """The settings of a GPU node with these labels, `mode` among them. Empty if nothing is found.
 
         A `mode` that the user has chosen narrows the search to its system.
         Raises UnresolvedPoolError where the answer is ambiguous or a ConfigMap cannot be read.
         """
-        installed = list(self.installations)
-        if not any(isinstance(each, NvidiaInstallation) for each in installed):
-            installed += [NvidiaInstallation(None, None, self.layouts)] if _asks_for_mig(labels) else []
+        installed = [
+            each
+            for each in self.installations
+            if not isinstance(each, GpuShareInstallation) or each.reaches(labels)
+        ]
+        if shared_by_gke(labels):
+            per_card = (each for each in installed if not isinstance(each, NvidiaInstallation))
+            installed = [
+                GkeInstallation(None, None),
+                *(each for each in per_card if each.plugin or mode in each.modes),
+            ]
+        elif _asks_for_mig(labels) and not any(isinstance(each, NvidiaInstallation) for each in installed):
+            installed.append(NvidiaInstallation(None, None, self.mig_manager))
         installed = [each for each in installed if mode is SharingMode.AUTO or mode in each.modes]
+        installed = installed or [each for each in self.partial if mode in each.modes]
         reaching = [each for each in installed if each.reaches(labels)]
         # Where none reaches the pool, a label is missing, which `check` reports.
         candidates = _picked_by_label(reaching or installed, labels)
         try:
-            found = _agreed(candidates, labels)
+            found = _agreed(candidates, labels, warn)
         except UnresolvedPoolError:
             # These modes have no default that could be wrong: Config gives their figures, or the pool fails.
             if mode in NvidiaInstallation.modes:
@@ -47,11 +75,14 @@ class Detected:
             raise
         return _as_mig(found) if mode is SharingMode.MIG else found
 
-    def cluster_wide(self) -> SharingOverrides:
+    def cluster_wide(self, mode: SharingMode = SharingMode.AUTO) -> SharingOverrides:
         """Returns the settings for nodes of no pool. HAMi and Volcano, which list cards, come first."""
-        per_card = [each for each in self.installations if not isinstance(each, NvidiaInstallation)]
+        installed = [each for each in self.installations if not isinstance(each, GpuShareInstallation)]
+        per_card = [each for each in installed if not isinstance(each, NvidiaInstallation)]
+        chosen = [each for each in per_card if mode in each.modes]
+        chosen = chosen or [each for each in self.partial if mode in each.modes]
         try:
-            return _agreed(per_card or self.installations, EMPTY)
+            return _agreed(chosen or per_card or installed, EMPTY, _unheard)
         except UnresolvedPoolError:
             return EMPTY
 
@@ -60,12 +91,14 @@ def detect(config_maps: Iterable[ConfigMap], daemon_sets: Iterable[DaemonSet]) -
     """Finds the installed sharing systems, and never raises. A file's ConfigMap overrides the cluster's."""
     files_last = sorted(config_maps, key=lambda config_map: config_map.origin != FROM_CLUSTER)
     maps = list({(each.namespace, each.name): each for each in files_last}.values())
-    workloads = list(daemon_sets)
-    return Detected((*find_vgpu(maps, workloads), *find_nvidia(maps, workloads)), find_layouts(maps))
+    workloads = without_doubles(list(daemon_sets))
+    manager = find_mig_manager(maps, workloads)
+    vgpu, partial = find_vgpu(maps, workloads)
+    return Detected((*vgpu, *find_nvidia(maps, workloads, manager)), manager, tuple(partial))
 
 
 def _asks_for_mig(labels: Mapping[str, str]) -> bool:
-    return labels.get(MIG_CONFIG_LABEL, "all-disabled") != "all-disabled"
+    return labels.get(MIG_CONFIG_LABEL, MIG_DISABLED) != MIG_DISABLED
 
 
 def _as_mig(found: SharingOverrides) -> SharingOverrides:
@@ -74,6 +107,8 @@ def _as_mig(found: SharingOverrides) -> SharingOverrides:
         return found
     # Under `single`, instances go by the name of whole cards, and so get their replicas.
     sliced = found["mode"] is SharingMode.TIME_SLICING and found["mig_strategy"] == "single"
+    if "replicas_by_resource" in found:
+        return FrozenMap({**found, "replicas": 1, "mode": SharingMode.MIG})
     kept = found if sliced else {"mig_strategy": found["mig_strategy"]}
     return FrozenMap({**kept, "mode": SharingMode.MIG})
 
@@ -88,8 +123,8 @@ def _picked_by_label(installed: Sequence[Installation], labels: Mapping[str, str
     return [*picked, *(each for each in installed if each not in nvidias and each.plugin)]
 
 
-def _agreed(installed: Sequence[Installation], labels: Mapping[str, str]) -> SharingOverrides:
-    answers = {FrozenMap(each.settings(labels)): each for each in installed}
+def _agreed(installed: Sequence[Installation], labels: Mapping[str, str], warn: Warn) -> SharingOverrides:
+    answers = {FrozenMap(each.settings(labels, warn)): each for each in installed}
     # A plugin that shares nothing settles nothing beside one that does; `check` reports the pair.
     sharing = {answer: each for answer, each in answers.items() if answer["mode"] is not SharingMode.NONE}
     if len(sharing) > 1:
@@ -104,5 +139,5 @@ def sharing_files(config_map: ConfigMap) -> list[str]:
     """Returns the keys of the ConfigMap's entries that configure a sharing system."""
     if is_plugin_config(config_map):
         return list(config_map.data)
-    keys = {device_key(config_map), VOLCANO_SCHEDULER_KEY, LAYOUTS_KEY if find_layouts([config_map]) else ""}
+    keys = {device_key(config_map), VOLCANO_SCHEDULER_KEY, LAYOUTS_KEY if has_layouts(config_map) else ""}
     return [key for key in config_map.data if key and key in keys]

@@ -1,7 +1,7 @@
 """An installed sharing system, and the reading of its ConfigMaps' files."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, ClassVar, TypeVar
@@ -14,9 +14,12 @@ from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
 from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.model.yaml_faults import YAML_FAULTS
+from autoscaler_adapter.sharing.detect.components import FROM_CLUSTER as FROM_CLUSTER
 from autoscaler_adapter.sharing.detect.components import unmet_selectors
 
-FROM_CLUSTER = "the cluster"
+Warn = Callable[[str], None]
+"""Takes a sentence on a setting that bears on a pool, and may not do what it was meant to."""
+
 _MAX_KEYS = 10_000
 
 
@@ -57,14 +60,19 @@ def describe(config_map: ConfigMap) -> str:
     return f"ConfigMap {config_map.namespace}/{config_map.name}{where}"
 
 
+def first_fault(error: pydantic.ValidationError) -> tuple[str, str]:
+    """Returns the field and what is wrong with it, without its value."""
+    first = error.errors()[0]
+    field = ".".join(map(str, first["loc"])) or "the whole file"
+    return field, "should be a mapping" if first["type"] == "model_type" else first["msg"]
+
+
 def read(config_map: ConfigMap, key: str, schema: type[_S]) -> _S:
     """Parses one entry of a ConfigMap. Raises UnresolvedPoolError naming the field, never its value."""
     try:
         return schema.model_validate(_parse(config_map.data[key]))
     except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        field = ".".join(map(str, first["loc"])) or "the whole file"
-        fault = f"{field}: {'should be a mapping' if first['type'] == 'model_type' else first['msg']}"
+        fault = ": ".join(first_fault(error))
     except YAML_FAULTS as error:
         mark = getattr(error, "problem_mark", None)
         fault = "not valid YAML" + (f" at line {mark.line + 1}" if mark else "")
@@ -82,7 +90,7 @@ class Installation(ABC):
     modes: ClassVar[frozenset[SharingMode]]
 
     @abstractmethod
-    def settings(self, labels: Mapping[str, str]) -> dict[str, object]:
+    def settings(self, labels: Mapping[str, str], warn: Warn) -> dict[str, object]:
         """Returns the settings and `mode` of a node with these labels. Raises UnresolvedPoolError."""
 
     def reaches(self, labels: Mapping[str, str]) -> bool:
@@ -91,9 +99,11 @@ class Installation(ABC):
     def __str__(self) -> str:
         if self.config_map:
             return f"{self.system} ({describe(self.config_map)})"
+        if self.plugin and not self.plugin.pod.namespace:
+            return f"{self.system} (of the ClusterPolicy)"
         return f"{self.system} (DaemonSet {self.plugin.pod.key})" if self.plugin else self.system
 
 
 def mounts(workload: DaemonSet, config_map: ConfigMap) -> bool:
     """Returns whether the workload mounts the ConfigMap."""
-    return workload.pod.namespace == config_map.namespace and config_map.name in workload.config_maps
+    return workload.pod.namespace in ("", config_map.namespace) and config_map.name in workload.config_maps

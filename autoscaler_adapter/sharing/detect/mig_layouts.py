@@ -1,63 +1,121 @@
 """The MIG layout that a node asks NVIDIA's MIG manager for, by a label."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from autoscaler_adapter.errors import UnresolvedPoolError
-from autoscaler_adapter.model.cluster import ConfigMap
+from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
-from autoscaler_adapter.sharing.detect.documents import Section, describe, read
+from autoscaler_adapter.model.names import MIG_CONFIG_LABEL, MIG_DISABLED
+from autoscaler_adapter.model.sharing import MigLayout
+from autoscaler_adapter.sharing.detect.components import Role, having_role, is_declared_in_file
+from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER, Section, Warn, describe, mounts, read
+from autoscaler_adapter.sharing.mig_cards import parse_device_filter
 from autoscaler_adapter.sharing.mig_profiles import BALANCED, parse_profile
 
-MIG_CONFIG_LABEL = "nvidia.com/mig.config"
-
 LAYOUTS_KEY = "config.yaml"
-_FIX = "set the pool's sharing.mode and sharing.profiles in Config"
+DEFAULT_LAYOUTS = "default-mig-parted-config"
+
+_NODE_LABEL = "nvidia.com/node-name"
+_FIX = "set the pool's sharing.profiles or sharing.layouts in Config"
 
 
 class _Rule(Section):
-    devices: object = "all"
-    enabled: bool = Field(False, alias="mig-enabled")
+    # mig-parted refuses a key that it does not know, and a misspelt filter would match every card.
+    model_config = ConfigDict(extra="forbid")
+
+    devices: Literal["all"] | tuple[int, ...] = "all"
+    device_filter: Annotated[
+        tuple[Annotated[str, AfterValidator(parse_device_filter)], ...],
+        BeforeValidator(lambda given: given if isinstance(given, list) else [given]),
+    ] = Field((), alias="device-filter")
+    enabled: bool = Field(alias="mig-enabled")
     profiles: dict[str, Annotated[int, Field(ge=0, le=7)]] = Field({}, alias="mig-devices")
+
+    def layout(self) -> MigLayout:
+        profiles = FrozenMap({name: count for name, count in self.profiles.items() if count})
+        devices = None if self.devices == "all" else self.devices
+        return MigLayout(profiles if self.enabled else None, devices, self.device_filter)
 
 
 class _LayoutFile(Section):
     layouts: dict[str, tuple[_Rule, ...]] = Field({}, alias="mig-configs")
 
 
-def find_layouts(config_maps: Sequence[ConfigMap]) -> tuple[ConfigMap, ...]:
-    """Returns the MIG manager's ConfigMaps, the user's own before the GPU operator's."""
-    found = [
-        config_map for config_map in config_maps if "mig-configs" in config_map.data.get(LAYOUTS_KEY, "")
-    ]
-    return tuple(sorted(found, key=lambda config_map: config_map.name == "default-mig-parted-config"))
+def has_layouts(config_map: ConfigMap) -> bool:
+    """Returns whether the ConfigMap holds a configuration of mig-parted."""
+    return "mig-configs" in config_map.data.get(LAYOUTS_KEY, "")
 
 
-def layout_of(labels: Mapping[str, str], config_maps: Sequence[ConfigMap]) -> Mapping[str, int | None]:
-    """Returns the instances of each MIG profile on one card, or nothing for whole cards."""
-    name = labels.get(MIG_CONFIG_LABEL, "")
-    if name in ("", "all-disabled"):
-        return EMPTY
-    standard = name if name == BALANCED else name.removeprefix("all-")
-    is_standard = name == BALANCED or (name.startswith("all-") and parse_profile(standard) is not None)
-    for config_map in config_maps:
-        rules = read(config_map, LAYOUTS_KEY, _LayoutFile).layouts.get(name, ())
-        layouts = {_profiles(rule) for rule in rules}
-        if len(layouts) == 1 and all(rule.devices == "all" for rule in rules):
-            return layouts.pop()
-        if rules and not is_standard:
+class MigManager(NamedTuple):
+    """NVIDIA's MIG manager, known by its ConfigMaps, its DaemonSet, or neither."""
+
+    config_maps: tuple[ConfigMap, ...] = ()
+    workload: DaemonSet | None = None
+
+    def layouts(self, labels: Mapping[str, str], warn: Warn) -> tuple[MigLayout, ...]:
+        """Returns the layouts of a node with these labels: none for whole cards."""
+        name = labels.get(MIG_CONFIG_LABEL, "")
+        if name in ("", MIG_DISABLED):
+            return ()
+        standard, workload = _standard(name), self.workload
+        own = [each for each in self.config_maps if each.name != DEFAULT_LAYOUTS]
+        if mounted := [each for each in own if workload and mounts(workload, each)]:
+            if found := _defined(name, mounted):
+                return found
             raise UnresolvedPoolError(
-                f"the MIG layout {name} of {describe(config_map)} differs from card to card; {_FIX}"
+                f"its label {MIG_CONFIG_LABEL}={name} names no layout of {describe(mounted[0])}, the only "
+                f"one that the MIG manager reads; add it there, or {_FIX}"
             )
-    if not is_standard:
+        if workload and is_declared_in_file(workload):
+            if unseen := set(workload.config_maps) - {DEFAULT_LAYOUTS}:
+                warn(f"the MIG manager's ConfigMap {min(unseen)} may redefine {name}; pass it with -f")
+            elif _defined(name, own):
+                warn(f"the ClusterPolicy does not name the ConfigMap with {name} in migManager.config.name")
+            own = [] if standard else own
+        elif workload:
+            own = [each for each in own if each.origin != FROM_CLUSTER]
+        defaults = [each for each in self.config_maps if each.name == DEFAULT_LAYOUTS]
+        if found := _defined(name, own) or _defined(name, defaults) or standard:
+            return found
         raise UnresolvedPoolError(
             f"its label {MIG_CONFIG_LABEL}={name} names no standard layout; pass the MIG manager's "
             f"ConfigMap with -f, or {_FIX}"
         )
-    return FrozenMap({standard: None})
 
 
-def _profiles(rule: _Rule) -> FrozenMap[int | None]:
-    return FrozenMap({name: count for name, count in rule.profiles.items() if count and rule.enabled})
+def find_mig_manager(config_maps: Sequence[ConfigMap], workloads: Sequence[DaemonSet]) -> MigManager:
+    """Returns the MIG manager, without the ConfigMaps that it writes for single nodes."""
+    found = list(filter(has_layouts, config_maps))
+    # Each of those lists the standard layouts of one node's card. A manager that writes them works these
+    # out from the card, as is done here, and no longer reads the operator's list.
+    generates = any(_NODE_LABEL in each.labels for each in found)
+    kept = (
+        each
+        for each in found
+        if _NODE_LABEL not in each.labels and not (generates and each.name == DEFAULT_LAYOUTS)
+    )
+    return MigManager(tuple(kept), next(iter(having_role(workloads, Role.MIG_MANAGER)), None))
+
+
+def _standard(name: str) -> tuple[MigLayout, ...]:
+    profile = name if name == BALANCED else name.removeprefix("all-")
+    if name == BALANCED or (name.startswith("all-") and parse_profile(profile)):
+        return (MigLayout(FrozenMap({profile: None})),)
+    return (MigLayout(EMPTY),) if name == "all-enabled" else ()
+
+
+def _defined(name: str, config_maps: Sequence[ConfigMap]) -> tuple[MigLayout, ...]:
+    found = {
+        tuple(rule.layout() for rule in rules): each
+        for each in config_maps
+        if (rules := read(each, LAYOUTS_KEY, _LayoutFile).layouts.get(name))
+    }
+    if len(found) > 1:
+        raise UnresolvedPoolError(
+            f"{' and '.join(map(describe, found.values()))} differ on the MIG layout {name}; leave only one, "
+            f"or {_FIX}"
+        )
+    return next(iter(found), ())

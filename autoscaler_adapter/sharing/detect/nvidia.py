@@ -2,29 +2,37 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
-from autoscaler_adapter.model.names import GPU
-from autoscaler_adapter.model.sharing import SharingMode
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.names import GPU, MIG_CONFIG_LABEL, PLUGIN_CONFIG_LABEL
+from autoscaler_adapter.model.sharing import MigLayout, SharingMode
 from autoscaler_adapter.quantity import MAX_INT32
-from autoscaler_adapter.sharing.detect.components import Role, having_role, options_of
+from autoscaler_adapter.sharing.detect.components import (
+    DeclaredComponent,
+    Role,
+    having_role,
+    is_declared_in_file,
+    options_of,
+)
 from autoscaler_adapter.sharing.detect.documents import (
     FROM_CLUSTER,
     Installation,
     Section,
+    Warn,
     describe,
     mounts,
     read,
 )
-from autoscaler_adapter.sharing.detect.mig_layouts import MIG_CONFIG_LABEL, find_layouts, layout_of
+from autoscaler_adapter.sharing.detect.mig_layouts import MigManager
 from autoscaler_adapter.sharing.mig_profiles import BALANCED, resource_of
 
-CONFIG_LABEL = "nvidia.com/device-plugin.config"
+CONFIG_LABEL = PLUGIN_CONFIG_LABEL
 
 _CONFIG_MARK = re.compile(
     r"""\b(?:timeSlicing|migStrategy)["']?\s*:|\bmps["']?\s*:(?=[\s\S]{0,400}\breplicas\b)"""
@@ -41,10 +49,10 @@ class _Replicated(Section):
     fail_requests_greater_than_one: bool | None = None
     resources: tuple[_Resource, ...] = ()
 
-    def replicas_of(self, resource: str) -> int:
-        """The plugin lets a name go without its prefix."""
-        names = (resource, resource.removeprefix("nvidia.com/"))
-        return next((each.replicas for each in self.resources if each.name in names), 1)
+    def replicas(self) -> dict[str, int]:
+        """The plugin lets a name go without its prefix. Of two entries for one, the larger holds."""
+        entries = sorted(self.resources, key=lambda each: each.replicas)
+        return {"nvidia.com/" + each.name.removeprefix("nvidia.com/"): each.replicas for each in entries}
 
 
 class _Mps(_Replicated):
@@ -69,55 +77,61 @@ class _PluginFile(Section):
 class NvidiaInstallation(Installation):
     """An installation of NVIDIA's device plugin."""
 
-    layouts: tuple[ConfigMap, ...] = ()
+    mig_manager: MigManager = field(default_factory=MigManager)
+    unseen: str = ""
+    """The name of a ConfigMap that the plugin mounts, and that was not found."""
+    unused: tuple[ConfigMap, ...] = ()
+    """Configurations in files that the ClusterPolicy does not name."""
 
     system = "NVIDIA's device plugin"
     modes = frozenset({SharingMode.NONE, SharingMode.TIME_SLICING, SharingMode.MPS, SharingMode.MIG})
 
-    def settings(self, labels: Mapping[str, str]) -> dict[str, object]:
-        file = self._file(labels)
+    def settings(self, labels: Mapping[str, str], warn: Warn) -> dict[str, object]:
+        file = self._file(labels, warn)
         strategy = self._mig_strategy(file, labels)
-        profiles = layout_of(labels, self.layouts)
+        layouts = self.mig_manager.layouts(labels, warn)
+        replicated = file.sharing.mps or file.sharing.time_slicing
+        replicas = replicated.replicas()
+        if file.sharing.mps and strategy == "mixed" and any(count > 1 for count in replicas.values()):
+            raise UnresolvedPoolError(
+                f"{self} sets MPS, with which it does not start under migStrategy mixed; change that, "
+                f"or label the pool {CONFIG_LABEL} with a configuration that has no MPS"
+            )
         found: dict[str, object] = {"mig_strategy": strategy} if strategy in ("single", "mixed") else {}
-        shared = [GPU]
-        if profiles:
+        shared: list[str] | None = [GPU]
+        if partitioned := any(each.profiles is not None for each in layouts):
             if strategy == "none":
                 raise UnresolvedPoolError(
                     f"its label {MIG_CONFIG_LABEL} partitions the cards, but {self} has migStrategy none "
                     "and would advertise no instance; set the plugin's migStrategy to single or mixed"
                 )
-            # Where the strategy cannot be seen, several profiles leave one that works.
-            if strategy == "mixed" or (not strategy and (len(profiles) > 1 or BALANCED in profiles)):
+            profiles = layouts[0].profiles if layouts == (MigLayout(layouts[0].profiles),) else None
+            found |= {"profiles": profiles} if profiles else {"layouts": layouts}
+            if strategy == "mixed" or (not strategy and _needs_mixed(layouts)):
                 found["mig_strategy"] = "mixed"
-                shared = list(map(resource_of, profiles))
-            found["profiles"] = profiles
-
-        replicated = file.sharing.mps or file.sharing.time_slicing
-        replicas = self._replicas(replicated, shared)
-        mode = SharingMode.MPS if file.sharing.mps else SharingMode.TIME_SLICING
-        found["mode"] = SharingMode.MIG if profiles else mode if replicas > 1 else SharingMode.NONE
-        if replicas > 1:
-            if profiles and file.sharing.mps:
+                # Which resources there are may depend on the card, which is not known here.
+                shared = list(map(resource_of, profiles)) if profiles and BALANCED not in profiles else None
+            if file.sharing.mps and any(count > 1 for count in replicas.values()):
                 raise UnresolvedPoolError(
                     f"{self} sets MPS, which does not work on the MIG instances that {MIG_CONFIG_LABEL} "
                     f"asks for; label the pool {CONFIG_LABEL} with a configuration that has no MPS"
                 )
-            found["replicas"] = replicas
+        counts = {replicas.get(name, 1) for name in shared} if shared else {1, *replicas.values()}
+        mode = SharingMode.MPS if file.sharing.mps else SharingMode.TIME_SLICING
+        found["mode"] = SharingMode.MIG if partitioned else mode if max(counts) > 1 else SharingMode.NONE
+        if max(counts) > 1:
+            found |= (
+                {"replicas_by_resource": FrozenMap(replicas)}
+                if len(counts) > 1
+                else {"replicas": max(counts)}
+            )
+        # Config may cut the cards where no label does.
+        cut_elsewhere = not partitioned and strategy == "mixed" and replicas.keys() - {GPU}
+        if cut_elsewhere:
+            found["replicas_by_resource"] = FrozenMap(replicas)
+        if max(counts) > 1 or cut_elsewhere:
             found |= replicated.model_dump(exclude={"resources"}, exclude_none=True)
         return found
-
-    def _replicas(self, replicated: _Replicated, resources: Sequence[str]) -> int:
-        if resources == [resource_of(BALANCED)]:
-            # Which profiles these are depends on the card, which is not known here.
-            counts = {each.replicas for each in replicated.resources if "mig-" in each.name} or {1}
-        else:
-            counts = set(map(replicated.replicas_of, resources))
-        if len(counts) > 1:
-            raise UnresolvedPoolError(
-                f"{self} gives the pool's MIG profiles different numbers of replicas, and a pool has one; "
-                "make them equal, or set the pool's sharing.mode in Config"
-            )
-        return counts.pop()
 
     def _mig_strategy(self, file: _PluginFile, labels: Mapping[str, str]) -> str | None:
         """The plugin's environment beats its file, and with neither it is `none`."""
@@ -126,8 +140,18 @@ class NvidiaInstallation(Installation):
             return options.get("mig-strategy") or file.flags.mig_strategy or "none"
         return file.flags.mig_strategy or labels.get("nvidia.com/mig.strategy")
 
-    def _file(self, labels: Mapping[str, str]) -> _PluginFile:
+    def _file(self, labels: Mapping[str, str], warn: Warn) -> _PluginFile:
+        for each in self.unused:
+            warn(f"{describe(each)} has no effect; name it in the ClusterPolicy's devicePlugin.config.name")
         if self.config_map is None:
+            options = options_of(self.plugin) or {}
+            if self.unseen and (
+                labels.get(CONFIG_LABEL) or options.keys() & {"default-config", "config-file"}
+            ):
+                fault = f"{self} reads the ConfigMap {self.unseen}, which was not found; pass it with -f"
+                if isinstance(self.plugin, DeclaredComponent):
+                    raise UnresolvedPoolError(f"{fault}, or set the pool's sharing.mode in Config")
+                warn(f"whole cards are assumed: {fault}")
             return _PluginFile()
         key = labels.get(CONFIG_LABEL) or self._default_key(self.config_map)
         if key == "":
@@ -156,25 +180,36 @@ class NvidiaInstallation(Installation):
         return named if named in config_map.data else None
 
 
+def _needs_mixed(layouts: Sequence[MigLayout]) -> bool:
+    """Returns whether they give one node several kinds of device, which leaves one strategy that works."""
+    kinds = {each.profiles and frozenset(each.profiles) for each in layouts if not each.device_filter}
+    return len(kinds) > 1 or any(len(p) > 1 or BALANCED in p for each in layouts if (p := each.profiles))
+
+
 def is_plugin_config(config_map: ConfigMap) -> bool:
     """Returns whether the ConfigMap configures NVIDIA's device plugin."""
     return any(_CONFIG_MARK.search(text) for text in config_map.data.values())
 
 
-def find_nvidia(config_maps: Sequence[ConfigMap], workloads: Sequence[DaemonSet]) -> Iterator[Installation]:
+def find_nvidia(
+    config_maps: Sequence[ConfigMap], workloads: Sequence[DaemonSet], manager: MigManager
+) -> Iterator[Installation]:
     """Yields the installations of NVIDIA's device plugin."""
     configs = list(filter(is_plugin_config, config_maps))
-    layouts = find_layouts(config_maps)
     plugins = having_role(workloads, Role.NVIDIA_PLUGIN)
     if not plugins:
-        yield from (NvidiaInstallation(config, None, layouts) for config in configs)
+        yield from (NvidiaInstallation(config, None, manager) for config in configs)
+        return
     in_use = [config for config in configs if any(mounts(plugin, config) for plugin in plugins)]
-    # One that lies unmounted in the cluster has no effect. One in a file is what the user means to run.
-    intended = [] if in_use else [config for config in configs if config.origin != FROM_CLUSTER]
+    # One that lies unmounted in the cluster has no effect. One in a file is what the user means to run,
+    # unless a ClusterPolicy beside it says otherwise.
+    in_files = () if in_use else tuple(config for config in configs if config.origin != FROM_CLUSTER)
+    intended, unused = ((), in_files) if any(map(is_declared_in_file, plugins)) else (in_files, ())
     for plugin in plugins:
         mounted = [config for config in in_use if mounts(plugin, config)]
-        yield from (NvidiaInstallation(config, plugin, layouts) for config in mounted)
+        yield from (NvidiaInstallation(config, plugin, manager) for config in mounted)
         if not mounted and not intended:
-            yield NvidiaInstallation(None, plugin, layouts)
-    if plugins:
-        yield from (NvidiaInstallation(config, None, layouts) for config in intended)
+            seen = {each.name for each in config_maps if mounts(plugin, each)}
+            unseen = (name for name in plugin.config_maps if name not in seen and "entrypoint" not in name)
+            yield NvidiaInstallation(None, plugin, manager, next(unseen, ""), unused)
+    yield from (NvidiaInstallation(config, None, manager) for config in intended)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from pydantic import Field
@@ -11,17 +11,33 @@ from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
 from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.quantity import MAX_INT32
-from autoscaler_adapter.sharing.detect.components import Role, having_role, options_of
-from autoscaler_adapter.sharing.detect.documents import Installation, Section, mounts, read
+from autoscaler_adapter.sharing.detect.components import Role, having_role, options_of, release_in, release_of
+from autoscaler_adapter.sharing.detect.documents import Installation, Section, Warn, mounts, read
+from autoscaler_adapter.sharing.detect.node_config import has_node_config, node_overrides
+from autoscaler_adapter.sharing.detect.volcano_scheduler import (
+    VOLCANO_CONFIG_MAP,
+    VolcanoScheduler,
+    find_volcano_scheduler,
+)
 
 DEVICE_CONFIG_KEY = "device-config.yaml"
-VOLCANO_CONFIG_MAP = "volcano-vgpu-device-config"
-VOLCANO_SCHEDULER_KEY = "volcano-scheduler.conf"
 
 _NVIDIA_SECTION = re.compile(r"""(?:^|[{,])\s{0,40}["']?nvidia["']?\s{0,9}:""", re.MULTILINE)
 _VOLCANO_MARK = re.compile(r"^[^#\n]*volcano\.sh/vgpu-", re.MULTILINE)
-_VOLCANO_POLICY = re.compile(r"""^[^#\n]*deviceshare\.SchedulePolicy["']?: *["']?(\w+)""", re.MULTILINE)
-_HAMI_RELEASE = re.compile(r"(?:hami-)?v?2\.([0-9]{1,3})(?![0-9])")
+_HAMI_2_3_FLAGS = {
+    "device-split-count": "deviceSplitCount",
+    "device-memory-scaling": "deviceMemoryScaling",
+    "device-cores-scaling": "deviceCoreScaling",
+    "resource-name": "resourceCountName",
+    "resource-mem": "resourceMemoryName",
+    "resource-mem-percentage": "resourceMemoryPercentageName",
+    "resource-cores": "resourceCoreName",
+    "resource-priority": "resourcePriorityName",
+    "default-mem": "defaultMemory",
+    "default-cores": "defaultCores",
+    "default-gpu": "defaultGPUNum",
+}
+_VOLCANO_1_11_DEFAULTS = {"device_split_count": 2, "device_core_scaling": 1.0, "gpu_memory_factor": 1}
 _VOLCANO_FLAGS = {
     "device-split-count": "deviceSplitCount",
     "device-cores-scaling": "deviceCoreScaling",
@@ -70,62 +86,99 @@ def _as_settings(keys: _Common) -> dict[str, object]:
     return {name: max(value, 1) if name.endswith("_factor") else value for name, value in found.items()}
 
 
+def _from_flags(
+    owner: Installation, options: Mapping[str, str], keys: Mapping[str, str], schema: type[_Common]
+) -> dict[str, object]:
+    given = {flag: key for flag, key in keys.items() if flag in options}
+    try:
+        return _as_settings(schema.model_validate({key: options[flag] for flag, key in given.items()}))
+    except ValueError:
+        raise UnresolvedPoolError(
+            f"{owner}: one of its flags ({', '.join(given)}) is not a usable number; correct it"
+        ) from None
+
+
 @dataclass(frozen=True)
 class HamiInstallation(Installation):
     """An installation of HAMi."""
 
     scheduler: DaemonSet | None = None
+    node_configs: tuple[ConfigMap, ...] = ()
 
     system = "HAMi"
     modes = frozenset({SharingMode.HAMI})
 
-    def settings(self, labels: Mapping[str, str]) -> dict[str, object]:
+    def settings(self, labels: Mapping[str, str], warn: Warn) -> dict[str, object]:
         found: dict[str, object] = {"mode": SharingMode.HAMI}
+        options, version = options_of(self.scheduler) or {}, self._version()
         if self.config_map:
             found |= _as_settings(read(self.config_map, device_key(self.config_map), _HamiFile).nvidia)
-        if release := next(filter(None, map(_HAMI_RELEASE.match, self._version_texts())), None):
-            found["version"] = (2, int(release[1]))
-        options = options_of(self.scheduler) or {}
+        elif version is None or version < (2, 4):
+            found |= _from_flags(
+                self, {**options, **(options_of(self.plugin) or {})}, _HAMI_2_3_FLAGS, _HamiKeys
+            )
+        if version:
+            found["version"] = version
         for flag in ("node-scheduler-policy", "gpu-scheduler-policy"):
             if options.get(flag):
                 found[flag.replace("-", "_")] = options[flag]
-        return found
+        return found | node_overrides(self.node_configs, warn)
 
-    def _version_texts(self) -> Iterator[str]:
+    def _version(self) -> tuple[int, int] | None:
         """The image first: Helm's values can set another than the chart's."""
-        for workload in filter(None, (self.scheduler, self.plugin)):
-            for container in workload.pod.spec.containers:
-                repository, _, tag = container.image.partition("@")[0].rpartition("/")[2].partition(":")
-                if repository == "hami":
-                    yield tag
-        for label in ("app.kubernetes.io/version", "helm.sh/chart"):
-            yield self.config_map.labels.get(label, "") if self.config_map else ""
+        labels = self.config_map.labels if self.config_map else {}
+        charts = (
+            labels.get(key, "").removeprefix("hami-")
+            for key in ("app.kubernetes.io/version", "helm.sh/chart")
+        )
+        releases = (
+            release_of(self.scheduler, "hami"),
+            release_of(self.plugin, "hami"),
+            *map(release_in, charts),
+        )
+        return next((each for each in releases if each and each[0] == 2), None)
 
 
 @dataclass(frozen=True)
 class VolcanoInstallation(Installation):
     """An installation of Volcano's vGPU device plugin."""
 
-    policy: str | None = None
+    scheduler: VolcanoScheduler = field(default_factory=VolcanoScheduler)
+    device_configs: tuple[ConfigMap, ...] = ()
+    """All that are known, as the scheduler may read another than the plugin."""
+    node_configs: tuple[ConfigMap, ...] = ()
 
     system = "Volcano"
     modes = frozenset({SharingMode.VOLCANO})
 
-    def settings(self, labels: Mapping[str, str]) -> dict[str, object]:
+    def settings(self, labels: Mapping[str, str], warn: Warn) -> dict[str, object]:
         found: dict[str, object] = {"mode": SharingMode.VOLCANO}
         if self.config_map:
             found |= _as_settings(read(self.config_map, device_key(self.config_map), _VolcanoFile).nvidia)
-        if self.policy:
-            found |= {"node_scheduler_policy": self.policy, "gpu_scheduler_policy": self.policy}
-        options = options_of(self.plugin) or {}
-        flags = {key: options[flag] for flag, key in _VOLCANO_FLAGS.items() if flag in options}
-        try:
-            return found | _as_settings(_VolcanoKeys.model_validate(flags))
-        except ValueError:
-            raise UnresolvedPoolError(
-                f"{self}: one of its device plugin's flags ({', '.join(_VOLCANO_FLAGS)}) is not a usable "
-                "number; correct it"
-            ) from None
+        if (release := release_of(self.plugin, "volcano-vgpu-device-plugin")) and release < (1, 12):
+            # These releases overwrite the ConfigMap's figures with their flags, set or not.
+            found |= _VOLCANO_1_11_DEFAULTS
+        found |= _from_flags(self, options_of(self.plugin) or {}, _VOLCANO_FLAGS, _VolcanoKeys)
+        return (
+            found
+            | self.scheduler.settings(self.device_configs, warn)
+            | node_overrides(self.node_configs, warn)
+        )
+
+
+@dataclass(frozen=True)
+class GpuShareInstallation(Installation):
+    """An installation of Volcano's older device plugin, which is not modelled."""
+
+    system = "Volcano's older device plugin"
+    modes = frozenset({SharingMode.VOLCANO})
+
+    def settings(self, labels: Mapping[str, str], warn: Warn) -> dict[str, object]:
+        raise UnresolvedPoolError(
+            f"{self} offers volcano.sh/gpu-memory or volcano.sh/gpu-number, which are not vGPU and not "
+            "modelled; move to Volcano's vGPU plugin, or set the pool's sharing.mode to none and state them "
+            "in its extraResources"
+        )
 
 
 def device_key(config_map: ConfigMap) -> str:
@@ -159,18 +212,33 @@ def _pairs(
             yield None, plugin
 
 
-def find_vgpu(config_maps: Sequence[ConfigMap], workloads: Sequence[DaemonSet]) -> Iterator[Installation]:
-    """Yields the installations of HAMi and Volcano."""
+def find_vgpu(
+    config_maps: Sequence[ConfigMap], workloads: Sequence[DaemonSet]
+) -> tuple[list[Installation], list[Installation]]:
+    """Returns the installations of HAMi and Volcano, and those of which too little is seen to prove them."""
     device_configs = list(filter(device_key, config_maps))
+    node_configs = list(filter(has_node_config, config_maps))
+    hami_nodes = tuple(each for each in node_configs if "volcano" not in each.name)
+    volcano_nodes = tuple(each for each in node_configs if "hami" not in each.name)
     hamis = [config_map for config_map in device_configs if not _is_volcanos(config_map)]
-    scheduler = next(iter(having_role(workloads, Role.HAMI_SCHEDULER)), None)
-    for config_map, plugin in _pairs(hamis, having_role(workloads, Role.HAMI_PLUGIN)):
-        yield HamiInstallation(config_map, plugin, scheduler)
+    hami = next(iter(having_role(workloads, Role.HAMI_SCHEDULER)), None)
+    volcanos = tuple(filter(_is_volcanos, device_configs))
+    volcano = find_volcano_scheduler(config_maps, workloads)
+    # Volcano's plugin looks in kube-system first.
+    first = [each for each in volcanos if (each.namespace, each.name) == ("kube-system", VOLCANO_CONFIG_MAP)]
+    plugins_own = [each for each in volcanos if not first or each in first or each.name != VOLCANO_CONFIG_MAP]
 
-    policies = _VOLCANO_POLICY.findall(
-        "\n".join(each.data.get(VOLCANO_SCHEDULER_KEY, "") for each in config_maps)
+    found: list[Installation] = []
+    for config_map, plugin in _pairs(hamis, having_role(workloads, Role.HAMI_PLUGIN)):
+        found.append(HamiInstallation(config_map, plugin, hami, hami_nodes))
+    for config_map, plugin in _pairs(plugins_own, having_role(workloads, Role.VOLCANO_PLUGIN)):
+        found.append(VolcanoInstallation(config_map, plugin, volcano, volcanos, volcano_nodes))
+    found += [
+        GpuShareInstallation(None, each) for each in having_role(workloads, Role.VOLCANO_GPU_SHARE_PLUGIN)
+    ]
+    partial: list[Installation] = (
+        [HamiInstallation(None, None, hami, hami_nodes)] if hami or hami_nodes else []
     )
-    policy = policies[0] if len(set(policies)) == 1 else None
-    volcanos = list(filter(_is_volcanos, device_configs))
-    for config_map, plugin in _pairs(volcanos, having_role(workloads, Role.VOLCANO_PLUGIN)):
-        yield VolcanoInstallation(config_map, plugin, policy)
+    if volcano != VolcanoScheduler() or volcano_nodes:
+        partial.append(VolcanoInstallation(None, None, volcano, (), volcano_nodes))
+    return found, partial

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from autoscaler_adapter.model.names import HAMI_REGISTER
@@ -26,6 +27,8 @@ class Share(NamedTuple):
     cores: int
 
 
+# Each pass asks again about every node, and Kubernetes allows 5,000.
+@lru_cache(maxsize=8192)
 def parse_register(text: str) -> Cards:
     """Returns a node's cards, from JSON (v2.8 on) or the older list. As in HAMi, none if one is malformed."""
     try:
@@ -77,7 +80,10 @@ def parse_allocation(text: str) -> list[list[Share]] | None:
     # Versions differ on empty segments, so those are dropped.
     for segment in text.strip().split(";"):
         shares = []
-        for part in filter(None, segment.split(":")):
+        for part in segment.split(":"):
+            # Up to v2.5, a container with no card has an entry with no id.
+            if part in ("", ",,0,0"):
+                continue
             if not (match := _SHARE.fullmatch(part)):
                 return None
             # Before v2.10, a MIG instance follows its card's id in brackets.

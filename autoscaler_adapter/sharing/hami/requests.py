@@ -12,7 +12,7 @@ from autoscaler_adapter.quantity import MAX_INT32
 from autoscaler_adapter.sharing.base import Misfit, Request
 from autoscaler_adapter.sharing.hami.annotations import TRUE_WORDS
 
-V2_9, V2_10 = (2, 9), (2, 10)
+V2_7, V2_8, V2_9, V2_10 = (2, 7), (2, 8), (2, 9), (2, 10)
 SCHEDULER = "hami-scheduler"
 WEBHOOK_LABEL = "hami.io/webhook"
 
@@ -170,7 +170,7 @@ class Reader:
         if fraction and names.cards not in container.limits and self._settings.default_gpu_num > 0:
             amounts[names.cards] = self._settings.default_gpu_num
         whole = amounts[names.percent] == 100 if names.percent in amounts else names.memory not in amounts
-        if whole and names.cards in amounts:
+        if whole and names.cards in amounts and self._version >= V2_7:
             amounts.setdefault(names.cores, 100)
         return amounts
 

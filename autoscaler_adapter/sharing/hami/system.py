@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 
 from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.frozen import EMPTY, Amounts
@@ -22,14 +21,11 @@ from autoscaler_adapter.sharing.hami.annotations import (
     parse_register,
 )
 from autoscaler_adapter.sharing.hami.fit import book
-from autoscaler_adapter.sharing.hami.requests import ANNOTATIONS, V2_10, HamiRequest, Reader
+from autoscaler_adapter.sharing.hami.requests import ANNOTATIONS, V2_8, V2_10, HamiRequest, Reader
 from autoscaler_adapter.sharing.whole_cards import MAX_CARDS
 
 _NEVER_BINDS = 10**9
 """Pods state their runtime priority as a resource, which the autoscaler and the kubelet add up."""
-
-# Each pass asks again about every node, and Kubernetes allows 5,000.
-_parse_register = lru_cache(maxsize=8192)(parse_register)
 
 
 class Hami:
@@ -105,7 +101,7 @@ class Hami:
         # The annotation outlives a device plugin that has stopped, but the count drops to 0.
         if node.allocatable.get(self._names.cards) == 0 or REGISTER not in node.annotations:
             return ()
-        return _parse_register(node.annotations[REGISTER])
+        return parse_register(node.annotations[REGISTER])
 
     def _new_card(self, gpus: Gpus) -> Card:
         settings, model = self._settings, gpus.model
@@ -115,7 +111,7 @@ class Hami:
             slots=settings.device_split_count,
             memory_mib=int(memory_mib * settings.device_memory_scaling) if memory_mib else UNKNOWN_MEMORY_MIB,
             cores=int(settings.device_core_scaling * 100),
-            model=name if name.startswith("NVIDIA") else f"NVIDIA-{name}",
+            model=name if name.startswith("NVIDIA") and settings.version >= V2_8 else f"NVIDIA-{name}",
             mode=CORE_MODE,
         )
 

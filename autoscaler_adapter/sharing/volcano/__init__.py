@@ -1,4 +1,4 @@
-"""Mode `volcano`: the rules of Volcano's `deviceshare` plugin (v1.15) and its vGPU device plugin (v1.12)."""
+"""Mode `volcano`: the rules of Volcano's `deviceshare` plugin and of its vGPU device plugin."""
 
 from autoscaler_adapter.sharing.volcano.system import Volcano
 

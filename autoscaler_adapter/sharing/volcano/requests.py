@@ -16,6 +16,8 @@ _SELECTORS = frozenset({_USE_TYPE, _AVOID_TYPE, _USE_ID, _AVOID_ID, _MODE})
 ANNOTATIONS = _SELECTORS | {_GANG_POLICY, GANG_ANNOTATION}
 
 _UNSET_PERCENT = 101
+_READ_FROM = {_MODE: (1, 12), _GANG_POLICY: (1, 15), _USE_ID: (1, 16), _AVOID_ID: (1, 16)}
+"""The release from which the scheduler reads an annotation."""
 
 
 class Names(NamedTuple):
@@ -41,7 +43,7 @@ class Ask(NamedTuple):
 
     cards: int
     units: int
-    """Of memory, each `gpuMemoryFactor` MiB. 0 where a percentage is given, which wins."""
+    """Of memory, each `gpuMemoryFactor` MiB. 0 where a percentage holds instead."""
     percent: int
     cores: int
 
@@ -83,34 +85,42 @@ class VolcanoRequest(Request):
     selector: Selector | None = None
 
 
-def asks_of(pod: Pod, names: Names) -> tuple[Ask, ...]:
+def asks_of(pod: Pod, settings: SharingSettings) -> tuple[Ask, ...]:
     """Returns the request of each container that asks for a card."""
-    return tuple(filter(None, (ask_of(container, names) for container in pod.spec.containers)))
+    names = Names.of(settings)
+    if not settings.scheduler_reads_config:
+        names = names._replace(percent="")
+    memory_wins = settings.volcano_version < (1, 14)
+    return tuple(filter(None, (ask_of(container, names, memory_wins) for container in pod.spec.containers)))
 
 
-def ask_of(container: Container, names: Names) -> Ask | None:
+def ask_of(container: Container, names: Names, memory_wins: bool = False) -> Ask | None:
     """Returns the container's request, or None if it asks for no card."""
     amounts = {**container.requests, **container.limits}
     cards = container.limits.get(names.cards, int(names.memory in container.limits))
     if not cards:
         return None
     units, percent = amounts.get(names.memory, 0), amounts.get(names.percent, _UNSET_PERCENT)
-    if percent == _UNSET_PERCENT:
+    if percent == _UNSET_PERCENT or (units and memory_wins):
         return Ask(cards, units, 0 if units else 100, amounts.get(names.cores, 0))
     return Ask(cards, 0, percent, amounts.get(names.cores, 0))
 
 
-def selector_of(annotations: Mapping[str, str]) -> Selector | None:
+def selector_of(annotations: Mapping[str, str], version: tuple[int, int]) -> Selector | None:
     """Returns the card selector in a pod's annotations, if any."""
-    keys = _SELECTORS & annotations.keys()
+    keys = {key for key in _SELECTORS & annotations.keys() if version >= _READ_FROM.get(key, version)}
     if _USE_TYPE in keys:
         keys -= {_AVOID_TYPE}
     return Selector(tuple((key, annotations[key]) for key in sorted(keys))) if keys else None
 
 
-def spreading_gang(pod: Pod) -> str | None:
+def spreading_gang(pod: Pod, version: tuple[int, int]) -> str | None:
     """Returns the pod's PodGroup if its members must use different cards."""
-    return gang_of(pod) if pod.annotations.get(_GANG_POLICY) == "spread" else None
+    return (
+        gang_of(pod)
+        if pod.annotations.get(_GANG_POLICY) == "spread" and version >= _READ_FROM[_GANG_POLICY]
+        else None
+    )
 
 
 def misses_volcano(pod: Pod, settings: SharingSettings) -> bool:

@@ -26,9 +26,10 @@ from autoscaler_adapter.sharing.volcano.requests import (
 from autoscaler_adapter.sharing.whole_cards import MAX_CARDS
 
 ALLOCATED = "volcano.sh/vgpu-ids-new"
+_DEFAULT_COUNT = Names.of(SharingSettings()).cards
 
-# id, slots, memory, type, health, mode. The scheduler does not look at health.
-_CARD = re.compile(r"([^,]+),([0-9]{1,9}),([0-9]{1,9}),([^,]*),[^,]*,([^,]*)(?:,.*)?")
+# id, slots, memory, type, health and, from 1.10, mode. The scheduler does not look at health.
+_CARD = re.compile(r"([^,]+),([0-9]{1,9}),([0-9]{1,9}),([^,]*),[^,]*(?:,([^,]*)(?:,.*)?)?")
 
 
 class Volcano:
@@ -38,9 +39,14 @@ class Volcano:
         self._settings = settings
         self._names = Names.of(settings)
         self._factor = max(settings.gpu_memory_factor, 1)
-        # Volcano has one policy, for cards and nodes alike.
-        self._fit = Fit(self._factor, settings.gpu_scheduler_policy or settings.node_scheduler_policy)
+        self._version = settings.volcano_version
+        # Volcano has one policy. It orders cards from 1.15, and ranks nodes only with a ScheduleWeight.
+        policy = settings.gpu_scheduler_policy or settings.node_scheduler_policy
+        self._fit = Fit(self._factor, policy if self._version >= (1, 15) else None)
         self.resource_names = frozenset(self._names)
+        self.summed_names = (
+            self.resource_names if self._version >= (1, 13) else frozenset({self._names.cards})
+        )
         self.annotation_names = ANNOTATIONS
 
     def capacity(self, gpus: Gpus) -> Amounts:
@@ -79,29 +85,33 @@ class Volcano:
             pod.node_name and ALLOCATED not in pod.annotations
         ):
             return EMPTY
-        return {self._names.percent: sum(ask.cards * ask.percent for ask in asks_of(pod, self._names))}
+        return {self._names.percent: sum(ask.cards * ask.percent for ask in asks_of(pod, self._settings))}
 
-    def request(self, pod: Pod) -> VolcanoRequest | None:
-        if not (asks := asks_of(pod, self._names)):
+    def request(self, pod: Pod) -> VolcanoRequest | Misfit | None:
+        request = self._request(pod)
+        # The scheduler binds such a pod with no card, and the device plugin then fails it.
+        if request and not self._settings.vgpu_enable:
+            return Misfit("request", "needs a vGPU, and Volcano's scheduler has deviceshare.VGPUEnable off")
+        if request and not self._settings.scheduler_reads_config and self._names.cards != _DEFAULT_COUNT:
+            return Misfit("request", f"needs {self._names.cards}, which Volcano's scheduler does not know")
+        return request
+
+    def _request(self, pod: Pod) -> VolcanoRequest | None:
+        if not (asks := asks_of(pod, self._settings)):
             return None
         largest = max(asks, key=lambda ask: (ask.units, ask.percent, ask.cards))
-        # The kubelet and Volcano's own sums count these, though no card is booked for them.
-        unbooked = any(not self.resource_names.isdisjoint(each.requests) for each in pod.spec.init_containers)
-        doubts = {
-            "a vGPU request in an init container": unbooked,
-            "a vGPU request without Volcano's scheduler": misses_volcano(pod, self._settings),
-        }
+        astray = misses_volcano(pod, self._settings)
         return VolcanoRequest(
             cards=largest.cards,
             memory_mib=largest.units * self._factor,
             # Rounded down to whole units, a share can be less than its percentage of the card's MiB.
             memory_percent=largest.percent if self._factor == 1 or largest.percent == 100 else 0,
             cores=largest.cores,
-            selector=selector_of(pod.annotations),
-            spreads={"spread": True, "binpack": False}.get(self._fit.policy or ""),
-            unmodelled=tuple(doubt for doubt, holds in doubts.items() if holds),
+            selector=selector_of(pod.annotations, self._version),
+            spreads={"spread": True, "binpack": False}.get(self._settings.node_scheduler_policy or ""),
+            unmodelled=("a vGPU request without Volcano's scheduler",) if astray else (),
             asks=asks,
-            gang=spreading_gang(pod),
+            gang=spreading_gang(pod, self._version),
         )
 
     def new_cards(self, gpus: Gpus) -> Cards:
@@ -121,7 +131,7 @@ class Volcano:
         for pod in pods:
             if after := self._with_allocation(cards, pod):
                 cards = marked(cards, after, gang_of(pod))
-            elif request := self.request(pod):
+            elif request := self._request(pod):
                 unrecorded.append((pod, request))
         for pod, request in unrecorded:
             cards = marked(cards, self._fit.force(request, cards), gang_of(pod))
@@ -147,6 +157,9 @@ class Volcano:
         ]
         if not shares:
             return None
+        if self._version >= (1, 15):
+            # Of a bound pod the scheduler counts only the first share on each card.
+            shares = list({share.card: share for share in reversed(shares)}.values())
         by_id = {card.id: card for card in cards}
         for card_id, units, cores in shares:
             if card_id not in by_id:

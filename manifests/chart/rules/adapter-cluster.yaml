@@ -44,3 +44,6 @@
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, list]
+- apiGroups: [nvidia.com]
+  resources: [clusterpolicies]
+  verbs: [list]

@@ -81,7 +81,10 @@ def test_config_can_set_every_field_of_the_model(folder):
     config = folder.load(EVERYTHING).config
     pool = config.pools["gpu"]
     assert not unset(config, Config())
-    assert not unset(SharingSettings(**config.sharing), SharingSettings())
+    detected_only = {"node_overrides", "version_stated", "scheduler_reads_config"}
+    # The tests of MIG and Volcano set these.
+    of_other_modes = {"layouts", "replicas_by_resource", "volcano_version", "vgpu_enable"}
+    assert unset(SharingSettings(**config.sharing), SharingSettings()) == detected_only | of_other_modes
     assert not unset(pool, PoolConfig())
     assert not unset(pool.backend, BackendSpec())
     assert not unset(pool.options, ScalingOptions())

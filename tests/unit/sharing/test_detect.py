@@ -80,7 +80,8 @@ def test_a_memory_factor_below_one_is_one(written, factor):
 
 def test_volcanos_flags_beat_its_config_map_and_its_policy_is_read():
     plugin = a_daemon_set("volcano-device-plugin", options={"gpu-memory-factor": "10"})
-    text = "# deviceshare.SchedulePolicy: spread\n    deviceshare.SchedulePolicy: binpack\n"
+    arguments = {"deviceshare.VGPUEnable": True, "deviceshare.SchedulePolicy": "binpack"}
+    text = {"tiers": [{"plugins": [{"name": "deviceshare", "arguments": arguments}]}]}
     scheduler = a_config_map("volcano-scheduler-configmap", {"volcano-scheduler.conf": text})
     settings = found(volcano_config(gpuMemoryFactor=1, deviceSplitCount=4), scheduler, plugins=[plugin])
     assert (settings.gpu_memory_factor, settings.device_split_count) == (10, 4)
@@ -185,9 +186,9 @@ def test_a_layout_of_ones_own_is_read_from_the_mig_managers_config_map():
     layouts = {"mine": [rule], "uneven": [rule | {"devices": [0]}, {"devices": [1], "mig-enabled": False}]}
     config = a_config_map("custom", {"config.yaml": {"version": "v1", "mig-configs": layouts}})
     assert found(config, labels={MIG: "mine"}).profiles == {"1g.10gb": 4, "3g.40gb": 1}
-    for label, fault in (("uneven", "from card to card"), ("other", "no standard layout")):
-        with pytest.raises(UnresolvedPoolError, match=fault):
-            found(config, labels={MIG: label})
+    assert [each.devices for each in found(config, labels={MIG: "uneven"}).layouts] == [(0,), (1,)]
+    with pytest.raises(UnresolvedPoolError, match="no standard layout"):
+        found(config, labels={MIG: "other"})
 
 
 def test_mig_that_the_plugin_would_not_advertise_is_refused():

@@ -122,7 +122,14 @@ def test_the_policy_orders_the_cards(policy, used):
     ],
 )
 def test_annotations_select_cards(annotations, fits):
-    assert placed(volcano(), asking(memory=1, annotations=annotations)) == ([1] if fits else "card selector")
+    system = volcano(volcano_version=(1, 16))
+    assert placed(system, asking(memory=1, annotations=annotations)) == ([1] if fits else "card selector")
+
+
+def test_an_older_scheduler_ignores_the_policy_and_later_annotations():
+    pod = asking(memory=1, annotations={"volcano.sh/vgpu-use-gpuuuid": "GPU-a"})
+    assert placed(volcano(gpu_scheduler_policy="binpack"), pod, cards=2) == [1, 0]
+    assert placed(volcano(gpu_scheduler_policy="binpack", volcano_version=(1, 14)), pod, cards=2) == [0, 1]
 
 
 def test_a_spread_gang_has_one_member_on_a_card_whose_containers_may_share_it():
@@ -142,7 +149,7 @@ def test_a_live_nodes_bookings_are_in_units_and_health_is_not_looked_at():
     cards = volcano(gpu_memory_factor=10).live_cards(node, [pod])
     assert [(*card[:3], card.memory_mib, card.usable) for card in cards] == [
         (1, 3000, 30, 15360, True),
-        (2, 3050, 30, 15360, True),
+        (1, 3000, 30, 15360, True),
     ]
 
 
