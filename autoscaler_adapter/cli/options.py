@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from autoscaler_adapter.model.sharing import SharingMode
+from autoscaler_adapter.quantity import parse_duration
 from autoscaler_adapter.wiring.pools import Sources
 
 _OPTIONS = (
@@ -45,3 +46,21 @@ def input_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_OPTIONS):
         option(with_sources)
     return with_sources
+
+
+class Duration(click.ParamType):  # type: ignore[type-arg]  # Generic only in newer releases of click.
+    """A Go duration of up to a month, as seconds."""
+
+    name = "duration"
+
+    def __init__(self, least: float = 0) -> None:
+        self._least = least
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            seconds = value if isinstance(value, float) else parse_duration(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+        if not self._least <= seconds <= 744 * 3600:
+            self.fail(f"write a duration from {self._least:g}s to 744h", param, ctx)
+        return seconds

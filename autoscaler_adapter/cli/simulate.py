@@ -1,0 +1,147 @@
+"""`simulate`: what a trace of pods would cost on the pools, over time."""
+
+import json
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from autoscaler_adapter.cli import render
+from autoscaler_adapter.cli.options import Duration, input_options
+from autoscaler_adapter.errors import InputError, Problem
+from autoscaler_adapter.inputs.trace import read_trace
+from autoscaler_adapter.simulation.report import Report, simulate
+from autoscaler_adapter.simulation.scenario import Flags, Scenario
+from autoscaler_adapter.simulation.tables import summary, tables
+from autoscaler_adapter.wiring.pools import PoolResolver, Sources
+
+log = logging.getLogger(__name__)
+
+_OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+_SHARE = click.FloatRange(0, 1)
+_FLAG_TYPES: dict[str, Any] = {
+    "scan_interval": Duration(least=1),
+    "scale_down_unneeded_time": Duration(),
+    "scale_down_delay_after_add": Duration(),
+    "scale_down_delay_type_local": click.BOOL,
+    "scale_down_utilization_threshold": _SHARE,
+    "scale_down_gpu_utilization_threshold": _SHARE,
+    "unremovable_node_recheck_timeout": Duration(),
+    "node_delete_delay_after_taint": Duration(),
+    "max_drain_parallelism": click.IntRange(1),
+    "max_scale_down_parallelism": click.IntRange(1),
+}
+
+
+def _autoscaler_options(command: Callable[..., None]) -> Callable[..., None]:
+    for name, kind in reversed(_FLAG_TYPES.items()):
+        default = getattr(Flags(), name)
+        shown = f"{default:g}s" if isinstance(kind, Duration) else str(default).lower()
+        click.option(
+            f"--{name.replace('_', '-')}",
+            type=kind,
+            default=default,
+            show_default="what `check` requires" if default is None else shown,
+            help="The autoscaler's flag.",
+        )(command)
+    return command
+
+
+@click.command("simulate")
+@input_options
+@click.option("--trace", required=True, metavar="FILE", help="CSV: name,start,seconds, then each resource.")
+@click.option(
+    "--boot", type=Duration(), default="180s", show_default=True, help="From a launch until it takes pods."
+)
+@click.option("--events", type=_OUTPUT_FILE, help="Write each launch, binding and so on, as JSON lines.")
+@click.option("--html", type=_OUTPUT_FILE, help="Write one page with the figures and plots.")
+@click.option("--no-baselines", is_flag=True, help="Leave out the floor and the baselines, to save time.")
+@click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table", show_default=True)
+@_autoscaler_options
+def command(
+    options: Sources,
+    trace: str,
+    boot: float,
+    events: Path | None,
+    html: Path | None,
+    no_baselines: bool,
+    output: str,
+    **flags: Any,
+) -> None:
+    """Replay a trace of pods on the pools, and show the bill. Changes nothing."""
+    _check_outputs([path for path in (events, html) if path], [trace, *options.files])
+    scenario, complete = _read_scenario(options, trace, boot, Flags(**flags))
+    with _progress(len(scenario.trace)) as progress:
+        report = simulate(scenario, progress, with_baselines=not no_baselines)
+    if output == "json":
+        render.print_json(report.figures)
+    else:
+        _print_tables(report)
+    if events:
+        _write(events, "".join(f"{json.dumps(event)}\n" for event in report.ledger.events))
+    if html:
+        from autoscaler_adapter.simulation.page import page
+
+        _write(html, page(report))
+    if left_out := report.ledger.never_ran:
+        log.warning("%d pod(s), such as %s, cannot run and are in no figure", len(left_out), min(left_out))
+    if not complete:
+        raise SystemExit(1)
+
+
+def _check_outputs(outputs: list[Path], inputs: list[str]) -> None:
+    """A run takes minutes, so what would lose its result, or an input, is refused before it."""
+    taken = {Path(name).resolve() for name in inputs}
+    for path in outputs:
+        if path.resolve() in taken:
+            raise InputError([Problem(str(path), None, "", "is given twice; write to a file of its own")])
+        if not path.resolve().parent.is_dir():
+            raise InputError([Problem(str(path), None, "", "cannot be written; create its directory first")])
+        taken.add(path.resolve())
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError([Problem(str(path), None, "", f"cannot be written: {error.strerror}")]) from None
+
+
+def _read_scenario(options: Sources, trace: str, boot: float, flags: Flags) -> tuple[Scenario, bool]:
+    """Returns the scenario, and whether every pool was resolved."""
+    resolver = PoolResolver(options)
+    resolution, inputs = resolver.resolve(), resolver.inputs
+    for note in resolution.warnings:
+        log.warning("%s", note)
+    for note in resolution.errors:
+        log.error("%s", note)
+    rows = read_trace(trace, {name for pool in resolution.pools for name in pool.template.allocatable})
+    if not resolution.pools:
+        raise click.UsageError("there is no pool to replay the trace on; give an InputManifest with -f")
+    for pool in resolution.pools:
+        if (limit := pool.options.provision_seconds) and boot >= limit:
+            raise click.UsageError(f"pool {pool.id!r} gives up on a node after {limit:g}s; lower --boot")
+    daemon_sets = inputs.cluster.daemon_sets
+    scenario = Scenario(
+        tuple(rows), resolution.pools, inputs.config, resolution.sharing, daemon_sets, boot, flags
+    )
+    return scenario, not resolution.errors
+
+
+@contextmanager
+def _progress(pods: int) -> Iterator[Callable[[int], None]]:
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    with click.progressbar(length=pods, label="Replaying pods", show_pos=True, file=sys.stderr) as bar:
+        yield lambda done: bar.update(done - bar.pos) if done > bar.pos else None
+
+
+def _print_tables(report: Report) -> None:
+    render.print_line(summary(report.figures))
+    for table in tables(report.figures):
+        render.print_table(table.headers, table.rows, title=table.title)

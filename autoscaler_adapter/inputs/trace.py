@@ -1,0 +1,148 @@
+"""Reads a trace from CSV, as `record` writes it or a spreadsheet saves it."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator, Sequence
+from difflib import get_close_matches
+
+from autoscaler_adapter.errors import InputError, Problem
+from autoscaler_adapter.inputs.files import InputFiles, decode, display_name
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.names import GPU
+from autoscaler_adapter.model.trace import COLUMNS, TracePod
+from autoscaler_adapter.quantity import parse_amount, parse_quantity
+
+_HEADER = f"{','.join(COLUMNS)},cpu,memory,{GPU}"
+_BUILT_IN = ("cpu", "memory", "ephemeral-storage", "hugepages-2Mi", "hugepages-1Gi")
+_MOST_PROBLEMS = 20
+_LONGEST_SECONDS = 10 * 365 * 86400
+_LATEST_START = 10**10
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}([,.])[0-9]{3}(?![0-9]).*")
+
+
+def read_trace(name: str, resources: Collection[str] = ()) -> list[TracePod]:
+    """Returns the pods in order of their start. A column takes the letter case that it has in `resources`."""
+    file = display_name(name)
+    text = decode(InputFiles([name]).read(name))
+    first = next((line for line in text.splitlines() if line.strip(' \t,;"')), "")
+    delimiter = max(",;\t", key=first.count)
+    rows = _rows(file, text, delimiter)
+    line, header = next(rows, (None, []))
+    columns = _columns(file, line, header, (*_BUILT_IN, GPU, *resources))
+    pods, lines, problems = [], dict[str, int](), list[Problem]()
+    for line, cells in rows:
+        try:
+            pod = _pod(columns, cells, delimiter)
+            if (earlier := lines.setdefault(pod.name, line)) != line:
+                raise _CellError(
+                    "name", f"{pod.name[:80]!r} is also on line {earlier}; give each pod its own"
+                )
+            pods.append(pod)
+        except _CellError as error:
+            problems.append(Problem(file, line, *error.args))
+    if (more := len(problems) - _MOST_PROBLEMS) > 0:
+        problems[_MOST_PROBLEMS:] = [Problem(file, None, "", f"and {more} more bad rows")]
+    if problems or not pods:
+        raise InputError(problems or [Problem(file, None, "", "has no pods; add a row for each")])
+    return sorted(pods, key=lambda pod: pod.start)
+
+
+class _CellError(Exception):
+    """Its arguments are the column, and what is wrong."""
+
+
+def _rows(file: str, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Yields each row that is not empty, with its line."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            # Excel takes a first line of `sep=;` as the delimiter.
+            if any(cells) and not (line == 1 and cells[0].lower().startswith("sep=")):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError([Problem(file, line, "", f"is not CSV ({error}); close its quotes")]) from None
+
+
+def _columns(file: str, line: int | None, header: Sequence[str], resources: Sequence[str]) -> list[str]:
+    known = {name.lower(): name for name in (*COLUMNS, *resources)}
+    columns = [known.get(cell.lower(), cell) for cell in header]
+    if missing := [name for name in COLUMNS if name not in columns]:
+        message = f"has no column {' or '.join(missing)}; save it as CSV, with a first row such as {_HEADER}"
+        raise InputError([Problem(file, line, "", message)])
+    problems = []
+    for name in filter(None, dict.fromkeys(columns)):
+        if columns.count(name) > 1:
+            problems.append(Problem(file, line, name[:80], "is the name of two columns; remove one"))
+        elif name.lower() not in known and "/" not in name:
+            like = [each for each in known.values() if each.endswith(f"/{name.lower()}")]
+            like = like or get_close_matches(name.lower(), known.values(), n=1) or ["cpu, memory or the like"]
+            message = f"is not the name of a resource; write {like[0]}, or remove the column"
+            problems.append(Problem(file, line, name[:80], message))
+    if problems:
+        raise InputError(problems)
+    return columns
+
+
+def _pod(columns: Sequence[str], cells: Sequence[str], delimiter: str) -> TracePod:
+    if len(cells) < len(columns) and any(columns[len(cells) :]):
+        raise _CellError("", f"has {len(cells)} of {len(columns)} cells; add the rest, which may be empty")
+    row = dict(zip(columns, cells, strict=False))
+    if any(cell for at, cell in enumerate(cells) if at >= len(columns) or not columns[at]):
+        raise _CellError(
+            "", f"has a cell under no column's name; remove it, or quote a {delimiter!r} in a cell"
+        )
+    # The apostrophe is how a spreadsheet is told that a cell is text.
+    if not (name := row.pop("name").removeprefix("'")):
+        raise _CellError("name", "is empty; give the pod a name")
+    values: dict[str, float] = {}
+    for column, cell in row.items():
+        try:
+            if column in COLUMNS:
+                values[column] = _seconds(_with_point(cell, delimiter), column)
+            elif cell:
+                values[column] = _amount(_with_point(cell, delimiter), column)
+        except ValueError as error:
+            raise _CellError(column, str(error)) from None
+    start, seconds = values.pop("start"), values.pop("seconds")
+    return TracePod(name, start, seconds, FrozenMap({key: int(n) for key, n in values.items() if n}))
+
+
+def _with_point(cell: str, delimiter: str) -> str:
+    """Returns the number with a decimal point. Where cells end in semicolons, it may have a comma."""
+    # Between semicolons either mark may group thousands; a point that `record` wrote has fewer digits.
+    if (grouped := _GROUPED.fullmatch(cell)) and (grouped[1] == "," or delimiter == ";"):
+        raise ValueError(
+            f"in {cell[:40]!r}, {grouped[1]!r} may mark thousands or decimals; write it with no thousands"
+            " separator, and not with three decimals"
+        )
+    return cell.replace(",", ".")
+
+
+def _seconds(cell: str, column: str) -> float:
+    if not _NUMBER.fullmatch(cell):
+        raise ValueError(f"{cell[:40]!r} is not a number of seconds; write one such as 0 or 3600")
+    if (seconds := float(cell)) < 0:
+        raise ValueError(f"{cell[:40]!r} is negative; write 0 or more")
+    if seconds > (_LATEST_START if column == "start" else _LONGEST_SECONDS):
+        raise ValueError(f"{cell[:40]!r} is many years; write it in seconds")
+    return seconds
+
+
+def _amount(cell: str, resource: str) -> int:
+    # In any letter case, these can only be millicores and binary units.
+    cell = (
+        cell.lower() if resource == "cpu" else re.sub(r"(?i)[kmgtpe]i$", lambda unit: unit[0].title(), cell)
+    )
+    if resource != "cpu" and cell.endswith("m") and resource in _BUILT_IN:
+        raise ValueError(f"{cell[:40]!r} is in thousandths of a byte; write {cell[:-1][:40]}Mi")
+    if "/" in resource and (value := parse_quantity(cell)).denominator != 1 and value > 0:
+        raise ValueError(
+            f"{cell[:40]!r} is not a whole number; for part of a card, write 1 and give the share in a column"
+            " such as nvidia.com/gpumem-percentage"
+        )
+    return parse_amount(resource, cell)

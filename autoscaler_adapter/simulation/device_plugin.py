@@ -1,0 +1,54 @@
+"""What a sharing system writes on nodes and pods, for the decision core to read as in a real cluster."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from autoscaler_adapter.model.cluster import Node
+from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
+from autoscaler_adapter.model.names import HAMI_REGISTER, VOLCANO_REGISTER
+from autoscaler_adapter.model.sharing import Card, Cards, SharingMode, SharingSettings
+from autoscaler_adapter.sharing.hami.annotations import ALLOCATED as HAMI_ALLOCATED
+from autoscaler_adapter.sharing.modes import sharing_for
+from autoscaler_adapter.sharing.volcano.system import ALLOCATED as VOLCANO_ALLOCATED
+
+
+def registered(template: Node, cards: Cards, settings: SharingSettings) -> Node:
+    """Returns the node with its cards registered, and without the totals that only a template has."""
+    annotations = {}
+    if cards and settings.mode is SharingMode.HAMI:
+        annotations[HAMI_REGISTER] = json.dumps(list(map(_hami_entry, cards)))
+    elif cards and settings.mode is SharingMode.VOLCANO:
+        unit = max(settings.gpu_memory_factor, 1)
+        entries = (f"{c.id},{c.slots},{c.memory_mib // unit},{c.model},true,{c.mode}:" for c in cards)
+        annotations[VOLCANO_REGISTER] = "".join(entries)
+    node = replace(template, annotations=FrozenMap(annotations))
+    hidden = sharing_for(settings).unadvertised(node)
+    return replace(
+        node,
+        capacity=FrozenMap({name: n for name, n in node.capacity.items() if name not in hidden}),
+        allocatable=FrozenMap({name: n for name, n in node.allocatable.items() if name not in hidden}),
+    )
+
+
+def allocation(shares: Sequence[Card], settings: SharingSettings) -> Mapping[str, str]:
+    """Returns the annotations of a pod that was given these shares: cards with only its own use booked."""
+    key = {SharingMode.HAMI: HAMI_ALLOCATED, SharingMode.VOLCANO: VOLCANO_ALLOCATED}.get(settings.mode)
+    if not key or not shares:
+        return EMPTY
+    unit = max(settings.gpu_memory_factor, 1) if settings.mode is SharingMode.VOLCANO else 1
+    text = "".join(f"{card.id},NVIDIA,{card.used_memory_mib // unit},{card.used_cores}:" for card in shares)
+    return FrozenMap({key: f"{text};"})
+
+
+def _hami_entry(card: Card) -> dict[str, object]:
+    return {
+        "id": card.id,
+        "index": card.index,
+        "count": card.slots,
+        "devmem": card.memory_mib,
+        "devcore": card.cores,
+        "type": card.model,
+        "mode": card.mode,
+        "health": True,
+    }

@@ -1,0 +1,65 @@
+"""The events of a replay, and what they add up to."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from autoscaler_adapter.model.plan import CardUsage
+from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB, Cards
+from autoscaler_adapter.planner.node_info import card_usage
+
+Event = dict[str, Any]
+
+
+class CardMemory(NamedTuple):
+    """The card memory of all nodes from `t` until the next such value, in MiB."""
+
+    t: float
+    paid: int
+    used: int
+    stranded: int
+
+
+@dataclass(slots=True)
+class Ledger:
+    """What happened in one replay. Times are the trace's own seconds."""
+
+    events: list[Event] = field(default_factory=list)
+    node_seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    """By pool."""
+    waits: dict[str, float] = field(default_factory=dict)
+    """By pod, all the time that it spent unbound."""
+    card_memory: list[CardMemory] = field(default_factory=lambda: [CardMemory(0.0, 0, 0, 0)])
+    never_ran: dict[str, str] = field(default_factory=dict)
+    """The pods that did not run to their end, and why."""
+    loops: int = 0
+    _usage: dict[str, CardUsage] = field(default_factory=dict)
+
+    def record(self, t: float, event: str, **keys: object) -> None:
+        self.events.append({"t": t, "event": event, **keys})
+
+    def count(self, event: str) -> int:
+        return sum(each["event"] == event for each in self.events)
+
+    def note_cards(self, t: float, node: str, cards: Cards) -> None:
+        """Records a node's cards as they are from now on: none, once it is deleted."""
+        known = tuple(card for card in cards if card.memory_mib < UNKNOWN_MEMORY_MIB // 2)
+        old, new = self._usage.pop(node, _NONE), card_usage(known) if known else _NONE
+        if known:
+            self._usage[node] = new
+        last = self.card_memory.pop() if self.card_memory[-1].t == t else self.card_memory[-1]
+        self.card_memory.append(
+            CardMemory(
+                t,
+                last.paid + new.memory_mib - old.memory_mib,
+                last.used + new.used_memory_mib - old.used_memory_mib,
+                last.stranded + new.stranded_memory_mib - old.stranded_memory_mib,
+            )
+        )
+
+    def cost(self, pool: Pool) -> float:
+        return self.node_seconds[pool.id] * pool.price_per_hour / 3600
+
+
+_NONE = CardUsage(0, 0, 0, 0.0)

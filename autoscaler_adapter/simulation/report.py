@@ -1,0 +1,97 @@
+"""Runs a scenario beside its baselines, and sums up the result."""
+
+import logging
+import multiprocessing
+import signal
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from autoscaler_adapter.simulation import baselines
+from autoscaler_adapter.simulation.floor import floor
+from autoscaler_adapter.simulation.ledger import Ledger
+from autoscaler_adapter.simulation.replay import Replay
+from autoscaler_adapter.simulation.scenario import Scenario, Workload
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """A replay, and its figures as `-o json` prints them."""
+
+    scenario: Scenario
+    ledger: Ledger
+    figures: dict[str, Any]
+
+
+def simulate(scenario: Scenario, progress: Callable[[int], None], *, with_baselines: bool = True) -> Report:
+    """Returns the report. The replay on whole cards runs in a second process."""
+    if not with_baselines:
+        ledger = _replay(scenario, progress)
+        return Report(scenario, ledger, _figures(scenario, ledger))
+    # Only this process takes a Ctrl-C, and then ends the other.
+    with multiprocessing.get_context("spawn").Pool(1, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+        whole = pool.apply_async(_totals_of, [baselines.whole_cards(scenario)])
+        ledger, workload = _replay(scenario, progress), Workload(scenario)
+        ran = [row for row in scenario.trace if row.name not in ledger.never_ran]
+        figures = _figures(scenario, ledger)
+        figures["floor"] = _dollars(floor(ran, workload))
+        figures["baselines"] = {
+            "wholeCards": whole.get(),
+            "nodePerPod": {"cost": _dollars(baselines.node_per_pod(ran, workload))},
+        }
+    return Report(scenario, ledger, figures)
+
+
+def _replay(scenario: Scenario, progress: Callable[[int], None] = lambda pods: None) -> Ledger:
+    # What `serve` would log over weeks, with the wrong time on each line, is of no use here.
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        return Replay(scenario).run(progress)
+    finally:
+        logging.disable(before)
+
+
+def _totals_of(scenario: Scenario) -> dict[str, Any]:
+    figures = _figures(scenario, _replay(scenario))
+    return {key: figures[key] for key in ("cost", "evictions", "meanWaitSeconds", "pods")}
+
+
+def _figures(scenario: Scenario, ledger: Ledger) -> dict[str, Any]:
+    waits = sorted(ledger.waits.values()) or [0.0]
+    launches = Counter(event["pool"] for event in ledger.events if event["event"] == "launch")
+    spans = [(each, after.t - each.t) for each, after in pairwise(ledger.card_memory)]
+
+    def gib_hours(figure: str) -> float:
+        return round(sum(float(getattr(each, figure)) * seconds for each, seconds in spans) / 1024 / 3600, 1)
+
+    return {
+        "cost": _dollars(sum(map(ledger.cost, scenario.pools))),
+        "floor": None,
+        "evictions": ledger.count("evict"),
+        "meanWaitSeconds": round(sum(waits) / len(waits), 3),
+        "p95WaitSeconds": round(waits[len(waits) * 95 // 100], 3),
+        "maxWaitSeconds": round(waits[-1], 3),
+        "pods": len(ledger.waits),
+        "launches": launches.total(),
+        "nodeSeconds": round(sum(ledger.node_seconds.values()), 3),
+        "gpuMemoryGiBHours": {figure: gib_hours(figure) for figure in ("paid", "used", "stranded")},
+        "pools": [
+            {
+                "id": pool.id,
+                "cost": _dollars(ledger.cost(pool)),
+                "launches": launches[pool.id],
+                "nodeSeconds": round(ledger.node_seconds[pool.id], 3),
+                "pricePerHour": pool.price_per_hour,
+            }
+            for pool in scenario.pools
+        ],
+        "baselines": None,
+        "unplaceable": [{"pod": pod, "reason": reason} for pod, reason in ledger.never_ran.items()],
+    }
+
+
+def _dollars(amount: float) -> float:
+    return round(amount, 6)

@@ -1,0 +1,127 @@
+"""What is simulated: a trace's pods, the pools, and the settings of the adapter and the autoscaler."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
+from autoscaler_adapter.decide.node_states import without_passing_taints
+from autoscaler_adapter.model.cluster import Cluster, Container, DaemonSet, Owner, Pod, PodSpec, Toleration
+from autoscaler_adapter.model.config import Config
+from autoscaler_adapter.model.frozen import Amounts
+from autoscaler_adapter.model.names import GPU_DOMAINS
+from autoscaler_adapter.model.plan import Supply
+from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, Pool
+from autoscaler_adapter.model.sharing import SharingSettings
+from autoscaler_adapter.model.trace import TracePod
+from autoscaler_adapter.planner.equivalence import PodClass
+from autoscaler_adapter.planner.framework import Framework
+from autoscaler_adapter.planner.node_info import NodeInfo
+from autoscaler_adapter.planner.options import Footprint, make_options
+from autoscaler_adapter.planner.planner import Planner
+from autoscaler_adapter.planner.snapshot import Snapshot
+from autoscaler_adapter.planner.state import ClusterState
+
+NAMESPACE = "trace"
+
+
+def required_gpu_threshold(config: Config) -> float:
+    """Returns the --scale-down-gpu-utilization-threshold that `check` asks for under this Config."""
+    return STOCK_GPU_THRESHOLD
+
+
+@dataclass(frozen=True, slots=True)
+class Flags:
+    """The autoscaler's flags of these names, with its defaults. Times are in seconds."""
+
+    scan_interval: float = 10.0
+    scale_down_unneeded_time: float = 600.0
+    scale_down_delay_after_add: float = 600.0
+    scale_down_delay_type_local: bool = False
+    scale_down_utilization_threshold: float = 0.5
+    scale_down_gpu_utilization_threshold: float | None = None
+    """None is `required_gpu_threshold`."""
+    unremovable_node_recheck_timeout: float = 300.0
+    node_delete_delay_after_taint: float = 5.0
+    max_drain_parallelism: int = 1
+    max_scale_down_parallelism: int = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Scenario:
+    """All that a replay depends on."""
+
+    trace: tuple[TracePod, ...]
+    """In order of their start."""
+    pools: tuple[Pool, ...]
+    config: Config = Config()
+    sharing: SharingSettings = SharingSettings()
+    daemon_sets: tuple[DaemonSet, ...] = ()
+    boot_seconds: float = 180.0
+    flags: Flags = Flags()
+
+
+class Workload:
+    """A scenario's pods as Kubernetes objects, and each pool's empty node."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self._scenario, cluster = scenario, Cluster(daemon_sets=scenario.daemon_sets)
+        flags = autoscaler_flags(cluster, scenario.config)
+        pools = [without_passing_taints(pool, flags) for pool in scenario.pools]
+        self.pools = {pool.id: pool for pool in pools}
+        taints = sorted({taint.key for pool in pools if pool.gpus for taint in pool.template.taints})
+        self._tolerations = tuple(Toleration(key, "Exists") for key in taints)
+        self._spec = cache(self._new_spec)
+        supplies = [Supply(pool, max_size=pool.spec.max_size) for pool in pools]
+        pending = [each.pod for each in scenario.daemon_sets]
+        settings = [*(pool.sharing for pool in pools), scenario.sharing]
+        self._framework = Framework(ClusterState(cluster, Snapshot(), pending, settings))
+        self._options = make_options(supplies, self._framework)
+        self.empty_nodes: dict[str, NodeInfo] = {option.id: option.info for option in self._options}
+        """By pool, with the pods of its DaemonSets."""
+        self._planner = Planner(
+            cluster, supplies, sharing=scenario.sharing, max_nodes_total=scenario.config.max_nodes_total
+        )
+        self.pod_class = cache(self._new_class)
+        """Returns the class of the pods that have these requests."""
+
+    def pod(self, row: TracePod, uid: str = "", created_at: float = 0.0) -> Pod:
+        """Returns the row as a waiting pod. It has a controller, so that the autoscaler may evict it."""
+        return Pod(
+            NAMESPACE,
+            row.name,
+            self._spec(row.requests),
+            uid,
+            owner=Owner("Job", row.name),
+            created_at=created_at,
+            unschedulable=True,
+            admitted=False,
+        )
+
+    def usable_pools(self, requests: Amounts) -> list[Pool]:
+        """Returns the pools that may have a node, and whose empty node holds such a pod."""
+        pod_class = self.pod_class(requests)
+        return [
+            option.supply.pool
+            for option in self._options
+            if option.headroom and isinstance(option.footprint(pod_class), Footprint)
+        ]
+
+    def unplaceable(self) -> dict[str, str]:
+        """Returns, by name, the pods that fit no pool, and why."""
+
+        @cache
+        def reason(requests: Amounts) -> str | None:
+            return next(iter(self._planner.plan([self.pod_class(requests).pod]).unplaceable.values()), None)
+
+        return {row.name: why for row in self._scenario.trace if (why := reason(row.requests))}
+
+    def _new_class(self, requests: Amounts) -> PodClass:
+        return self._framework.class_of(self.pod(TracePod("", 0, 0, requests)))
+
+    def _new_spec(self, requests: Amounts) -> PodSpec:
+        spec = PodSpec((Container("main", requests=requests, limits=requests),))
+        if any(name.startswith("volcano.sh/") for name in requests):
+            spec = replace(spec, scheduler_name="volcano")
+        # A trace has no tolerations, and GPU pools are tainted to keep other pods off.
+        wants_gpu = any(name.startswith(GPU_DOMAINS) for name in requests)
+        return replace(spec, tolerations=self._tolerations) if wants_gpu else spec

@@ -1,0 +1,76 @@
+"""A report's figures as text, for the terminal and for the page."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+Figures = Mapping[str, Any]
+
+
+class Table(NamedTuple):
+    """A title, and rows of text."""
+
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def summary(figures: Figures) -> str:
+    """Returns the result in two sentences."""
+    pods = f"{figures['pods']:,} pod{'s' * (figures['pods'] != 1)}"
+    return (
+        f"The bill for {pods} is {_dollars(figures['cost'])}. Their mean wait is"
+        f" {figures['meanWaitSeconds']:,.0f} s; 95 % wait at most {figures['p95WaitSeconds']:,.0f} s, and the"
+        f" longest wait is {figures['maxWaitSeconds']:,.0f} s."
+    )
+
+
+def tables(figures: Figures) -> Iterator[Table]:
+    """Yields the bill beside its baselines, the pools, the card memory, and the pods that cannot run."""
+    yield Table("The bill", ("run", "cost", "times the floor", "evictions", "mean wait"), _runs(figures))
+    pools = [
+        (
+            *(pool["id"], _dollars(pool["cost"]), _share(pool["cost"], figures["cost"])),
+            *(f"{pool['launches']:,}", f"{pool['nodeSeconds'] / 3600:,.1f}"),
+        )
+        for pool in figures["pools"]
+    ]
+    yield Table("By pool", ("pool", "cost", "share", "launches", "node hours"), pools)
+    memory = figures["gpuMemoryGiBHours"]
+    names = {"paid": "paid for", "used": "booked by pods", "stranded": "stranded"}
+    rows = [(name, f"{memory[key]:,.1f}", _share(memory[key], memory["paid"])) for key, name in names.items()]
+    yield Table("GPU memory", ("memory", "GiB hours", "share"), rows)
+    by_reason = defaultdict(list)
+    for each in figures["unplaceable"]:
+        by_reason[each["reason"]].append(each["pod"])
+    if by_reason:
+        rows = [(f"{len(pods):,}", pods[0], reason) for reason, pods in by_reason.items()]
+        yield Table("Cannot run", ("pods", "such as", "reason"), rows)
+
+
+def _runs(figures: Figures) -> list[Sequence[str]]:
+    runs, floor = {"simulated": figures}, figures["floor"]
+    if baselines := figures["baselines"]:
+        whole = baselines["wholeCards"]
+        fewer = f", where only {whole['pods']:,} pods run" if whole["pods"] < figures["pods"] else ""
+        runs[f"on whole cards{fewer}"] = whole
+        runs["one node for each pod"] = baselines["nodePerPod"]
+        runs["floor"] = {"cost": floor}
+    return [
+        (
+            name,
+            _dollars(run["cost"]),
+            f"{run['cost'] / floor:.2f}" if floor else "-",
+            f"{run['evictions']:,}" if "evictions" in run else "-",
+            f"{run['meanWaitSeconds']:,.0f} s" if "meanWaitSeconds" in run else "-",
+        )
+        for name, run in runs.items()
+    ]
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:,.2f}"
+
+
+def _share(part: float, whole: float) -> str:
+    return f"{100 * part / whole:.0f} %" if whole else "-"
