@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from autoscaler_adapter.model.group import Instance, InstanceState, LaunchFailure
 
 NOT_REGISTERED = LaunchFailure("NotRegistered", "no node registered within the provision time")
+LAG_SECONDS = 30.0
+"""How long after a change reads may still go back and forth."""
 _REMEMBER_GONE_SECONDS = 3600.0
 
 
@@ -22,8 +24,19 @@ class Machines:
         self._registered: set[str] = set()
         self._without_node_since: dict[str, float] = {}
         self._overdue: set[str] = set()
-        self.lost = 0
-        """Machines whose node was there and is gone. They are neither room nor on their way."""
+        self._node_gone_since: dict[str, float] = {}
+        self._listed_at = -math.inf
+
+    @property
+    def lost(self) -> int:
+        """How many machines have outlived their node. They are neither room nor on their way.
+
+        Until a later read still lists one, the back end may have begun to replace it.
+        """
+        return sum(
+            not self.is_gone(key) and self._listed_at >= since + LAG_SECONDS
+            for key, since in self._node_gone_since.items()
+        )
 
     def update(self, instances: Iterable[Instance], now: float) -> None:
         listed = {instance.id: instance for instance in instances}
@@ -31,7 +44,7 @@ class Machines:
         self._gone_at.update(dict.fromkeys(self._listed.keys() - listed.keys(), now))
         self._deleting_until = {key: until for key, until in self._deleting_until.items() if now < until}
         self._registered &= listed.keys()
-        self._listed = listed
+        self._listed, self._listed_at = listed, now
 
     def instances(self) -> list[Instance]:
         return [self._as_reported(instance) for instance in self._listed.values()]
@@ -64,7 +77,9 @@ class Machines:
         answers = {key: has_node(instance) for key, instance in self.staying().items()}
         self._registered.update(key for key, answer in answers.items() if answer)
         without = {key for key, answer in answers.items() if answer is False}
-        self.lost = len(without & self._registered)
+        self._node_gone_since = {
+            key: self._node_gone_since.get(key, now) for key in without & self._registered
+        }
         self._without_node_since = {
             key: self._without_node_since.get(key, now) for key in without - self._registered
         }

@@ -20,7 +20,8 @@ log = logging.getLogger(__name__)
 _BUSY_SECONDS = 2.0
 _TROUBLED_SECONDS = 16.0
 _IDLE_SECONDS = 30.0
-_FRESH_SECONDS = 2.0
+FRESH_SECONDS = 2.0
+"""A read this recent is not repeated for a new loop."""
 _WRITE_WAIT_SECONDS = 1.0
 _LAST_TRIES_SECONDS = 0.5
 
@@ -136,7 +137,7 @@ class PoolManager:
     def read_soon(self) -> None:
         """Has each sound pool read its back end, unless it has just done so."""
         for worker in self._workers.values():
-            if time.monotonic() - worker.stepped_at > _FRESH_SECONDS and not worker.group.troubled:
+            if time.monotonic() - worker.stepped_at > FRESH_SECONDS and not worker.group.troubled:
                 worker.wake.set()
 
     def pools(self) -> list[NodeGroup]:

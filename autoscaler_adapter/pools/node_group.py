@@ -59,6 +59,7 @@ class NodeGroup:
         self.backend = backend
         self.default_provision_seconds = STOCK_PROVISION_SECONDS
         self.backoff = Backoff()
+        self.read_at = -math.inf
         self._clock = clock
         self._lock = threading.Lock()
         self._record: TargetSize | None = None
@@ -96,7 +97,7 @@ class NodeGroup:
         with self._lock:
             return list(self._record.operations) if self._record else []
 
-    def increase(self, delta: int, *, deadline: float = math.inf) -> list[Operation]:
+    def increase(self, delta: int, *, deadline: float = math.inf, to_size: bool = False) -> list[Operation]:
         with self._lock:
             record, (_, max_size) = self._record_to_change(deadline), self._limits()
             if delta <= 0:
@@ -105,7 +106,7 @@ class NodeGroup:
                 raise RefusedError(f"adding {delta} to {record.target} would pass its maximum of {max_size}")
             if reason := self._unreadable():
                 raise TransientError(reason)
-            operation = record.increase(delta, self._clock(), self._provision_seconds())
+            operation = record.increase(delta, self._clock(), self._provision_seconds(), to_size=to_size)
             log.info("pool %s: growing from %d to %d", self.pool.id, record.target - delta, record.target)
             return [operation]
 
@@ -221,7 +222,7 @@ class NodeGroup:
         with self._lock:
             now = self._clock()
             if isinstance(outcome, GroupState):
-                self._group, self._unreadable_since = outcome, None
+                self._group, self._unreadable_since, self.read_at = outcome, None, now
                 self._record = self._record or TargetSize(self.pool.id, outcome, now)
                 self._launch_failed(self._record.record_read(outcome, now))
                 return None

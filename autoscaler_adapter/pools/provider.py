@@ -12,7 +12,7 @@ from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.group import Instance
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.pools.hashes import Hashes
-from autoscaler_adapter.pools.manager import PoolManager
+from autoscaler_adapter.pools.manager import FRESH_SECONDS, PoolManager
 from autoscaler_adapter.pools.node_group import NodeGroup
 from autoscaler_adapter.pools.state import (
     Bounds,
@@ -26,6 +26,9 @@ from autoscaler_adapter.pools.state import (
 from autoscaler_adapter.pools.target_size import Operation
 
 log = logging.getLogger(__name__)
+
+_SILENCE_SECONDS = 15.0
+"""After this long with no loop, the autoscaler may have been calling another copy of the adapter."""
 
 
 class BoundsSource(Protocol):
@@ -74,6 +77,7 @@ class Provider:
         self._manager, self._source, self._dry_run = manager, source, dry_run
         self._lock = threading.Lock()
         self._bounds: Mapping[str, Bounds] = {}
+        self._looped_at = self._called_since = -math.inf
         self._peaks: dict[str, int] = {}
         """Each pool's target as it would be without this loop's removals."""
 
@@ -90,6 +94,10 @@ class Provider:
         self.refreshed_at = time.monotonic()
         self._manager.read_soon()
         if report:
+            now = self._manager.now()
+            if now - self._looped_at > _SILENCE_SECONDS:
+                self._called_since = now
+            self._looped_at = now
             self._learn(report)
         self._source.begin_loop(report)
         with self._lock:
@@ -125,7 +133,11 @@ class Provider:
                 return []
             if (room := self._source.room(states)) is not None and wanted > room:
                 raise RefusedError(f"adding {wanted} would pass maxNodesTotal; there is room for {room}")
-            operations = group.increase(wanted, deadline=deadline)
+            # A floor is a size, and so is what the autoscaler works out from a target that may be old.
+            bounds, state = self._bounds.get(pool_id), states.get(pool_id)
+            meets_floor = bounds and state and state.target + delta == bounds.min_size
+            is_old = group.read_at < self._called_since - FRESH_SECONDS
+            operations = group.increase(wanted, deadline=deadline, to_size=bool(meets_floor) or is_old)
             self._peaks[pool_id] = self._peaks.get(pool_id, 0) + wanted
             return operations
 

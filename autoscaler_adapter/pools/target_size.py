@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from autoscaler_adapter.errors import AdapterError, NotFoundError, OutOfCapacityError, RefusedError
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState, LaunchFailure
-from autoscaler_adapter.pools.instances import Machines, Placeholders
+from autoscaler_adapter.pools.instances import LAG_SECONDS, Machines, Placeholders
 from autoscaler_adapter.pools.state import DeletionCheck, StillInUseError
 
 
@@ -30,14 +30,14 @@ class Operation:
     """An earlier try may have gone through, and until then reads may not show it."""
     overtaken: bool = False
     """Someone else removed the machine first, so this takes nothing off the back end's target."""
+    replaceable: int = 0
+    """How much of this growth someone else's would make needless."""
     error: AdapterError | None = None
     finished: threading.Event = field(default_factory=threading.Event)
 
 
-LAG_SECONDS = 30.0
-"""How long after a write reads may still go back and forth."""
 UNSEEN_LAG_SECONDS = 90.0
-"""The same, while no read has shown the write at all."""
+"""How long after a write reads may miss it altogether."""
 HOLD_DELETE_SECONDS = 900.0
 SHOW_FAILURE_SECONDS = 300.0
 """How long a launch that the back end has dropped stays listed, for the autoscaler to see it fail."""
@@ -74,12 +74,13 @@ class TargetSize:
     def instances(self) -> list[Instance]:
         return self.machines.instances() + self.placeholders.instances()
 
-    def increase(self, delta: int, now: float, hold_seconds: float) -> Operation:
+    def increase(self, delta: int, now: float, hold_seconds: float, *, to_size: bool = False) -> Operation:
+        """Queues a growth. With `to_size` it asks for the new target, whoever brings the group there."""
         self.target += delta
         # The new size covers the failed units that the back end still has, so they get another try.
         self.placeholders.remove_failed(dropped=False)
         self._fill_gap(now, ordered=self.target)
-        return self._queue(Operation(now + hold_seconds))
+        return self._queue(Operation(now + hold_seconds, replaceable=delta if to_size else 0))
 
     def decrease(self, count: int, min_size: int, now: float) -> list[Operation]:
         """Gives up placeholders only: the failed first, then the newest, as far as `min_size` allows."""
@@ -141,7 +142,9 @@ class TargetSize:
 
     def note_try(self, size: int, now: float) -> None:
         """Records a resize that may have gone through."""
-        self._tried_sizes[size] = now
+        # One that changes nothing explains no later read.
+        if size != self._backend_target:
+            self._tried_sizes[size] = now
 
     def confirm(self, size: int, now: float) -> None:
         """Records that the first operation went through."""
@@ -224,6 +227,11 @@ class TargetSize:
             waiting = self.target - self.placeholders.dropped() - self._backend_target
             # Placeholders that we are giving up are the first that a lower target has taken away.
             waiting += max(0, min(self._backend_target - state.target, -waiting - len(self._removals())))
+            grown = min(state.target - self._backend_target, waiting + len(self._removals()))
+            for operation in self.operations:
+                replaced = max(0, min(grown, operation.replaceable))
+                operation.replaceable -= replaced
+                grown, waiting = grown - replaced, waiting - replaced
             for operation in self._removals():
                 operation.overtaken = self.machines.is_gone(operation.instance_id or "")
                 waiting += operation.overtaken

@@ -250,7 +250,21 @@ def test_a_machine_fails_only_when_it_surely_never_registered(start, clock, answ
     for answer in [*answers, False]:
         pool.note_nodes(lambda _, answer=answer: answer)
         clock.advance(500)
+    pool.step()
     assert (bool(failed(pool)), bool(pool.state().lost)) == (fails, answers[0])
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_machine_without_its_node_is_made_up_for_only_if_the_group_keeps_it(start, clock, replaced):
+    pool, backend = start("a")
+    for answer in (True, False):
+        pool.note_nodes(lambda _, answer=answer: answer)
+    assert pool.state().lost == 0
+    if replaced:
+        backend.machines = []
+    clock.advance(30)
+    pool.step()
+    assert pool.state().lost == (not replaced)
 
 
 def test_a_machine_with_a_node_is_never_reported_as_failed(start):

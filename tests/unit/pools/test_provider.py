@@ -119,3 +119,23 @@ def test_reading_the_pools_changes_nothing(manager):
     }
     assert provider.views() == provider.views()
     assert vars(provider) == before
+
+
+@pytest.mark.parametrize(
+    ("floor", "loops", "size"),
+    [(4, 2, 4), (1, 1, 4), (1, 2, 5)],
+    ids=["a floor", "the first loop after a hand-over", "the autoscaler's own"],
+)
+def test_a_growth_that_another_copy_made_first_is_not_made_again(floor, loops, size):
+    clock, backend = Clock(), ScriptedBackend("a", "b")
+    manager = PoolManager(lambda _: backend, clock)
+    manager.set_pools([a_pool("t4", max_size=9)])
+    provider = Provider(manager, Advice(floor, 9))
+    for _ in range(loops):
+        manager.pool("t4").step()
+        clock.advance(10)
+        provider.refresh(LoopReport())
+    backend.target = 3
+    provider.increase("t4", 2)
+    manager.pool("t4").step()
+    assert (backend.target, provider.views()["t4"].state.target) == (size, size)
