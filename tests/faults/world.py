@@ -62,7 +62,8 @@ class Cloud:
         self.world.maybe_fail()
         if self.world.now < self.lag_ends:
             return self.lagging
-        self.has_unread_write = False
+        if self.world.working is self.world.active:
+            self.has_unread_write = False
         return self.state()
 
     def set_target(self, size):
@@ -119,6 +120,7 @@ class Replica:
 
     def work(self):
         """What its threads do between two loops of the autoscaler."""
+        self.world.working = self
         for group in (*self.manager.pools(), *self.manager.leaving()):
             group.step()
 
@@ -145,7 +147,7 @@ class World:
         """The largest size that there was a reason for when a waiting growth was asked for."""
         self._needs = deque()
         self._unneeded_since, self.draining = {}, []
-        self.bounds = None
+        self.bounds = self.working = None
         self.active, self.standby = Replica(self), Replica(self)
 
     @property
