@@ -1,7 +1,7 @@
 """Each pool's minSize and maxSize, from the latest Decision. The rules here count the autoscaler's loops."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from autoscaler_adapter.decide.decision import Decision, Settings
@@ -18,6 +18,8 @@ RETRY_FLOOR_SECONDS = 300.0
 LOOPS_UNTIL_SEEN = 2
 """The autoscaler lists nodes before Refresh, so only the second loop can be counted on to see a change."""
 _MARGIN_SECONDS = 30.0
+_LONGEST_HOLD_SECONDS = 300.0
+"""For one node's mark. A node that refuses patches would otherwise hold its pool for good."""
 _CATCH_UP_SECONDS = 60.0
 """After an outage, the longest that client-go backs off before it lists again."""
 
@@ -25,7 +27,11 @@ _CATCH_UP_SECONDS = 60.0
 class ScaleDownHolds:
     """Finds the pools that must not shrink, as the autoscaler may not have seen the guard's marks yet."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, dry_run: bool = False) -> None:
+        self._dry_run = dry_run
+        self._unseen_since: dict[str, tuple[float, int]] = {}
+        """Node to the time and the loop from which it has held its pool."""
+        self._given_up: set[str] = set()
         self._marked_in: dict[str, int] = {}
         self._shown_unmarked: set[str] = set()
         self._safe_until: dict[str, float] = {}
@@ -67,26 +73,46 @@ class ScaleDownHolds:
             self._others_lag_until = now + _CATCH_UP_SECONDS
         self._was_stale = decision is None
         if decision is None or now < self._others_lag_until:
+            # No mark can be written now, so this time does not count against any.
+            self._unseen_since = {k: since for k, since in self._unseen_since.items() if k in self._given_up}
             return pool_ids
-        return {key for key in pool_ids if self._has_unseen_mark(decision, key, loop)}
+        pools = decision.node_states.pools
+        unseen = {
+            name: key for key in pool_ids & pools.keys() for name in self._unseen_marks(decision, key, loop)
+        }
+        self._unseen_since = {name: self._unseen_since.get(name, (now, loop)) for name in unseen}
+        given_up = {
+            name
+            for name, (since, first_loop) in self._unseen_since.items()
+            if now - since >= _LONGEST_HOLD_SECONDS and loop - first_loop > 2 * LOOPS_UNTIL_SEEN
+        }
+        for name in () if self._dry_run else sorted(given_up - self._given_up):
+            log.warning(
+                "pool %s may shrink again, and the autoscaler may drain node %s, which should stay (%s): the"
+                " guard's mark has not reached it in %d s. See why the node refuses patches, or set %s=true"
+                " on it yourself",
+                *(unseen[name], name, decision.marks.keep[name], _LONGEST_HOLD_SECONDS, SCALE_DOWN_DISABLED),
+            )
+        self._given_up = given_up
+        return (pool_ids - pools.keys()) | {key for name, key in unseen.items() if name not in given_up}
 
     def _mark_is_seen(self, node: str, loop: int) -> bool:
         stood_for = loop - self._marked_in.get(node, loop)
         return stood_for >= LOOPS_UNTIL_SEEN and node not in self._shown_unmarked
 
-    def _has_unseen_mark(self, decision: Decision, pool_id: str, loop: int) -> bool:
-        """Returns whether a node must stay and has no mark that counts. A recently needed one is exempt.
+    def _unseen_marks(self, decision: Decision, pool_id: str, loop: int) -> Iterator[str]:
+        """Yields the nodes that must stay and have no mark that counts. A recently needed one is exempt.
 
         Each hold restarts the timers of the whole pool, so a busy pool would otherwise never shrink.
         """
-        pool = decision.node_states.pools.get(pool_id)
-        return pool is None or any(
-            node.name in decision.marks.keep
-            and node.name not in self._safe_until
-            and not self._mark_is_seen(node.name, loop)
-            for phase, nodes in pool.nodes.items()
+        return (
+            node.name
+            for phase, nodes in decision.node_states.pools[pool_id].nodes.items()
             if phase is not Phase.LEAVING
             for node in nodes
+            if node.name in decision.marks.keep
+            and node.name not in self._safe_until
+            and not self._mark_is_seen(node.name, loop)
         )
 
 
@@ -117,7 +143,7 @@ class BoundsPolicy:
         """Pool to its target under a floor, and the loop in which it first stood there."""
         self._unanswered_until: Mapping[str, float] = {}
         self._hid_room_in: dict[str, int] = {}
-        self._holds = ScaleDownHolds()
+        self._holds = ScaleDownHolds(dry_run=dry_run)
 
     def begin_loop(self, states: States, now: float, marks_shown: Mapping[str, bool] = EMPTY) -> None:
         """Counts the loop, and finds the floors that the autoscaler has left unanswered."""
