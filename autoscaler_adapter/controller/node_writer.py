@@ -27,11 +27,11 @@ def send_patch(client: KubeClient, node_name: str, patch: Patch) -> dict[str, An
 
 
 class NodeWriter:
-    """Sends patches, newest node first, and backs off from nodes that refuse them."""
+    """Sends marks first and totals last, each newest node first, and backs off from nodes that refuse."""
 
     def __init__(self, client: KubeClient, *, dry_run: bool) -> None:
-        self.failing: dict[str, float] = {}
-        """Node to when its patch is tried again."""
+        self.failing: dict[str, tuple[bool, float]] = {}
+        """Node to whether the refused patch was for its status, and when such a patch is tried again."""
         self._client = client
         self._dry_run = dry_run
         self._sent: dict[str, str] = {}
@@ -40,10 +40,10 @@ class NodeWriter:
 
     def write(self, patches: Iterable[tuple[Node, Patch]]) -> bool:
         """Sends patches for up to two seconds. Returns whether more may be left to do."""
-        due = sorted(patches, key=lambda each: -each[0].created_at)
+        due = sorted(patches, key=lambda each: (not each[1].marks, each[1].on_status, -each[0].created_at))
         names = {node.name for node, _ in due}
         self._sent = {name: sent for name, sent in self._sent.items() if name in names}
-        self.failing = {name: retry_at for name, retry_at in self.failing.items() if name in names}
+        self.failing = {name: refusal for name, refusal in self.failing.items() if name in names}
         deadline = time.monotonic() + _ROUND_SECONDS
         for node, patch in due:
             if time.monotonic() > deadline:
@@ -57,7 +57,8 @@ class NodeWriter:
         return bool(due) and not self._dry_run
 
     def _send(self, node: Node, patch: Patch) -> None:
-        if time.monotonic() < self.failing.get(node.name, 0.0):
+        on_status, retry_at = self.failing.get(node.name, (False, 0.0))
+        if on_status == patch.on_status and time.monotonic() < retry_at:
             return
         try:
             send_patch(self._client, node.name, patch)
@@ -67,8 +68,8 @@ class NodeWriter:
             log.debug("node %s changed before our patch; waiting for the view to catch up", node.name)
         except AdapterError as error:
             if not self.failing:
-                self._log_once.log(f"cannot patch nodes: {error}")
-            self.failing[node.name] = time.monotonic() + _RETRY_SECONDS
+                self._log_once.log(f"cannot patch nodes, such as {node.name}: {error}")
+            self.failing[node.name] = patch.on_status, time.monotonic() + _RETRY_SECONDS
             return
         self.failing.pop(node.name, None)
         self._sent[node.name] = node.resource_version
@@ -93,7 +94,7 @@ def clean_node(client: KubeClient, document: dict[str, Any], *, dry_run: bool) -
         if (patch := next_patch(node, written, AppliedState())) is None:
             return changes
         if dry_run:
-            return [patch.summary]
+            return _summaries(node, written)
         try:
             document = send_patch(client, node.name, patch)
             changes.append(patch.summary)
@@ -102,3 +103,10 @@ def clean_node(client: KubeClient, document: dict[str, Any], *, dry_run: bool) -
         except NotFoundError:
             return changes
     raise TransientError("it keeps changing; stop `serve` first")
+
+
+def _summaries(node: Node, written: AppliedState) -> list[str]:
+    """Returns what the patch for the node and that for its status would each remove."""
+    totals = AppliedState(written.resources)
+    patches = next_patch(node, written, totals), next_patch(node, totals, AppliedState())
+    return [patch.summary for patch in patches if patch]

@@ -117,7 +117,7 @@ class DecisionCore:
     def patches(self, cluster: Cluster, states: States, now: float) -> list[tuple[Node, Patch]]:
         """Returns the next patch for each node that does not show what it should."""
         marks = decision.marks if (decision := self.recent_decision(now)) else None
-        return list(self.desired_nodes.patches(cluster, states, marks, self.settings.config))
+        return list(self.desired_nodes.patches(cluster, states, marks, self.settings, now))
 
     def _newly_failed_pools(self, states: NodeStates) -> frozenset[str]:
         broken = [(key, node) for key, pool in states.pools.items() for node in pool.nodes[Phase.BROKEN]]

@@ -19,6 +19,8 @@ class Settings:
     config: Config = Config()
     sharing: SharingSettings = SharingSettings()
     autoscaler: ScalingOptions = ScalingOptions()
+    declared: frozenset[str] = frozenset()
+    """The id of each pool in the inputs, and the name of each pool or search that an error leaves out."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,6 +22,8 @@ class AppliedState:
     """Why the node has our scale-down-disabled mark."""
     idle_taint: bool = False
     cordon: bool = False
+    owner: str = ""
+    """The writer's state namespace, unless it is the default. It tells two installs' nodes apart."""
 
     def encode(self) -> str | None:
         """Returns the annotation's text, or None if there is nothing to record."""
@@ -33,6 +35,8 @@ class AppliedState:
             "cordon": self.cordon,
         }
         present = {name: value for name, value in fields.items() if value}
+        if present and self.owner:
+            present["owner"] = self.owner
         return json.dumps({"version": _VERSION, **present}, separators=(",", ":")) if present else None
 
 
@@ -57,6 +61,7 @@ def _decode(text: str | None) -> AppliedState | None:
             _typed(record, "keep", str),
             _typed(record, "idleTaint", bool),
             _typed(record, "cordon", bool),
+            _typed(record, "owner", str),
         )
     except (ValueError, AttributeError, RecursionError):
         return None
@@ -76,31 +81,34 @@ class Patch:
     body: dict[str, Any]
     on_status: bool
     summary: str
+    marks: bool = False
+    """Whether it sets the guard's mark."""
 
 
 def next_patch(node: Node, applied: AppliedState, wanted: AppliedState) -> Patch | None:
     """Returns one patch toward `wanted`. It sets the record with the change, so the two always agree.
 
-    The API server takes status and spec through different paths, so a node may need two in a row.
+    The API server takes status and spec through different paths, so a node may need two in a row. Totals
+    come last, so that marks do not depend on a right to the status.
     The resource version makes a patch fail if the node has changed since we saw it.
     """
-    resources, amounts = _resources(node, applied, wanted)
     label, labels = _label(node, applied, wanted)
     keep, annotations = _keep(node, applied, wanted)
-    record, spec = replace(applied, resources=resources, gpu_label=label, keep=keep), dict[str, Any]()
-    if not amounts:
-        record, spec = _spec(node, record, wanted)
-    elif wanted.cordon and not applied.cordon:
-        # Without the label and the cordon together, the autoscaler may take the node as a template.
-        record, labels = replace(record, gpu_label=applied.gpu_label), {}
-    if record == applied and not (amounts or labels or annotations or spec):
+    record, spec = _spec(node, replace(applied, gpu_label=label, keep=keep), wanted)
+    amounts: dict[str, str | None] = {}
+    if not (annotations or spec):
+        resources, amounts = _resources(node, applied, wanted)
+        record = replace(record, resources=resources)
+    unsigned = wanted.owner and not applied.owner and record != AppliedState()
+    if record == applied and not (amounts or labels or annotations or spec or unsigned):
         return None
+    record, marks = replace(record, owner=wanted.owner), annotations.get(SCALE_DOWN_DISABLED) == "true"
     changes = {**amounts, **labels, **annotations, **dict.fromkeys(spec, "changed")}
     metadata = {"resourceVersion": node.resource_version, "labels": labels, "annotations": annotations}
     annotations[WRITTEN_ANNOTATION] = record.encode()
     body = {"status": {"capacity": amounts, "allocatable": amounts}} if amounts else {"spec": spec}
     summary = ", ".join(f"{key} {'removed' if new is None else new}" for key, new in changes.items())
-    return Patch({"metadata": metadata, **body}, bool(amounts), summary or "its record")
+    return Patch({"metadata": metadata, **body}, bool(amounts), summary or "its record", marks)
 
 
 def _resources(

@@ -101,7 +101,12 @@ class Service:
             key: pool for key, pool in served.items() if key not in pools and {key, pool.spec.name} & broken
         }
         self._resolution, config = resolution, self._resolver.inputs.config
-        self._core.settings = replace(self._core.settings, config=config, sharing=resolution.sharing)
+        self._core.settings = replace(
+            self._core.settings,
+            config=config,
+            sharing=resolution.sharing,
+            declared=frozenset({*pools, *kept, *broken}),
+        )
         self._manager.set_pools([*pools.values(), *kept.values()], config.failure_pause_seconds)
         notices = dict(self._describe(kept))
         for level, once in self._notices.items():

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoscaler_adapter.decide.desired_nodes import excess
+from autoscaler_adapter.decide.totals import excess
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.machine import GpuModel, Gpus

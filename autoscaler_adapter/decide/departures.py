@@ -1,0 +1,39 @@
+"""Tells a node that has left our pools from one whose pool has only fallen silent."""
+
+import logging
+from collections.abc import Collection
+
+log = logging.getLogger(__name__)
+
+_OUTSIDE_SECONDS = 30.0
+"""A back end's list may miss a machine for a moment."""
+
+
+class Departures:
+    """Follows the nodes that we have written on. A silent pool is declared, and has given no list."""
+
+    def __init__(self) -> None:
+        self._ruled_out: dict[str, frozenset[str]] = {}
+        """Node to the pools that were already silent while it was in another."""
+        self._outside_since: dict[str, float] = {}
+        self._told: frozenset[str] = frozenset()
+
+    def keep_only(self, nodes: Collection[str]) -> None:
+        """Forgets the nodes that are gone."""
+        self._ruled_out = {name: pools for name, pools in self._ruled_out.items() if name in nodes}
+        self._outside_since = {name: since for name, since in self._outside_since.items() if name in nodes}
+
+    def is_in_a_pool(self, node: str, silent: frozenset[str]) -> None:
+        """Records that a pool has the node."""
+        self._ruled_out[node] = silent
+        self._outside_since.pop(node, None)
+
+    def has_left(self, node: str, silent: frozenset[str], now: float) -> bool:
+        """Returns whether a node that no pool has is sure to be none of ours."""
+        if possible := silent - self._ruled_out.get(node, frozenset()):
+            self._outside_since.pop(node, None)
+            if not possible <= self._told:
+                self._told |= possible
+                log.info("node %s keeps what we wrote, as it may belong to %s", node, min(possible))
+            return False
+        return now - self._outside_since.setdefault(node, now) >= _OUTSIDE_SECONDS
