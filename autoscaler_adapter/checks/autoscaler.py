@@ -7,7 +7,6 @@ from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.decide.autoscaler_flags import SINGLE_FLAGS, TAINT_FLAGS, CommandLine, command_line
 from autoscaler_adapter.model.config import Config
-from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.quantity import parse_duration
 from autoscaler_adapter.sharing.hami.annotations import TRUE_WORDS
 
@@ -41,16 +40,6 @@ def check_autoscaler(setup: Setup) -> Iterator[Finding]:
             yield from _steering(subject, flags, setup)
             yield from _filters(subject, flags, setup.config)
             yield from _limits(subject, line, setup.config)
-        unmirrored = not setup.config.mirror and setup.gpu_pools(SharingMode.HAMI)
-        if unmirrored and "scheduler-config-file" not in flags:
-            yield finding(
-                "autoscaler-scheduler-config",
-                Level.ERROR,
-                subject,
-                fault="Config turns the mirror off, and it has no --scheduler-config-file",
-                consequence="it believes that no vGPU pod fits a live node, which shows no vGPU totals",
-                fix="set mirror: true, or give it a file whose NodeResourcesFit ignores the vGPU names",
-            )
 
 
 def _steering(subject: str, flags: Mapping[str, str], setup: Setup) -> Iterator[Finding]:

@@ -128,7 +128,7 @@ def _memory_units(pool: Pool, setup: Setup) -> Iterator[Finding]:
         safe = math.ceil(card_mib / (most // pool.gpus.count))
     elif pool.sharing.mode is SharingMode.HAMI and has_mock:
         id, key, most = "hami-mock-memory-factor", "memoryFactor", _MOCK_UNITS
-        other_fix = ", or remove the mock device plugin, whose work the mirror does"
+        other_fix = ", or remove the mock device plugin, which the adapter does not need"
         total_mib = sum(card.memory_mib for card in sharing_for(pool.sharing).new_cards(pool.gpus))
         units, safe = total_mib // max(pool.sharing.memory_factor, 1), math.ceil(total_mib / most)
     else:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from autoscaler_adapter.checks.autoscaler import check_autoscaler
 from autoscaler_adapter.checks.finding import Finding, Level
 from autoscaler_adapter.checks.fit import check_fit
+from autoscaler_adapter.checks.mirror import check_mirror
 from autoscaler_adapter.checks.nodes import check_nodes
 from autoscaler_adapter.checks.plugins import check_plugins
 from autoscaler_adapter.checks.requests import check_requests
@@ -21,7 +22,7 @@ def check_setup(setup: Setup) -> Iterator[Finding]:
         for note in notes:
             left_out = "it is left out and never scaled: " if level is Level.ERROR else ""
             yield Finding(note.code or "pool", level, note.subject, left_out + note.message)
-    for check in (check_autoscaler, check_plugins, check_nodes, check_volcano, check_zones):
+    for check in (check_autoscaler, check_mirror, check_plugins, check_nodes, check_volcano, check_zones):
         yield from check(setup)
     requests = list(check_requests(setup))
     yield from requests

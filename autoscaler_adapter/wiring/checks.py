@@ -11,14 +11,16 @@ from typing import TYPE_CHECKING
 
 from autoscaler_adapter.admission.chain import admit
 from autoscaler_adapter.checks.finding import Finding, Level, finding
+from autoscaler_adapter.checks.mirror import scheduler_files
 from autoscaler_adapter.checks.permissions import check_permissions
 from autoscaler_adapter.checks.run import check_setup, reported
 from autoscaler_adapter.checks.setup import Setup, pool_name, workload_name
 from autoscaler_adapter.errors import AdapterError, DeniedError, InputError, RefusedError
-from autoscaler_adapter.model.cluster import Cluster
+from autoscaler_adapter.model.cluster import Cluster, ConfigMap
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.model.providers import BACKEND_TYPES
 from autoscaler_adapter.pools.hashes import Hashes
+from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER
 from autoscaler_adapter.wiring.backends import make_backend
 from autoscaler_adapter.wiring.discovery import reason
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
@@ -76,10 +78,20 @@ def _with_cluster(setup: Setup, client: "KubeClient", findings: list[Finding]) -
         findings.append(_unreadable(error))
         return setup
     try:
-        both = (*read_sharing_sources(client)[0], *setup.config_maps)
+        both = (*read_sharing_sources(client)[0], *_scheduler_config_maps(setup, client), *setup.config_maps)
     except AdapterError:
         return setup  # The pools that needed these say so themselves.
     return replace(setup, config_maps=tuple({(each.namespace, each.name): each for each in both}.values()))
+
+
+def _scheduler_config_maps(setup: Setup, client: "KubeClient") -> Iterator[ConfigMap]:
+    from autoscaler_adapter.kube.client import api_path
+    from autoscaler_adapter.kube.documents import config_map_from
+
+    for namespace, key in sorted(scheduler_files(setup)):
+        for document in client.list(api_path("api", "v1", "namespaces", namespace, "configmaps")):
+            if key in (document.get("data") or {}):
+                yield config_map_from(document, FROM_CLUSTER)
 
 
 def _unreadable(error: AdapterError) -> Finding:

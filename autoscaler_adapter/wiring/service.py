@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from autoscaler_adapter.background import LogOnce, Loop
+from autoscaler_adapter.checks.mirror import volcano_without_mirror
 from autoscaler_adapter.controller.controller import Controller
 from autoscaler_adapter.controller.planning import PlanningLoop
 from autoscaler_adapter.decide.core import DecisionCore
@@ -142,6 +143,8 @@ class Service:
                 " Give --kubeconfig or --in-cluster",
                 logging.WARNING,
             )
+        for each in volcano_without_mirror(pools, self._resolver.inputs.config):
+            yield f"{each.subject}: {each.message}", logging.WARNING
         if self._dry_run:
             yield "dry run: decisions are logged, and nothing is changed", logging.INFO
 

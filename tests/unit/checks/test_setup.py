@@ -64,6 +64,7 @@ def test_the_table_has_errors_first_and_keeps_text_as_text():
     assert [line.split()[:2] for line in result.stdout.splitlines()] == [
         ["LEVEL", "ID"],
         ["error", "autoscaler-min-size"],
+        ["warning", "mirror-on"],
         ["warning", "whole-card"],
     ]
     assert r"[red]\x1b[2J" in result.stdout
