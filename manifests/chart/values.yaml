@@ -1,6 +1,7 @@
 # The adapter's Config, without apiVersion and kind. stateNamespace defaults to the release's namespace.
 # maxNodesTotal, expendablePodsPriorityCutoff, newPodScaleUpDelay, `mirror: false` and the keys in
 # flags.yaml also set the autoscaler's matching flags.
+# A new install should set `mirror: false`; it is not the default, so that an upgrade changes nothing.
 config: {}
 
 # An InputManifest as text, where `config.discovery` does not find the pools: --set-file inputManifest=FILE
@@ -25,6 +26,8 @@ autoscaler:
     repository: registry.k8s.io/autoscaling/cluster-autoscaler
     tag: v1.34.0 # the cluster's minor version
   expander: least-waste
+  # With `mirror: false`: HAMi's renamed memory, percentage, core and priority resources, if `config` does not name them.
+  ignoredResources: []
   extraArgs: []
   resources:
     requests: {cpu: 100m, memory: 600Mi}

@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=../config.schema.json
 apiVersion: autoscaler-adapter/v1
 kind: Config
+mirror: false
 sharing:
   mode: hami
   deviceSplitCount: 10

@@ -161,13 +161,53 @@ def test_the_chart_gives_the_autoscaler_the_flags_that_config_implies():
         skip_nodes_with_local_storage=False,
         min_replica_count=2,
     )
-    tested = (MANIFESTS / "components" / "no-mirror" / "scheduler.yaml").read_text()
-    assert files_of(documents, autoscaler)[flags["--scheduler-config-file"]] == tested
+    tested = yaml.safe_load((MANIFESTS / "components" / "no-mirror" / "scheduler.yaml").read_text())
+    assert scheduler_file(documents) == tested
 
 
-def test_the_no_mirror_component_mounts_the_file_that_it_names(tmp_path):
+def scheduler_file(documents):
+    autoscaler = pod_of(documents)["containers"][1]
+    path = flags_of(autoscaler).get("--scheduler-config-file")
+    return path and yaml.safe_load(files_of(documents, autoscaler)[path])
+
+
+def ignored(documents):
+    return set(scheduler_file(documents)["profiles"][0]["pluginConfig"][0]["args"]["ignoredResources"])
+
+
+@pytest.mark.parametrize("name", INSTALLS)
+def test_new_installs_have_no_mirror_and_the_base_and_the_charts_defaults_keep_it(name):
+    documents = rendered(name)
+    files = files_of(documents, pod_of(documents)["containers"][0])
+    mirror = yaml.safe_load(files["/etc/autoscaler-adapter/config.yaml"]).get("mirror", True)
+    assert mirror == (name in ("base", "chart")) == (scheduler_file(documents) is None)
+
+
+def test_the_charts_scheduler_file_has_the_renamed_resources_and_never_the_count():
+    sharing = {"resourceCountName": "a.io/gpu", "resourceMemoryName": "a.io/mem"}
+    volcano = {
+        "mode": "volcano",
+        "resourceMemoryName": "c.io/mem",
+        "resourceMemoryPercentageName": "c.io/pct",
+    }
+    pools = {"b": {"sharing": {"resourceCoreName": "b.io/cores"}}, "c": {"sharing": volcano}, "plain": {}}
+    values = {
+        "config": {"mirror": False, "sharing": sharing, "pools": pools},
+        "autoscaler": {"ignoredResources": ["detected.io/mem"]},
+    }
+    documents, plain = helm("kube-system", values), rendered("full chart")
+    assert ignored(documents) - ignored(plain) == {"a.io/mem", "b.io/cores", "c.io/pct", "detected.io/mem"}
+
+    def annotations(documents):
+        return of_kind(documents, "Deployment")[0]["spec"]["template"]["metadata"]["annotations"]
+
+    assert annotations(documents) != annotations(plain), "the autoscaler reads the file only as it starts"
+
+
+@pytest.mark.parametrize("base", ["base", "overlays/aws"])
+def test_the_no_mirror_component_mounts_the_file_that_it_names(tmp_path, base):
     (tmp_path / "manifests").symlink_to(MANIFESTS)
-    overlay = {"resources": ["manifests/overlays/aws"], "components": ["manifests/components/no-mirror"]}
+    overlay = {"resources": [f"manifests/{base}"], "components": ["manifests/components/no-mirror"]}
     (tmp_path / "kustomization.yaml").write_text(json.dumps(overlay))
     documents = kustomize(tmp_path)
     autoscaler = pod_of(documents)["containers"][1]

@@ -15,6 +15,26 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- if eq (toString .Values.config.mirror) "false" }}true{{ end }}
 {{- end }}
 
+{{/* scheduler.yaml, with the renamed resources. Volcano's device plugin advertises its memory and cores. */}}
+{{- define "adapter.schedulerConfig" -}}
+{{- $file := .Files.Get "scheduler.yaml" | fromYaml }}
+{{- $args := (first (first $file.profiles).pluginConfig).args }}
+{{- $names := concat $args.ignoredResources (.Values.autoscaler.ignoredResources | default list) }}
+{{- $global := .Values.config.sharing | default dict }}
+{{- $sections := list $global }}
+{{- range .Values.config.pools }}
+{{- $sections = append $sections (merge dict (get (. | default dict) "sharing" | default dict) $global) }}
+{{- end }}
+{{- range $sections }}
+{{- $names = append $names .resourceMemoryPercentageName }}
+{{- if ne (toString .mode) "volcano" }}
+{{- $names = concat $names (list .resourceMemoryName .resourceCoreName .resourcePriorityName) }}
+{{- end }}
+{{- end }}
+{{- $_ := set $args "ignoredResources" ($names | compact | uniq) }}
+{{- toYaml $file }}
+{{- end }}
+
 {{- define "adapter.containerSecurity" -}}
 allowPrivilegeEscalation: false
 readOnlyRootFilesystem: true

@@ -8,5 +8,5 @@ data:
     address: 127.0.0.1:8086
   {{- if include "adapter.withoutMirror" . }}
   scheduler.yaml: |
-    {{- .Files.Get "scheduler.yaml" | nindent 4 }}
+    {{- include "adapter.schedulerConfig" . | nindent 4 }}
   {{- end }}

@@ -20,6 +20,9 @@ spec:
         kubectl.kubernetes.io/default-container: adapter
         prometheus.io/scrape: "true"
         prometheus.io/port: "8087"
+        {{- if include "adapter.withoutMirror" . }}
+        checksum/scheduler-config: {{ include "adapter.schedulerConfig" . | sha256sum }}
+        {{- end }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

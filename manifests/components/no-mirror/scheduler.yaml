@@ -1,4 +1,5 @@
 # Makes the cluster-autoscaler's simulation ignore the names that only the mirror would put on live nodes.
+# If you renamed HAMi's memory, percentage, core or priority resource, add the new name.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles:

@@ -1,5 +1,6 @@
 apiVersion: autoscaler-adapter/v1
 kind: Config
+mirror: false # goes with the component no-mirror in kustomization.yaml
 discovery:
   - type: gcp-instance-group
     project: my-project
