@@ -9,7 +9,8 @@ import click
 
 from autoscaler_adapter.cli.options import input_options
 from autoscaler_adapter.errors import AdapterError
-from autoscaler_adapter.rpc.endpoint import Address, Endpoints, TlsFiles
+from autoscaler_adapter.model.address import Address
+from autoscaler_adapter.rpc.endpoint import Endpoints, TlsFiles
 from autoscaler_adapter.rpc.ipc import GrpcProcess
 from autoscaler_adapter.rpc.tls import read_certificates
 from autoscaler_adapter.telemetry.logs import configure_logs

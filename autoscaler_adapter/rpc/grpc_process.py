@@ -20,8 +20,9 @@ from multiprocessing.connection import Connection
 from typing import cast
 
 from autoscaler_adapter.errors import AdapterError, RefusedError, TransientError
+from autoscaler_adapter.model.address import Address
 from autoscaler_adapter.rpc.api import ProviderApi
-from autoscaler_adapter.rpc.endpoint import Address, Endpoints
+from autoscaler_adapter.rpc.endpoint import Endpoints
 from autoscaler_adapter.rpc.ipc import ApiProxy
 from autoscaler_adapter.rpc.server import Server
 from autoscaler_adapter.rpc.servicer import Servicer

@@ -9,11 +9,11 @@ from autoscaler_adapter._proto import externalgrpc_pb2 as wire
 from autoscaler_adapter.controller.planning import PlanningLoop
 from autoscaler_adapter.decide.core import DecisionCore
 from autoscaler_adapter.decide.decision import Settings
+from autoscaler_adapter.model.address import Address
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.provider import Provider
 from autoscaler_adapter.rpc.api import ProviderApi
-from autoscaler_adapter.rpc.endpoint import Address
 from autoscaler_adapter.rpc.server import Server
 from autoscaler_adapter.rpc.servicer import Servicer
 from autoscaler_adapter.telemetry.metrics import RpcMetrics
