@@ -63,7 +63,7 @@ spec:
           volumeMounts:
             - {name: input, mountPath: /etc/autoscaler-adapter, readOnly: true}
         - name: cluster-autoscaler
-          image: registry.k8s.io/autoscaling/cluster-autoscaler:v1.34.0
+          image: registry.k8s.io/autoscaling/cluster-autoscaler:v1.34.6
           command: [/cluster-autoscaler]
           args:
             - --cloud-provider=externalgrpc

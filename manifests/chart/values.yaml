@@ -24,7 +24,7 @@ adapter:
 autoscaler:
   image:
     repository: registry.k8s.io/autoscaling/cluster-autoscaler
-    tag: v1.34.0 # the cluster's minor version
+    tag: v1.34.6 # the cluster's minor version
   expander: least-waste
   # With `mirror: false`: HAMi's renamed memory, percentage, core and priority resources, if `config` does not name them.
   ignoredResources: []

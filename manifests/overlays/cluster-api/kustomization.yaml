@@ -9,7 +9,7 @@ images:
   - name: autoscaler-adapter
     newName: registry.example.com/autoscaler-adapter # where you pushed the image
   - name: registry.k8s.io/autoscaling/cluster-autoscaler
-    newTag: v1.34.0 # the cluster's minor version
+    newTag: v1.34.6 # the cluster's minor version
 configMapGenerator:
   - name: autoscaler-adapter-input
     namespace: kube-system
