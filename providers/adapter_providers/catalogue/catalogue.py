@@ -23,6 +23,8 @@ class CloudCatalogue:
         self._stored = cache(lambda cloud: snapshot.read(cloud, directory))
 
     def instance_type(self, pool: PoolSpec) -> InstanceType | None:
+        if pool.instance_type and not pool.account.cloud:
+            return self._of_any_cloud(pool)
         cloud = self._clouds.get(pool.account.cloud)
         if cloud is None or not pool.instance_type:
             return None
@@ -49,6 +51,16 @@ class CloudCatalogue:
             if not listing.flexible:
                 pool = PoolSpec("", "", Account(cloud_name), listing.name, 0, 0, "")
                 yield self._described(self._clouds[cloud_name], listing, pool, is_live=False)
+
+    def _of_any_cloud(self, pool: PoolSpec) -> InstanceType | None:
+        """Returns the stored type of the pool's name, if only one cloud has it. No cloud is asked."""
+        found = [
+            self._described(cloud, machine, pool, is_live=False)
+            for cloud in self._clouds.values()
+            if (listing := self._stored(cloud.name).types.get(cloud.listed_as(pool.instance_type).lower()))
+            and (machine := cloud.sized(listing, pool))
+        ]
+        return found[0] if len(found) == 1 else None
 
     def _described(self, cloud: Cloud, machine: Listing, pool: PoolSpec, *, is_live: bool) -> InstanceType:
         stored = self._stored(cloud.name)
