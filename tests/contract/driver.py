@@ -7,6 +7,8 @@ from tests.contract.harness import MAX_SIZE, MIN_SIZE
 
 START_SIZE = 3
 _MOST_LOOPS = 40
+_MOST_FIRST_READS = 400
+"""A read may take six calls, and a sequence may fail 40 % of them."""
 
 
 class Driver:
@@ -23,7 +25,7 @@ class Driver:
 
     def restart(self):
         self.pool = NodeGroup(self.world.pool, self.world.backend(), clock=self.world.clock)
-        for _ in range(_MOST_LOOPS):
+        for _ in range(_MOST_FIRST_READS):
             self.step()
             if self.pool.state():
                 return
