@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
@@ -26,6 +27,7 @@ from autoscaler_adapter.inputs.schema import (
     whole,
 )
 from autoscaler_adapter.inputs.sharing_section import SharingSection, extended_resource
+from autoscaler_adapter.model.address import Address
 from autoscaler_adapter.model.config import Config, DiscoverySpec, PoolConfig
 from autoscaler_adapter.model.frozen import Amounts, FrozenMap
 from autoscaler_adapter.model.names import GPU, POOL_LABEL
@@ -89,6 +91,14 @@ def _key_prefix(text: str) -> str:
     return text
 
 
+def _address(text: str) -> str:
+    with suppress(ValueError):
+        address = Address.parse(text.lower())
+        if address.port and address.host != "0.0.0.0" and re.fullmatch(r"[-\w.]+|[0-9a-f:.]+", address.host):
+            return str(address)
+    raise ValueError(f"{shown(text)} is not an address to dial; write HOST:PORT, such as 127.0.0.1:8088")
+
+
 def _amounts(quantities: Mapping[Any, str]) -> Amounts:
     return FrozenMap({name: parse_amount(name, text) for name, text in quantities.items()})
 
@@ -115,12 +125,42 @@ class Taint(TaintEntry, Strict):
     """A taint of the pool's nodes."""
 
 
-class Backend(Strict):
+class _MayDial(Strict):
+    """The keys of type externalgrpc, which discovery and a back end share."""
+
+    type: str
+    address: Annotated[str, from_text(_address, type="string", examples=["127.0.0.1:8088"])] = ""
+    """externalgrpc: where the upstream provider listens."""
+    cert: str = ""
+    """externalgrpc: the file of the adapter's client certificate. Needed off loopback."""
+    key: str = ""
+    """externalgrpc: the file of that certificate's key."""
+    cacert: str = ""
+    """externalgrpc: the file of the authority that signed the provider's certificate."""
+
+    @model_validator(mode="after")
+    def _is_protected(self) -> Self:
+        """Refuses plaintext off loopback, where anyone on the way could answer for the provider."""
+        files = {"cert": self.cert, "key": self.key, "cacert": self.cacert}
+        if self.type != "externalgrpc":
+            if strays := [name for name, text in {"address": self.address, **files}.items() if text]:
+                raise ValueError(f"type {self.type} has no {', '.join(strays)}; remove it")
+        elif not self.address:
+            raise ValueError("needs the provider's address; add one, such as address: 127.0.0.1:8088")
+        elif missing := ", ".join(name for name, path in files.items() if not path):
+            if any(files.values()):
+                raise ValueError(f"mutual TLS needs cert, key and cacert; add {missing}")
+            if not Address.parse(self.address).is_loopback:
+                raise ValueError(f"{self.address} is not on loopback, so it needs mutual TLS; add {missing}")
+        return self
+
+
+class Backend(_MayDial):
     """The group of machines that the pool resizes. What is left out is the pool's own."""
 
     type: Literal[tuple(BACKEND_TYPES)]  # type: ignore[valid-type]
     name: str = ""
-    """Of the group or the MachineDeployment."""
+    """Of the group or the MachineDeployment, or an upstream node group's id."""
     region: str = ""
     """AWS, or a regional group on GCP."""
     zone: str = ""
@@ -199,7 +239,7 @@ class Pool(Strict):
         )
 
 
-class Search(Strict):
+class Search(_MayDial):
     """A search for groups of machines that become pools with no InputManifest."""
 
     type: Literal[_DISCOVERY_TYPES]  # type: ignore[valid-type]

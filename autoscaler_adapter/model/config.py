@@ -51,6 +51,11 @@ class DiscoverySpec:
     cluster_name: str = ""
     labels: Mapping[str, str] = EMPTY
     kubeconfig: str = ""
+    address: str = ""
+    """An upstream externalgrpc provider. The next three are the paths of PEM files for mutual TLS."""
+    cert: str = ""
+    key: str = ""
+    cacert: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -59,6 +59,11 @@ class BackendSpec:
     namespace: str = ""
     kubeconfig: str = ""
     """Cluster API's management cluster. Empty is the workload cluster."""
+    address: str = ""
+    """An upstream externalgrpc provider. The next three are the paths of PEM files for mutual TLS."""
+    cert: str = ""
+    key: str = ""
+    cacert: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,6 +28,8 @@ class BackendType(NamedTuple):
     """Makes a `PoolSource` from a DiscoverySpec, and likewise a KubeClient."""
     discovery_keys: tuple[str, ...] = ()
     """The fields of DiscoverySpec that it reads. Config refuses the others."""
+    reads_nodes: bool = False
+    """`backend` also takes the workload cluster's KubeClient, or None."""
 
 
 CLOUD_TYPES = {
@@ -95,6 +97,14 @@ BACKEND_TYPES = {
         lambda backend, _: (backend.namespace or "default", backend.kubeconfig),
         "adapter_providers.cluster_api.discovery:MachineDeploymentSource",
         ("namespace", "cluster_name", "labels", "kubeconfig"),
+    ),
+    "externalgrpc": BackendType(
+        "cloud",
+        "adapter_providers.externalgrpc.backend:for_pool",
+        lambda backend, _: (backend.address.replace("localhost:", "127.0.0.1:"),),
+        "adapter_providers.externalgrpc.discovery:for_search",
+        ("address", "cert", "key", "cacert"),
+        reads_nodes=True,
     ),
 }
 

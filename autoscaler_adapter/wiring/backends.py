@@ -81,7 +81,7 @@ def make_backend(
     make: Callable[..., Backend] = resolve_name(kind.backend)
     if kind.talks_to == "kubernetes":
         return make(pool, _management_client(pool.backend.kubeconfig, workload_client))
-    return make(pool)
+    return make(pool, workload_client) if kind.reads_nodes else make(pool)
 
 
 def make_source(spec: DiscoverySpec, *, workload_client: "KubeClient | None" = None) -> PoolSource:

@@ -37,7 +37,8 @@ pools:
     taints: [{key: gpu, value: "yes", effect: NoSchedule}]
     reserved: {cpu: 0.5, memory: 1Gi}
     extraResources: {example.com/nic: 2}
-    backend: {type: aws-asg, name: g, region: r, zone: z, project: p, namespace: s, kubeconfig: k}
+    backend: {type: externalgrpc, address: "a:1", cert: c, key: k, cacert: a,
+      name: g, region: r, zone: z, project: p, namespace: s, kubeconfig: k}
     options: {scaleDownUtilizationThreshold: 0.4, scaleDownGpuUtilizationThreshold: 0.3,
       scaleDownUnneededTime: 5m, scaleDownUnreadyTime: 1h, maxNodeProvisionTime: 20m,
       ignoreDaemonSetsUtilization: true}
@@ -47,6 +48,7 @@ discovery:
   - {type: aws-asg, region: r, tags: {enabled: }}
   - {type: gcp-instance-group, project: p, zone: z, namePrefix: gpu-, minSize: 1, maxSize: 2}
   - {type: cluster-api, namespace: s, clusterName: c, labels: {a: b}, kubeconfig: k}
+  - {type: externalgrpc, address: "a:1", cert: c, key: k, cacert: a}
 maxNodesTotal: 100
 mirror: false
 steering: false

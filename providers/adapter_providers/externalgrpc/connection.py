@@ -1,0 +1,135 @@
+"""The gRPC channel to an upstream provider, and what its failures mean."""
+
+import logging
+import ssl
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeVar
+
+import grpc
+from google.protobuf.message import DecodeError, Message
+
+from autoscaler_adapter._proto import externalgrpc_pb2 as wire
+from autoscaler_adapter.background import LogOnce
+from autoscaler_adapter.errors import AdapterError, DeniedError, RefusedError, TransientError, shortened
+from autoscaler_adapter.model.address import Address
+from autoscaler_adapter.model.config import DiscoverySpec
+from autoscaler_adapter.model.pool import BackendSpec
+
+log = logging.getLogger(__name__)
+_M = TypeVar("_M", bound=Message)
+
+DEADLINE_SECONDS = 30.0
+SERVICE = wire.DESCRIPTOR.services_by_name["CloudProvider"].full_name
+_OPTIONS = [("grpc.max_reconnect_backoff_ms", 5000), ("grpc.enable_http_proxy", 0)]
+
+
+class ProviderError(TransientError):
+    """The provider answered with an error. The call is over, but part of it may have taken effect."""
+
+
+class UnimplementedError(RefusedError):
+    """The provider lacks this call."""
+
+
+@dataclass(frozen=True, slots=True)
+class Upstream:
+    """A provider's address, and the paths of the PEM files for mutual TLS."""
+
+    address: str
+    cert: str = ""
+    key: str = ""
+    cacert: str = ""
+
+    @classmethod
+    def of(cls, spec: BackendSpec | DiscoverySpec) -> Self:
+        return cls(spec.address, spec.cert, spec.key, spec.cacert)
+
+
+class Connection:
+    """Makes one attempt at each call, and follows changes to the certificates. Thread-safe."""
+
+    def __init__(self, upstream: Upstream) -> None:
+        self.address = upstream.address
+        self._upstream = upstream
+        self._channel: grpc.Channel | None = None
+        self._in_use: list[bytes] = []
+        self._lock = threading.Lock()
+        self._log_once = LogOnce(log)
+
+    def call(self, method: str, request: Message, reply_type: type[_M]) -> _M:
+        send: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._open().unary_unary(f"/{SERVICE}/{method}")
+        try:
+            return reply_type.FromString(send(request.SerializeToString(), timeout=DEADLINE_SECONDS))
+        except grpc.RpcError as error:
+            raise translated(self.address, method, error.code(), error.details() or "") from None
+        except DecodeError:
+            raise TransientError(f"cannot read the reply to {method} from {self.address}") from None
+
+    def _open(self) -> grpc.Channel:
+        with self._lock:
+            if self._upstream.cert:
+                self._load_certificates()
+            if self._channel is None:
+                if not Address.parse(self.address).is_loopback:
+                    raise RefusedError(f"{self.address} is not on loopback; set cert, key and cacert")
+                self._channel = grpc.insecure_channel(f"dns:///{self.address}", _OPTIONS)
+            return self._channel
+
+    def _load_certificates(self) -> None:
+        upstream = self._upstream
+        try:
+            found = [_read(name, getattr(upstream, name)) for name in ("cacert", "key", "cert")]
+            if found != self._in_use:
+                _check_certificates(upstream)
+                # The old channel is not closed, as that would cancel a write in flight.
+                credentials = grpc.ssl_channel_credentials(*found)
+                self._channel = grpc.secure_channel(f"dns:///{self.address}", credentials, _OPTIONS)
+                self._in_use = found
+                self._log_once.clear()
+        except DeniedError as error:
+            if self._channel is None:
+                raise
+            self._log_once.log(f"keeping the certificates in use for {self.address}: {error}")
+
+
+def _read(field: str, path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise DeniedError(f"{field} {path}: {error.strerror}; name a readable file in Config") from None
+
+
+def _check_certificates(upstream: Upstream) -> None:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        context.load_cert_chain(upstream.cert, upstream.key, password="")
+    except OSError:
+        raise DeniedError(
+            f"cert {upstream.cert} and key {upstream.key} are not a matching pair; "
+            "give a PEM certificate and its unencrypted key"
+        ) from None
+    try:
+        context.load_verify_locations(upstream.cacert)
+    except OSError:
+        raise DeniedError(
+            f"cacert {upstream.cacert}: give the PEM certificate of the authority that signed the provider's"
+        ) from None
+
+
+def translated(address: str, method: str, code: grpc.StatusCode, details: str) -> AdapterError:
+    """Returns the error for a call's status. The wrapper reports every error of its cloud as UNKNOWN."""
+    what = f"{method} at {address} ended in {code.name} ({shortened(' '.join(details.split()), 400)})"
+    match code:
+        case grpc.StatusCode.UNIMPLEMENTED:
+            return UnimplementedError(what)
+        case grpc.StatusCode.PERMISSION_DENIED | grpc.StatusCode.UNAUTHENTICATED:
+            return DeniedError(what)
+        case grpc.StatusCode.UNAVAILABLE:
+            return TransientError(f"{what}; see that the provider runs there, and that both agree on TLS")
+        # gRPC itself gives these when a connection breaks, and the provider may still be at work.
+        case grpc.StatusCode.DEADLINE_EXCEEDED | grpc.StatusCode.CANCELLED | grpc.StatusCode.INTERNAL:
+            return TransientError(what)
+        case _:
+            return ProviderError(what)
