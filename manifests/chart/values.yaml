@@ -32,6 +32,17 @@ autoscaler:
   resources:
     requests: {cpu: 100m, memory: 600Mi}
 
+# An upstream provider in the pod, whose node groups become pools: see docs/backend-externalgrpc.md.
+upstream:
+  image: "" # your image of the autoscaler's externalgrpc wrapper. Empty runs none
+  command: [/ca-external-grpc-cloud-provider]
+  args: [] # such as --cloud-provider and --nodes. The chart sets --address
+  env: []
+  envFrom: []
+  secret: "" # a Secret to mount at /etc/cloud-provider, as for --cloud-config
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+
 serviceAccount:
   annotations: {}
 

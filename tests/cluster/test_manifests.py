@@ -29,6 +29,7 @@ FULL_VALUES = {
     "inputManifest": (MANIFESTS / "examples" / "input-manifest.yaml").read_text(),
     "inputSecret": "credentials",
     "clusterApiNamespaces": ["machines"],
+    "upstream": {"image": "example.com/wrapper:1", "args": ["--cloud-provider=oci"], "secret": "oci"},
     "adapter": {"extraArgs": ["--dry-run"], "env": [{"name": "AWS_REGION", "value": "us-east-1"}]},
     "tolerations": [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}],
 }
@@ -54,7 +55,7 @@ INSTALLS = {
     "base": lambda: kustomize("base"),
     **{
         name: functools.partial(kustomize, f"overlays/{name}")
-        for name in ("aws", "claudie", "cluster-api", "gcp")
+        for name in ("aws", "claudie", "cluster-api", "externalgrpc", "gcp")
     },
     "chart": lambda: helm("kube-system", {}),
     "full chart": lambda: helm("scaling", FULL_VALUES),
@@ -111,7 +112,7 @@ def test_the_api_server_accepts_every_field_and_the_pod_is_restricted(control_pl
 
 
 def test_the_autoscaler_dials_where_the_adapter_listens_and_obeys_floors(documents):
-    adapter, autoscaler = pod_of(documents)["containers"]
+    adapter, autoscaler = pod_of(documents)["containers"][:2]
     options = serve.make_context("serve", adapter["args"][1:]).params
     flags = flags_of(autoscaler)
 
@@ -136,6 +137,20 @@ def test_the_adapter_loads_its_input_and_may_keep_its_state_where_that_says(docu
     roles = [role for role in of_kind(documents, "Role") if role["metadata"]["name"] == "autoscaler-adapter"]
     expected = [inputs.config.state_namespace] if "--in-cluster" in adapter["args"] else []
     assert [role["metadata"]["namespace"] for role in roles] == expected
+
+
+@pytest.mark.parametrize(("install", "searches"), [("externalgrpc", 1), ("full chart", 2)])
+def test_the_adapter_dials_the_upstream_provider_on_a_loopback_port_of_its_own(install, searches):
+    documents = rendered(install)
+    adapter, _, provider = pod_of(documents)["containers"]
+    discovery = yaml.safe_load(files_of(documents, adapter)["/etc/autoscaler-adapter/config.yaml"])[
+        "discovery"
+    ]
+    address = flags_of(provider)["--address"]
+    assert (len(discovery), discovery[-1]) == (searches, {"type": "externalgrpc", "address": address})
+    host, port = address.split(":")
+    assert host == "127.0.0.1"
+    assert port not in json.dumps(pod_of(documents)["containers"][:2])
 
 
 def test_the_chart_grants_what_the_overlays_grant():

@@ -35,6 +35,11 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- toYaml $file }}
 {{- end }}
 
+{{/* Empty without an upstream provider. An upgrade with --reuse-values may lack the whole key. */}}
+{{- define "adapter.upstreamAddress" -}}
+{{- if (.Values.upstream).image }}127.0.0.1:8088{{ end }}
+{{- end }}
+
 {{- define "adapter.containerSecurity" -}}
 allowPrivilegeEscalation: false
 readOnlyRootFilesystem: true

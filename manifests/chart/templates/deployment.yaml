@@ -127,7 +127,26 @@ spec:
             {{- include "adapter.containerSecurity" . | nindent 12 }}
           volumeMounts:
             - {name: autoscaler, mountPath: /etc/cluster-autoscaler, readOnly: true}
+        {{- if include "adapter.upstreamAddress" . }}
+        - name: provider
+          image: {{ quote .Values.upstream.image }}
+          command: {{ toJson .Values.upstream.command }}
+          args: {{ append .Values.upstream.args (print "--address=" (include "adapter.upstreamAddress" .)) | toJson }}
+          env: {{ toJson .Values.upstream.env }}
+          envFrom: {{ toJson .Values.upstream.envFrom }}
+          resources: {{ toJson .Values.upstream.resources }}
+          securityContext:
+            {{- include "adapter.containerSecurity" . | nindent 12 }}
+          {{- if .Values.upstream.secret }}
+          volumeMounts:
+            - {name: provider, mountPath: /etc/cloud-provider, readOnly: true}
+          {{- end }}
+        {{- end }}
       volumes:
+        {{- with (.Values.upstream).secret }}
+        - name: provider
+          secret: {secretName: {{ quote . }}}
+        {{- end }}
         - name: input
           configMap: {name: {{ $name }}-input}
         - name: autoscaler

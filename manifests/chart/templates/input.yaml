@@ -1,4 +1,7 @@
 {{- $fixed := dict "apiVersion" "autoscaler-adapter/v1" "kind" "Config" "stateNamespace" (include "adapter.stateNamespace" .) -}}
+{{- with include "adapter.upstreamAddress" . -}}
+{{- $_ := set $fixed "discovery" (append ($.Values.config.discovery | default list) (dict "type" "externalgrpc" "address" .)) -}}
+{{- end -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
