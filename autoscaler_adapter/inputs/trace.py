@@ -70,7 +70,7 @@ def _rows(file: str, text: str, delimiter: str) -> Iterator[tuple[int, list[str]
 
 def _columns(file: str, line: int | None, header: Sequence[str], resources: Sequence[str]) -> list[str]:
     known = {name.lower(): name for name in (*COLUMNS, *resources)}
-    columns = [known.get(cell.lower(), cell) for cell in header]
+    columns = [known.get(cell.lower(), cell.removeprefix("'")) for cell in header]
     if missing := [name for name in COLUMNS if name not in columns]:
         message = f"has no column {' or '.join(missing)}; save it as CSV, with a first row such as {_HEADER}"
         raise InputError([Problem(file, line, "", message)])
@@ -114,7 +114,7 @@ def _pod(columns: Sequence[str], cells: Sequence[str], delimiter: str) -> TraceP
 
 def _with_point(cell: str, delimiter: str) -> str:
     """Returns the number with a decimal point. Where cells end in semicolons, it may have a comma."""
-    # Between semicolons either mark may group thousands; a point that `record` wrote has fewer digits.
+    # Between semicolons either mark may group thousands.
     if (grouped := _GROUPED.fullmatch(cell)) and (grouped[1] == "," or delimiter == ";"):
         raise ValueError(
             f"in {cell[:40]!r}, {grouped[1]!r} may mark thousands or decimals; write it with no thousands"

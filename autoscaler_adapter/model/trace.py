@@ -6,8 +6,6 @@ from autoscaler_adapter.model.frozen import Amounts
 
 COLUMNS = ("name", "start", "seconds")
 """A column for each resource follows them."""
-FORMULA_STARTS = ("=", "+", "-", "@")
-"""A spreadsheet computes a cell that begins with one of these."""
 
 
 @dataclass(frozen=True, slots=True)

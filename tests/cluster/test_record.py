@@ -1,0 +1,90 @@
+"""`record` against the real API server."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from click.testing import CliRunner
+
+from autoscaler_adapter.cli.main import cli
+from autoscaler_adapter.inputs.trace import read_trace
+from autoscaler_adapter.model.names import GPU
+from tests.support.builders import GPUMEM
+from tests.support.documents import pod_document
+from tests.support.processes import eventually
+
+PODS = "/api/v1/namespaces/default/pods"
+RBAC = "rbac.authorization.k8s.io"
+
+
+def kubeconfig_of(control_plane, name, verbs):
+    metadata, account = {"name": name}, {"kind": "ServiceAccount", "name": name, "namespace": "kube-system"}
+    control_plane.create(
+        {
+            "apiVersion": "v1",
+            "kind": "ServiceAccount",
+            "metadata": {"name": name, "namespace": "kube-system"},
+        },
+        {
+            "apiVersion": f"{RBAC}/v1",
+            "kind": "ClusterRole",
+            "metadata": metadata,
+            "rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": verbs}],
+        },
+        {
+            "apiVersion": f"{RBAC}/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": metadata,
+            "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": name},
+            "subjects": [account],
+        },
+    )
+    eventually(lambda: control_plane.allows(name, verbs[0], "pods"))
+    return control_plane.write_kubeconfig(name, {"token": control_plane.token_of(name)})
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=lambda each: each.name)
+def test_an_interrupted_recording_has_every_pod_that_ran(control_plane, tmp_path, stop):
+    limits = {GPU: "1", GPUMEM: "3000"}
+    owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "1", "controller": True}
+    control_plane.create(
+        *(pod_document(name, limits, nodeName="n") for name in ("stays", "finishes", "again")),
+        pod_document("daemon", limits, {"ownerReferences": [owner]}, nodeName="n"),
+        pod_document("waits", limits),
+    )
+    kubeconfig = kubeconfig_of(control_plane, "recorder", ["list", "watch"])
+    command = [sys.executable, "-m", "autoscaler_adapter", "record", f"--kubeconfig={kubeconfig}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as recorder:
+        try:
+            assert "Recording" in recorder.stderr.readline()
+            time.sleep(1.5)
+            control_plane.client.patch(f"{PODS}/finishes/status", {"status": {"phase": "Succeeded"}})
+            control_plane.client.delete(f"{PODS}/again", {"gracePeriodSeconds": "0"})
+            control_plane.create(pod_document("again", {GPU: "2"}, nodeName="n"))
+            time.sleep(2)
+        finally:
+            recorder.send_signal(stop)
+        text, notices = recorder.communicate(timeout=30)
+
+    (tmp_path / "trace.csv").write_text(text)
+    pods = {pod.name.removeprefix("default/"): pod for pod in read_trace(str(tmp_path / "trace.csv"))}
+    assert (recorder.returncode, pods.keys()) == (0, {"stays", "finishes", "again", "again#2"})
+    assert pods["stays"].start == 0 < pods["again#2"].start
+    assert pods["stays"].seconds > max(pods[name].seconds for name in ("finishes", "again", "again#2"))
+    assert (pods["stays"].requests[GPUMEM], pods["again#2"].requests[GPU]) == (3000, 2)
+    assert "1 pod(s) never had a node" in notices
+
+
+def test_it_stops_by_itself_after_its_duration(control_plane):
+    control_plane.create(pod_document("runs", {GPU: "1"}, nodeName="n"))
+    result = CliRunner().invoke(cli, ["record", f"--kubeconfig={control_plane.kubeconfig}", "--duration=0s"])
+    assert (result.exit_code, result.stdout.splitlines()[1].startswith("default/runs,0,1,")) == (0, True)
+
+
+def test_without_the_right_to_list_pods_it_says_so(control_plane):
+    result = CliRunner().invoke(
+        cli, ["record", f"--kubeconfig={kubeconfig_of(control_plane, 'blind', ['get'])}"]
+    )
+    assert (result.exit_code, result.stdout, "pods" in result.stderr) == (1, "", True)
