@@ -17,6 +17,7 @@ from autoscaler_adapter.wiring.pools import Sources
 _BAR_WIDTH = 20
 _MOST_NODES = 30
 _MOST_NAMES = 5
+_HOURS_A_MONTH = 365 * 24 // 12
 
 
 @click.command("plan")
@@ -26,18 +27,27 @@ def command(options: Sources, output: str) -> None:
     """Show the nodes to add for the waiting pods, card by card. Changes nothing."""
     situation = read_situation(options)
     plan = situation.planner.plan(situation.waiting)
+    whole = situation.on_whole_cards(pod for pod in situation.waiting if pod.key in plan.placements)
     if output == "json":
-        render.print_json(_document(plan, situation))
+        render.print_json(_document(plan, whole, situation))
     else:
-        _print_tables(plan, situation)
+        _print_tables(plan, whole, situation)
     if not situation.complete:
         raise SystemExit(1)
 
 
-def _document(plan: Plan, situation: Situation) -> dict[str, Any]:
+def _bill(plan: Plan) -> dict[str, Any]:
     return {
         "scaleUp": dict(plan.scale_up),
         "costPerHour": round(plan.cost_per_hour, 6),
+        "costPerMonth": round(plan.cost_per_hour * _HOURS_A_MONTH, 2),
+    }
+
+
+def _document(plan: Plan, whole: Plan, situation: Situation) -> dict[str, Any]:
+    return {
+        **_bill(plan),
+        "wholeCards": _bill(whole) | {"unplaceablePods": len(whole.unplaceable)},
         "unplaceable": [{"pod": pod, "reason": reason} for pod, reason in sorted(plan.unplaceable.items())],
         "skipped": [{"pod": pod, "reason": reason} for pod, reason in sorted(situation.passed_over.items())],
         "placements": [
@@ -69,8 +79,10 @@ def _has_known_memory(card: Card) -> bool:
     return 0 < card.memory_mib < UNKNOWN_MEMORY_MIB // 2
 
 
-def _print_tables(plan: Plan, situation: Situation) -> None:
+def _print_tables(plan: Plan, whole: Plan, situation: Situation) -> None:
     render.print_line(_summary(plan))
+    if plan.scale_up or whole.scale_up:
+        render.print_line(_comparison(plan, whole))
     if plan.scale_up:
         headers = ("pool", "type", "now", "add", "max", "$/hour", "price from")
         render.print_table(headers, _purchases(plan, situation), title="Nodes to add")
@@ -98,6 +110,13 @@ def _summary(plan: Plan) -> str:
         f"Add {_counted(nodes, 'node')}, for ${plan.cost_per_hour:.3f} an hour." if nodes else "Add no node."
     )
     return f"{add} {_counted(sum(parts.values()), 'waiting pod')}: {pods}."
+
+
+def _comparison(plan: Plan, whole: Plan) -> str:
+    ours, theirs = (f"${each.cost_per_hour * _HOURS_A_MONTH:,.0f}" for each in (plan, whole))
+    nodes = _counted(sum(whole.scale_up.values()), "node")
+    left = f", and {len(whole.unplaceable)} of them could not run" if whole.unplaceable else ""
+    return f"That is {ours} a month. On whole cards, the same pods would need {nodes}, for {theirs}{left}."
 
 
 def _counted(count: int, noun: str) -> str:

@@ -2,18 +2,21 @@
 
 import logging
 import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from autoscaler_adapter.admission.chain import Refusal, admit
 from autoscaler_adapter.decide.node_states import supplies_by_label
 from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.config import Config
-from autoscaler_adapter.model.plan import Supply
+from autoscaler_adapter.model.plan import Plan, Supply
 from autoscaler_adapter.model.pool import Resolution
 from autoscaler_adapter.planner.observed import as_seen_live
 from autoscaler_adapter.planner.pending import waiting_pods, why_passed_over
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.sharing.live import has_cards
+from autoscaler_adapter.simulation.whole_cards import plan_on_whole_cards
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
 
 log = logging.getLogger(__name__)
@@ -31,6 +34,8 @@ class Situation:
     """The other pods that have no node, and why none is planned for them."""
     complete: bool
     """Every pool was resolved."""
+    on_whole_cards: Callable[[Iterable[Pod]], Plan]
+    """Plans some of the waiting pods with no sharing."""
     refused: tuple[Refusal, ...] = ()
     """The pods that the API server would not create. They are in `passed_over`, and not in `cluster`."""
 
@@ -54,8 +59,9 @@ def read_situation(options: Sources) -> Situation:
         log.warning("%s", notice)
     passed_over = _passed_over(cluster, waiting, config, now)
     passed_over |= {pod.key: f"it would not be created, as {reason}" for pod, reason in admission.refused}
+    whole = partial(plan_on_whole_cards, seen, supplies, resolution.sharing)
     return Situation(
-        cluster, supplies, planner, waiting, passed_over, not resolution.errors, admission.refused
+        cluster, supplies, planner, waiting, passed_over, not resolution.errors, whole, admission.refused
     )
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from autoscaler_adapter.model.trace import TracePod
-from autoscaler_adapter.planner.whole_cards import on_whole_cards, unshared, whole_card_requests
 from autoscaler_adapter.simulation.scenario import Scenario, Workload
+from autoscaler_adapter.simulation.whole_cards import on_whole_cards, unshared, whole_card_requests
 
 
 def node_per_pod(rows: Iterable[TracePod], workload: Workload) -> float:

@@ -15,6 +15,17 @@ from autoscaler_adapter.sharing.volcano.system import ALLOCATED as VOLCANO_ALLOC
 
 def registered(template: Node, cards: Cards, settings: SharingSettings) -> Node:
     """Returns the node with its cards registered, and without the totals that only a template has."""
+    node = replace(template, annotations=registration(cards, settings))
+    hidden = sharing_for(settings).unadvertised(node)
+    return replace(
+        node,
+        capacity=FrozenMap({name: n for name, n in node.capacity.items() if name not in hidden}),
+        allocatable=FrozenMap({name: n for name, n in node.allocatable.items() if name not in hidden}),
+    )
+
+
+def registration(cards: Cards, settings: SharingSettings) -> Mapping[str, str]:
+    """Returns the annotations that list a node's cards, in the systems that have any."""
     annotations = {}
     if cards and settings.mode is SharingMode.HAMI:
         annotations[HAMI_REGISTER] = json.dumps(list(map(_hami_entry, cards)))
@@ -22,13 +33,7 @@ def registered(template: Node, cards: Cards, settings: SharingSettings) -> Node:
         unit = max(settings.gpu_memory_factor, 1)
         entries = (f"{c.id},{c.slots},{c.memory_mib // unit},{c.model},true,{c.mode}:" for c in cards)
         annotations[VOLCANO_REGISTER] = "".join(entries)
-    node = replace(template, annotations=FrozenMap(annotations))
-    hidden = sharing_for(settings).unadvertised(node)
-    return replace(
-        node,
-        capacity=FrozenMap({name: n for name, n in node.capacity.items() if name not in hidden}),
-        allocatable=FrozenMap({name: n for name, n in node.allocatable.items() if name not in hidden}),
-    )
+    return FrozenMap(annotations)
 
 
 def allocation(shares: Sequence[Card], settings: SharingSettings) -> Mapping[str, str]:
@@ -50,5 +55,6 @@ def _hami_entry(card: Card) -> dict[str, object]:
         "devcore": card.cores,
         "type": card.model,
         "mode": card.mode,
-        "health": True,
+        "numa": card.numa,
+        "health": card.usable,
     }

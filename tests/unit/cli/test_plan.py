@@ -149,3 +149,30 @@ def test_a_node_whose_cards_cannot_be_read_is_named_and_the_others_are_planned_o
     result = run("plan", "-o", "json", documents=documents)
     assert "1 node(s), such as damaged, show no cards that can be read" in result.stderr
     assert [each["node"] for each in json.loads(result.stdout)["placements"]] == ["sound"]
+
+
+@pytest.mark.parametrize(
+    ("sharing", "limits"),
+    [({"mode": "hami"}, {GPU: 1, GPUMEM: 3000}), ({"mode": "time-slicing", "replicas": 5}, {GPU: 1})],
+)
+def test_the_monthly_cost_stands_beside_that_of_whole_cards(sharing, limits):
+    config = {"apiVersion": "autoscaler-adapter/v1", "kind": "Config", "sharing": sharing}
+    config |= {"pools": {"t4x4": {"pricePerHour": 4}}, "maxNodesTotal": 1}
+    documents = T4X4, config, workload_document("Deployment", "web", pod_document(limits=limits), replicas=9)
+    plan = planned(*documents, sharing=sharing["mode"])
+    whole = {"scaleUp": {"t4x4": 3}, "costPerHour": 12, "costPerMonth": 8760, "unplaceablePods": 0}
+    assert (plan["costPerMonth"], plan["wholeCards"]) == (2920, whole)
+    text = run("plan", documents=documents, sharing=sharing["mode"]).stdout
+    assert "$2,920 a month. On whole cards, the same pods would need 3 nodes, for $8,760." in text
+
+
+def test_on_whole_cards_only_the_unused_cards_of_a_node_are_room():
+    limits = {GPU: 1, GPUMEM: 1000}
+    running = pod_document("runs", limits, {"annotations": {ALLOCATED: "n-0,NVIDIA,1000,0:;"}}, nodeName="n")
+
+    def bought(replicas):
+        web = workload_document("Deployment", "web", pod_document(limits=limits), replicas=replicas)
+        plan = planned(T4X4, node("n", "t4x4"), running, web)
+        return plan["scaleUp"], plan["wholeCards"]["scaleUp"]
+
+    assert [bought(3), bought(4)] == [({}, {}), ({}, {"t4x4": 1})]
