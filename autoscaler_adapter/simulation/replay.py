@@ -78,7 +78,7 @@ class Replay:
         for group in self._manager.pools():
             group.step()
         while self._done < len(rows) or self._may_shrink():
-            if self._agenda and self._agenda[0][0] <= self._next_loop:
+            if self._agenda and self._agenda[0][0] < self._next_loop:
                 self._t = self._agenda[0][0]
                 while self._agenda and self._agenda[0][0] <= self._t:
                     heapq.heappop(self._agenda)[2]()
