@@ -74,7 +74,7 @@ def command(
 ) -> None:
     """Replay a trace of pods on the pools, and show the bill. Changes nothing."""
     _check_outputs([path for path in (events, html) if path], [trace, *options.files])
-    scenario, complete = _read_scenario(options, trace, boot, Flags(**flags))
+    scenario, complete = read_scenario(options, trace, boot, Flags(**flags))
     with _progress(len(scenario.trace)) as progress:
         report = simulate(scenario, progress, with_baselines=not no_baselines)
     if output == "json":
@@ -111,7 +111,7 @@ def _write(path: Path, text: str) -> None:
         raise InputError([Problem(str(path), None, "", f"cannot be written: {error.strerror}")]) from None
 
 
-def _read_scenario(options: Sources, trace: str, boot: float, flags: Flags) -> tuple[Scenario, bool]:
+def read_scenario(options: Sources, trace: str, boot: float, flags: Flags) -> tuple[Scenario, bool]:
     """Returns the scenario, and whether every pool was resolved."""
     resolver = PoolResolver(options)
     resolution, inputs = resolver.resolve(), resolver.inputs

@@ -1,0 +1,1 @@
+"""How `simulate` grows with its trace."""
