@@ -63,7 +63,8 @@ def _shares(pod_class: PodClass, empty: NodeInfo) -> Shares:
         add(name, amount, empty.free[name])
     for old, new in zip(empty.cards, after.cards, strict=True):
         weight = 1 / len(empty.cards)
-        add("card slots", new.used_slots - old.used_slots, old.slots, weight)
+        # A pod's replicas may be on any cards, so only their sum is a limit.
+        shares["card slots"] += weight * (new.used_slots - old.used_slots) / (old.slots or 1)
         add("card memory", new.used_memory_mib - old.used_memory_mib, old.memory_mib, weight)
         add("card cores", new.used_cores - old.used_cores, old.cores, weight)
     # The solver refuses a coefficient that is all but 0, and leaving one out only lowers the bound.

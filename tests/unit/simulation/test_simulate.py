@@ -11,8 +11,9 @@ from click.testing import CliRunner
 
 from autoscaler_adapter.cli.main import cli
 from autoscaler_adapter.cli.simulate import read_scenario
+from autoscaler_adapter.simulation.floor import floor
 from autoscaler_adapter.simulation.replay import Replay
-from autoscaler_adapter.simulation.scenario import Flags
+from autoscaler_adapter.simulation.scenario import Flags, Workload
 from autoscaler_adapter.wiring.pools import Sources
 from tests.support.audit import Machine, audit
 from tests.support.planning import manifest_document
@@ -189,6 +190,15 @@ def test_a_pool_with_a_minimum_and_a_taint_takes_pods_and_the_run_ends(simulate)
     result = simulate(trace, bounds={"min": 2}, pool={"taints": [taint]})
     assert_audited(trace, result)
     assert times(result, "delete") == 2 * times(result, "end")
+
+
+def test_the_floor_lets_a_pods_replicas_be_on_two_cards(simulate, tmp_path):
+    trace = HEADER + "".join(f"p{n},0,3600,5,1Gi,2,\n" for n in range(6))
+    result = simulate(trace, sharing={"mode": "time-slicing", "replicas": 3})
+    sources = Sources((str(tmp_path / "pools.yaml"),), offline=True)
+    scenario, _ = read_scenario(sources, str(tmp_path / "trace.csv"), 180, Flags())
+    assert result.figures["launches"] == 1
+    assert floor(scenario.trace, Workload(scenario)) == pytest.approx(MACHINES["four"].price)
 
 
 def test_memory_beside_used_up_cores_is_stranded(simulate):
