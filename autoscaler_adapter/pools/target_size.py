@@ -106,7 +106,11 @@ class TargetSize:
         operations = self._drop_placeholders([each.id for each in going if each.id in standing_in], now)
         for machine in going:
             if machine.id in staying:
-                self.target = max(0, self.target - 1)
+                if self.target:
+                    self.target -= 1
+                else:
+                    # The group has more than we knew, and the removal must not pass for a growth that waits.
+                    self._backend_target += 1
                 self.machines.mark_deleting(machine.id)
                 operations.append(self._queue(Operation(now + HOLD_DELETE_SECONDS, machine.id)))
         return operations

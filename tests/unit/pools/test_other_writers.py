@@ -112,3 +112,19 @@ def test_a_size_is_not_built_on_a_cached_listing(pool, backend):
     by_hand(backend, 0)
     grow(pool)
     assert backend.writes == [1]
+
+
+def test_removing_more_machines_than_the_record_knows_of_buys_none(clock):
+    backend = ScriptedBackend("a")
+    pool = a_copy(backend, clock)
+    backend.launch(*"bcde")
+    pool.delete(["a"])
+    # By hand, between the read and the removal.
+    backend.delete = lambda machine, delete=backend.delete: (setattr(backend, "target", 5), delete(machine))
+    pool.step()
+    del backend.delete
+    pool.increase(1)
+    pool.delete("bcd")
+    clock.advance(100)
+    pool.step()
+    assert (backend.target, pool.state().target) == (2, 2)
