@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from difflib import get_close_matches
@@ -19,6 +20,10 @@ _MOST_PROBLEMS = 20
 _LONGEST_SECONDS = 10 * 365 * 86400
 _LATEST_START = 10**10
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
+_QUANTITY = re.compile(r"[0-9][0-9.,]* ?[a-zA-Z%]{0,3}")
+_REMARKS = " remarks"
+"""No header is this, as cells are stripped."""
+_TOTAL = re.compile(r"(?i)(grand )?(total|sum)s?:?")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([,.])[0-9]{3}(?![0-9]).*")
 
 
@@ -28,10 +33,10 @@ def read_trace(name: str, resources: Collection[str] = ()) -> list[TracePod]:
     text = decode(InputFiles([name]).read(name))
     first = next((line for line in text.splitlines() if line.strip(' \t,;"')), "")
     delimiter = max(",;\t", key=first.count)
-    rows = _rows(file, text, delimiter)
-    line, header = next(rows, (None, []))
-    columns = _columns(file, line, header, (*_BUILT_IN, GPU, *resources))
-    pods, lines, problems = [], dict[str, int](), list[Problem]()
+    (line, header), *rows = list(_rows(file, text, delimiter)) or [(1, [])]
+    numeric = {at for _, cells in rows for at, cell in enumerate(cells) if _QUANTITY.fullmatch(cell)}
+    columns = _columns(file, line, header, numeric, (*_BUILT_IN, GPU, *resources))
+    pods, lines, problems = list[TracePod](), dict[str, int](), list[Problem]()
     for line, cells in rows:
         try:
             pod = _pod(columns, cells, delimiter)
@@ -39,6 +44,8 @@ def read_trace(name: str, resources: Collection[str] = ()) -> list[TracePod]:
                 raise _CellError(
                     "name", f"{pod.name[:80]!r} is also on line {earlier}; give each pod its own"
                 )
+            if _TOTAL.fullmatch(pod.name) and math.isclose(pod.seconds, sum(each.seconds for each in pods)):
+                raise _CellError("name", "this row is the sum of those above it; remove it")
             pods.append(pod)
         except _CellError as error:
             problems.append(Problem(file, line, *error.args))
@@ -68,14 +75,20 @@ def _rows(file: str, text: str, delimiter: str) -> Iterator[tuple[int, list[str]
         raise InputError([Problem(file, line, "", f"is not CSV ({error}); close its quotes")]) from None
 
 
-def _columns(file: str, line: int | None, header: Sequence[str], resources: Sequence[str]) -> list[str]:
+def _columns(
+    file: str, line: int, header: Sequence[str], numeric: Collection[int], resources: Sequence[str]
+) -> list[str]:
+    """Returns each column's name. One that names no resource and holds no quantity is for remarks."""
     known = {name.lower(): name for name in (*COLUMNS, *resources)}
     columns = [known.get(cell.lower(), cell.removeprefix("'")) for cell in header]
     if missing := [name for name in COLUMNS if name not in columns]:
         message = f"has no column {' or '.join(missing)}; save it as CSV, with a first row such as {_HEADER}"
         raise InputError([Problem(file, line, "", message)])
+    for at, name in enumerate(columns):
+        if name and name.lower() not in known and "/" not in name and at not in numeric:
+            columns[at] = _REMARKS
     problems = []
-    for name in filter(None, dict.fromkeys(columns)):
+    for name in (each for each in dict.fromkeys(columns) if each not in ("", _REMARKS)):
         if columns.count(name) > 1:
             problems.append(Problem(file, line, name[:80], "is the name of two columns; remove one"))
         elif name.lower() not in known and "/" not in name:
@@ -89,7 +102,7 @@ def _columns(file: str, line: int | None, header: Sequence[str], resources: Sequ
 
 
 def _pod(columns: Sequence[str], cells: Sequence[str], delimiter: str) -> TracePod:
-    if len(cells) < len(columns) and any(columns[len(cells) :]):
+    if len(cells) < len(columns) and set(columns[len(cells) :]) - {"", _REMARKS}:
         raise _CellError("", f"has {len(cells)} of {len(columns)} cells; add the rest, which may be empty")
     row = dict(zip(columns, cells, strict=False))
     if any(cell for at, cell in enumerate(cells) if at >= len(columns) or not columns[at]):
@@ -104,7 +117,7 @@ def _pod(columns: Sequence[str], cells: Sequence[str], delimiter: str) -> TraceP
         try:
             if column in COLUMNS:
                 values[column] = _seconds(_with_point(cell, delimiter), column)
-            elif cell:
+            elif cell and column != _REMARKS:
                 values[column] = _amount(_with_point(cell, delimiter), column)
         except ValueError as error:
             raise _CellError(column, str(error)) from None

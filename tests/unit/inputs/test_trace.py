@@ -21,6 +21,7 @@ SAVED = {
     "empty rows and columns": f"\n,,,\n{HEAD},,\n{FIRST},,\n,,,,,,,\n{SECOND},,\n\n".encode(),
     "upper case": CLEAN.upper().replace("CAFÉ", "café").replace("B,", "b,").encode(),
     "quotes and spaces": CLEAN.replace(",", ", ").replace("1200", '"1200"').encode(),
+    "with remarks": f"{HEAD},Remarks\n{FIRST},ask the team\n{SECOND}\n".encode(),
     "sorted otherwise": f"{HEAD}\r{SECOND}\r{FIRST}".encode(),
 }
 
@@ -52,6 +53,7 @@ def test_a_trace_reads_the_same_however_it_was_saved(read, how):
         ("c,0,1,1,1Gi,0.5", "nvidia.com/gpu: '0.5' is not a whole number"),
         (",0,1,1,1Gi,1", "name: is empty"),
         ("b,0,1,1,1Gi,1", "name: 'b' is also on line 3"),
+        ("Total,30,1260.5,2,,1", "name: this row is the sum"),
         ("c,0,1", "has 3 of 6 cells"),
         ("c,0,1,1,5,1Gi,1", "has a cell under no column"),
     ],
