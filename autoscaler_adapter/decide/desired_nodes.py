@@ -56,7 +56,9 @@ class DesiredNodes:
                 self.unreadable.append(name)
                 continue
             pool, pods = states[pool_id].pool, cluster.pods_by_node.get(name, ()) + arriving.get(name, ())
-            recent = self._recent[name] = recent_before.get(name) or RecentTotals(applied.resources)
+            if (recent := recent_before.get(name)) is None or recent.settings != pool.sharing:
+                recent = RecentTotals(pool.sharing)
+            self._recent[name] = recent
             wanted = _marked(name, applied, None if node.deleting else marks)
             basis = (node, pods, pool, wanted, config, recent.standing(now))
             if basis != before.get(name):

@@ -56,10 +56,14 @@ def needed_totals(settings: SharingSettings, node: Node, pods: Sequence[Pod], wr
 
 
 class RecentTotals:
-    """The totals that one node has needed lately. It shows the largest of them."""
+    """The totals that one node has needed lately. It shows the largest of them.
 
-    def __init__(self, written: Amounts) -> None:
-        self._needed = written
+    Those from other settings, or from before a restart, do not count: they may be in other units.
+    """
+
+    def __init__(self, settings: SharingSettings) -> None:
+        self.settings = settings
+        self._needed: Amounts | None = None
         self._until: dict[Amounts, float] = {}
 
     def standing(self, now: float) -> tuple[Amounts, ...]:
@@ -70,8 +74,9 @@ class RecentTotals:
 
     def to_show(self, needed: Amounts, written: Amounts, unbound_excess: Amounts, now: float) -> Amounts:
         """Returns the totals to write. Unbound pods cause no patch, but get room in one that is due."""
-        if needed != self._needed:
-            self._until[self._needed], self._needed = now + LOWER_AFTER_SECONDS, needed
+        if self._needed and needed != self._needed:
+            self._until[self._needed] = now + LOWER_AFTER_SECONDS
+        self._needed = needed
         if unbound_excess and any(amount > written.get(name, 0) for name, amount in needed.items()):
             self._until[_plus(needed, unbound_excess)] = now + LOWER_AFTER_SECONDS
         largest = _largest([needed, *self.standing(now)])

@@ -51,12 +51,20 @@ def test_what_the_kubelet_counts_beyond_the_booking_is_added_and_stays_for_a_rep
     top.loop(3600)
     top.pods.clear()
     top.loop()
-    assert shown(top)[GPUCORES] == 100 + 150
-    top.restart()
     top.settle(2, seconds=290)
     assert shown(top)[GPUCORES] == 100 + 150
     top.settle(2, seconds=290)
     assert shown(top) == TOTALS
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_total_in_other_units_is_replaced_at_once(top, restart):
+    top.loop()
+    top.pools["t4"].pool = a_pool("t4", sharing=SharingSettings(SharingMode.HAMI, memory_factor=2))
+    if restart:
+        top.restart()
+    top.loop()
+    assert shown(top)[GPUMEM] == 7680
 
 
 @pytest.mark.parametrize(
