@@ -8,13 +8,14 @@ from hypothesis import HealthCheck, settings
 
 for name in list(os.environ):
     if name.startswith(
-        ("AWS_", "AZURE_", "GOOGLE_", "AUTOSCALER_ADAPTER_", "HCLOUD_", "OCI_", "KUBE")
+        ("ARM_", "AWS_", "AZURE_", "GOOGLE_", "AUTOSCALER_ADAPTER_", "HCLOUD_", "OCI_", "KUBE")
     ) or name.lower().endswith("_proxy"):
         del os.environ[name]
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    AZURE_TOKEN_CREDENTIALS="EnvironmentCredential",  # The default chain would ask the instance metadata.
     CLOUDSDK_CONFIG=os.devnull,
     NO_GCE_CHECK="true",
     OCI_CONFIG_FILE=os.path.join(os.devnull, "absent"),  # noqa: PTH118

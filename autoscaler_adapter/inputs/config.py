@@ -167,10 +167,18 @@ class Backend(_MayDial):
     """GCP."""
     project: str = ""
     """GCP."""
+    resource_group: str = ""
+    """Azure."""
     namespace: str = ""
     """Cluster API."""
     kubeconfig: str = ""
     """Cluster API: the management cluster's, if that is not the workload cluster."""
+
+    @model_validator(mode="after")
+    def _is_placed(self) -> Self:
+        if self.type == "azure-scale-set" and not self.resource_group:
+            raise ValueError("needs resourceGroup; add it")
+        return self
 
 
 class Options(Strict):
@@ -246,17 +254,19 @@ class Search(_MayDial):
     region: str = ""
     """AWS, or regional groups on GCP."""
     tags: dict[str, Text] = Field(default_factory=dict)
-    """AWS: all must match, and an empty value matches any."""
+    """AWS and Azure: all must match, and an empty value matches any."""
     project: str = ""
     """GCP."""
     zone: str = ""
     """GCP."""
     name_prefix: str = ""
-    """GCP: how the groups' names start."""
+    """GCP and Azure: how the groups' names start."""
     min_size: Count = 0
-    """GCP: the least size of each group."""
+    """GCP and Azure: the least size of each group. A scale set's tag `min` wins."""
     max_size: Count = 0
-    """GCP: the greatest size of each group."""
+    """GCP and Azure: the greatest size of each group. A scale set's tag `max` wins."""
+    resource_group: str = ""
+    """Azure. The default is ARM_RESOURCE_GROUP."""
     namespace: str = ""
     """Cluster API."""
     cluster_name: str = ""
@@ -273,11 +283,19 @@ class Search(_MayDial):
             raise ValueError(f"type {self.type} has no {', '.join(map(to_camel, strays))}; remove it")
         if self.type == "aws-asg" and not self.tags:
             raise ValueError("would match every group in the account; add tags")
-        if self.type == "gcp-instance-group":
-            if not (self.name_prefix and self.max_size and (self.zone or self.region)):
-                raise ValueError("needs namePrefix, maxSize, and zone or region; add them")
-            if self.min_size > self.max_size:
-                raise ValueError("minSize is above maxSize; raise maxSize, or lower minSize")
+        if self.type == "gcp-instance-group" and not (
+            self.name_prefix and self.max_size and (self.zone or self.region)
+        ):
+            raise ValueError("needs namePrefix, maxSize, and zone or region; add them")
+        if self.type == "azure-scale-set":
+            if self.tags.keys() & {"min", "max"}:
+                raise ValueError(
+                    "min and max are bounds, not tags to match; write them as minSize and maxSize"
+                )
+            if not (self.tags or self.name_prefix):
+                raise ValueError("would match every scale set in the resource group; add tags or namePrefix")
+        if self.min_size > self.max_size > 0:
+            raise ValueError("minSize is above maxSize; raise maxSize, or lower minSize")
         return self
 
     def spec(self) -> DiscoverySpec:

@@ -56,6 +56,8 @@ class DiscoverySpec:
     cert: str = ""
     key: str = ""
     cacert: str = ""
+    resource_group: str = ""
+    """Azure."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -64,6 +64,8 @@ class BackendSpec:
     cert: str = ""
     key: str = ""
     cacert: str = ""
+    resource_group: str = ""
+    """Azure."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -91,6 +91,13 @@ BACKEND_TYPES = {
         "adapter_providers.gcp.discovery:for_search",
         ("project", "zone", "region", "name_prefix", "min_size", "max_size"),
     ),
+    "azure-scale-set": BackendType(
+        "cloud",
+        "adapter_providers.azure.backend:for_pool",
+        lambda backend, _: (backend.resource_group.lower(),),
+        "adapter_providers.azure.discovery:for_search",
+        ("resource_group", "tags", "name_prefix", "min_size", "max_size"),
+    ),
     "cluster-api": BackendType(
         "kubernetes",
         "adapter_providers.cluster_api.backend:MachineDeploymentBackend",

@@ -3,11 +3,11 @@
 The API names no GPU model. Its `GPUs` also counts AMD cards and FPGAs, and is missing on some NVIDIA sizes.
 """
 
-import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 
-from adapter_providers.catalogue.access import NoCredentialsError, secret_values
+from adapter_providers.azure.settings import settings_of
+from adapter_providers.catalogue.access import NoCredentialsError
 from adapter_providers.catalogue.cloud import Ask, Cloud, Listing, Loading, checked_place, needs_extra
 from autoscaler_adapter.model.pool import Account
 
@@ -59,15 +59,14 @@ class Azure(Cloud):
         return account.region.lower().replace(" ", "")
 
     def connect(self, account: Account, loading: Loading) -> Ask:
-        secret = secret_values(account, "subscriptionid", "tenantid", "clientid", "clientsecret")
-        subscription, *principal = secret or [os.environ.get("AZURE_SUBSCRIPTION_ID", "")]
-        if not subscription:
+        settings = settings_of(account)
+        if not settings.subscription and not settings.managed_identity:
             raise NoCredentialsError("no Azure credentials were found")
         location = checked_place(self.place(account))
         with loading(), needs_extra("azure"):
             from adapter_providers.azure.client import make_client, translated
 
-            skus = make_client(subscription, principal).resource_skus
+            skus = make_client(settings).resource_skus
 
         def ask(_names: Collection[str]) -> Iterator[Listing]:
             with translated("calling Microsoft.Compute/skus/read"):

@@ -38,7 +38,7 @@ pools:
     reserved: {cpu: 0.5, memory: 1Gi}
     extraResources: {example.com/nic: 2}
     backend: {type: externalgrpc, address: "a:1", cert: c, key: k, cacert: a,
-      name: g, region: r, zone: z, project: p, namespace: s, kubeconfig: k}
+      name: g, region: r, zone: z, project: p, resourceGroup: g, namespace: s, kubeconfig: k}
     options: {scaleDownUtilizationThreshold: 0.4, scaleDownGpuUtilizationThreshold: 0.3,
       scaleDownUnneededTime: 5m, scaleDownUnreadyTime: 1h, maxNodeProvisionTime: 20m,
       ignoreDaemonSetsUtilization: true}
@@ -49,6 +49,7 @@ discovery:
   - {type: gcp-instance-group, project: p, zone: z, namePrefix: gpu-, minSize: 1, maxSize: 2}
   - {type: cluster-api, namespace: s, clusterName: c, labels: {a: b}, kubeconfig: k}
   - {type: externalgrpc, address: "a:1", cert: c, key: k, cacert: a}
+  - {type: azure-scale-set, resourceGroup: g, namePrefix: n}
 maxNodesTotal: 100
 mirror: false
 steering: false

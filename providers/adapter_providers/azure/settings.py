@@ -1,0 +1,93 @@
+"""Where and as whom to call Azure: a pool's Secret, else the settings of the autoscaler's own provider."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from adapter_providers.catalogue.access import secret_values
+from autoscaler_adapter.errors import RefusedError
+from autoscaler_adapter.model.pool import Account
+
+FILE_VARIABLE = "AUTOSCALER_ADAPTER_AZURE_CLOUD_CONFIG"
+"""Names the file that the autoscaler took as --cloud-config."""
+
+# For each field: its keys in that file, then its variables. The last that is set wins.
+_SOURCES = {
+    "subscription": ("subscriptionId", "AZURE_SUBSCRIPTION_ID ARM_SUBSCRIPTION_ID"),
+    "resource_group": ("resourceGroup", "ARM_RESOURCE_GROUP"),
+    "cloud": ("cloud", "ARM_CLOUD"),
+    "tenant": ("tenantId", "ARM_TENANT_ID AZURE_TENANT_ID"),
+    "client": ("aadClientId", "ARM_CLIENT_ID AZURE_CLIENT_ID"),
+    "secret": ("aadClientSecret", "ARM_CLIENT_SECRET AZURE_CLIENT_SECRET"),
+    "certificate": ("aadClientCertPath", "ARM_CLIENT_CERT_PATH"),
+    "certificate_password": ("aadClientCertPassword", "ARM_CLIENT_CERT_PASSWORD"),
+    "token_file": ("aadFederatedTokenFile", "AZURE_FEDERATED_TOKEN_FILE"),
+    "identity": ("userAssignedIdentityID", "ARM_USER_ASSIGNED_IDENTITY_ID"),
+    "managed_identity": ("useManagedIdentityExtension", "ARM_USE_MANAGED_IDENTITY_EXTENSION"),
+    "workload_identity": (
+        "useFederatedWorkloadIdentityExtension useWorkloadIdentityExtension",
+        "ARM_USE_FEDERATED_WORKLOAD_IDENTITY_EXTENSION ARM_USE_WORKLOAD_IDENTITY_EXTENSION",
+    ),
+}
+_SWITCHES = ("managed_identity", "workload_identity")
+_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """A subscription and a way to sign in. An empty field is not set."""
+
+    subscription: str = ""
+    resource_group: str = ""
+    cloud: str = ""
+    tenant: str = ""
+    client: str = ""
+    secret: str = field(default="", repr=False)
+    certificate: str = ""
+    certificate_password: str = field(default="", repr=False)
+    token_file: str = ""
+    identity: str = ""
+    """A user-assigned managed identity's client id or resource id."""
+    managed_identity: bool = False
+    workload_identity: bool = False
+
+
+def settings_of(account: Account) -> Settings:
+    """Returns an account's settings. Raises RefusedError for one that cannot be read."""
+    if values := secret_values(account, "subscriptionid", "tenantid", "clientid", "clientsecret"):
+        subscription, tenant, client, secret = values
+        return Settings(subscription, tenant=tenant, client=client, secret=secret)
+    path = os.environ.get(FILE_VARIABLE, "").strip()
+    document = _read(path) if path else {}
+    found: dict[str, Any] = {}
+    for name, (keys, variables) in _SOURCES.items():
+        given = [(f"{path}: {key}", document.get(key.lower())) for key in keys.split()]
+        given += [(variable, os.environ.get(variable)) for variable in variables.split()]
+        for origin, value in given:
+            if value is not None and (text := str(value).strip()):
+                found[name] = _switch(origin, text) if name in _SWITCHES else text
+    if os.environ.get("AZURE_FEDERATED_TOKEN_FILE", "").strip():
+        # The workload identity webhook sets it, and the autoscaler then signs in no other way.
+        found["workload_identity"] = True
+    return Settings(**found)
+
+
+def _switch(origin: str, text: str) -> bool:
+    if text.lower() not in _BOOLEANS:
+        raise RefusedError(f"{origin} is neither true nor false; write one of them")
+    return _BOOLEANS[text.lower()]
+
+
+def _read(path: str) -> dict[str, Any]:
+    """Returns the file's values by key in lower case, as Go matches keys in any case."""
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise RefusedError(f"{path}: {error.strerror}; correct {FILE_VARIABLE}") from None
+    except (ValueError, RecursionError):
+        document = None
+    if not isinstance(document, dict):
+        raise RefusedError(f"{path} is not a JSON object; set {FILE_VARIABLE} to a file such as azure.json")
+    return {key.lower(): value for key, value in document.items()}
