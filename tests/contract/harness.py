@@ -93,6 +93,8 @@ class World(ABC):
     """The providerID of the machine in another group."""
     can_sell_out = True
     """False where a launch cannot fail."""
+    sequences = 1000
+    """How many seeded sequences it gets, unless CONTRACT_SEQUENCES is set."""
 
     def __init__(self):
         self.faults = Faults()

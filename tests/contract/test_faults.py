@@ -1,6 +1,7 @@
 """Whatever the cloud does to a call, a pool ends at the right size and no wrong machine goes."""
 
 import logging
+import os
 import random
 from contextlib import suppress
 
@@ -10,7 +11,6 @@ from autoscaler_adapter.errors import RefusedError, TransientError
 from tests.contract.driver import START_SIZE, Driver
 from tests.contract.harness import MIN_SIZE, Fault
 
-SEQUENCES = 1000
 MOVES = 24
 
 
@@ -143,7 +143,7 @@ class Sequence:
 
 def test_seeded_sequences_end_at_the_right_size_with_no_wrong_machine_deleted(in_memory):
     failures = []
-    for seed in range(SEQUENCES):
+    for seed in range(int(os.environ.get("CONTRACT_SEQUENCES") or in_memory(START_SIZE).sequences)):
         sequence = Sequence(in_memory, seed)
         try:
             sequence.play()

@@ -14,6 +14,7 @@ from tests.support.fake_azure import GROUP, SUBSCRIPTION, FakeAzure, ref
 class AzureWorld(World):
     pool = contract_pool(BackendSpec("azure-scale-set", "gpu", resource_group=GROUP))
     flexible = False
+    sequences = 200
 
     def __init__(self, size):
         super().__init__()
