@@ -51,6 +51,7 @@ clusterApiNamespaces: []
 
 imagePullSecrets: []
 podAnnotations: {}
+podLabels: {} # such as azure.workload.identity/use: "true"
 priorityClassName: system-cluster-critical
 nodeSelector:
   kubernetes.io/os: linux

@@ -28,6 +28,7 @@ FULL_VALUES = {
     },
     "inputManifest": (MANIFESTS / "examples" / "input-manifest.yaml").read_text(),
     "inputSecret": "credentials",
+    "podLabels": {"azure.workload.identity/use": True},
     "clusterApiNamespaces": ["machines"],
     "upstream": {"image": "example.com/wrapper:1", "args": ["--cloud-provider=oci"], "secret": "oci"},
     "adapter": {"extraArgs": ["--dry-run"], "env": [{"name": "AWS_REGION", "value": "us-east-1"}]},
@@ -55,7 +56,7 @@ INSTALLS = {
     "base": lambda: kustomize("base"),
     **{
         name: functools.partial(kustomize, f"overlays/{name}")
-        for name in ("aws", "claudie", "cluster-api", "externalgrpc", "gcp")
+        for name in ("aws", "azure", "claudie", "cluster-api", "externalgrpc", "gcp")
     },
     "chart": lambda: helm("kube-system", {}),
     "full chart": lambda: helm("scaling", FULL_VALUES),
@@ -151,6 +152,12 @@ def test_the_adapter_dials_the_upstream_provider_on_a_loopback_port_of_its_own(i
     host, port = address.split(":")
     assert host == "127.0.0.1"
     assert port not in json.dumps(pod_of(documents)["containers"][:2])
+
+
+@pytest.mark.parametrize("name", ["azure", "full chart"])
+def test_the_pod_can_ask_for_azures_workload_identity(name):
+    (deployment,) = of_kind(rendered(name), "Deployment")
+    assert deployment["spec"]["template"]["metadata"]["labels"]["azure.workload.identity/use"] == "true"
 
 
 def test_the_chart_grants_what_the_overlays_grant():

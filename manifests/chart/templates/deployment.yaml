@@ -15,6 +15,9 @@ spec:
     metadata:
       labels:
         {{- include "adapter.selector" . | nindent 8 }}
+        {{- range $key, $value := .Values.podLabels }}
+        {{ quote $key }}: {{ quote $value }}
+        {{- end }}
       annotations:
         cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
         kubectl.kubernetes.io/default-container: adapter
