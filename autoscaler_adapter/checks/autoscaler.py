@@ -7,6 +7,7 @@ from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.decide.autoscaler_flags import SINGLE_FLAGS, TAINT_FLAGS, CommandLine, command_line
 from autoscaler_adapter.model.config import Config
+from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD
 from autoscaler_adapter.quantity import parse_duration
 from autoscaler_adapter.sharing.hami.annotations import TRUE_WORDS
 
@@ -40,6 +41,7 @@ def check_autoscaler(setup: Setup) -> Iterator[Finding]:
             yield from _steering(subject, flags, setup)
             yield from _filters(subject, flags, setup.config)
             yield from _limits(subject, line, setup.config)
+            yield from _replacement(subject, flags, setup.config)
 
 
 def _steering(subject: str, flags: Mapping[str, str], setup: Setup) -> Iterator[Finding]:
@@ -109,6 +111,24 @@ def _limits(subject: str, line: CommandLine, config: Config) -> Iterator[Finding
             fault=f"its --allowed-scheduler-names is [{names}], and Config's allowedSchedulerNames differs",
             consequence="the two disagree on which pods deserve a node",
             fix=f"set allowedSchedulerNames: [{names}] in Config",
+        )
+
+
+def _replacement(subject: str, flags: Mapping[str, str], config: Config) -> Iterator[Finding]:
+    flag, required = "scale-down-gpu-utilization-threshold", config.consolidation.required_gpu_threshold
+    text = flags.get(flag, str(STOCK_GPU_THRESHOLD))
+    try:
+        too_low = float(text) < required
+    except ValueError:
+        return  # Such as $(VARIABLE).
+    if config.consolidation.replace and too_low:
+        yield finding(
+            "autoscaler-gpu-threshold",
+            Level.ERROR,
+            subject,
+            fault=f"Config turns replacement on, and its --{flag} is {text}",
+            consequence="it drains no node that is busier, so such a node is never replaced",
+            fix=f"set --{flag}={required:g}; the guard then keeps a threshold of its own",
         )
 
 

@@ -1,16 +1,17 @@
-"""Tells each waiting pod, once, what is being done for it."""
+"""Tells each waiting pod, and each node that is replaced, once, what is being done."""
 
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from autoscaler_adapter.background import LogOnce
+from autoscaler_adapter.decide.replacement import NodeEvent
 from autoscaler_adapter.decide.steering import Steering
 from autoscaler_adapter.errors import AdapterError, ConflictError, NotFoundError, TransientError, shortened
 from autoscaler_adapter.kube.client import KubeClient, api_path
-from autoscaler_adapter.model.cluster import Pod
+from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.plan import Room
 from autoscaler_adapter.model.text import printable
 
@@ -32,8 +33,11 @@ class PodEvent:
     @property
     def name(self) -> str:
         """Returns a name that is the same in every process, so the API server refuses a repeat."""
-        digest = hashlib.sha256(f"{self.pod.uid} {self.reason} {self.message}".encode()).hexdigest()[:16]
-        return f"{self.pod.name[:200].rstrip('.-')}.{digest}"
+        return _event_name(self.pod.name, f"{self.pod.uid} {self.reason} {self.message}")
+
+
+def _event_name(subject: str, identity: str) -> str:
+    return f"{subject[:200].rstrip('.-')}.{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
 
 def pod_events(steering: Steering, steers: bool) -> Iterator[PodEvent]:
@@ -61,6 +65,7 @@ class EventWriter:
         self._client = client
         self._dry_run = dry_run
         self._sent: dict[str, set[tuple[str, str]]] = {}
+        self._sent_for_nodes: set[NodeEvent] = set()
         self._log_once = LogOnce(log)
 
     def write(self, steering: Steering, steers: bool) -> None:
@@ -71,27 +76,34 @@ class EventWriter:
             sent = self._sent.setdefault(event.pod.uid, set())
             if (event.reason, event.message) in sent:
                 continue
-            try:
-                self._send(event)
-            except (ConflictError, NotFoundError):
-                pass  # Sent before a restart, or the namespace is gone.
-            except AdapterError as error:
-                self._log_once.log(f"cannot write Events: {error}")
-                if isinstance(error, TransientError):
-                    return
+            pod = event.pod
+            subject = {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
+            if not self._send(event, event.name, subject, f"pod {pod.key}"):
+                return
             sent.add((event.reason, event.message))
             if not (budget := budget - 1):
                 return
 
-    def _send(self, event: PodEvent) -> None:
-        pod, now = event.pod, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        log.info("%spod %s: %s", "dry run: " if self._dry_run else "", pod.key, event.message)
+    def write_for_nodes(self, events: Sequence[NodeEvent], nodes: Mapping[str, Node]) -> None:
+        """Sends those not sent yet."""
+        self._sent_for_nodes.intersection_update(events)
+        for event in events:
+            if event not in self._sent_for_nodes and (node := nodes.get(event.node)):
+                subject = {"kind": "Node", "name": node.name, "uid": node.uid}
+                name = _event_name(node.name, f"{node.uid} {event.reason} {event.since}")
+                if not self._send(event, name, subject, f"node {node.name}"):
+                    return
+                self._sent_for_nodes.add(event)
+
+    def _send(self, event: PodEvent | NodeEvent, name: str, subject: dict[str, str], shown: str) -> bool:
+        """Returns False if it is worth trying again."""
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        log.info("%s%s: %s", "dry run: " if self._dry_run else "", shown, event.message)
         if self._dry_run:
-            return
-        subject = {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name}
+            return True
         body = {
-            "metadata": {"name": event.name},
-            "involvedObject": subject | {"uid": pod.uid},
+            "metadata": {"name": name},
+            "involvedObject": {"apiVersion": "v1", **subject},
             "type": event.type,
             "reason": event.reason,
             "message": shortened(printable(event.message), _MAX_MESSAGE),
@@ -100,5 +112,14 @@ class EventWriter:
             "lastTimestamp": now,
             "count": 1,
         }
-        self._client.create(api_path("api", "v1", "namespaces", pod.namespace, "events"), body)
-        self._log_once.clear()
+        try:
+            # The Events of a node, which has no namespace, belong in the default one.
+            namespace = subject.get("namespace", "default")
+            self._client.create(api_path("api", "v1", "namespaces", namespace, "events"), body)
+            self._log_once.clear()
+        except (ConflictError, NotFoundError):
+            pass  # Sent before a restart, or the namespace is gone.
+        except AdapterError as error:
+            self._log_once.log(f"cannot write Events: {error}")
+            return not isinstance(error, TransientError)
+        return True

@@ -221,7 +221,7 @@ class BoundsPolicy:
         is_open = intent.open and not state.paused and not misled
         high = max(floor + (intent.room if is_open else 0), target)
         if floor > target:
-            note = f"floor of {floor}: waiting pods need {floor - target} more"
+            note = f"floor of {floor}: {intent.needed_by} {floor - target} more"
             return floor, high, SteeringStatus("floor", note)
         if intent.open and is_open:
             return low, high, _open(intent.open)

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.decide.bounds import BoundsPolicy
+from autoscaler_adapter.decide.consolidation import Consolidator
 from autoscaler_adapter.decide.decision import Decision, Settings
 from autoscaler_adapter.decide.desired_nodes import DesiredNodes
 from autoscaler_adapter.decide.node_states import NodeStates, NodeStateTracker, Phase, PoolNodes
 from autoscaler_adapter.decide.observed_templates import ObservedTemplates
-from autoscaler_adapter.decide.patches import Patch
+from autoscaler_adapter.decide.patches import Patch, has_idle_taint
 from autoscaler_adapter.decide.scale_down import Guard, Marks, idle_nodes
 from autoscaler_adapter.decide.steering import SteeringPolicy
 from autoscaler_adapter.model.cluster import Cluster, Node
-from autoscaler_adapter.model.names import GPU, IDLE_TAINT
+from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.planner.pending import waiting_pods
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.snapshot import Snapshot
@@ -43,6 +45,7 @@ class DecisionCore:
         self.hashes = self._tracker.hashes
         self._templates = ObservedTemplates()
         self._snapshot, self._guard = Snapshot(), Guard()
+        self._consolidator = Consolidator()
         self._known_broken: Mapping[str, str] = {}
 
     def begin_loop(self, report: LoopReport, states: States, now: float) -> None:
@@ -70,14 +73,27 @@ class DecisionCore:
         )
         waiting = waiting_pods(nodes.cluster, config, now)
         unanswered = self.bounds_policy.unanswered()
-        steering = self.steering.steer(planner, nodes, supplies, waiting, unanswered, config.mirror, now)
+        consolidator, autoscaler = self._consolidator, settings.autoscaler
+        consolidator.begin_pass(planner, nodes, config, autoscaler, now)
+        plan_for = partial(consolidator.plan, planner, now)
+        steering = self.steering.steer(
+            planner, nodes, supplies, waiting, unanswered, config.mirror, now, plan_for
+        )
+        steering, reserved = consolidator.reserve(
+            planner, nodes, steering, unanswered, config, autoscaler, now
+        )
         keep = (
-            self._guard.nodes_to_keep(planner, nodes, steering, settings.autoscaler, now)
+            self._guard.nodes_to_keep(
+                planner, nodes, steering, reserved, autoscaler, config.consolidation, now
+            )
             if config.guard
             else {}
         )
         taints = config.guard and config.steering
         idle = idle_nodes(planner, nodes, steering, waiting, keep) if taints else frozenset()
+        tainted, replaced = consolidator.finish_pass(
+            planner, nodes, steering, reserved, keep, config, autoscaler, now
+        )
         cordon = frozenset(_showing_no_gpu(nodes) if config.mirror or config.steering else ())
         gpu_pools = {key: pool for key, pool in nodes.pools.items() if pool.pool.gpus}
         hiding = frozenset(key for key, pool in gpu_pools.items() if _hides_room(pool, config.mirror))
@@ -85,7 +101,16 @@ class DecisionCore:
             key: [usage for node in pool.nodes[Phase.USABLE] if (usage := planner.usage(node.name))]
             for key, pool in gpu_pools.items()
         }
-        return Decision(now, nodes, steering, Marks(keep, idle, cordon), hiding, failed, usage)
+        return Decision(
+            now,
+            nodes,
+            steering,
+            Marks(keep, idle | tainted, cordon, replaced),
+            hiding,
+            failed,
+            usage,
+            consolidator.replacer.events,
+        )
 
     def adopt(self, decision: Decision) -> None:
         """Makes the decision the one that bounds and patches follow."""
@@ -138,6 +163,6 @@ def _hides_room(pool: PoolNodes, mirrored: bool) -> bool:
 
     def hides_room(node: Node) -> bool:
         lacks_totals = mirrored and not all(map(node.allocatable.get, names))
-        return lacks_totals or any(taint.key == IDLE_TAINT for taint in node.taints)
+        return lacks_totals or has_idle_taint(node)
 
     return any(n.ready for n in pool.nodes[Phase.BOOTING]) or any(map(hides_room, pool.nodes[Phase.USABLE]))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from autoscaler_adapter.decide.node_states import NodeStates
+from autoscaler_adapter.decide.replacement import NodeEvent
 from autoscaler_adapter.decide.scale_down import Marks
 from autoscaler_adapter.decide.steering import Steering
 from autoscaler_adapter.model.config import Config
@@ -37,3 +38,4 @@ class Decision:
     """Pools with a node whose cards never registered, found in this pass."""
     usage: Mapping[str, list[CardUsage]]
     """By pool, of each usable node."""
+    node_events: tuple[NodeEvent, ...] = ()

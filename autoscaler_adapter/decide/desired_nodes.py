@@ -92,7 +92,10 @@ def _marked(name: str, applied: AppliedState, marks: Marks | None) -> AppliedSta
     if marks is None:
         return applied
     return AppliedState(
-        keep=marks.keep.get(name, ""), idle_taint=name in marks.idle, cordon=name in marks.broken
+        keep=marks.keep.get(name, ""),
+        idle_taint=name in marks.idle,
+        cordon=name in marks.broken,
+        replaced_since=marks.replaced.get(name, 0),
     )
 
 

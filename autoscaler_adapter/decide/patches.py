@@ -7,7 +7,13 @@ from typing import Any
 
 from autoscaler_adapter.model.cluster import Node, Taint
 from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
-from autoscaler_adapter.model.names import GPU_LABEL, IDLE_TAINT, SCALE_DOWN_DISABLED, WRITTEN_ANNOTATION
+from autoscaler_adapter.model.names import (
+    GPU_LABEL,
+    IDLE_TAINT,
+    KEEP_ANNOTATION,
+    SCALE_DOWN_DISABLED,
+    WRITTEN_ANNOTATION,
+)
 
 _VERSION = 1
 
@@ -24,6 +30,8 @@ class AppliedState:
     cordon: bool = False
     owner: str = ""
     """The writer's state namespace, unless it is the default. It tells two installs' nodes apart."""
+    replaced_since: int = 0
+    """When its replacement began. A release that does not know the key drops it, and lifts the taint."""
 
     def encode(self) -> str | None:
         """Returns the annotation's text, or None if there is nothing to record."""
@@ -33,6 +41,7 @@ class AppliedState:
             "keep": self.keep,
             "idleTaint": self.idle_taint,
             "cordon": self.cordon,
+            "replacedSince": self.replaced_since,
         }
         present = {name: value for name, value in fields.items() if value}
         if present and self.owner:
@@ -43,6 +52,22 @@ class AppliedState:
 def applied_state(node: Node) -> AppliedState | None:
     """Returns the node's record, or None if it is damaged or from a later release."""
     return _decode(node.annotations.get(WRITTEN_ANNOTATION))
+
+
+def has_idle_taint(node: Node) -> bool:
+    return any(taint.key == IDLE_TAINT for taint in node.taints)
+
+
+def has_foreign_mark(node: Node) -> bool:
+    """Returns whether someone else has set scale-down-disabled."""
+    if node.annotations.get(SCALE_DOWN_DISABLED) != "true":
+        return False
+    return not ((applied := applied_state(node)) and applied.keep)
+
+
+def is_kept_by_others(node: Node) -> bool:
+    """Returns whether a user wants the node to stay, by either annotation."""
+    return node.annotations.get(KEEP_ANNOTATION) == "true" or has_foreign_mark(node)
 
 
 @lru_cache(maxsize=1024)
@@ -62,6 +87,7 @@ def _decode(text: str | None) -> AppliedState | None:
             _typed(record, "idleTaint", bool),
             _typed(record, "cordon", bool),
             _typed(record, "owner", str),
+            _typed(record, "replacedSince", int),
         )
     except (ValueError, AttributeError, RecursionError):
         return None
@@ -167,7 +193,7 @@ def _spec(node: Node, record: AppliedState, wanted: AppliedState) -> tuple[Appli
         spec["taints"] = [*map(_taint, others), _taint(Taint(IDLE_TAINT))]
     elif record.idle_taint and not idle_taint and tainted:
         spec["taints"] = [*map(_taint, others)]
-    return replace(record, cordon=cordon, idle_taint=idle_taint), spec
+    return replace(record, cordon=cordon, idle_taint=idle_taint, replaced_since=wanted.replaced_since), spec
 
 
 def _taint(taint: Taint) -> dict[str, str]:

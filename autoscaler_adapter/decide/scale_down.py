@@ -1,16 +1,18 @@
 """Decides which nodes the autoscaler must not remove, and which it must stop counting on."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from autoscaler_adapter.decide.node_states import NodeStates, Phase, PoolNodes
-from autoscaler_adapter.decide.patches import applied_state
+from autoscaler_adapter.decide.patches import has_foreign_mark
 from autoscaler_adapter.decide.steering import Steering
 from autoscaler_adapter.model.cluster import Node, Pod
+from autoscaler_adapter.model.config import Consolidation
+from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.names import GPU, KEEP_ANNOTATION, SCALE_DOWN_DISABLED
-from autoscaler_adapter.model.plan import Room
-from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, ScalingOptions
+from autoscaler_adapter.model.plan import Plan, Room
+from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, Pool, ScalingOptions
 from autoscaler_adapter.planner.drains import LOST_TURN
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.snapshot import LiveNode
@@ -18,7 +20,7 @@ from autoscaler_adapter.planner.snapshot import LiveNode
 _KEPT_BY_USER = f"it has the annotation {KEEP_ANNOTATION}"
 _AWAITED = "waiting pods count on it"
 _RECHECKED_LATER = "its drain stopped working out a short while ago, and is tried again later"
-_STOCK_UNNEEDED_SECONDS = 600.0
+STOCK_UNNEEDED_SECONDS = 600.0
 _CARDS_UNKNOWN = "it has GPU pods, and its cards cannot be read"
 
 
@@ -30,6 +32,23 @@ class Marks:
     """Node to the reason why it stays."""
     idle: frozenset[str] = frozenset()
     broken: frozenset[str] = frozenset()
+    replaced: Mapping[str, int] = EMPTY
+    """Node to the time at which its replacement began."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reserved:
+    """What headroom and a replacement ask of the guard."""
+
+    keep: Mapping[str, str] = EMPTY
+    awaited: frozenset[str] = frozenset()
+    """The pools whose upcoming nodes they count on."""
+    replaced: frozenset[str] = frozenset()
+    """Nodes that go first, however full, and are no room."""
+    plan: Plan | None = None
+    """For the waiting pods and `spare` together."""
+    spare: Sequence[Pod] = ()
+    """The pods that stand for headroom."""
 
 
 class Guard:
@@ -41,11 +60,19 @@ class Guard:
         self._recheck_at: dict[str, float] = {}
 
     def nodes_to_keep(
-        self, planner: Planner, seen: NodeStates, steering: Steering, autoscaler: ScalingOptions, now: float
+        self,
+        planner: Planner,
+        seen: NodeStates,
+        steering: Steering,
+        reserved: Reserved,
+        autoscaler: ScalingOptions,
+        consolidation: Consolidation,
+        now: float,
     ) -> dict[str, str]:
         """Returns the nodes that get the scale-down-disabled mark, each with the reason."""
         awaited = {each.pool for each in steering.plan.placements.values() if each.room is Room.COMING}
-        keep: dict[str, str] = {}
+        awaited |= reserved.awaited
+        keep = dict(reserved.keep)
         thresholds: dict[str, float] = {}
         ranks: dict[str, int] = {}
         unremovable: set[str] = set()
@@ -53,14 +80,17 @@ class Guard:
         context = planner.drain_context(now)
         for pool_id, pool in seen.pools.items():
             keep.update(_kept_outright(planner, seen, pool, pool_id in awaited))
-            options = pool.pool.options
-            gpu = _first_set(options.gpu_utilization_threshold, autoscaler.gpu_utilization_threshold)
-            other = _first_set(options.utilization_threshold, autoscaler.utilization_threshold)
+            own = consolidation.gpu_utilization_threshold if consolidation.replace else None
+            gpu = _first_set(
+                pool.pool.options.gpu_utilization_threshold, own, autoscaler.gpu_utilization_threshold
+            )
             at_minimum = pool.state.target <= pool.state.min_size
             for node in pool.nodes[Phase.USABLE] if pool.pool.gpus else ():
-                if node.name in keep or _has_foreign_mark(node):
+                if node.name in keep or has_foreign_mark(node):
                     continue
-                if (live := planner.node(node.name)).movable and node.name in self._recheck_at:
+                if node.name in reserved.replaced:
+                    thresholds[node.name], ranks[node.name] = math.inf, -1
+                elif (live := planner.node(node.name)).movable and node.name in self._recheck_at:
                     keep[node.name] = _RECHECKED_LATER
                 else:
                     thresholds[node.name] = gpu
@@ -69,28 +99,38 @@ class Guard:
                     if (
                         at_minimum
                         or live.fullness > gpu
-                        or _is_utilized(live, gpu, other)
+                        or is_too_busy(live, pool.pool, autoscaler)
                         or live.blocked(context)
                     ):
                         unremovable.add(node.name)
-        keep |= planner.review_drains(steering.plan, dict(sorted(thresholds.items())), ranks, unremovable)
+        keep |= planner.review_drains(
+            reserved.plan or steering.plan,
+            dict(sorted(thresholds.items())),
+            ranks,
+            unremovable,
+            reserved.replaced,
+            reserved.spare,
+        )
         # The order of trying follows the marks, so two nodes can take each other's turn in every pass. One
         # that has lost its turn therefore sits out until the autoscaler could have removed the others.
-        recheck_at = now + 2 * (autoscaler.unneeded_seconds or _STOCK_UNNEEDED_SECONDS)
+        recheck_at = now + 2 * (autoscaler.unneeded_seconds or STOCK_UNNEEDED_SECONDS)
         self._recheck_at |= {name: recheck_at for name in self._free if keep.get(name) in LOST_TURN}
         self._free = [name for name in thresholds if name not in keep and planner.node(name).movable]
         return keep
 
 
-def _first_set(own: float | None, default: float | None) -> float:
-    return next(each for each in (own, default, STOCK_GPU_THRESHOLD) if each is not None)
+def _first_set(*thresholds: float | None) -> float:
+    return next(each for each in (*thresholds, STOCK_GPU_THRESHOLD) if each is not None)
 
 
-def _is_utilized(node: LiveNode, gpu_threshold: float, threshold: float) -> bool:
+def is_too_busy(node: LiveNode, pool: Pool, autoscaler: ScalingOptions) -> bool:
     """Returns whether the autoscaler finds the node too busy: by nvidia.com/gpu, else by cpu and memory."""
     allocatable = node.info.node.allocatable
-    names, limit = ((GPU,), gpu_threshold) if allocatable.get(GPU) else (("cpu", "memory"), threshold)
-    return any(node.requested.get(name, 0) >= limit * allocatable.get(name, math.inf) for name in names)
+    gpu = _first_set(pool.options.gpu_utilization_threshold, autoscaler.gpu_utilization_threshold)
+    other = _first_set(pool.options.utilization_threshold, autoscaler.utilization_threshold)
+    names, limit = ((GPU,), gpu) if allocatable.get(GPU) else (("cpu", "memory"), other)
+    # A threshold of 1 is how every node is let through.
+    return limit < 1 and any(node.requested.get(n, 0) >= limit * allocatable.get(n, math.inf) for n in names)
 
 
 def _kept_outright(
@@ -107,11 +147,6 @@ def _kept_outright(
                 hosted = seen.cluster.pods_by_node.get(node.name, ())
                 if any(planner.wants_gpu(pod) and not pod.tied_to_node for pod in hosted):
                     yield node.name, _CARDS_UNKNOWN
-
-
-def _has_foreign_mark(node: Node) -> bool:
-    applied = applied_state(node)
-    return node.annotations.get(SCALE_DOWN_DISABLED) == "true" and not (applied and applied.keep)
 
 
 def idle_nodes(
@@ -132,7 +167,7 @@ def idle_nodes(
         for node in pool.nodes[Phase.USABLE]:
             if (
                 node.name not in keep
-                and not _has_foreign_mark(node)
+                and not has_foreign_mark(node)
                 and all(pod.tied_to_node for pod in seen.cluster.pods_by_node.get(node.name, ()))
                 and any(_fits_totals(each, node) for each in requests)
                 and not any(planner.fits(pod, node.name) for pod in kinds)

@@ -1,6 +1,6 @@
 """Decides, from a plan, which pools get a floor, which are capped and which fail open."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from autoscaler_adapter.decide.fail_open import Cause, FailOpen, FailOpenTracker
@@ -32,6 +32,8 @@ class PoolIntent:
     """Why the autoscaler may grow the pool by itself. Otherwise it is capped."""
     room: int = 0
     """By how many nodes it may."""
+    needed_by: str = "waiting pods need"
+    """Whom `add` is for, as the log puts it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,14 +68,18 @@ class SteeringPolicy:
         unanswered: Collection[str],
         mirrored: bool,
         now: float,
+        plan_for: Callable[[Sequence[Pod]], tuple[Plan, frozenset[str]]],
     ) -> Steering:
-        """Returns this pass's Steering. `unanswered` are the pools whose floors the autoscaler ignores."""
+        """Returns this pass's Steering. `unanswered` are the pools whose floors the autoscaler ignores.
+
+        `plan_for` gives the plan for some pods, and the nodes that it keeps them off.
+        """
         pods = [pod for pod in waiting if planner.wants_gpu(pod)]
         gpu_pods = len(pods)
         plain = [pod for pod in waiting if not planner.wants_gpu(pod)] if pods else []
         capped_only, unserved = self._sort_plain_pods(planner, supplies, plain, now)
         pods += capped_only
-        plan = planner.plan(pods)
+        plan, closed = plan_for(pods)
         reasons = self.fail_open.assess(pods, plan, nodes, now)
         if not pods:
             return Steering()
@@ -81,7 +87,7 @@ class SteeringPolicy:
             if placement.room is Room.NEW and placement.pool in unanswered:
                 reasons[key] = _UNANSWERED
         reasons.update((pod.key, _UNSERVED) for pod in unserved)
-        floors, served = self._floors(planner, plan, pods, reasons, now)
+        floors, served = self._floors(planner, plan, closed, pods, reasons, now)
         adding = {} if _is_landing(plan, nodes, now) else floors
         kinds, doubtful = (
             planner.one_of_each_class(pods),
@@ -107,7 +113,13 @@ class SteeringPolicy:
         return Steering(intents, plan, tuple(pods), reasons, gpu_pods, served)
 
     def _floors(
-        self, planner: Planner, plan: Plan, pods: Sequence[Pod], reasons: Mapping[str, FailOpen], now: float
+        self,
+        planner: Planner,
+        plan: Plan,
+        closed: Collection[str],
+        pods: Sequence[Pod],
+        reasons: Mapping[str, FailOpen],
+        now: float,
     ) -> tuple[Mapping[str, int], frozenset[str]]:
         """Returns the nodes to add to each pool by a floor, and the keys of the pods that they are for."""
         needy = [
@@ -121,7 +133,7 @@ class SteeringPolicy:
             pod.key for pod in pods if pod.key in reasons and self.fail_open.has_had_its_node(pod)
         )
         if served and left_out:
-            plan = planner.plan([pod for pod in pods if pod.key not in left_out])
+            plan = planner.plan([pod for pod in pods if pod.key not in left_out], closed)
         return plan.scale_up if served else {}, served
 
     def _is_overdue(self, pod: Pod, reasons: Mapping[str, FailOpen], now: float) -> bool:

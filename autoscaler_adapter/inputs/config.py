@@ -28,7 +28,8 @@ from autoscaler_adapter.inputs.schema import (
 )
 from autoscaler_adapter.inputs.sharing_section import SharingSection, extended_resource
 from autoscaler_adapter.model.address import Address
-from autoscaler_adapter.model.config import Config, DiscoverySpec, PoolConfig
+from autoscaler_adapter.model.cluster import Toleration
+from autoscaler_adapter.model.config import Config, Consolidation, DiscoverySpec, Headroom, PoolConfig
 from autoscaler_adapter.model.frozen import Amounts, FrozenMap
 from autoscaler_adapter.model.names import GPU, POOL_LABEL
 from autoscaler_adapter.model.pool import BackendSpec, ScalingOptions
@@ -302,6 +303,52 @@ class Search(_MayDial):
         return replace(DiscoverySpec(**dict(self)), tags=FrozenMap(self.tags), labels=FrozenMap(self.labels))
 
 
+class ConsolidationSection(Strict):
+    """How the adapter gets rid of nodes that cost more than their pods need."""
+
+    replace: bool = _DEFAULTS.consolidation.replace
+    """Replace nodes by cheaper ones. It evicts pods from nodes that are in use."""
+    taint: bool = _DEFAULTS.consolidation.taint
+    """Keep new pods off a node that costs over twice what its pods need."""
+    max_nodes: Positive = _DEFAULTS.consolidation.max_nodes
+    """How many nodes are replaced at once."""
+    eviction_cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] = _DEFAULTS.consolidation.eviction_cost
+    """In dollars: what a replacement must save for each pod that it evicts."""
+    gpu_utilization_threshold: _Share = _DEFAULTS.consolidation.gpu_utilization_threshold
+    """With replace: the guard keeps a node whose cards are fuller, unless it is being replaced."""
+
+
+class TolerationEntry(Strict):
+    """As in a pod's spec."""
+
+    key: str = ""
+    operator: Literal["Equal", "Exists"] = "Equal"
+    value: LabelValue = ""
+    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
+
+
+class HeadroomEntry(Strict):
+    """Room to keep free for some pods of one shape."""
+
+    pods: Annotated[int, whole(0, 1000)]
+    """How many such pods can start with no new node."""
+    resources: dict[QualifiedName, _Quantity]
+    """What one of them asks for, as in a container's limits."""
+    node_selector: dict[QualifiedName, LabelValue] = Field(default_factory=dict)
+    tolerations: list[TolerationEntry] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _asks_for_a_gpu(self) -> Self:
+        amounts = _amounts(self.resources)
+        if not any(amount and "/" in name for name, amount in amounts.items()):
+            raise ValueError(f"asks for no GPU; add {GPU} to its resources")
+        return self
+
+    def headroom(self) -> Headroom:
+        tolerations = tuple(Toleration(**dict(each)) for each in self.tolerations)
+        return Headroom(self.pods, _amounts(self.resources), FrozenMap(self.node_selector), tolerations)
+
+
 class ConfigDocument(Strict):
     """The settings of autoscaler-adapter. Every key is optional."""
 
@@ -357,6 +404,8 @@ class ConfigDocument(Strict):
     """The autoscaler's --max-node-startup-time."""
     allowed_scheduler_names: list[Name] = Field(default_factory=list)
     """The autoscaler's --allowed-scheduler-names: only their pods get a node. Empty allows all."""
+    consolidation: ConsolidationSection = Field(default_factory=ConsolidationSection)
+    headroom: list[HeadroomEntry] = Field(default_factory=list)
 
     def config(self) -> Config:
         given = {key: value for key, value in self if value is not None and hasattr(_DEFAULTS, key)}
@@ -365,6 +414,8 @@ class ConfigDocument(Strict):
             "pools": FrozenMap({name: pool.pool_config() for name, pool in self.pools.items()}),
             "discovery": tuple(dict.fromkeys(search.spec() for search in self.discovery)),
             "max_nodes_total": self.max_nodes_total or None,
+            "consolidation": Consolidation(**dict(self.consolidation)),
+            "headroom": tuple(entry.headroom() for entry in self.headroom),
             "silence": frozenset(self.silence),
             "allowed_scheduler_names": frozenset(self.allowed_scheduler_names),
             "startup_taints": frozenset(self.startup_taints),

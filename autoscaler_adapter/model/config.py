@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from autoscaler_adapter.model.cluster import Taint
+from autoscaler_adapter.model.cluster import Taint, Toleration
 from autoscaler_adapter.model.frozen import EMPTY, Amounts
-from autoscaler_adapter.model.pool import BackendSpec, PoolSpec, ScalingOptions
+from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, BackendSpec, PoolSpec, ScalingOptions
 from autoscaler_adapter.model.sharing import SharingOverrides
 
 
@@ -61,6 +61,35 @@ class DiscoverySpec:
 
 
 @dataclass(frozen=True, slots=True)
+class Consolidation:
+    """How the adapter gets rid of nodes that cost more than their pods need."""
+
+    replace: bool = False
+    taint: bool = True
+    max_nodes: int = 4
+    """How many nodes are replaced at once."""
+    eviction_cost: float = 1.0
+    """In dollars: what a replacement must have saved for each pod that it evicts."""
+    gpu_utilization_threshold: float = STOCK_GPU_THRESHOLD
+    """The guard's own, which stands in for the autoscaler's while that is raised for `replace`."""
+
+    @property
+    def required_gpu_threshold(self) -> float:
+        """The value of --scale-down-gpu-utilization-threshold to run the autoscaler with."""
+        return 1.0 if self.replace else STOCK_GPU_THRESHOLD
+
+
+@dataclass(frozen=True, slots=True)
+class Headroom:
+    """Room to keep free for some pods of one shape."""
+
+    pods: int
+    resources: Amounts
+    node_selector: Mapping[str, str] = EMPTY
+    tolerations: tuple[Toleration, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Config:
     """The adapter's settings, from the user's Config document."""
 
@@ -96,6 +125,8 @@ class Config:
     max_node_startup_seconds: float | None = None
     allowed_scheduler_names: frozenset[str] = frozenset()
     """The autoscaler's flag of that name, which a raised minSize bypasses. Empty allows all."""
+    consolidation: Consolidation = Consolidation()
+    headroom: tuple[Headroom, ...] = ()
 
     def for_pool(self, spec: PoolSpec) -> PoolConfig:
         return self.pools.get(spec.id) or self.pools.get(spec.name) or PoolConfig()

@@ -37,8 +37,8 @@ def review(
     leaving: Sequence[LiveNode],
     framework: Framework,
     unremovable: Collection[str] = (),
-) -> dict[str, str]:
-    """Returns the candidates that must stay, and why.
+) -> tuple[dict[str, str], set[str]]:
+    """Returns the candidates that must stay, with the reasons, and the nodes that evicted pods go to.
 
     `room` is the nodes that take pods, fullest first. The `candidates` come in the order of trying. The pods
     of `leaving` nodes will move whatever is decided. The `unremovable` candidates, which the autoscaler would
@@ -48,7 +48,7 @@ def review(
     evicted = [pod_class for node in leaving for pod_class in framework.movable(node)]
     classes = list(dict.fromkeys(chain(evicted, *movable.values())))
     if not classes:
-        return {}
+        return {}, set()
     prefilter = PreFilter(sorted(classes, key=lambda each: size_of(each, framework.systems)), framework)
     position = {pod_class: at for at, pod_class in enumerate(prefilter.classes)}
     pods = {name: sorted(map(position.__getitem__, each)) for name, each in movable.items()}
@@ -68,7 +68,9 @@ def review(
         drains += bool(smallest_first) and name not in kept
     state.undo(changes)
     going = {nodes[name]: each for name, each in pods.items() if name not in kept}
-    return kept | dict.fromkeys(_stranded_together(prefilter, before_drains, going, unremovable), NO_ROOM)
+    return kept | dict.fromkeys(
+        _stranded_together(prefilter, before_drains, going, unremovable), NO_ROOM
+    ), trial.receivers
 
 
 def _drain(trial: "_Trial", info: NodeInfo, smallest_first: list[int]) -> dict[str, str]:
@@ -123,6 +125,7 @@ class _Trial:
         unremovable: Collection[str],
     ) -> None:
         self.infos, self.state = infos, prefilter.framework.state
+        self.receivers: set[str] = set()
         self._prefilter, self._framework = prefilter, prefilter.framework
         self._scores = [score(info) for info in infos]
         self._places = {info.node.name: place for place, info in enumerate(infos)}
@@ -155,6 +158,7 @@ class _Trial:
                 self.state.add_pod(pod, info.node)
             self.infos[place], self._scores[place] = info, score(info)
             self._staying.put(place, info)
+            self.receivers.add(info.node.name)
         return pinned
 
     def move(self, pods: Iterable[int], *, worst_case: bool = False) -> dict[int, NodeInfo] | None:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -19,7 +19,14 @@ from autoscaler_adapter.planner.drain_rules import DrainContext
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.framework import Framework, refusal
 from autoscaler_adapter.planner.node_info import NodeInfo
-from autoscaler_adapter.planner.options import ExpansionOption, Footprint, make_options, why_unplaceable
+from autoscaler_adapter.planner.options import (
+    WHOLE,
+    ExpansionOption,
+    Footprint,
+    make_options,
+    why_unplaceable,
+)
+from autoscaler_adapter.planner.prices import Prices
 from autoscaler_adapter.planner.purchase import purchase
 from autoscaler_adapter.planner.queue import Load
 from autoscaler_adapter.planner.snapshot import LiveNode, Snapshot, claimed_nodes
@@ -29,6 +36,8 @@ from autoscaler_adapter.sharing.base import Misfit
 from autoscaler_adapter.sharing.modes import sharing_for
 
 _NO_LIMIT = 10**9
+_MOST_ROOM = 200
+"""A replacement looks for room on so many nodes, the emptiest."""
 
 
 class Explanation(NamedTuple):
@@ -56,6 +65,8 @@ class Planner:
         self._snapshot, self._flags = cache or Snapshot(), flags
         self._nodes = self._snapshot.read(cluster, supplies, sharing, flags.expendable_pods_priority_cutoff)
         self._settings = [*(supply.pool.sharing for supply in supplies), sharing]
+        self.drained_to: set[str] = set()
+        """The nodes that the drains of `review_drains` put pods on."""
         self._prepare(())
 
     def _prepare(self, more: Sequence[Pod]) -> None:
@@ -131,12 +142,12 @@ class Planner:
         """Returns what the filters had to assume about pods from files, each thing once."""
         return list(dict.fromkeys(chain(*(self._framework.notices(pod) for pod in pods if not pod.admitted))))
 
-    def plan(self, waiting: Sequence[Pod]) -> Plan:
-        """Returns a placement or a reason for each pod. The order of `waiting` makes no difference."""
+    def plan(self, waiting: Sequence[Pod], closed: Collection[str] = ()) -> Plan:
+        """Returns a placement, on no `closed` node, or a reason for each pod. Their order is immaterial."""
         # The pods need not be in the cluster, and may select each other.
         if any(id(pod.spec) not in self._prepared_for for pod in waiting):
             self._prepare(waiting)
-        return plan_within_queues(waiting, self._cluster, self._plan_pods)
+        return plan_within_queues(waiting, self._cluster, partial(self._plan_pods, closed=closed))
 
     def review_drains(
         self,
@@ -144,11 +155,14 @@ class Planner:
         thresholds: Mapping[str, float],
         ranks: Mapping[str, int] = EMPTY,
         unremovable: Collection[str] = (),
+        closed: Collection[str] = (),
+        spare: Sequence[Pod] = (),
     ) -> dict[str, str]:
         """Returns which of the nodes, each given with its GPU utilisation threshold, must stay, and why.
 
         The lowest in rank is let go first, then the empty, the emptiest, and the earliest; last come those
         that the autoscaler would not remove anyway. The rest can go together, or any part of them.
+        The `closed` nodes are no room. `spare` are the plan's pods that are not in the cluster.
         """
         planned = {each.node for each in plan.placements.values() if each.room is Room.EXISTING}
         planned.update(claimed_nodes(self._cluster))
@@ -163,9 +177,71 @@ class Planner:
         candidates.sort(key=lambda n: (ranks.get(n.info.node.name, 0), bool(n.movable), n.fullness))
         candidates.sort(key=lambda node: node.info.node.name in unremovable)
         leaving = [node for node in self._nodes.values() if node.info.node.deleting]
-        kept |= drains.review(self._room_after(plan), candidates, leaving, self._framework, unremovable)
+        room = [info for info in self._room_after(plan, spare) if info.node.name not in closed]
+        reviewed, self.drained_to = drains.review(room, candidates, leaving, self._framework, unremovable)
         self._state.undo()
-        return kept
+        return kept | reviewed
+
+    def offer_to(self, prices: Prices) -> None:
+        """Tells `prices` which new nodes can be had in this pass."""
+        prices.begin_pass(self._options, self._nodes_allowed())
+
+    def is_at_total_limit(self) -> bool:
+        return not self._nodes_allowed()
+
+    def classes_of(self, nodes: Iterable[LiveNode], more: Iterable[Pod] = ()) -> list[PodClass]:
+        """Returns the class of each pod of the nodes that would need another node, and of `more`."""
+        return [*chain(*map(self._framework.movable, nodes)), *map(self._framework.class_of, more)]
+
+    def is_fully_modelled(self, node: LiveNode) -> bool:
+        return not any(self._framework.unmodelled(each, node.info) for each in self._framework.movable(node))
+
+    def worth(self, node: LiveNode) -> float:
+        """Returns the hourly price of its pods' parts of a node, each in the pool where that is least."""
+
+        def worth(pod_class: PodClass) -> float:
+            uses = ((each.supply.pool, each.footprint(pod_class)) for each in self._options if each.headroom)
+            parts = (p.price_per_hour * max(use.shares) for p, use in uses if isinstance(use, Footprint))
+            return min(parts, default=0.0) / WHOLE
+
+        return sum(count * worth(each) for each, count in Counter(self._framework.movable(node)).items())
+
+    def room_among(self, names: Collection[str]) -> list[NodeInfo]:
+        """Returns some of the named nodes that take pods, fullest first."""
+        infos = [node.info for node in self._room if node.info.node.name in names][-_MOST_ROOM:]
+        return [info for info in infos if not any(card.doubt for card in info.cards)]
+
+    def left_over(self, node: LiveNode, room: Sequence[NodeInfo]) -> list[PodClass]:
+        """Returns about which of the node's pods the other nodes of `room` would not take."""
+        infos, left = [info for info in room if info is not node.info], []
+        for pod_class in self._framework.movable(node):
+            tries = ((at, self._framework.try_add(info, pod_class)) for at, info in enumerate(infos))
+            if found := next(((at, after) for at, after in tries if isinstance(after, NodeInfo)), None):
+                infos[found[0]] = found[1]
+            else:
+                left.append(pod_class)
+        return left
+
+    def plan_replacement(self, old: Sequence[LiveNode], room: Sequence[NodeInfo]) -> Plan | None:
+        """Returns a plan for the old nodes' pods, if the scheduler's own policy would place them all."""
+        room = [info for info in room if all(info is not node.info for node in old)]
+        closed = self._nodes.keys() - {info.node.name for info in room}
+        plan = self._plan_pods([pod for node in old for pod in node.movable], closed)
+        if plan.unplaceable or any(
+            each.unmodelled or each.room is Room.COMING for each in plan.placements.values()
+        ):
+            return None
+        options = {option.id: option for option in self._options}
+        new = [
+            options[each.pool].variants[0].named(each.name)
+            for each in plan.nodes
+            if each.pool and each.room is Room.NEW
+        ]
+        for info in new:
+            self._state.add_node(info)
+        kept, _ = drains.review([*room, *new], old, (), self._framework)
+        self._state.undo()
+        return None if kept else plan
 
     def drain_context(self, now: float) -> DrainContext:
         return self._snapshot.drain_context(self._cluster, self._flags, now)
@@ -200,14 +276,14 @@ class Planner:
             unlisted += min(max(max(supply.size, supply.coming + usable) - len(lasting), 0), supply.coming)
         return max(self._max_nodes_total - len(self._nodes) - unlisted, 0)
 
-    def _plan_pods(self, pods: Sequence[Pod]) -> Plan:
+    def _plan_pods(self, pods: Sequence[Pod], closed: Collection[str]) -> Plan:
         if not pods:
             return Plan()
         queues: dict[PodClass, list[Pod]] = defaultdict(list)
         for pod in pods:
             queues[self._framework.class_of(pod)].append(pod)
         wanted = {pod_class: len(queue) for pod_class, queue in queues.items()}
-        room = [node.info for node in self._room]
+        room = [node.info for node in self._room if node.info.node.name not in closed]
         packing = purchase(wanted, room, self._options, self._nodes_allowed(), self._framework)
         builder = _PlanBuilder(queues, self._framework)
         for load in packing.existing:
@@ -239,10 +315,10 @@ class Planner:
                 return f"a GPU pod on it may fit nowhere else, as this is not modelled: {unmodelled[0]}"
         return None
 
-    def _room_after(self, plan: Plan) -> list[NodeInfo]:
+    def _room_after(self, plan: Plan, spare: Sequence[Pod]) -> list[NodeInfo]:
         """Adds the plan's pods to the state, and returns the nodes with them, but for those in doubt."""
         infos = {node.info.node.name: node.info for node in self._room}
-        waiting = {pod.key: pod for pod in self._cluster.unbound}
+        waiting = {pod.key: pod for pod in chain(self._cluster.unbound, spare)}
         for key, placement in plan.placements.items():
             if placement.room is Room.EXISTING and placement.node in infos:
                 pod_class = self._framework.class_of(waiting[key]) if key in waiting else None

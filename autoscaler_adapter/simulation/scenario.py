@@ -10,7 +10,7 @@ from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import Amounts
 from autoscaler_adapter.model.names import GPU_DOMAINS
 from autoscaler_adapter.model.plan import Supply
-from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, Pool
+from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.model.sharing import SharingSettings
 from autoscaler_adapter.model.trace import TracePod
 from autoscaler_adapter.planner.equivalence import PodClass
@@ -26,7 +26,7 @@ NAMESPACE = "trace"
 
 def required_gpu_threshold(config: Config) -> float:
     """Returns the --scale-down-gpu-utilization-threshold that `check` asks for under this Config."""
-    return STOCK_GPU_THRESHOLD
+    return config.consolidation.required_gpu_threshold
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,6 +24,7 @@ FULL_VALUES = {
         "startupTaints": ["example.com/a", "example.com/b"],
         "skipNodesWithLocalStorage": False,
         "minReplicaCount": 2,
+        "consolidation": {"replace": True},
         "discovery": [{"type": "cluster-api", "namespace": "machines"}],
     },
     "inputManifest": (MANIFESTS / "examples" / "input-manifest.yaml").read_text(),
@@ -84,6 +85,12 @@ def pod_of(documents):
 
 def flags_of(container):
     return dict(argument.partition("=")[::2] for argument in container["args"])
+
+
+def test_the_chart_raises_the_gpu_threshold_for_replacement():
+    containers = pod_of(rendered("full chart"))["containers"]
+    (autoscaler,) = (each for each in containers if each["name"] == "cluster-autoscaler")
+    assert flags_of(autoscaler)["--scale-down-gpu-utilization-threshold"] == "1"
 
 
 def files_of(documents, container):

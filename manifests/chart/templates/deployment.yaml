@@ -96,6 +96,9 @@ spec:
             - --ignore-daemonsets-utilization=true
             - --expander={{ .Values.autoscaler.expander }}
             - --namespace={{ .Release.Namespace }}
+            {{- if (.Values.config.consolidation | default dict).replace }}
+            - --scale-down-gpu-utilization-threshold=1
+            {{- end }}
             {{- with .Values.config.maxNodesTotal }}
             - --max-nodes-total={{ int64 . }}
             {{- end }}

@@ -114,6 +114,8 @@ def test_a_pools_warnings_are_findings(gpu, found):
         ([ENFORCE], {"mirror": False}, ["autoscaler-scheduler-config"]),
         ([ENFORCE, "--scheduler-config-file=/etc/s.yaml"], {"mirror": False}, []),
         ([ENFORCE, "--new-pod-scale-up-delay=1m"], {}, ["autoscaler-filter"]),
+        ([ENFORCE], {"consolidation": {"replace": True}}, ["autoscaler-gpu-threshold"]),
+        ([ENFORCE, "--scale-down-gpu-utilization-threshold=1.0"], {"consolidation": {"replace": True}}, []),
         ([ENFORCE, "--max-nodes-total=20"], {}, ["autoscaler-max-nodes"]),
         ([ENFORCE, "--max-nodes-total=20"], {"maxNodesTotal": 30}, ["autoscaler-max-nodes"]),
         ([ENFORCE, "--max-nodes-total=20"], {"maxNodesTotal": 20}, []),

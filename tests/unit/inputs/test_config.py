@@ -71,6 +71,12 @@ skipNodesWithCustomControllerPods: false
 blockingSystemPodDisruptionTimeout: 5m
 minReplicaCount: 2
 maxNodeStartupTime: 5m
+consolidation: {replace: true, taint: false, maxNodes: 2, evictionCost: 0.5, gpuUtilizationThreshold: 0.4}
+headroom:
+  - pods: 2
+    resources: {nvidia.com/gpu: 1, cpu: 500m}
+    nodeSelector: {team: a}
+    tolerations: [{key: a.io/gpu, operator: Exists}]
 """
 
 
