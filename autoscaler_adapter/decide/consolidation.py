@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from autoscaler_adapter.decide.node_states import NodeStates
+from autoscaler_adapter.decide.node_states import NodeStates, Phase, PoolNodes
 from autoscaler_adapter.decide.patches import has_idle_taint
 from autoscaler_adapter.decide.replacement import Replacer
 from autoscaler_adapter.decide.scale_down import Reserved
@@ -93,8 +93,13 @@ class Consolidator:
             pods += spare
             plan, _ = self._wasteful.plan(planner, pods, avoided, replaced)
             _count_on(plan, spare, FOR_HEADROOM, keep, awaited)
-            if may_buy and plan.scale_up:
-                steering = _with_floors(steering, seen, plan.scale_up, unanswered, "headroom needs")
+            wanted = {
+                key: count
+                for key, count in plan.scale_up.items()
+                if key not in unanswered and not _leaves_a_node_empty(plan, planner, seen.pools[key])
+            }
+            if may_buy and wanted:
+                steering = _with_floors(steering, seen, wanted, unanswered, "headroom needs")
                 may_buy = False
         if replaced:
             moving = [pod for name in sorted(replaced) for pod in planner.node(name).movable]
@@ -173,6 +178,12 @@ def _needed_by_pods(
         or planner.node(name).pool in opened
         or any(planner.fits(p, name) for p in unserved)
     }
+
+
+def _leaves_a_node_empty(plan: Plan, planner: Planner, pool: PoolNodes) -> bool:
+    """If so, the pool's nodes are not what its template says, and a further one would be no better."""
+    used = {node.name for node in plan.nodes}
+    return any(n.name not in used and not planner.node(n.name).movable for n in pool.nodes[Phase.USABLE])
 
 
 def _count_on(plan: Plan, pods: Sequence[Pod], reason: str, keep: dict[str, str], awaited: set[str]) -> None:

@@ -47,6 +47,8 @@ class _Candidate(NamedTuple):
     pool: Pool
     hours: float
     """Since its youngest pod came."""
+    worth: float = 0.0
+    """The price of its pods' shares of the nodes that suit them best."""
 
 
 @dataclass(slots=True)
@@ -94,7 +96,7 @@ class Replacer:
             self.current = Replacement(frozenset(recorded), since, price * (1 - _LEAST_SAVING))
         current = self.current
         current.nodes = frozenset(name for name in current.nodes if name in usable)
-        provision = max(each.state.provision_seconds for each in seen.pools.values())
+        provision = max(each.state.provision_seconds for each in seen.pools.values()) if usable else 0
         if not current.nodes:
             self.current = None
         elif any(is_kept_by_others(usable[name][0]) for name in current.nodes):
@@ -150,7 +152,7 @@ class Replacer:
         """
         if self.current or now < self._search_at:
             return
-        self._search_at = now + _unneeded(autoscaler) / 2
+        self._search_at = now + _unneeded(autoscaler)
         names = {name for name in staying if name not in counted_on and name not in self._rests_until}
         candidates = self._candidates(planner, seen, names, autoscaler, now)
         # Room that something else counts on may be gone by the time of the drain.
@@ -158,6 +160,8 @@ class Replacer:
         offers = []
         for size in range(1, min(settings.max_nodes, len(candidates)) + 1):
             for group in combinations(candidates, size):
+                if size > 1 and not _merit(group, sum(each.worth for each in group), settings, autoscaler):
+                    continue
                 # Room elsewhere is left out for several nodes, so that their price can be remembered.
                 lives = [each.live for each in group]
                 pods = planner.left_over(lives[0], room) if size == 1 else planner.classes_of(lives)
@@ -204,7 +208,7 @@ class Replacer:
         self._weighed = start + _MOST_WEIGHED
         context = planner.drain_context(now)
         movable = [
-            each
+            each._replace(worth=sum(map(self._prices.share, planner.classes_of([each.live]))))
             for each in found[start : start + _MOST_WEIGHED]
             if not each.live.blocked(context)
             and not any(map(gang_of, each.live.movable))
@@ -212,7 +216,7 @@ class Replacer:
         ]
 
         def wasted(each: _Candidate) -> float:
-            return (each.pool.price_per_hour - planner.worth(each.live)) * min(each.hours, _LONGEST_HOURS)
+            return (each.pool.price_per_hour - each.worth) * min(each.hours, _LONGEST_HOURS)
 
         return sorted(movable, key=wasted, reverse=True)[:_CANDIDATES]
 

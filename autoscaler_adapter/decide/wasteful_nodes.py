@@ -25,18 +25,18 @@ class WastefulNodes:
         self.nodes: dict[str, Pool] = {}
         """Those of the last pass, each with its pool."""
         self._prices = prices
-        self._verdicts: dict[LiveNode, tuple[object, bool]] = {}
+        self._verdicts: dict[LiveNode, tuple[int, bool]] = {}
 
     def update(self, planner: Planner, seen: NodeStates) -> None:
         """Weighs the nodes that have changed. One that the pass has no time for stays as it is."""
         before, self._verdicts, self.nodes = self._verdicts, {}, {}
         for name, pool in self._dear_nodes(seen):
             live = planner.node(name)
-            offers, verdict = before.get(live, (None, None))
-            if offers is not self._prices.offers:
+            version, verdict = before.get(live, (None, None))
+            if version != self._prices.version:
                 verdict = self._is_wasteful(planner, live, pool, ())
             if verdict is not None:
-                self._verdicts[live] = self._prices.offers, verdict
+                self._verdicts[live] = self._prices.version, verdict
             if has_idle_taint(live.info.node) if verdict is None else verdict:
                 self.nodes[name] = pool
 

@@ -20,7 +20,6 @@ from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.framework import Framework, refusal
 from autoscaler_adapter.planner.node_info import NodeInfo
 from autoscaler_adapter.planner.options import (
-    WHOLE,
     ExpansionOption,
     Footprint,
     make_options,
@@ -184,7 +183,9 @@ class Planner:
 
     def offer_to(self, prices: Prices) -> None:
         """Tells `prices` which new nodes can be had in this pass."""
-        prices.begin_pass(self._options, self._nodes_allowed())
+        prices.begin_pass(
+            self._supplies, self._cluster.daemon_sets, self._nodes_allowed(), lambda: self._options
+        )
 
     def is_at_total_limit(self) -> bool:
         return not self._nodes_allowed()
@@ -195,16 +196,6 @@ class Planner:
 
     def is_fully_modelled(self, node: LiveNode) -> bool:
         return not any(self._framework.unmodelled(each, node.info) for each in self._framework.movable(node))
-
-    def worth(self, node: LiveNode) -> float:
-        """Returns the hourly price of its pods' parts of a node, each in the pool where that is least."""
-
-        def worth(pod_class: PodClass) -> float:
-            uses = ((each.supply.pool, each.footprint(pod_class)) for each in self._options if each.headroom)
-            parts = (p.price_per_hour * max(use.shares) for p, use in uses if isinstance(use, Footprint))
-            return min(parts, default=0.0) / WHOLE
-
-        return sum(count * worth(each) for each, count in Counter(self._framework.movable(node)).items())
 
     def room_among(self, names: Collection[str]) -> list[NodeInfo]:
         """Returns some of the named nodes that take pods, fullest first."""

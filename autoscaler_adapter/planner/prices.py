@@ -2,11 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
+from autoscaler_adapter.model.cluster import DaemonSet
+from autoscaler_adapter.model.plan import Supply
+from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.planner.binpacking import pack
 from autoscaler_adapter.planner.equivalence import PodClass
-from autoscaler_adapter.planner.options import ExpansionOption
+from autoscaler_adapter.planner.options import WHOLE, ExpansionOption, Footprint
 
 _MOST_NEW_NODES = 8
 _MOST_REMEMBERED = 20_000
@@ -15,37 +18,61 @@ _PODS_PER_PASS = 400
 
 
 class Prices:
-    """Prices pods on the pools that can grow, and whose price is known."""
+    """Prices pods, by the hour, on the pools that can grow and whose price is known."""
 
     def __init__(self) -> None:
-        self.offers = object()
-        """Changes when an answer may have."""
-        self._limits: dict[ExpansionOption, int] = {}
+        self.version = 0
+        """Rises when an answer may have changed."""
+        self._basis: object = None
+        self._limits: dict[str, int] = {}
+        self._pools: list[Pool] = []
+        self._options: Callable[[], Sequence[ExpansionOption]] = list
         self._total = self._budget = 0
-        self._offers: object = None
         self._known: dict[Hashable, float] = {}
 
-    def begin_pass(self, options: Sequence[ExpansionOption], nodes_allowed: int) -> None:
-        self._total, self._budget = min(nodes_allowed, _MOST_NEW_NODES), _PODS_PER_PASS
+    def begin_pass(
+        self,
+        supplies: Sequence[Supply],
+        daemon_sets: Sequence[DaemonSet],
+        nodes_allowed: int,
+        options: Callable[[], Sequence[ExpansionOption]],
+    ) -> None:
+        """Takes in what can be had now. Most passes ask nothing new, and never call `options`."""
+        self._total, self._budget, self._options = (
+            min(nodes_allowed, _MOST_NEW_NODES),
+            _PODS_PER_PASS,
+            options,
+        )
         self._limits = {
-            option: min(option.headroom, self._total)
-            for option in options
-            if option.headroom and self._total and option.supply.pool.price_per_hour > 0
+            each.pool.id: limit
+            for each in supplies
+            if (limit := min(each.max_size - each.size, self._total)) > 0
+            and not each.paused
+            and each.pool.price_per_hour > 0
         }
-        offers = [
-            (each.id, each.cost, limit, each.info.free, each.info.cards)
-            for each, limit in self._limits.items()
-        ]
-        if offers != self._offers or len(self._known) > _MOST_REMEMBERED:
-            self._offers, self.offers, self._known = offers, object(), {}
+        self._pools = [each.pool for each in supplies if each.pool.id in self._limits]
+        basis = self._pools, self._limits, self._total, daemon_sets
+        if basis != self._basis or len(self._known) > _MOST_REMEMBERED:
+            self._basis, self._known = basis, {}
+            self.version += 1
 
     def least(self, priority: int) -> float:
-        """Returns the hourly price of the cheapest GPU node, in the pools of at least this priority."""
-        pools = (option.supply.pool for option in self._limits if option.priority >= priority)
-        return min((pool.price_per_hour for pool in pools if pool.gpus), default=math.inf)
+        """Returns the price of the cheapest GPU node, in the pools of at least this priority."""
+        prices = (pool.price_per_hour for pool in self._pools if pool.gpus and pool.priority >= priority)
+        return min(prices, default=math.inf)
+
+    def share(self, pod_class: PodClass) -> float:
+        """Returns the price of the part of a node that one such pod uses, in the pool where that is least."""
+        if pod_class not in self._known:
+            uses = ((each, each.footprint(pod_class)) for each in self._options() if each.id in self._limits)
+            parts = [
+                o.supply.pool.price_per_hour * max(u.shares) for o, u in uses if isinstance(u, Footprint)
+            ]
+            self._known[pod_class] = min(parts, default=0.0) / WHOLE
+        return self._known[pod_class]
 
     def of(self, pods: Iterable[PodClass], priority: int) -> float | None:
-        """Returns the hourly price of nodes that hold the pods, in the pools of at least this priority.
+        """Returns the price of nodes that hold the pods, in the pools of at least this priority.
 
         It is infinite if there are none, and None if this pass has no time left to find out.
         """
@@ -55,8 +82,8 @@ class Prices:
             if self._budget <= 0:
                 return None
             self._budget -= wanted.total()
-            limits = {option: limit for option, limit in self._limits.items() if option.priority >= priority}
-            packing = pack(wanted, limits, self._total)
+            options = (each for each in self._options() if each.priority >= priority)
+            packing = pack(wanted, {each: self._limits.get(each.id, 0) for each in options}, self._total)
             price = sum(option.supply.pool.price_per_hour * n for option, n in packing.nodes().items())
             self._known[key] = math.inf if packing.left else price
         return self._known[key]

@@ -202,6 +202,14 @@ def test_headroom_counts_card_by_card_and_its_node_is_kept():
     assert (targets(top), top.kept()) == ({"t4": 2}, {"a", "b"})
 
 
+def test_headroom_buys_no_second_node_while_the_first_cannot_hold_it():
+    top = Tabletop(a_pool("t4"), headroom=spare(1))
+    top.settle(answer=True)
+    top.node("t4", "a", age=0, cordoned=True)
+    top.settle(answer=True)
+    assert targets(top) == {"t4": 1}
+
+
 def test_a_drain_may_not_use_up_headroom():
     top = Tabletop(a_pool("t4"), headroom=spare(1, 7000))
     for name in "ab":
