@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from autoscaler_adapter.decide.node_states import SETTLING_SECONDS
 from autoscaler_adapter.model.cluster import Requirement
 from autoscaler_adapter.model.config import Consolidation, Headroom
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
@@ -82,7 +83,7 @@ def test_the_taint_is_lifted_for_the_drain_of_another_node():
     top = big_node()
     top.node("big", "other")
     top.pod("right", 7000, on="other")
-    top.settle(10)
+    top.settle(seconds=SETTLING_SECONDS)
     assert len(top.kept()) == 1
     assert tainted(top) == top.nodes.keys() - top.kept()
 
