@@ -6,10 +6,11 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+_AMBIENT = (
+    "ARM_ AUTOSCALER_ADAPTER_ AWS_ AZURE_ CLOUDRIFT_ EXOSCALE_ GOOGLE_ HCLOUD_ KUBE OCI_ OS_ OVH_ VERDA_"
+)
 for name in list(os.environ):
-    if name.startswith(
-        ("ARM_", "AWS_", "AZURE_", "GOOGLE_", "AUTOSCALER_ADAPTER_", "HCLOUD_", "OCI_", "KUBE")
-    ) or name.lower().endswith("_proxy"):
+    if name.startswith(tuple(_AMBIENT.split())) or name.lower().endswith("_proxy"):
         del os.environ[name]
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",

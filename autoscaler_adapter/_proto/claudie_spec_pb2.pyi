@@ -198,7 +198,7 @@ class MachineSpec(_message.Message):
     def __init__(self, cpu_count: _Optional[int] = ..., memory_gb: _Optional[int] = ..., gpu_count: _Optional[int] = ..., gpu_type: _Optional[str] = ...) -> None: ...
 
 class Provider(_message.Message):
-    __slots__ = ("name", "cloud", "gcp", "hetzner", "oci", "aws", "azure")
+    __slots__ = ("name", "cloud", "gcp", "hetzner", "oci", "aws", "azure", "openstack", "exoscale", "cloudrift", "verda", "ovh")
     class Gcp(_message.Message):
         __slots__ = ("credentials", "gcpproject")
         CREDENTIALS_FIELD_NUMBER: _ClassVar[int]
@@ -242,6 +242,51 @@ class Provider(_message.Message):
         clientid: str
         clientsecret: str
         def __init__(self, subscriptionid: _Optional[str] = ..., tenantid: _Optional[str] = ..., clientid: _Optional[str] = ..., clientsecret: _Optional[str] = ...) -> None: ...
+    class OpenStack(_message.Message):
+        __slots__ = ("authurl", "domainid", "projectid", "applicationcredentialid", "applicationcredentialsecret")
+        AUTHURL_FIELD_NUMBER: _ClassVar[int]
+        DOMAINID_FIELD_NUMBER: _ClassVar[int]
+        PROJECTID_FIELD_NUMBER: _ClassVar[int]
+        APPLICATIONCREDENTIALID_FIELD_NUMBER: _ClassVar[int]
+        APPLICATIONCREDENTIALSECRET_FIELD_NUMBER: _ClassVar[int]
+        authurl: str
+        domainid: str
+        projectid: str
+        applicationcredentialid: str
+        applicationcredentialsecret: str
+        def __init__(self, authurl: _Optional[str] = ..., domainid: _Optional[str] = ..., projectid: _Optional[str] = ..., applicationcredentialid: _Optional[str] = ..., applicationcredentialsecret: _Optional[str] = ...) -> None: ...
+    class Exoscale(_message.Message):
+        __slots__ = ("apikey", "apisecret")
+        APIKEY_FIELD_NUMBER: _ClassVar[int]
+        APISECRET_FIELD_NUMBER: _ClassVar[int]
+        apikey: str
+        apisecret: str
+        def __init__(self, apikey: _Optional[str] = ..., apisecret: _Optional[str] = ...) -> None: ...
+    class CloudRift(_message.Message):
+        __slots__ = ("token",)
+        TOKEN_FIELD_NUMBER: _ClassVar[int]
+        token: str
+        def __init__(self, token: _Optional[str] = ...) -> None: ...
+    class Verda(_message.Message):
+        __slots__ = ("clientid", "clientsecret", "baseurl")
+        CLIENTID_FIELD_NUMBER: _ClassVar[int]
+        CLIENTSECRET_FIELD_NUMBER: _ClassVar[int]
+        BASEURL_FIELD_NUMBER: _ClassVar[int]
+        clientid: str
+        clientsecret: str
+        baseurl: str
+        def __init__(self, clientid: _Optional[str] = ..., clientsecret: _Optional[str] = ..., baseurl: _Optional[str] = ...) -> None: ...
+    class Ovh(_message.Message):
+        __slots__ = ("clientid", "clientsecret", "servicename", "endpoint")
+        CLIENTID_FIELD_NUMBER: _ClassVar[int]
+        CLIENTSECRET_FIELD_NUMBER: _ClassVar[int]
+        SERVICENAME_FIELD_NUMBER: _ClassVar[int]
+        ENDPOINT_FIELD_NUMBER: _ClassVar[int]
+        clientid: str
+        clientsecret: str
+        servicename: str
+        endpoint: str
+        def __init__(self, clientid: _Optional[str] = ..., clientsecret: _Optional[str] = ..., servicename: _Optional[str] = ..., endpoint: _Optional[str] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     CLOUD_FIELD_NUMBER: _ClassVar[int]
     GCP_FIELD_NUMBER: _ClassVar[int]
@@ -249,6 +294,11 @@ class Provider(_message.Message):
     OCI_FIELD_NUMBER: _ClassVar[int]
     AWS_FIELD_NUMBER: _ClassVar[int]
     AZURE_FIELD_NUMBER: _ClassVar[int]
+    OPENSTACK_FIELD_NUMBER: _ClassVar[int]
+    EXOSCALE_FIELD_NUMBER: _ClassVar[int]
+    CLOUDRIFT_FIELD_NUMBER: _ClassVar[int]
+    VERDA_FIELD_NUMBER: _ClassVar[int]
+    OVH_FIELD_NUMBER: _ClassVar[int]
     name: str
     cloud: str
     gcp: Provider.Gcp
@@ -256,7 +306,12 @@ class Provider(_message.Message):
     oci: Provider.Oci
     aws: Provider.Aws
     azure: Provider.Azure
-    def __init__(self, name: _Optional[str] = ..., cloud: _Optional[str] = ..., gcp: _Optional[_Union[Provider.Gcp, _Mapping]] = ..., hetzner: _Optional[_Union[Provider.Hetzner, _Mapping]] = ..., oci: _Optional[_Union[Provider.Oci, _Mapping]] = ..., aws: _Optional[_Union[Provider.Aws, _Mapping]] = ..., azure: _Optional[_Union[Provider.Azure, _Mapping]] = ...) -> None: ...
+    openstack: Provider.OpenStack
+    exoscale: Provider.Exoscale
+    cloudrift: Provider.CloudRift
+    verda: Provider.Verda
+    ovh: Provider.Ovh
+    def __init__(self, name: _Optional[str] = ..., cloud: _Optional[str] = ..., gcp: _Optional[_Union[Provider.Gcp, _Mapping]] = ..., hetzner: _Optional[_Union[Provider.Hetzner, _Mapping]] = ..., oci: _Optional[_Union[Provider.Oci, _Mapping]] = ..., aws: _Optional[_Union[Provider.Aws, _Mapping]] = ..., azure: _Optional[_Union[Provider.Azure, _Mapping]] = ..., openstack: _Optional[_Union[Provider.OpenStack, _Mapping]] = ..., exoscale: _Optional[_Union[Provider.Exoscale, _Mapping]] = ..., cloudrift: _Optional[_Union[Provider.CloudRift, _Mapping]] = ..., verda: _Optional[_Union[Provider.Verda, _Mapping]] = ..., ovh: _Optional[_Union[Provider.Ovh, _Mapping]] = ...) -> None: ...
 
 class TaskEvent(_message.Message):
     __slots__ = ("task", "lower_priority")

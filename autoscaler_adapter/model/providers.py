@@ -38,6 +38,11 @@ CLOUD_TYPES = {
     "azure": CloudType("adapter_providers.azure.catalogue:Azure", (256, 19)),
     "oci": CloudType("adapter_providers.oci.catalogue:Oci", (600, 19)),
     "hetzner": CloudType("adapter_providers.hetzner.catalogue:Hetzner", (256, 41)),
+    "exoscale": CloudType("adapter_providers.exoscale.catalogue:Exoscale"),
+    "verda": CloudType("adapter_providers.verda.catalogue:Verda"),
+    "cloudrift": CloudType("adapter_providers.cloudrift.catalogue:CloudRift"),
+    "ovh": CloudType("adapter_providers.ovh.catalogue:Ovh"),
+    "openstack": CloudType("adapter_providers.openstack.catalogue:OpenStack"),
 }
 
 

@@ -99,8 +99,9 @@ def _count(draft: Draft, mode: SharingMode) -> int | None:
 
 
 def _attaches_cards(draft: Draft) -> bool:
-    """Returns whether GPUs are attached apart from the machine type, as on GCP's N1."""
-    return draft.listed is not None and draft.listed.cloud == "gcp" and not draft.listed.gpu_count
+    """Returns whether GPUs are attached apart from the machine type, as on GCP's N1, or never listed."""
+    listed = draft.listed
+    return listed is not None and listed.cloud in ("gcp", "openstack") and not listed.gpu_count
 
 
 def _model(draft: Draft, catalogue: Catalogue) -> GpuModel:

@@ -18,7 +18,14 @@ CREDENTIAL_FIELDS = {
     "oci": (6, ["userocid", "tenancyocid", "keyfingerprint", "compartmentocid", "privatekey"]),
     "aws": (7, ["secretkey", "accesskey"]),
     "azure": (8, ["subscriptionid", "tenantid", "clientid", "clientsecret"]),
-    "verda": (15, ["clientid", "clientsecret"]),
+    "openstack": (
+        11,
+        ["authurl", "domainid", "projectid", "applicationcredentialid", "applicationcredentialsecret"],
+    ),
+    "exoscale": (12, ["apikey", "apisecret"]),
+    "cloudrift": (14, ["token"]),
+    "verda": (15, ["clientid", "clientsecret", "baseurl"]),
+    "ovh": (16, ["clientid", "clientsecret", "servicename", "endpoint"]),
 }
 
 

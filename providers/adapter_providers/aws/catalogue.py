@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from adapter_providers.catalogue.cards import card_named
+from adapter_providers.catalogue.cards import card_of_size
 from adapter_providers.catalogue.cloud import Ask, Cloud, Listing, Loading
 from autoscaler_adapter.model.pool import Account
 
@@ -63,8 +63,4 @@ def listing_of(record: Mapping[str, Any]) -> Listing:
 
 def _card(gpu: Mapping[str, Any]) -> str:
     name, listed_mib = gpu.get("Name", ""), gpu.get("MemoryInfo", {}).get("SizeInMiB", 0)
-    for card in map(card_named, _VARIANTS.get(name, (name,))):
-        if card.memory_mib is None or abs(listed_mib - card.memory_mib) < card.memory_mib / 10:
-            return card.name
-    # A new size or slice of a known card must not get that card's memory.
-    return card_named(f"{name}-{listed_mib}MiB").name
+    return card_of_size(name, listed_mib, _VARIANTS)

@@ -18,16 +18,20 @@ class NoCredentialsError(DeniedError):
 def endpoint_of(cloud: str) -> str | None:
     """Returns the address that the user set in place of the cloud's own, if any."""
     variable = f"AUTOSCALER_ADAPTER_{cloud.upper()}_ENDPOINT"
-    url = os.environ.get(variable, "").strip().rstrip("/")
-    if not url:
-        return None
+    url = os.environ.get(variable, "").strip()
+    return checked_url(url, variable) if url else None
+
+
+def checked_url(url: str, what: str) -> str:
+    """Returns a base URL if credentials may be sent to it. Raises RefusedError, which names `what`."""
+    url = url.strip().rstrip("/")
     try:
         parts = urlsplit(url)
         sound = parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in _LOOPBACK)
     except ValueError:
         sound = False
     if not sound:
-        raise RefusedError(f"{variable} must begin with https://, or with http:// for a loopback address")
+        raise RefusedError(f"{what} must begin with https://, or with http:// for a loopback address")
     return url
 
 
@@ -44,6 +48,16 @@ def secret_values(account: Account, *keys: str) -> list[str] | None:
     if missing := [key for key, value in zip(keys, values, strict=True) if not value]:
         # Going on with the ambient credentials could act on another account than the one meant.
         raise DeniedError(f"the {account.cloud} Secret lacks {', '.join(missing)}")
+    return values
+
+
+def required_values(account: Account, **variables: str) -> list[str]:
+    """Returns the values of these keys in the account's Secret, or else of each key's variable."""
+    ambient = [os.environ.get(name, "").strip() for name in variables.values()]
+    values = secret_values(account, *variables) or ambient
+    if not all(values):
+        names = ", ".join(variables.values())
+        raise NoCredentialsError(f"no {account.cloud} credentials were found, in a Secret or in {names}")
     return values
 
 

@@ -1,10 +1,12 @@
 """NVIDIA cards as their driver reports them, and the names that they go by.
 
-Driver names and memory are `nvidia-smi` readings from Spare Cores (sc-inspector-data at 804d3c71ddae).
+Driver names and memory are `nvidia-smi` readings from Spare Cores (sc-inspector-data at 804d3c71ddae,
+and for OVHcloud's boards sc-data-dumps), except where a comment says otherwise.
 A figure without a reading is None: the clouds' own figures are off by up to 7%, in either direction.
 """
 
 import re
+from collections.abc import Mapping, Sequence
 
 from autoscaler_adapter.model.machine import GpuModel
 
@@ -16,6 +18,8 @@ _CARDS = (
     GpuModel("V100-PCIE-16GB", "Tesla V100-PCIE-16GB", 16384, (7, 0)),
     GpuModel("V100-SXM2-16GB", "Tesla V100-SXM2-16GB", 16384, (7, 0)),
     GpuModel("V100-SXM2-32GB", "Tesla V100-SXM2-32GB", 32768, (7, 0)),
+    GpuModel("V100S-PCIE-32GB", "Tesla V100S-PCIE-32GB", 32768, (7, 0)),
+    GpuModel("Quadro-RTX-5000", "Quadro RTX 5000", 15360, (7, 5)),
     GpuModel("T4", "Tesla T4", 15360, (7, 5)),
     GpuModel("T4G", "NVIDIA T4G", 15360, (7, 5)),
     GpuModel("A10", "NVIDIA A10", 23028, (8, 6)),
@@ -29,8 +33,18 @@ _CARDS = (
     GpuModel("H100-PCIe", "NVIDIA H100 PCIe", 81559, (9, 0)),
     GpuModel("H100-NVL", "NVIDIA H100 NVL", 95830, (9, 0)),
     GpuModel("H200", "NVIDIA H200", 143771, (9, 0)),
+    GpuModel("H200-NVL", "NVIDIA H200 NVL", 143771, (9, 0)),
     GpuModel("B200", "NVIDIA B200", 183359, (10, 0)),
     GpuModel("RTX-PRO-6000", "NVIDIA RTX PRO 6000 Blackwell Server Edition", 97887, (12, 0)),
+    # From `nvidia-smi` output quoted in public repositories. With ECC on, where that takes memory.
+    GpuModel("A30", "NVIDIA A30", 24576, (8, 0)),
+    GpuModel("A40", "NVIDIA A40", 46068, (8, 6)),
+    GpuModel("RTX-A5000", "NVIDIA RTX A5000", 23028, (8, 6)),
+    GpuModel("RTX-A6000", "NVIDIA RTX A6000", 46068, (8, 6)),
+    GpuModel("RTX-6000-Ada", "NVIDIA RTX 6000 Ada Generation", 46068, (8, 9)),
+    GpuModel("RTX-3080-Ti", "NVIDIA GeForce RTX 3080 Ti", 12288, (8, 6)),
+    GpuModel("RTX-4090", "NVIDIA GeForce RTX 4090", 24564, (8, 9)),
+    GpuModel("RTX-5090", "NVIDIA GeForce RTX 5090", 32607, (12, 0)),
     # Slices, which the guest sees as one card.
     GpuModel("L4-3Q", "NVIDIA L4-3Q", 3072, (8, 9)),
     GpuModel("L4-6Q", "NVIDIA L4-6Q", 6144, (8, 9)),
@@ -42,7 +56,12 @@ _CARDS = (
     GpuModel("A100-40GB", None, 40960, (8, 0)),
     GpuModel("A100-80GB", None, 81920, (8, 0)),
     GpuModel("H100-80GB", None, 81559, (9, 0)),
+    GpuModel("H200-141GB", None, 143771, (9, 0)),
+    GpuModel("RTX-PRO-6000-96GB", None, 97887, (12, 0)),
     # No reading yet.
+    GpuModel("GTX-1060", None, None, (6, 1)),
+    GpuModel("GTX-1070", None, None, (6, 1)),
+    GpuModel("GTX-1080-Ti", None, None, (6, 1)),
     GpuModel("A10-24Q", None, None, (8, 6)),
     GpuModel("A10-slice", None, None, (8, 6)),
     GpuModel("GB200", None, None, (10, 0)),
@@ -84,6 +103,15 @@ def find_card(name: str) -> GpuModel | None:
 def card_named(name: str) -> GpuModel:
     """Returns the named GPU model. An unknown one has only its name, made fit for a label."""
     return find_card(name) or GpuModel("-".join(re.findall(r"[A-Za-z0-9]+", name[:63])) or "unknown")
+
+
+def card_of_size(name: str, listed_mib: int, variants: Mapping[str, Sequence[str]]) -> str:
+    """Returns our name for a card that a cloud lists. `variants` has the boards behind the cloud's names."""
+    for card in map(card_named, variants.get(name, (name,))):
+        if card.memory_mib is None or abs(listed_mib - card.memory_mib) < card.memory_mib / 10:
+            return card.name
+    # A new size or slice of a known card must not get that card's memory.
+    return card_named(f"{name}-{listed_mib}MiB").name
 
 
 def is_kind_of(card: GpuModel, name: str) -> bool:

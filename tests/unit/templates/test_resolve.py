@@ -18,7 +18,7 @@ from tests.support.input_files import a_config, a_dynamic_pool, a_manifest, hami
 from tests.support.shared import DATA, needs_shared_data
 
 CATALOGUE = make_catalogue(offline=True)
-FIVE_CLOUDS = ("aws", "azure", "gcp", "hetzner", "oci")
+BUNDLED_CLOUDS = ("aws", "azure", "cloudrift", "exoscale", "gcp", "hetzner", "oci", "ovh", "verda")
 
 
 @pytest.fixture
@@ -120,7 +120,7 @@ def test_an_unknown_type_leaves_out_only_its_own_pool(folder):
 
 def test_machine_spec_sizes_a_pool_on_any_other_provider(resolve):
     machine = {"cpuCount": 8, "memory": 32, "nvidiaGpuCount": 1, "nvidiaGpuType": "L4"}
-    resolution = resolve(cloud="ovh", type="l4-90", machineSpec=machine)
+    resolution = resolve(cloud="ovh", type="unlisted", machineSpec=machine)
     [pool] = resolution.pools
     assert totals(resolution) == (10, 23034, 100)
     assert (pool.template.capacity["cpu"], pool.template.capacity["memory"]) == (8000, 30398 * MIB)
@@ -243,12 +243,12 @@ def readings(name):
 
 
 @needs_shared_data
-def test_every_manifest_of_claudies_opens_and_each_pool_on_the_five_clouds_gets_a_template():
+def test_every_manifest_of_claudies_opens_and_each_pool_on_a_bundled_cloud_gets_a_template():
     paths = sorted((DATA / "manifests").glob("*.yaml"))
     assert len(paths) >= 28
     for path in paths:
         resolver = PoolResolver(Sources((str(path),), offline=True), all_clusters=True)
-        wanted = [spec for spec in resolver.inputs.pools if spec.account.cloud in FIVE_CLOUDS]
+        wanted = [spec for spec in resolver.inputs.pools if spec.account.cloud in BUNDLED_CLOUDS]
         assert [pool.spec for pool in resolver.resolve(include_fixed=True).pools] == wanted, path.name
 
 

@@ -53,6 +53,9 @@ def look_up(cloud, name, **fields):
         ("oci", "BM.GPU4.8", 128, 2048, "amd64", 8, 40960),
         ("oci", "BM.GPU.A100-v2.8", 256, 2048, "amd64", 8, 81920),
         ("oci", "BM.GPU.MI300X.8", 224, 2048, "amd64", 0, None),
+        ("exoscale", "gpu3.huge", 96, 448, "amd64", 8, 46068),
+        ("verda", "8A100.40S.176V", 176, 960, "amd64", 8, 40960),
+        ("ovh", "rtx5000-84", 16, 84000 / 1024, "amd64", 3, 15360),
         ("hetzner", "cx11", 1, 2, "amd64", 0, None),
         ("hetzner", "cax21", 4, 8, "arm64", 0, None),
     ],
@@ -73,7 +76,8 @@ def test_a_type_has_its_size_and_its_nvidia_cards(cloud, name, vcpus, gib, archi
         ("gcp", "n2-custom-0-4096"),
         ("gcp", "n2-custom-4"),
         ("oci", "VM.Standard.E4.Flex"),
-        ("exoscale", "gpu2.small"),
+        ("vastai", "RTX_4090"),
+        ("openstack", "c3-4-flex"),
     ],
 )
 def test_an_unknown_size_is_not_guessed(cloud, name):
@@ -88,7 +92,7 @@ def test_a_flex_shape_takes_ocpus_and_memory_from_the_pool(shape, vcpus, archite
     assert (found.vcpus, found.memory_mib, found.architecture) == (vcpus, 10240, architecture)
 
 
-def test_only_hetzner_fixes_the_root_disk():
+def test_only_some_clouds_fix_the_root_disk():
     assert look_up("hetzner", "cpx22").root_disk_gb == 80
     assert look_up("aws", "g4dn.xlarge").root_disk_gb is None
 
@@ -131,8 +135,9 @@ def test_every_type_in_claudies_manifests_is_known():
             clouds = {each["name"]: each["providerType"] for each in spec.get("providers") or ()}
             for pool in (spec.get("nodePools") or {}).get("dynamic") or ():
                 named.add((clouds.get(pool["providerSpec"]["name"]), pool["serverType"]))
-    named = {(cloud, name) for cloud, name in named if cloud in CLOUDS}
-    assert {cloud for cloud, _ in named} == set(CLOUDS)
+    bundled = CLOUDS.keys() - {"openstack"}
+    named = {(cloud, name) for cloud, name in named if cloud in bundled}
+    assert {cloud for cloud, _ in named} == bundled
     assert [each for each in named if not look_up(*each, cpu_count=1, memory_gb=4)] == []
 
 
@@ -176,7 +181,7 @@ def test_a_card_is_found_by_any_of_its_names(name):
     assert CATALOGUE.gpu_model(name).nvml_name == "Tesla T4"
 
 
-@pytest.mark.parametrize("name", ["A100", "NVIDIA A100", "V100", "H100", "RTX 4090", "nvidia", ""])
+@pytest.mark.parametrize("name", ["A100", "NVIDIA A100", "V100", "H100", "RTX 2060", "nvidia", ""])
 def test_an_ambiguous_or_unknown_card_is_none(name):
     assert CATALOGUE.gpu_model(name) is None
 
@@ -213,3 +218,10 @@ def test_a_file_that_cannot_be_used_is_named(change, complaint, tmp_path):
     (tmp_path / "hetzner.json").write_text(json.dumps(document))
     with pytest.raises(InputError, match=f"hetzner.json: .*{complaint}"):
         snapshot.read("hetzner", tmp_path)
+
+
+@pytest.mark.parametrize("cloud", ["exoscale", "verda", "cloudrift", "ovh"])
+def test_each_bundled_gpu_type_of_the_smaller_clouds_has_a_card_of_the_table(cloud):
+    with_cards = [each for each in snapshot.read(cloud, None).types.values() if each.gpu_count != 0]
+    assert with_cards
+    assert [each.name for each in with_cards if not (each.gpu_count and find_card(each.gpu))] == []

@@ -162,7 +162,7 @@ def test_a_throttled_call_is_made_again(server, catalogue, cloud, path, query):
     assert query.items() <= server.requests[0][1].items()
 
 
-@pytest.mark.parametrize("cloud", CLOUDS)
+@pytest.mark.parametrize("cloud", BUNDLED_TYPE)
 def test_a_refusal_gives_bundled_data_and_one_notice(server, catalogue, caplog, cloud):
     server.faults = [DENIED[cloud]]
     for _ in range(3):
@@ -173,7 +173,7 @@ def test_a_refusal_gives_bundled_data_and_one_notice(server, catalogue, caplog, 
     assert SECRET not in caplog.text
 
 
-@pytest.mark.parametrize("cloud", CLOUDS)
+@pytest.mark.parametrize("cloud", BUNDLED_TYPE)
 @pytest.mark.parametrize("status", [200, 503])
 def test_a_proxys_page_in_place_of_a_reply_gives_bundled_data(server, catalogue, cloud, status):
     server.faults = [(status, "<html>Sign in<br></html>")] * 3
@@ -182,13 +182,13 @@ def test_a_proxys_page_in_place_of_a_reply_gives_bundled_data(server, catalogue,
     assert isinstance(failure_of(catalogue), TransientError)
 
 
-@pytest.mark.parametrize("cloud", CLOUDS)
+@pytest.mark.parametrize("cloud", BUNDLED_TYPE)
 def test_a_type_without_a_size_does_not_replace_the_bundled_one(server, catalogue, cloud):
     server.records = [sample_of(cloud, BUNDLED_TYPE[cloud], vcpus=0)]
     assert catalogue.instance_type(a_pool_on(account_on(cloud), BUNDLED_TYPE[cloud])).vcpus == 2
 
 
-@pytest.mark.parametrize("cloud", CLOUDS)
+@pytest.mark.parametrize("cloud", BUNDLED_TYPE)
 def test_without_credentials_no_cloud_is_called(server, catalogue, monkeypatch, cloud):
     monkeypatch.delenv("AUTOSCALER_ADAPTER_GCP_ENDPOINT")
     assert catalogue.instance_type(a_pool_on(cloud, BUNDLED_TYPE[cloud])).origin.startswith("bundled")

@@ -13,6 +13,7 @@ from adapter_providers.claudie.manager import Manager
 from autoscaler_adapter.errors import AdapterError, InputError, RefusedError, TransientError
 from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.names import GPU, GPU_LABEL, HOSTNAME_LABEL
+from autoscaler_adapter.model.providers import CLOUD_TYPES
 from autoscaler_adapter.quantity import GIB
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
 from tests.contract.harness import Clock
@@ -77,7 +78,7 @@ def test_only_autoscaled_pools_are_found_with_the_hash_in_the_id_alone():
     ]
 
 
-@pytest.mark.parametrize("cloud", ["aws", "azure", "gcp", "hetzner", "oci"])
+@pytest.mark.parametrize("cloud", CLOUD_TYPES)
 def test_credentials_arrive_under_the_keys_of_claudies_secrets(cloud):
     (spec,) = FakeManager(NodePool(cloud=cloud)).connect(Clock()).discover().pools
     assert spec.account.credentials == {key: f"{SECRET}-{key}" for key in CREDENTIAL_FIELDS[cloud][1]}
@@ -220,7 +221,7 @@ def test_a_flexible_shape_takes_its_size_from_the_machine_spec(resolve):
 
 
 def test_an_unknown_type_is_an_error_for_its_pool_alone_until_config_sizes_it_by_its_plain_name(resolve):
-    pools = NodePool(), NodePool("odd-a1b2c3d", cloud="verda", server_type="CPU.4V.16G")
+    pools = NodePool(), NodePool("odd-a1b2c3d", cloud="verda", server_type="CPU.odd")
     resolution = resolve(*pools)
     assert [pool.id for pool in resolution.pools] == ["gpu-y1lzsl0"]
     assert "pools.odd" in str(resolution.errors[0])
@@ -229,3 +230,17 @@ def test_an_unknown_type_is_an_error_for_its_pool_alone_until_config_sizes_it_by
         ("gpu-y1lzsl0", "claudie"),
         ("odd-a1b2c3d", "claudie"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("cloud", "server_type", "vcpus", "cards"),
+    [
+        ("exoscale", "gpu3.medium", 24, 2),
+        ("verda", "4L40S.80V", 80, 4),
+        ("cloudrift", "rtx49-7-50-500-nr.1", 7, 1),
+        ("ovh", "l4-180", 45, 2),
+    ],
+)
+def test_a_pool_on_a_smaller_cloud_needs_no_machine_spec(resolve, cloud, server_type, vcpus, cards):
+    (pool,) = resolve(NodePool(cloud=cloud, server_type=server_type)).pools
+    assert (pool.template.capacity["cpu"], pool.gpus.count) == (vcpus * 1000, cards)

@@ -1,0 +1,62 @@
+"""CloudRift's instance types. A pool names a variant: a type, a dot, and its number of cards."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from adapter_providers.catalogue.access import endpoint_of, required_values
+from adapter_providers.catalogue.cards import card_of_size
+from adapter_providers.catalogue.cloud import Ask, Cloud, Listing, Loading
+from adapter_providers.catalogue.json_api import call
+from autoscaler_adapter.model.pool import Account
+from autoscaler_adapter.quantity import GIB, MIB
+
+_REQUEST = {"version": "2025-06-10", "data": {"selector": "All"}}
+_AMD = re.compile(r"\b(AMD|Radeon|MI\d{3})")
+# By `brand_short`. The rest match as they are.
+_VARIANTS = {
+    "A100 SXM4": ("A100-SXM4-40GB", "A100-SXM4-80GB"),
+    "H100 SXM5": ("H100-SXM-80GB",),
+    "H200": ("H200-141GB",),
+    "RTX PRO 6000": ("RTX-PRO-6000-96GB",),
+    "RTX PRO 6000 Max-Q": ("RTX-PRO-6000-96GB",),
+    "V100 SXM2": ("V100-SXM2-16GB", "V100-SXM2-32GB"),
+    "V100 SXM3": ("V100-32GB",),
+}
+
+
+class CloudRift(Cloud):
+    """The catalogue of CloudRift."""
+
+    name = "cloudrift"
+    title = "CloudRift"
+    home = ""
+
+    def place(self, account: Account) -> str:
+        """One list serves every data centre."""
+        return ""
+
+    def connect(self, account: Account, loading: Loading) -> Ask:
+        (token,) = required_values(account, token="CLOUDRIFT_API_KEY")
+        url = f"{endpoint_of('cloudrift') or 'https://api.cloudrift.ai'}/api/v1/instance-types/list"
+
+        def ask(_names: Collection[str]) -> Iterator[Listing]:
+            reply = call("listing instance types", url, {"X-API-KEY": token}, _REQUEST).body
+            for each in reply["data"]["instance_types"]:
+                for variant in each.get("variants") or ():
+                    yield listing_of(variant, each.get("brand_short") or "")
+
+        return ask
+
+
+def listing_of(variant: Mapping[str, Any], brand: str) -> Listing:
+    """Converts one variant of a type whose card is `brand`."""
+    count = 0 if _AMD.search(brand) else variant.get("gpu_count") or 0
+    return Listing(
+        name=variant.get("name", ""),
+        vcpus=variant.get("cpu_count") or 0,
+        memory_mib=(variant.get("dram") or 0) // MIB,
+        gpu_count=count,
+        gpu=card_of_size(brand, (variant.get("vram") or 0) // MIB, _VARIANTS) if count and brand else "",
+        disk_gb=(variant.get("disk") or 0) // GIB or None,
+    )
