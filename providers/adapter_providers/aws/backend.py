@@ -1,6 +1,7 @@
 """Resizes one Auto Scaling group."""
 
 import logging
+import math
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -54,7 +55,7 @@ class AutoScalingGroupBackend:
         self._failures_since: datetime | None = None
         self._log_once = LogOnce(log)
         # AWS lowers the size for each termination that it accepts, even of the same instance.
-        self._terminated: set[str] = set()
+        self._terminated_until: dict[str, float] = {}
         self._in_doubt_until: dict[str, float] = {}
         self._size_in_doubt = (0, 0.0)
 
@@ -74,6 +75,7 @@ class AutoScalingGroupBackend:
 
     def _group_state(self, group: Reply, now: datetime) -> GroupState:
         self._launches.require_alike(group)
+        self._forget_terminated(group)
         instances, target = _instances(group), group["DesiredCapacity"]
         since, failure = self._failures_since or now - _BEFORE_FIRST_READ, None
         if len(_staying(instances)) < target:
@@ -83,15 +85,25 @@ class AutoScalingGroupBackend:
         self._failures_since = since
         return GroupState(target, instances, failure, group["MinSize"], group["MaxSize"])
 
+    def _forget_terminated(self, group: Reply) -> None:
+        """A warm pool hands the same instance out again, so its id is kept only while reads may lag."""
+        now, staying = self._clock(), _staying(_instances(group))
+        self._terminated_until = {
+            instance_id: until if instance_id in staying else min(until, now + _READ_LAG.total_seconds())
+            for instance_id, until in self._terminated_until.items()
+            if now < until
+        }
+
     def _set_target(self, size: int) -> None:
         group, now = self._reader.read_fresh()
+        self._forget_terminated(group)
         require_counted_in_instances(group)
         _require_within_bounds(group, size)
         doubted, until = self._size_in_doubt
         if doubted > max(size, group["DesiredCapacity"]) and self._clock() < until:
             # This read may hide that growth's instances, and AWS would pick victims to undo it.
             raise TransientError(f"waiting to see whether AWS has begun to grow it to {doubted}")
-        machines = len(_staying(_instances(group)) - self._terminated)
+        machines = len(_staying(_instances(group)) - self._terminated_until.keys())
         if size < min(machines, group["DesiredCapacity"]):
             raise RefusedError(f"a size of {size} would let AWS remove some of its {machines} instances")
         if size > group["DesiredCapacity"]:
@@ -113,8 +125,9 @@ class AutoScalingGroupBackend:
 
     def _delete(self, instance_id: str) -> None:
         group, _ = self._reader.read_fresh()
+        self._forget_terminated(group)
         # The call names no group, so only this check keeps it from another group's instance.
-        if instance_id not in _staying(_instances(group)) or instance_id in self._terminated:
+        if instance_id not in _staying(_instances(group)) or instance_id in self._terminated_until:
             self._in_doubt_until.pop(instance_id, None)
             return
         if self._clock() < self._in_doubt_until.get(instance_id, 0.0):
@@ -133,7 +146,7 @@ class AutoScalingGroupBackend:
                 self._in_doubt_until[instance_id] = self._clock() + DOUBT_SECONDS
             raise
         self._in_doubt_until.pop(instance_id, None)
-        self._terminated = self._terminated & _staying(_instances(group)) | {instance_id}
+        self._terminated_until[instance_id] = math.inf
 
     def _why_short(self, group: Reply, since: datetime) -> LaunchFailure | None:
         if any(each.get("ProcessName") == "Launch" for each in group.get("SuspendedProcesses", ())):

@@ -202,3 +202,15 @@ def test_a_group_that_does_not_count_instances_is_never_touched(account, fields)
         with pytest.raises(RefusedError, match="not instances"):
             call()
     assert set(account.faults.calls) == {"describe_auto_scaling_groups"}
+
+
+@pytest.mark.parametrize(("seconds", "size"), [(300, 2), (10, 3)], ids=["warm pool", "lagging read"])
+def test_an_instance_that_comes_back_from_a_warm_pool_is_terminated_again(account, seconds, size):
+    instance = account.group["Instances"][0]
+    account.backend.delete(account.first)
+    instance["LifecycleState"] = "Warmed:Stopped"
+    account.backend.read_fresh()
+    account.clock.now += seconds
+    instance["LifecycleState"], account.group["DesiredCapacity"] = "InService", 3
+    account.backend.delete(account.first)
+    assert account.group["DesiredCapacity"] == size
