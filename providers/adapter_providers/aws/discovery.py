@@ -1,5 +1,6 @@
 """Finds Auto Scaling groups by their tags, and reads the tags that the autoscaler's AWS provider reads."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
 
@@ -7,12 +8,13 @@ from adapter_providers.aws.api import Api, Reply, api_for
 from adapter_providers.aws.launch import Launches
 from adapter_providers.groups.hints import Hints
 from adapter_providers.groups.pool_builder import Memo, PoolBuilder
-from autoscaler_adapter.errors import RefusedError
+from autoscaler_adapter.errors import RefusedError, TransientError
 from autoscaler_adapter.model.config import DiscoverySpec
 from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, PoolSpec
 
 _TEMPLATE_TAG = "k8s.io/cluster-autoscaler/node-template/"
 _NODEGROUP_SECONDS = 300.0
+_EKS_PAUSE_SECONDS = 60.0
 _EKS_EFFECTS = {
     "NO_SCHEDULE": "NoSchedule",
     "NO_EXECUTE": "NoExecute",
@@ -32,6 +34,8 @@ class AutoScalingGroupSource:
         self._launches = Launches(api, clock)
         self._nodegroups: Memo[Reply | RefusedError] = Memo(clock, _NODEGROUP_SECONDS)
         self._builder = PoolBuilder()
+        self._clock = clock
+        self._eks_paused_until = -math.inf
 
     def discover(self) -> Discovery:
         if not self._tags:
@@ -85,17 +89,27 @@ class AutoScalingGroupSource:
             return {}
 
         def ask() -> Reply | RefusedError:
+            if self._clock() < self._eks_paused_until:
+                raise TransientError("eks:DescribeNodegroup has just failed, and is tried again in a minute")
             try:
                 reply = self._api.call("eks", "describe_nodegroup", clusterName=cluster, nodegroupName=name)
             except RefusedError as error:
                 return error
+            except TransientError:
+                # With no route to EKS, each group would wait for a time-out of its own.
+                self._eks_paused_until = self._clock() + _EKS_PAUSE_SECONDS
+                raise
             nodegroup: Reply = reply["nodegroup"]
             return nodegroup
 
         hints.add_label("eks.amazonaws.com/nodegroup", name)
-        answer = self._nodegroups.get(f"{cluster}/{name}", ask)
-        if isinstance(answer, RefusedError):
-            # The autoscaler's own provider goes on too, so a role that served it may lack the permission.
+        answer: Reply | RefusedError | TransientError
+        try:
+            answer = self._nodegroups.get(f"{cluster}/{name}", ask)
+        except TransientError as error:
+            answer = error
+        if isinstance(answer, RefusedError | TransientError):
+            # The autoscaler's own provider goes on too, so its set-up may lack the permission or the route.
             hints.warnings.append(f"its template lacks the labels and taints of its EKS node group: {answer}")
             return {}
         return answer

@@ -271,3 +271,14 @@ def test_types_that_are_picked_by_attributes_are_compared_too(aws):
         stub.add_response("describe_instance_types", {"InstanceTypes": described["InstanceTypes"]})
         with pytest.raises(RefusedError, match=r"g5\.xlarge has 1 x A10G"):
             Launches(Api(Account("aws", REGION), lambda *_: ec2), aws.clock).require_alike(group)
+
+
+def test_eks_groups_are_served_while_eks_cannot_be_reached_and_it_is_asked_again(aws, caplog):
+    for name in ("a", "b"):
+        aws.add_group(name, tags=EKS | {"eks:nodegroup-name": name})
+    aws.faults.choose = lambda name: Fault.SERVER_ERROR if name == "describe_nodegroup" else None
+    for calls in (1, 2):
+        assert [pool.id for pool in aws.discover().pools] == ["a", "b"]
+        assert aws.faults.calls.count("describe_nodegroup") == calls
+        aws.clock.now += 60
+    assert "lacks the labels and taints" in caplog.text
