@@ -146,11 +146,18 @@ class Launches:
                 VirtualizationTypes=[images[0]["VirtualizationType"]],
                 InstanceRequirements=requirements,
             )
-            return [match["InstanceType"] for match in matches]
+            names = [match["InstanceType"] for match in matches]
+            if _asks_for_accelerators(requirements):
+                return names
+            # AWS matches GPU types unless told not to, and a node with cards serves a CPU pool too.
+            return [shape.name for shape in self._described(names) if not shape.cards] or names
 
         return self._matches.get(json.dumps([requirements, image_id], sort_keys=True), ask)
 
     def _common_shape(self, names: Sequence[str]) -> Shape:
+        return common_shape(self._described(names))
+
+    def _described(self, names: Sequence[str]) -> list[Shape]:
         unknown = [name for name in names if name not in self._shapes]
         for start in range(0, len(unknown), _TYPES_PER_CALL):
             # With a filter, unlike with names, an unknown type does not fail the call and can be named below.
@@ -161,7 +168,7 @@ class Launches:
             raise NotFoundError(
                 f"its region has no instance type {', '.join(missing)}; correct its overrides"
             )
-        return common_shape(self._shapes[name] for name in names)
+        return [self._shapes[name] for name in names]
 
 
 def _mixed_template(group: Reply) -> Reply:
@@ -171,6 +178,12 @@ def _mixed_template(group: Reply) -> Reply:
 
 def _overrides(group: Reply) -> list[Reply]:
     return list(_mixed_template(group).get("Overrides", ()))
+
+
+def _asks_for_accelerators(requirements: Reply) -> bool:
+    kinds = (requirements.get(f"Accelerator{key}") for key in ("Types", "Manufacturers", "Names"))
+    amounts = (requirements.get(f"Accelerator{key}", {}).get("Min") for key in ("Count", "TotalMemoryMiB"))
+    return any(kinds) or any(amounts)
 
 
 def _is_alias(image: str) -> bool:

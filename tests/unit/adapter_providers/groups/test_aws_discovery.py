@@ -13,6 +13,7 @@ from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.pool import Account, BackendSpec, ScalingOptions
 from autoscaler_adapter.quantity import GIB
 from tests.contract.harness import Clock, Fault, Faults
+from tests.support.catalogue_server import sample_of
 from tests.support.fake_aws import REGION, ZONE, FaultyClient
 from tests.support.moto_server import Moto
 
@@ -282,3 +283,32 @@ def test_eks_groups_are_served_while_eks_cannot_be_reached_and_it_is_asked_again
         assert aws.faults.calls.count("describe_nodegroup") == calls
         aws.clock.now += 60
     assert "lacks the labels and taints" in caplog.text
+
+
+class Ec2:
+    """Answers for one launch template, and matches a CPU type and a smaller GPU type to any attributes."""
+
+    def __init__(self, **data):
+        self._data = {"ImageId": "ami-1"} | data
+
+    def launch(self):
+        launches = Launches(Api(Account("aws", REGION), lambda *_: self), Clock())
+        return launches.describe({"LaunchTemplate": {"LaunchTemplateName": "any"}})
+
+    def describe_launch_template_versions(self, **_query):
+        return {"LaunchTemplateVersions": [{"LaunchTemplateData": self._data}]}
+
+    def describe_images(self, **_query):
+        return {"Images": [{"Architecture": "x86_64", "VirtualizationType": "hvm"}]}
+
+    def describe_instance_types(self, **_query):
+        t4 = {"GpuInfo": {"Gpus": [{"Manufacturer": "NVIDIA", "Name": "T4", "Count": 1}]}}
+        return {"InstanceTypes": [sample_of("aws", "g4dn.xlarge", 4) | t4, sample_of("aws", "m5.xlarge")]}
+
+    get_instance_types_from_instance_requirements = describe_instance_types
+
+
+def test_a_cpu_group_whose_attributes_also_match_a_gpu_type_is_a_cpu_pool():
+    assert Ec2(InstanceRequirements={"VCpuCount": {"Min": 4}}).launch().instance_type == "m5.xlarge"
+    with pytest.raises(RefusedError, match="different cards"):
+        Ec2(InstanceRequirements={"AcceleratorCount": {"Min": 1}}).launch()
