@@ -1,6 +1,8 @@
 """What an Auto Scaling group launches."""
 
 import json
+import re
+from base64 import b64decode
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +14,8 @@ from autoscaler_adapter.errors import NotFoundError, RefusedError
 _MOVING_VERSION_SECONDS = 120.0
 _TYPES_PER_CALL = 100
 _ROOT_DEVICES = ("/dev/xvda", "/dev/sda1")
+_BOTTLEROCKET_DATA_DEVICES = ("/dev/xvdb",)
+_BOTTLEROCKET_SETTINGS = re.compile(rb"^[ \t]*(\[settings[.\]]|settings\.kubernetes\.)", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -194,9 +198,20 @@ def _least(figures: Iterable[int | None]) -> int | None:
     return min(filter(None, figures), default=None)
 
 
+def _is_bottlerocket(data: Reply) -> bool:
+    """Tells by the image's alias or by user data in its TOML, as reading the image takes a permission."""
+    try:
+        user_data = b64decode(data.get("UserData", ""))
+    except ValueError:
+        user_data = b""
+    return "/bottlerocket/" in data.get("ImageId", "") or bool(_BOTTLEROCKET_SETTINGS.search(user_data))
+
+
 def _recipe_from(data: Reply) -> _Recipe:
     cpu = data.get("CpuOptions", {})
-    roots = [disk for disk in data.get("BlockDeviceMappings", ()) if disk.get("DeviceName") in _ROOT_DEVICES]
+    # Bottlerocket's first disk holds only the system. Images and pods' storage are on the second.
+    devices = _BOTTLEROCKET_DATA_DEVICES if _is_bottlerocket(data) else _ROOT_DEVICES
+    roots = [disk for disk in data.get("BlockDeviceMappings", ()) if disk.get("DeviceName") in devices]
     return _Recipe(
         instance_type=data.get("InstanceType", ""),
         requirements=data.get("InstanceRequirements"),

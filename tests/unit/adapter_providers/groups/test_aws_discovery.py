@@ -1,5 +1,7 @@
 """Against moto. What it lacks is stubbed on the real client, which checks requests against AWS's model."""
 
+from base64 import b64encode
+
 import pytest
 from botocore.stub import Stubber
 
@@ -312,3 +314,19 @@ def test_a_cpu_group_whose_attributes_also_match_a_gpu_type_is_a_cpu_pool():
     assert Ec2(InstanceRequirements={"VCpuCount": {"Min": 4}}).launch().instance_type == "m5.xlarge"
     with pytest.raises(RefusedError, match="different cards"):
         Ec2(InstanceRequirements={"AcceleratorCount": {"Min": 1}}).launch()
+
+
+@pytest.mark.parametrize(
+    ("image", "user_data", "disk_gb"),
+    [
+        ("ami-1", b"# ours\n[settings.kubernetes]\ncluster-name = 'prod'\n", 80),
+        ("ami-1", b"settings.kubernetes.cluster-name = 'prod'\n", 80),
+        ("resolve:ssm:/aws/service/bottlerocket/aws-k8s-1.34/x86_64/latest/image_id", b"", 80),
+        ("ami-1", b"#!/bin/bash\n/etc/eks/bootstrap.sh prod\n", 4),
+    ],
+)
+def test_on_bottlerocket_pods_have_the_second_disk(image, user_data, disk_gb):
+    sizes = {"/dev/xvda": 4, "/dev/xvdb": 80}
+    disks = [{"DeviceName": name, "Ebs": {"VolumeSize": size}} for name, size in sizes.items()]
+    data = {"ImageId": image, "UserData": b64encode(user_data).decode(), "BlockDeviceMappings": disks}
+    assert Ec2(InstanceType="m5.xlarge", **data).launch().root_disk_gb == disk_gb
