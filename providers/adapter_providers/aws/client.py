@@ -1,5 +1,6 @@
 """boto3 clients with short time-outs, and their errors in our terms."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -55,9 +56,11 @@ def make_client(service: str, account: Account, *, attempts: int = 1) -> Any:
         max_pool_connections=_CONNECTIONS,
         retries={"mode": "standard", "total_max_attempts": attempts},
     )
+    # The autoscaler and EKS set AWS_REGION, and boto3 reads only AWS_DEFAULT_REGION.
+    region = account.region or os.environ.get("AWS_REGION", "").strip() or None
     with translated("signing in to AWS"):
         # A session for each client, since sessions are not safe to share between threads.
-        session = boto3.Session(access_key, secret_key, region_name=account.region or None)
+        session = boto3.Session(access_key, secret_key, region_name=region)
         if session.get_credentials() is None:
             raise NoCredentialsError("no AWS credentials were found")
         try:

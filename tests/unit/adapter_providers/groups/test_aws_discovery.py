@@ -330,3 +330,10 @@ def test_on_bottlerocket_pods_have_the_second_disk(image, user_data, disk_gb):
     disks = [{"DeviceName": name, "Ebs": {"VolumeSize": size}} for name, size in sizes.items()]
     data = {"ImageId": image, "UserData": b64encode(user_data).decode(), "BlockDeviceMappings": disks}
     assert Ec2(InstanceType="m5.xlarge", **data).launch().root_disk_gb == disk_gb
+
+
+@pytest.mark.parametrize(("own", "region"), [("", "eu-west-1"), ("eu-north-1", "eu-north-1")])
+def test_aws_region_is_the_default_region(aws, monkeypatch, own, region):
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-west-2")
+    assert Api(Account("aws", own)).region == region
