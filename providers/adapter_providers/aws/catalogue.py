@@ -50,14 +50,17 @@ def listing_of(record: Mapping[str, Any]) -> Listing:
     architectures = record.get("ProcessorInfo", {}).get("SupportedArchitectures", ())
     gpus = record.get("GpuInfo", {}).get("Gpus", ())
     nvidia = [gpu for gpu in gpus if gpu.get("Manufacturer", "").upper() == "NVIDIA"]
+    is_arm = any(name.startswith("arm64") for name in architectures)
+    card = _card(nvidia[0]) if nvidia else ""
     return Listing(
         name=record.get("InstanceType", ""),
         vcpus=record.get("VCpuInfo", {}).get("DefaultVCpus", 0),
         memory_mib=record.get("MemoryInfo", {}).get("SizeInMiB", 0),
-        architecture="arm64" if any(name.startswith("arm64") for name in architectures) else "amd64",
+        architecture="arm64" if is_arm else "amd64",
         # A slice has Count 0, and older SDKs drop LogicalGpuCount.
         gpu_count=sum(gpu.get("Count") or gpu.get("LogicalGpuCount") or 1 for gpu in nvidia),
-        gpu=_card(nvidia[0]) if nvidia else "",
+        # AWS also says B200 for the card beside a Grace CPU, which has another name and memory.
+        gpu="GB200" if is_arm and card == "B200" else card,
     )
 
 

@@ -7,6 +7,7 @@ import sys
 import pytest
 import yaml
 
+from adapter_providers.aws.catalogue import listing_of
 from adapter_providers.catalogue import snapshot
 from adapter_providers.catalogue.cards import find_card
 from autoscaler_adapter.errors import InputError
@@ -225,3 +226,17 @@ def test_each_bundled_gpu_type_of_the_smaller_clouds_has_a_card_of_the_table(clo
     with_cards = [each for each in snapshot.read(cloud, None).types.values() if each.gpu_count != 0]
     assert with_cards
     assert [each.name for each in with_cards if not (each.gpu_count and find_card(each.gpu))] == []
+
+
+def test_p6e_has_four_gb200s_bundled_and_live():
+    cards = [{"Manufacturer": "NVIDIA", "Name": "B200", "Count": 4, "MemoryInfo": {"SizeInMiB": 189440}}]
+    record = {
+        "InstanceType": "p6e-gb200.36xlarge",
+        "VCpuInfo": {"DefaultVCpus": 144},
+        "MemoryInfo": {"SizeInMiB": 960 * 1024},
+        "ProcessorInfo": {"SupportedArchitectures": ["arm64"]},
+        "GpuInfo": {"Gpus": cards},
+    }
+    live = listing_of(record)
+    assert (live.gpu_count, live.gpu) == (4, "GB200")
+    assert snapshot.read("aws", None).types.get(live.name) == live
