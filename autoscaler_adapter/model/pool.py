@@ -95,6 +95,8 @@ class PoolSpec:
     """Capacity that the group states outright, in tags or annotations. It beats the catalogue."""
     options: ScalingOptions = ScalingOptions()
     backend: BackendSpec | None = None
+    reserved: Amounts = EMPTY
+    """What the group says that its kubelet keeps from pods. Config beats it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -71,7 +71,7 @@ def allocatable(draft: Draft, capacity: Amounts) -> dict[str, int]:
         left[STORAGE] -= math.ceil(left[STORAGE] * _EVICTION_DISK_SHARE)
     for name in ("cpu", "memory", STORAGE):
         if name in left:
-            left[name] -= draft.config.reserved.get(name, 0)
+            left[name] -= draft.config.reserved.get(name, draft.spec.reserved.get(name, 0))
             if left[name] <= 0:
                 size = format_amount(name, max(capacity[name], 0))
                 fix = f"check the node's size, {draft.key('reserved')} and any huge pages"

@@ -1,5 +1,6 @@
 """What a managed instance group launches, and the `kube-env` metadata that describes its nodes."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -150,17 +151,20 @@ def node_settings(kube_env: str) -> dict[str, str] | None:
         return None
     variables = {name: value for name, value in document.items() if isinstance(value, str)}
     fallbacks = {name: variables[other] for name, other in _FALLBACKS.items() if other in variables}
+    if flag := re.search(r"--kube-reserved=(\S+)", variables.get("KUBELET_TEST_ARGS", "")):
+        fallbacks["kube_reserved"] = flag[1]
     return fallbacks | dict(_pairs(variables.get("AUTOSCALER_ENV_VARS", ""), ";"))
 
 
 def add_settings(settings: Mapping[str, str], hints: Hints) -> None:
-    """Adds the labels, taints, resources and options in `settings` to `hints`."""
+    """Adds the labels, taints, resources, reservations and options in `settings` to `hints`."""
     for name, label in (("os", "kubernetes.io/os"), ("arch", "kubernetes.io/arch")):
         if settings.get(name):
             hints.add_label(label, settings[name])
     for name, add in (
         ("node_labels", hints.add_label),
         ("extended_resources", hints.add_resource),
+        ("kube_reserved", hints.add_reserved),
         ("autoscaling_options", hints.add_option),
     ):
         for key, value in _pairs(settings.get(name, ""), ","):

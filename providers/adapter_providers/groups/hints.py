@@ -47,6 +47,7 @@ class Hints:
         self.labels: dict[str, str] = {}
         self.resources: dict[str, int] = {}
         self.warnings: list[str] = []
+        self._reserved: dict[str, int] = {}
         self._taints: dict[tuple[str, str], Taint] = {}
         self._options = ScalingOptions()
 
@@ -69,6 +70,12 @@ class Hints:
             self.resources[name] = parse_amount(name, quantity)
         except ValueError as error:
             self._skip("resource", name, str(error))
+
+    def add_reserved(self, name: str, quantity: str) -> None:
+        try:
+            self._reserved[name] = parse_amount(name, quantity)
+        except ValueError as error:
+            self._skip("reservation", name, str(error))
 
     def add_option(self, name: str, text: str) -> None:
         if name not in _OPTIONS:
@@ -94,6 +101,7 @@ class Hints:
             taints=tuple(self._taints.values()),
             resources=FrozenMap(self.resources),
             options=self._options,
+            reserved=FrozenMap(self._reserved),
         )
 
     def _skip(self, kind: str, name: str, fix: str) -> None:

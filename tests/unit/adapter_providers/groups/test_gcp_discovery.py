@@ -4,8 +4,12 @@ from adapter_providers.gcp.backend import InstanceGroupBackend
 from adapter_providers.gcp.discovery import InstanceGroupSource
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.cluster import Taint
-from autoscaler_adapter.model.config import DiscoverySpec
+from autoscaler_adapter.model.config import Config, DiscoverySpec, PoolConfig
 from autoscaler_adapter.model.pool import BackendSpec, MachineSpec, ScalingOptions
+from autoscaler_adapter.quantity import MIB
+from autoscaler_adapter.templates.layers import SharingLayers
+from autoscaler_adapter.templates.resolve import resolve_pools
+from autoscaler_adapter.wiring.backends import make_catalogue
 from tests.support.fake_gcp import PROJECT, REGION, ZONES, regional, zonal
 
 KUBE_ENV = """
@@ -173,3 +177,21 @@ def test_a_group_that_cannot_be_served_safely_is_refused_found_or_named(gcp, kin
         with pytest.raises(RefusedError, match=complaint):
             call()
     assert not gcp.operations
+
+
+@pytest.mark.parametrize(
+    "kube_env",
+    [
+        "AUTOSCALER_ENV_VARS: kube_reserved=cpu=80m,memory=2Gi,ephemeral-storage=lots;os=linux",
+        "KUBELET_TEST_ARGS: --v=2 --kube-reserved=cpu=80m,memory=2Gi --max-pods=110",
+    ],
+)
+def test_kube_reserved_lowers_allocatable_unless_config_says_otherwise(gcp, kube_env):
+    gcp.add_group(zonal("k8s-a"), template=gcp.add_template("a", metadata=metadata(kube_env)))
+    specs = source(gcp).discover().pools
+    for own, millicores in (({}, 3920), ({"cpu": 500}, 3500)):
+        config = Config(pools={"k8s-a": PoolConfig(reserved=own)})
+        (pool,) = resolve_pools(specs, config, make_catalogue(offline=True), SharingLayers()).pools
+        node = pool.template
+        assert node.allocatable["cpu"] == millicores
+        assert node.capacity["memory"] - node.allocatable["memory"] == (2048 + 100) * MIB
