@@ -13,6 +13,7 @@ from adapter_providers.groups.pool_builder import Memo
 from autoscaler_adapter.errors import RefusedError
 
 _FALLBACKS = {"node_labels": "NODE_LABELS", "node_taints": "NODE_TAINTS"}
+_ONE_THREAD_FAMILIES = ("a4x", "c4a", "h3", "h4d", "n4a", "t2a", "t2d")
 _RESOURCE_LABEL = "clusterautoscaler-nodetemplate-resources."
 
 
@@ -30,6 +31,13 @@ class Launch:
     """From `kube-env`. None where that cannot be read."""
     vcpus: int | None = None
     """Set where a machine may have fewer than `machine_type` has."""
+    threads_per_core: int = 0
+    visible_cores: int = 0
+    """Like the field above, 0 where the template leaves it to the type."""
+
+    @property
+    def limits_cpus(self) -> bool:
+        return self.threads_per_core == 1 or self.visible_cores > 0
 
 
 def zones_of(group: Reply) -> list[str]:
@@ -64,10 +72,11 @@ class Launches:
             for name in _flexible_types(group) or [each.machine_type]
         ]
         launch = launches[0]
-        if len(launches) > 1:
+        if len(launches) > 1 or launch.limits_cpus:
             shapes = [self._shape(zones_of(group)[0], each) for each in launches]
             common = common_shape(shapes)
-            vcpus = None if common in shapes else common.vcpus
+            is_whole = common in shapes and not any(each.limits_cpus for each in launches)
+            vcpus = None if is_whole else common.vcpus
             launch = replace(launch, machine_type=common.name, vcpus=vcpus)
         overrides = group.get("allInstancesConfig", {}).get("properties", {}).get("metadata", {})
         return (
@@ -88,9 +97,13 @@ class Launches:
         )
         if not count:
             count, kind = launch.gpu_count, launch.gpu_type
-        return Shape(
-            name, described["guestCpus"], described["memoryMb"], f"{count} x {kind}" if count else ""
-        )
+        vcpus = _visible_vcpus(launch, described["guestCpus"])
+        return Shape(name, vcpus, described["memoryMb"], f"{count} x {kind}" if count else "")
+
+
+def _visible_vcpus(launch: Launch, listed: int) -> int:
+    threads = 1 if listed == 1 or launch.machine_type.partition("-")[0] in _ONE_THREAD_FAMILIES else 2
+    return min(listed, (launch.visible_cores or listed // threads) * (launch.threads_per_core or threads))
 
 
 def _require_no_rebalancing(group: Reply) -> None:
@@ -127,6 +140,7 @@ def _launch_from(properties: Reply) -> Launch:
         for each in properties.get("guestAccelerators", ())
     )
     scheduling = properties.get("scheduling", {})
+    features = properties.get("advancedMachineFeatures", {})
     boot: Reply = next((disk for disk in properties.get("disks", ()) if disk.get("boot")), {})
     metadata = {
         each.get("key"): each.get("value", "") for each in properties.get("metadata", {}).get("items", ())
@@ -138,6 +152,8 @@ def _launch_from(properties: Reply) -> Launch:
         spot=scheduling.get("provisioningModel") == "SPOT" or scheduling.get("preemptible", False),
         root_disk_gb=int(boot.get("initializeParams", {}).get("diskSizeGb", 0)) or None,
         settings=node_settings(metadata.get("kube-env", "")),
+        threads_per_core=features.get("threadsPerCore", 0),
+        visible_cores=features.get("visibleCoreCount", 0),
     )
 
 

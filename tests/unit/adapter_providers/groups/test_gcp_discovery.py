@@ -195,3 +195,21 @@ def test_kube_reserved_lowers_allocatable_unless_config_says_otherwise(gcp, kube
         node = pool.template
         assert node.allocatable["cpu"] == millicores
         assert node.capacity["memory"] - node.allocatable["memory"] == (2048 + 100) * MIB
+
+
+@pytest.mark.parametrize(
+    ("machine_type", "features", "millicores"),
+    [
+        ("n2-standard-8", {"threadsPerCore": 1}, 4000),
+        ("n2-standard-8", {"threadsPerCore": 2}, None),
+        ("n2-standard-8", {"visibleCoreCount": 3}, 6000),
+        ("n2-standard-8", {"visibleCoreCount": 3, "threadsPerCore": 1}, 3000),
+        ("t2d-standard-8", {"threadsPerCore": 1}, 8000),
+    ],
+)
+def test_a_template_that_hides_threads_or_cores_has_fewer_cpus(gcp, machine_type, features, millicores):
+    add_type(gcp, machine_type, 8)
+    template = gcp.add_template("a", machine_type, advancedMachineFeatures=features)
+    gcp.add_group(zonal("k8s-a"), template=template)
+    (pool,) = source(gcp).discover().pools
+    assert pool.resources.get("cpu") == millicores
