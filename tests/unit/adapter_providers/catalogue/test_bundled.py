@@ -240,3 +240,9 @@ def test_p6e_has_four_gb200s_bundled_and_live():
     live = listing_of(record)
     assert (live.gpu_count, live.gpu) == (4, "GB200")
     assert snapshot.read("aws", None).types.get(live.name) == live
+
+
+def test_a_spot_price_is_not_borrowed_from_the_cheapest_region():
+    mega, high = (look_up("gcp", f"a3-{kind}gpu-8g", spot=True) for kind in ("mega", "high"))
+    assert mega.price_per_hour == pytest.approx(high.price_per_hour, rel=0.15)
+    assert mega.price_origin.startswith("50% of")
