@@ -77,9 +77,11 @@ def next_to_go(machines: Sequence[Machine], replicas: int) -> list[Machine]:
 def _failure(document: Json) -> LaunchFailure | None:
     """A message alone is no failure: providers also leave one while they retry."""
     status = document.get("status")
-    if dig(status, "phase") != "Failed" or dig(status, "nodeRef", "name"):
-        return None
     details = dig(status, "deprecated", "v1beta1") or status
+    # From Cluster API 1.11 the provider's reason is still copied here, and the phase no longer follows it.
+    failed = dig(status, "phase") == "Failed" or dig(details, "failureReason")
+    if not failed or dig(status, "nodeRef", "name"):
+        return None
     reason = dig(details, "failureReason") or "MachineFailed"
     complaints = (each.get("message") for each in conditions_of(document) if each.get("status") == "False")
     message = dig(details, "failureMessage") or next(filter(None, complaints), "no reason given")

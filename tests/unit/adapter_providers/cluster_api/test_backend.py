@@ -207,15 +207,20 @@ def test_a_pending_machine_that_became_a_node_while_its_deletion_waited_stays(
     assert (len(world.machines()), pool.state().target) == (4, 4)
 
 
-@pytest.mark.parametrize(("phase", "fails"), [("Failed", True), ("Provisioning", False)])
-def test_a_message_alone_is_no_failure(world, pool_with_a_pending_machine, phase, fails):
+@pytest.mark.parametrize("phase", ["Failed", "Provisioning"])
+def test_a_reason_is_a_failure_in_any_phase(world, pool_with_a_pending_machine, phase):
     world.controllers.sold_out = True
     world.controllers.provision("gpu")
     world.controllers.change("machines", "gpu-005", status={"phase": phase})
     failures = [each.failure for each in world.backend().read().instances if each.failure]
-    assert [(each.code, each.out_of_capacity) for each in failures] == [
-        ("InsufficientResources", True)
-    ] * fails
+    assert [(each.code, each.out_of_capacity) for each in failures] == [("InsufficientResources", True)]
+
+
+def test_a_message_alone_is_no_failure(world, pool_with_a_pending_machine):
+    why = {"failureMessage": "retrying"}
+    why = why if world.controllers.version == "v1beta1" else {"deprecated": {"v1beta1": why}}
+    world.controllers.change("machines", "gpu-005", status={"phase": "Provisioning", **why})
+    assert not any(each.failure for each in world.backend().read().instances)
 
 
 def test_a_failed_machine_that_has_a_node_is_not_offered_for_deletion_without_a_drain(world):
