@@ -151,8 +151,11 @@ def _holds(document: Json, condition: str) -> bool:
 def _why_frozen(document: Json, cluster: Json) -> str | None:
     if dig(document, "metadata", "deletionTimestamp"):
         return "its MachineDeployment is being deleted"
+    # A MachineDeployment's own spec.paused stops only its rollouts.
+    if dig(cluster, "spec", "paused"):
+        return "its Cluster is paused"
     for kind, each in (("Cluster", cluster), ("MachineDeployment", document)):
-        if _PAUSED in annotations_of(each) or dig(each, "spec", "paused") or _holds(each, "Paused"):
+        if _PAUSED in annotations_of(each) or _holds(each, "Paused"):
             return f"its {kind} is paused"
     entries = dig(cluster, "spec", "topology", "workers", "machineDeployments") or ()
     ours = labels_of(document).get(_TOPOLOGY_NAME_LABEL)
@@ -162,10 +165,13 @@ def _why_frozen(document: Json, cluster: Json) -> str | None:
 
 
 def _is_rolling_out(document: Json, sets: list[Json]) -> bool:
+    active = [each for each in sets if dig(each, "spec", "replicas") or dig(each, "status", "replicas")]
+    if dig(document, "spec", "paused"):
+        # A resize then goes to the one active MachineSet, however old its template.
+        return len(active) > 1
     updated, total = dig(document, "status", "updatedReplicas"), dig(document, "status", "replicas")
     if _holds(document, "RollingOut") or (updated and total and updated < total):
         return True
-    active = [each for each in sets if dig(each, "spec", "replicas") or dig(each, "status", "replicas")]
     if len(active) != 1:
         return bool(active)
     # The template changes before any controller has reacted.

@@ -25,7 +25,6 @@ ROLLOUTS = {
 }
 FREEZES = {
     "the annotation": lambda fake: change(fake, metadata={"annotations": {f"{GROUP}/paused": ""}}),
-    "the field": lambda fake: change(fake, spec={"paused": True}),
     "the Cluster": lambda fake: fake.change("clusters", "workload", spec={"paused": True}),
     "v1beta1's condition": lambda fake: change(
         fake, status={"v1beta2": {"conditions": [{"type": "Paused", "status": "True"}]}}
@@ -261,3 +260,13 @@ def test_an_upgrade_that_removes_the_version_in_use_is_followed(world):
         backend.read_fresh()
     with pytest.raises(NotFoundError, match="management cluster"):
         backend.read()
+
+
+@pytest.mark.parametrize(("rollout", "target"), [("the condition", 3), ("two sets", 4)])
+def test_spec_paused_stops_only_rollouts(world, rollout, target):
+    change(world.controllers, spec={"paused": True})
+    ROLLOUTS[rollout](world.controllers)
+    world.backend().set_target(4)
+    with suppress(RefusedError):
+        world.backend().delete(B)
+    assert world.target() == target
