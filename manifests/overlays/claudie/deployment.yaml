@@ -21,5 +21,6 @@ spec:
             - {name: kubeconfig, mountPath: /etc/workload-cluster, readOnly: true}
       volumes:
         - name: kubeconfig
+          # PROJECT_NAME-CLUSTER_NAME-kubeconfig. Before Claudie v0.16 the name has a hash:
           # kubectl get secrets -n claudie -l claudie.io/output=kubeconfig
-          secret: {secretName: my-cluster-abc1234-kubeconfig}
+          secret: {secretName: default-my-manifest-my-cluster-kubeconfig}
