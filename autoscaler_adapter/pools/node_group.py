@@ -196,7 +196,7 @@ class NodeGroup:
         else:
             outcome = unread
         with self._lock:
-            if outcome is None or (machine and record.machines.is_gone(machine)):
+            if outcome is None or record.is_done_anyway(outcome):
                 record.confirm(size, self._clock())
             elif record.should_give_up(outcome, self._clock()):
                 action = f"removing {machine}" if machine else f"resizing to {size}"

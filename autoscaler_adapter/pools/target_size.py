@@ -124,6 +124,15 @@ class TargetSize:
         size = self.target - self.placeholders.dropped() + len(self._removals())
         return min(max(size, min(min_size, self._backend_target)), max(max_size, self._backend_target))
 
+    def is_done_anyway(self, error: AdapterError) -> bool:
+        """Returns whether the first operation, which failed, is the removal of a machine that has gone."""
+        operation = self.operations[0]
+        if operation.instance_id is None or not self.machines.is_gone(operation.instance_id):
+            return False
+        # A back end that refuses a first try may list the machine under a new id.
+        refused = isinstance(error, RefusedError) and not isinstance(error, NotFoundError)
+        return not refused or operation.overtaken or operation.uncertain_until > -math.inf
+
     def should_give_up(self, error: AdapterError, now: float) -> bool:
         """Returns whether to stop trying the first operation."""
         operation = self.operations[0]
