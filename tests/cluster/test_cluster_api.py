@@ -52,7 +52,8 @@ def test_a_deployment_is_found_sized_from_the_catalogue_and_resized(fake, kubeco
     config = {"apiVersion": "autoscaler-adapter/v1", "kind": "Config"}
     config["discovery"] = [search | {"kubeconfig": str(kubeconfig)}]
     (path := tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
-    (pool,) = PoolResolver(Sources(files=(str(path),), offline=True)).resolve().pools
+    # The API server takes a moment to serve a new kind, and to apply new rights.
+    (pool,) = eventually(lambda: PoolResolver(Sources(files=(str(path),), offline=True)).resolve().pools)
     assert (pool.id, pool.template.capacity[GPU], pool.gpus.model.name) == ("gpu", 1, "T4")
 
     client = KubeClient.from_kubeconfig(kubeconfig)

@@ -140,7 +140,7 @@ def test_two_copies_with_different_figures_do_not_fight_and_the_second_takes_ove
 
 
 def test_a_stale_view_opens_the_ceiling_holds_the_size_and_recovers(stage):
-    stage.add_pod("huge", 20000)
+    stage.add_pod("half", 7000)
     with stage.adapter() as adapter:
         adapter.autoscaler.increase("t4", 2)
         assert adapter.autoscaler.refresh() == {"t4": (0, 2)}

@@ -29,6 +29,7 @@ FILLED_IN = {
     r"\bNAMESPACE/POD\b": "default/model",
     r"\bPOD\b": "model",
     r"\bNODE\b": "worker",
+    r"--duration 168h": "--duration 2s",
     # With no kubelet there is no pod to enter, so its command runs outside, on the file that it would mount.
     r"^kubectl .* exec .* -- (.*)--in-cluster -f /etc/autoscaler-adapter/": (
         r"\1--kubeconfig cluster.kubeconfig -f manifests/overlays/aws/"

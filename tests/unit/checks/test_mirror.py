@@ -38,7 +38,11 @@ def scheduler_file(text):
         ([config("volcano", OFF)], [("volcano-percentage", "warning")]),
         (
             [config("volcano", OFF), BY_PERCENTAGE],
-            [("volcano-percentage", "error"), ("volcano-percentage", "warning")],
+            [
+                ("pod-fits-no-pool", "error"),
+                ("volcano-percentage", "error"),
+                ("volcano-percentage", "warning"),
+            ],
         ),
     ],
 )
