@@ -55,7 +55,7 @@ def look_up(cloud, name, **fields):
         ("oci", "BM.GPU.A100-v2.8", 256, 2048, "amd64", 8, 81920),
         ("oci", "BM.GPU.MI300X.8", 224, 2048, "amd64", 0, None),
         ("exoscale", "gpu3.huge", 96, 448, "amd64", 8, 46068),
-        ("verda", "8A100.40S.176V", 176, 960, "amd64", 8, 40960),
+        ("verda", "1B200.30V", 30, 170, "amd64", 1, 183359),
         ("ovh", "rtx5000-84", 16, 84000 / 1024, "amd64", 3, 15360),
         ("hetzner", "cx11", 1, 2, "amd64", 0, None),
         ("hetzner", "cax21", 4, 8, "arm64", 0, None),

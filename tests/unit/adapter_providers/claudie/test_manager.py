@@ -236,7 +236,7 @@ def test_an_unknown_type_is_an_error_for_its_pool_alone_until_config_sizes_it_by
     ("cloud", "server_type", "vcpus", "cards"),
     [
         ("exoscale", "gpu3.medium", 24, 2),
-        ("verda", "4L40S.80V", 80, 4),
+        ("verda", "1H100.80S.32V", 32, 1),
         ("cloudrift", "rtx49-7-50-500-nr.1", 7, 1),
         ("ovh", "l4-180", 45, 2),
     ],
