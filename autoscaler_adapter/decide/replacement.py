@@ -71,7 +71,7 @@ class Replacer:
         self.events: tuple[NodeEvent, ...] = ()
         """Of the latest start, and of its undoing."""
         self._prices = prices
-        self._search_at = 0.0
+        self._searched_at = -math.inf
         self._rests_until: dict[str, float] = {}
         self._weighed = 0
 
@@ -150,9 +150,10 @@ class Replacer:
 
         The `staying` nodes are room unless `tainted`, and may be replaced unless they are `counted_on`.
         """
-        if self.current or now < self._search_at:
+        # The autoscaler tells its unneeded time only after the first pass.
+        if self.current or now < self._searched_at + _unneeded(autoscaler):
             return
-        self._search_at = now + _unneeded(autoscaler)
+        self._searched_at = now
         names = {name for name in staying if name not in counted_on and name not in self._rests_until}
         candidates = self._candidates(planner, seen, names, autoscaler, now)
         # Room that something else counts on may be gone by the time of the drain.
