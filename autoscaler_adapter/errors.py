@@ -37,7 +37,9 @@ class Problem:
 
     def __str__(self) -> str:
         place = self.file if self.line is None else f"{self.file}:{self.line}"
-        return shortened(": ".join(part for part in (place, self.field, self.message) if part))
+        text = ": ".join(part for part in (place, self.field, self.message) if part)
+        # JSON can spell half a character, which no stream can write.
+        return shortened(text.encode(errors="backslashreplace").decode())
 
 
 class InputError(AdapterError):

@@ -102,6 +102,11 @@ def test_a_damaged_file_is_read_or_refused(scratch, text, edits):
     assert_sound(scratch, text)
 
 
+def test_a_warning_about_half_a_character_can_be_written(scratch, caplog):
+    assert_sound(scratch, TEXTS[0].replace(b'"replicas"', b'"\\ud800replicas"'))
+    assert b"\\ud800replicas: unknown key" in caplog.text.encode()
+
+
 @fuzzed
 @given(st.binary(max_size=20) | st.lists(st.sampled_from(TOKENS), max_size=12).map(b"".join))
 def test_noise_is_read_or_refused(scratch, data):
