@@ -30,7 +30,7 @@ def a_days_work(world, before_each=lambda: None):
     driver.loop()
     driver.loop()
     before_each()
-    driver.delete(min(world.machines()))
+    driver.delete(min(world.machines() & {each.id for each in driver.instances()}))
     driver.loop()
     driver.loop()
     before_each()
