@@ -6,6 +6,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from adapter_providers.groups import accounts
+
 _AMBIENT = (
     "ARM_ AUTOSCALER_ADAPTER_ AWS_ AZURE_ CLOUDRIFT_ EXOSCALE_ GOOGLE_ HCLOUD_ KUBE OCI_ OS_ OVH_ VERDA_"
 )
@@ -34,3 +36,9 @@ def _forget_log_handlers():
     yield
     for name in ("autoscaler_adapter", "adapter_providers"):
         logging.getLogger(name).handlers.clear()
+
+
+@pytest.fixture(autouse=True)
+def _forget_shared_clients():
+    """A client that an earlier test left to the garbage collector points at that test's server."""
+    accounts._made.clear()
