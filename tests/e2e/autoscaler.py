@@ -10,6 +10,14 @@ from tests.support.processes import Program, eventually, free_port
 PROGRAM = os.environ.get("CLUSTER_AUTOSCALER", "cluster-autoscaler")
 NO_MIRROR_FLAG = f"--scheduler-config-file={RBAC.parents[1] / 'components' / 'no-mirror' / 'scheduler.yaml'}"
 UNNEEDED_SECONDS = 8
+TIMERS = {
+    "scan-interval": "2s",
+    "scale-down-unneeded-time": f"{UNNEEDED_SECONDS}s",
+    "scale-down-delay-after-add": "8s",
+    "unremovable-node-recheck-timeout": "4s",
+    "node-delete-delay-after-taint": "2s",
+}
+"""Those that `simulate` takes too."""
 _ACCOUNT = "cluster-autoscaler"
 
 
@@ -38,15 +46,12 @@ def autoscaler(log, kubeconfig, cloud_config, *flags, scale_down):
         "address": f"127.0.0.1:{free_port()}",
         "leader-elect": "false",
         "v": 4,
-        "scan-interval": "2s",
+        **TIMERS,
         "kube-client-qps": 100,
         "kube-client-burst": 100,
         "scale-down-unneeded-time": f"{UNNEEDED_SECONDS}s" if scale_down else "1h",
         "scale-down-unready-time": f"{UNNEEDED_SECONDS}s" if scale_down else "1h",
-        "scale-down-delay-after-add": "8s",
         "scale-down-delay-after-failure": "8s",
-        "unremovable-node-recheck-timeout": "4s",
-        "node-delete-delay-after-taint": "2s",
     }
     # Of a flag that is given twice, the last counts.
     return Program(log, PROGRAM, *shipped, *(f"--{name}={value}" for name, value in quick.items()), *flags)
