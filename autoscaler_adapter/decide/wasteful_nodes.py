@@ -12,7 +12,7 @@ from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.prices import Prices
 from autoscaler_adapter.planner.snapshot import LiveNode
 
-WASTE_FACTOR = 2.0
+WASTE_FACTOR = 1.4
 """A node is wasteful if it costs over this many times the new nodes that would hold its pods."""
 PATIENCE_SECONDS = 600.0
 """A pod that has waited so long takes any room."""
