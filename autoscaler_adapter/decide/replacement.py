@@ -1,6 +1,7 @@
 """Replaces nodes by cheaper ones: a floor brings the new nodes up, then the guard lets the old ones go."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -11,6 +12,7 @@ from autoscaler_adapter.decide.patches import applied_state, is_kept_by_others
 from autoscaler_adapter.decide.scale_down import STOCK_UNNEEDED_SECONDS, is_too_busy
 from autoscaler_adapter.model.cluster import Pod
 from autoscaler_adapter.model.config import Consolidation
+from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.plan import Plan, Room
 from autoscaler_adapter.model.pool import Pool, ScalingOptions
 from autoscaler_adapter.planner.planner import Planner
@@ -59,6 +61,8 @@ class Replacement:
     since: int
     budget: float
     """The most that its new nodes may cost by the hour."""
+    targets: Mapping[str, int] = EMPTY
+    """The size to reach in a pool that gets a spare node, which no plan asks for."""
     arrived: bool = False
     """There has been room for all their pods."""
 
@@ -113,7 +117,10 @@ class Replacer:
         assert current
         placed = [plan.placements.get(pod.key) for pod in pods]
         coming = {each.pool for each in placed if each and each.pool and each.room is Room.COMING}
-        current.arrived |= all(each and each.room is Room.EXISTING for each in placed)
+        short = Counter(
+            {key: n - seen.pools[key].state.target for key, n in current.targets.items() if key in seen.pools}
+        )
+        current.arrived |= not +short and all(each and each.room is Room.EXISTING for each in placed)
         age = now - current.since
         if current.arrived:
             # Pods that took the room since then are likely to end soon, as most young ones do.
@@ -121,7 +128,11 @@ class Replacer:
         if age < BUYING_SECONDS and all(placed) and round(plan.cost_per_hour - current.budget, 6) <= 0:
             # Nothing is bought until a restart would know what for.
             records = (applied_state(seen.cluster.nodes[name]) for name in current.nodes)
-            return plan.scale_up if all(each and each.replaced_since for each in records) else {}
+            return (
+                Counter(plan.scale_up) | short
+                if all(each and each.replaced_since for each in records)
+                else {}
+            )
         if not any(age < BUYING_SECONDS + seen.pools[key].state.provision_seconds for key in coming):
             self.undo("no room has come for its pods", autoscaler, now)
         return {}
@@ -174,25 +185,27 @@ class Replacer:
                 ):
                     offers.append((merit, group))
         for _, group in sorted(offers, key=lambda offer: -offer[0])[:_MOST_CHECKED]:
-            plan = planner.plan_replacement([each.live for each in group], room)
-            lowest = max(each.pool.priority for each in group)
-            if (
-                plan
-                and _merit(group, plan.cost_per_hour, settings, autoscaler)
-                and all(seen.pools[key].pool.priority >= lowest for key in plan.scale_up)
-                and all(seen.pools[key].pool.price_per_hour > 0 for key in plan.scale_up)
-            ):
-                self._start(group, plan, now)
-                break
+            lives, lowest = [each.live for each in group], max(each.pool.priority for each in group)
+            for plan in planner.plan_replacement(lives, room):
+                pools = [seen.pools[key].pool for key in plan.scale_up]
+                if (
+                    _merit(group, plan.cost_per_hour, settings, autoscaler)
+                    and all(pool.priority >= lowest and pool.price_per_hour > 0 for pool in pools)
+                    and planner.would_drain(lives, room, plan.scale_up)
+                ):
+                    self._start(group, plan, seen, now)
+                    return
 
-    def _start(self, group: Sequence[_Candidate], plan: Plan, now: float) -> None:
+    def _start(self, group: Sequence[_Candidate], plan: Plan, seen: NodeStates, now: float) -> None:
         names = sorted(each.live.info.node.name for each in group)
         saving = sum(each.pool.price_per_hour for each in group) - plan.cost_per_hour
         new = " and ".join(f"{count} new of pool {key}" for key, count in sorted(plan.scale_up.items()))
         message = (
             f"replacing {', '.join(names)} by {new or 'room on other nodes'} saves ${saving:.2f} an hour"
         )
-        self.current = Replacement(frozenset(names), int(now), plan.cost_per_hour)
+        spare = Counter(plan.scale_up) - Counter(each.pool for each in plan.nodes if each.room is Room.NEW)
+        targets = {key: seen.pools[key].state.target + n for key, n in plan.scale_up.items() if key in spare}
+        self.current = Replacement(frozenset(names), int(now), plan.cost_per_hour, targets)
         self.events = tuple(NodeEvent(name, "Normal", "Replacing", message, int(now)) for name in names)
 
     def _candidates(

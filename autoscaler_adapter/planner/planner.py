@@ -1,7 +1,7 @@
 """Answers, for one moment of a cluster: what fits where, what to buy, and what may go. No I/O."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -213,26 +213,37 @@ class Planner:
                 left.append(pod_class)
         return left
 
-    def plan_replacement(self, old: Sequence[LiveNode], room: Sequence[NodeInfo]) -> Plan | None:
-        """Returns a plan for the old nodes' pods, if the scheduler's own policy would place them all."""
-        room = [info for info in room if all(info is not node.info for node in old)]
-        closed = self._nodes.keys() - {info.node.name for info in room}
+    def plan_replacement(self, old: Sequence[LiveNode], room: Sequence[NodeInfo]) -> Iterator[Plan]:
+        """Yields plans for the old nodes' pods, dearer each time.
+
+        The first is the cheapest packing, which may hold for one order of eviction alone. The others have
+        one more node, which it leaves empty.
+        """
+        closed = self._nodes.keys() - {info.node.name for info in _without(old, room)}
         plan = self._plan_pods([pod for node in old for pod in node.movable], closed)
         if plan.unplaceable or any(
             each.unmodelled or each.room is Room.COMING for each in plan.placements.values()
         ):
-            return None
-        options = {option.id: option for option in self._options}
-        new = [
-            options[each.pool].variants[0].named(each.name)
-            for each in plan.nodes
-            if each.pool and each.room is Room.NEW
+            return
+        yield plan
+        for option in sorted(self._options, key=lambda each: each.cost):
+            scale_up = Counter(plan.scale_up) + Counter([option.id])
+            if scale_up[option.id] <= option.headroom and scale_up.total() <= self._nodes_allowed():
+                price = plan.cost_per_hour + option.supply.pool.price_per_hour
+                yield replace(plan, scale_up=scale_up, cost_per_hour=price)
+
+    def would_drain(self, old: Sequence[LiveNode], room: Sequence[NodeInfo], new: Mapping[str, int]) -> bool:
+        """Returns whether the scheduler's own policy would place the old nodes' pods, given `new` nodes."""
+        added = [
+            option.variants[0].named(f"{option.id}/{at}")
+            for option in self._options
+            for at in range(new.get(option.id, 0))
         ]
-        for info in new:
+        for info in added:
             self._state.add_node(info)
-        kept, _ = drains.review([*room, *new], old, (), self._framework)
+        kept, _ = drains.review([*_without(old, room), *added], old, (), self._framework)
         self._state.undo()
-        return None if kept else plan
+        return not kept
 
     def drain_context(self, now: float) -> DrainContext:
         return self._snapshot.drain_context(self._cluster, self._flags, now)
@@ -320,6 +331,10 @@ class Planner:
                 else:
                     del infos[placement.node]
         return [info for info in infos.values() if not any(card.doubt for card in info.cards)]
+
+
+def _without(nodes: Sequence[LiveNode], room: Sequence[NodeInfo]) -> list[NodeInfo]:
+    return [info for info in room if all(info is not node.info for node in nodes)]
 
 
 class _PlanBuilder:

@@ -189,6 +189,17 @@ def test_several_nodes_become_one_within_the_limit(most, bought):
     assert (targets(top).get("four", 0), len(tainted(top))) == (bought, 4 * bought)
 
 
+def test_a_packing_that_is_too_tight_for_the_scheduler_gets_a_spare_node():
+    """Two cards hold 9,000 + 6,000 each. If the smaller pods land first, they share one card."""
+    top = Tabletop(a_pool("big", cards=4, price=5.0), a_pool("small"), consolidation=REPLACE)
+    top.node("big", "old")
+    for at, mem in enumerate((9000, 9000, 6000, 6000)):
+        top.pod(f"p{at}", mem, on="old", created_at=top.clock.now)
+    top.clock.advance(10 * HOUR)
+    top.settle(answer=True)
+    assert (reasons(top), targets(top)) == (["Replacing"], {"big": 1, "small": 3})
+
+
 def spare(pods, mem=9000):
     return (Headroom(pods, FrozenMap({GPU: 1, GPUMEM: mem})),)
 
