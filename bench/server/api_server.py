@@ -113,7 +113,9 @@ class Handler(BaseHTTPRequestHandler):
             if lines := b"".join(line for each, line in fresh if each == kind):
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(lines), lines))
             time.sleep(0.02)
-        self.wfile.write(b"0\r\n\r\n")
+        # As a real one does before the timeout. Without it, a quiet watch is checked against a whole list.
+        mark = json.dumps({"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": str(version)}}})
+        self.wfile.write(b"%x\r\n%s\n\r\n0\r\n\r\n" % (len(mark) + 1, mark.encode()))
 
     def do_PATCH(self):
         node = state.nodes[self.path.split("/")[4].partition("?")[0]]
