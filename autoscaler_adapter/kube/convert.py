@@ -1,6 +1,6 @@
 """Converts API objects (wire.py) to the model's types, for both input files and the cluster cache."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
@@ -20,6 +20,7 @@ from autoscaler_adapter.model.cluster import (
     Taint,
     Toleration,
 )
+from autoscaler_adapter.model.devices import PodResourceClaim
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import OWN_PREFIX, TO_BE_DELETED_TAINT
 
@@ -96,6 +97,7 @@ def pod(source: wire.Pod, *, live: bool = True) -> Pod | None:
         admitted=live,
         claims=_claims(spec),
         exists=live or bool(metadata.uid or spec.node_name) or status != wire.PodStatus(),
+        resource_claims=tuple(_resource_claims(source)),
     )
 
 
@@ -114,6 +116,7 @@ def template_pod(kind: str, workload: wire.ObjectMeta, template: wire.Pod, path:
         admitted=False,
         exists=False,
         claims=_claims(template.spec),
+        resource_claims=tuple(_resource_claims(template)),
     )
 
 
@@ -196,6 +199,20 @@ def not_negative(count: int, path: str) -> int:
 def _claims(spec: wire.PodSpec) -> tuple[str, ...]:
     sources = (volume.persistent_volume_claim for volume in spec.volumes)
     return tuple(dict.fromkeys(text(source.claim_name) for source in sources if source))
+
+
+def _resource_claims(source: wire.Pod) -> Iterator[PodResourceClaim]:
+    for each in source.spec.resource_claims:
+        made = [
+            one.resource_claim_name for one in source.status.resource_claim_statuses if one.name == each.name
+        ]
+        # A status with no claim's name says that the pod needs none.
+        if made != [""]:
+            yield PodResourceClaim(
+                next(iter(made), each.resource_claim_name), text(each.resource_claim_template_name)
+            )
+    if extended := source.status.extended_resource_claim_status:
+        yield PodResourceClaim(extended.resource_claim_name, extended=True)
 
 
 def _annotations(metadata: wire.ObjectMeta) -> Mapping[str, str]:

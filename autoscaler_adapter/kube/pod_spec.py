@@ -17,6 +17,7 @@ from autoscaler_adapter.model.cluster import (
     SpreadConstraint,
     Toleration,
 )
+from autoscaler_adapter.model.devices import UNRESOLVED_CLAIM
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.storage import ClaimTemplate
 
@@ -163,7 +164,7 @@ def _host_ports(spec: wire.PodSpec) -> Iterator[HostPort]:
 def _unmodelled(spec: wire.PodSpec) -> tuple[str, ...]:
     found = {
         "an attached disk": any(map(_is_attached_disk, spec.volumes)),
-        "a resource claim": spec.resource_claims,
+        UNRESOLVED_CLAIM: spec.resource_claims,
         "a numeric toleration": any(toleration.operator in ("Gt", "Lt") for toleration in spec.tolerations),
         "a scheduling group": spec.workload_ref or spec.scheduling_group,
     }

@@ -216,6 +216,14 @@ class Volume(Struct):
     rbd: Present | None = None
 
 
+class PodResourceClaim(Struct):
+    """An entry of a pod's spec or of its status."""
+
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(Struct):
     containers: list[Container] = []
     init_containers: list[Container] = []
@@ -233,7 +241,7 @@ class PodSpec(Struct):
     active_deadline_seconds: int | str | None = None
     scheduling_gates: list[Present] = []
     topology_spread_constraints: list[TopologySpreadConstraint] = []
-    resource_claims: list[Present] = []
+    resource_claims: list[PodResourceClaim] = []
     volumes: list[Volume] = []
     workload_ref: Present | None = None
     scheduling_group: Present | None = None
@@ -263,6 +271,8 @@ class PodStatus(Struct):
     conditions: list[Condition] = []
     container_statuses: list[ContainerStatus] = []
     init_container_statuses: list[InitContainerStatus] = []
+    resource_claim_statuses: list[PodResourceClaim] = []
+    extended_resource_claim_status: PodResourceClaim | None = None
     allocated_resources: dict[str, str] = {}
     resources: ResourceRequirements | None = None
 

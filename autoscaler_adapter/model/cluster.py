@@ -5,30 +5,13 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, TypeVar
 
+from autoscaler_adapter.model.devices import AllocatedDevice, Device, DeviceClaim, PodResourceClaim
 from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
 from autoscaler_adapter.model.storage import ClaimTemplate
+from autoscaler_adapter.model.taints import Taint as Taint
+from autoscaler_adapter.model.taints import Toleration as Toleration
 
 _T = TypeVar("_T")
-
-
-@dataclass(frozen=True, slots=True)
-class Taint:
-    """A node's taint. `time_added` stays text, so that rewriting a node's taints loses nothing."""
-
-    key: str
-    value: str = ""
-    effect: str = "NoSchedule"
-    time_added: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Toleration:
-    """A pod's toleration of a taint."""
-
-    key: str = ""
-    operator: str = "Equal"
-    value: str = ""
-    effect: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +113,8 @@ class PodSpec:
     runtime_class_name: str = ""
     has_deadline: bool = False
     """It sets `activeDeadlineSeconds`, which puts it in a quota's scope `Terminating`."""
+    device_claims: tuple[DeviceClaim, ...] = ()
+    """What its resource claims ask of GPUs, once they have been looked up."""
 
     def requests(self) -> dict[str, int]:
         """Returns the pod's effective requests, as the scheduler and the kubelet count them."""
@@ -198,6 +183,7 @@ class Pod:
     """The PersistentVolumeClaims that it names. They are not in `spec`, which replicas share."""
     exists: bool = True
     """False if the API server has yet to admit it: a template, or a pod with no uid, status or node."""
+    resource_claims: tuple[PodResourceClaim, ...] = ()
 
     @property
     def key(self) -> str:
@@ -227,6 +213,10 @@ class Node:
     cordoned: bool = False
     deleting: bool = False
     """It has a deletion time, or the autoscaler's ToBeDeleted taint."""
+    devices: tuple[Device, ...] = ()
+    """The GPUs in its complete pools of ResourceSlices, in the allocator's order, once looked up."""
+    allocations: tuple[tuple[str, AllocatedDevice], ...] = ()
+    """What is allocated of `devices`, each after its claim's `namespace/name`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,10 @@
 """Label selectors, node selectors and tolerations, as Kubernetes evaluates them."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
-from autoscaler_adapter.model.cluster import Node, NodeSelectorTerm, Requirement, Taint, Toleration
+from autoscaler_adapter.model.cluster import Node, NodeSelectorTerm, Requirement, Taint
 from autoscaler_adapter.model.names import IDLE_TAINT
+from autoscaler_adapter.model.taints import compares
 
 NAME_FIELD = "metadata.name"
 
@@ -17,7 +17,6 @@ _STARTUP_TAINTS = (
     "node.cluster.x-k8s.io/uninitialized",
     "node.cilium.io/agent-not-ready",
 )
-_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
 def is_starting(node: Node) -> bool:
@@ -34,11 +33,6 @@ def lasting_taints(node: Node) -> tuple[Taint, ...]:
         and taint.key != IDLE_TAINT
         and not taint.key.startswith(_STARTUP_TAINTS)
     )
-
-
-def untolerated(tolerations: Sequence[Toleration], taints: Iterable[Taint]) -> Taint | None:
-    """Returns the first of the taints that none of the tolerations covers."""
-    return next((taint for taint in taints if not any(_tolerates(each, taint) for each in tolerations)), None)
 
 
 def matches_node(terms: Iterable[NodeSelectorTerm], node: Node) -> bool:
@@ -68,19 +62,5 @@ def _holds(requirement: Requirement, value: str | None) -> bool:
         case "DoesNotExist", _:
             return value is None
         case operator, (bound,):
-            return _compares(value or "", operator, bound)
+            return compares(value or "", operator, bound)
     return False
-
-
-def _compares(value: str, operator: str, bound: str) -> bool:
-    if not (_INTEGER.fullmatch(value) and _INTEGER.fullmatch(bound)):
-        return False
-    return int(value) > int(bound) if operator == "Gt" else operator == "Lt" and int(value) < int(bound)
-
-
-def _tolerates(toleration: Toleration, taint: Taint) -> bool:
-    if toleration.effect not in ("", taint.effect) or toleration.key not in ("", taint.key):
-        return False
-    if toleration.operator in ("", "Equal"):
-        return toleration.value == taint.value
-    return toleration.operator == "Exists" or _compares(taint.value, toleration.operator, toleration.value)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from autoscaler_adapter.model.cluster import Node, Pod
+from autoscaler_adapter.model.taints import untolerated
 from autoscaler_adapter.planner.node_info import NodeInfo
-from autoscaler_adapter.planner.selectors import untolerated
 from autoscaler_adapter.sharing.base import Misfit, Request
 from autoscaler_adapter.simulation.cluster import Host, Job
 

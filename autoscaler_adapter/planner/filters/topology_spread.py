@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 
 from autoscaler_adapter.model.cluster import Node, Pod, PodSpec, SpreadConstraint
+from autoscaler_adapter.model.taints import untolerated
 from autoscaler_adapter.planner.filters.base import Check, Filter, Scope
 from autoscaler_adapter.planner.node_info import NodeInfo
-from autoscaler_adapter.planner.selectors import matches_labels, matches_node, untolerated
+from autoscaler_adapter.planner.selectors import matches_labels, matches_node
 from autoscaler_adapter.planner.state import ClusterState
 from autoscaler_adapter.sharing.base import Misfit
 

@@ -18,6 +18,10 @@
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [list, watch]
+# Dynamic Resource Allocation.
+- apiGroups: [resource.k8s.io]
+  resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
+  verbs: [list, watch]
 # `plan` and `check` admit the workloads in files as the API server would.
 - apiGroups: [""]
   resources: [limitranges]
