@@ -15,6 +15,7 @@ from autoscaler_adapter.model.pool import Resolution
 from autoscaler_adapter.planner.observed import as_seen_live
 from autoscaler_adapter.planner.pending import waiting_pods, why_passed_over
 from autoscaler_adapter.planner.planner import Planner
+from autoscaler_adapter.sharing.dra.lookup import with_devices
 from autoscaler_adapter.sharing.live import has_cards
 from autoscaler_adapter.simulation.whole_cards import plan_on_whole_cards
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
@@ -50,7 +51,7 @@ def read_situation(options: Sources) -> Situation:
 
         cluster, now = _with_files(read_cluster(client), cluster), time.time()
     admission = admit(cluster)
-    cluster = admission.cluster
+    cluster = with_devices(admission.cluster)
     seen, supplies = supplies_by_label(cluster, resolution.pools, time.time(), config)
     _log_notes(resolution, cluster, supplies)
     planner = Planner(seen, supplies, sharing=resolution.sharing, max_nodes_total=config.max_nodes_total)

@@ -20,6 +20,7 @@ from autoscaler_adapter.planner.pending import waiting_pods
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.snapshot import Snapshot
 from autoscaler_adapter.pools.state import Bounds, LoopReport, States
+from autoscaler_adapter.sharing.dra.lookup import DeviceLookup
 from autoscaler_adapter.sharing.modes import sharing_for
 
 NO_CARDS = "a node joined, but never became ready with its cards registered"
@@ -41,7 +42,7 @@ class DecisionCore:
         self.steering = SteeringPolicy()
         self.bounds_policy = BoundsPolicy(dry_run=dry_run)
         self.desired_nodes = DesiredNodes()
-        self._tracker = NodeStateTracker()
+        self._devices, self._tracker = DeviceLookup(), NodeStateTracker()
         self.hashes = self._tracker.hashes
         self._templates = ObservedTemplates()
         self._snapshot, self._guard = Snapshot(), Guard()
@@ -57,7 +58,7 @@ class DecisionCore:
     def decide(self, cluster: Cluster, states: States, now: float) -> Decision:
         """Returns which pools should grow and which nodes must stay. It takes effect with `adopt`."""
         settings, config = self.settings, self.settings.config
-        flags = autoscaler_flags(cluster, config)
+        cluster, flags = self._devices.apply(cluster), autoscaler_flags(cluster, config)
         nodes = self._tracker.update(cluster, states, now, config.device_plugin_timeout_seconds, flags)
         for pool in nodes.pools.values():
             pool.pool = self._templates.apply(pool.pool, pool.nodes[Phase.USABLE], nodes.settling)

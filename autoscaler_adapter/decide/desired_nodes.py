@@ -12,6 +12,7 @@ from autoscaler_adapter.decide.scale_down import Marks
 from autoscaler_adapter.decide.totals import RecentTotals, largest_excess, needed_totals
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod
 from autoscaler_adapter.model.config import Config
+from autoscaler_adapter.model.devices import ResourceSlice
 from autoscaler_adapter.model.frozen import EMPTY, Amounts
 from autoscaler_adapter.model.names import GPU, GPU_LABEL, WRITTEN_ANNOTATION
 from autoscaler_adapter.model.pool import Pool
@@ -42,6 +43,7 @@ class DesiredNodes:
         unbound_excess = cache(lambda sharing: largest_excess(sharing_for(sharing), cluster.unbound))
         before, self._settled, self.unreadable = self._settled, {}, []
         recent_before, self._recent = self._recent, {}
+        sliced = {each.node_name for each in cluster.all(ResourceSlice).values()}
         self._departures.keep_only(cluster.nodes)
         for name, node in cluster.nodes.items():
             pool_id, _ = membership.of(node)
@@ -60,13 +62,15 @@ class DesiredNodes:
                 recent = RecentTotals(pool.sharing)
             self._recent[name] = recent
             wanted = _marked(name, applied, None if node.deleting else marks)
-            basis = (node, pods, pool, wanted, config, recent.standing(now))
+            # Whatever the pool declares, a node with slices and no such resource will never show it.
+            by_dra = name in sliced and not node.allocatable.get(GPU)
+            basis = (node, pods, pool, wanted, config, recent.standing(now), by_dra)
             if basis != before.get(name):
                 totals: Amounts = EMPTY
                 if config.mirror and pool.gpus:
                     needed = needed_totals(pool.sharing, node, pods, applied.resources)
                     totals = recent.to_show(needed, applied.resources, unbound_excess(pool.sharing), now)
-                label = "" if wanted.cordon else _gpu_label(pool, config)
+                label = "" if wanted.cordon or by_dra else _gpu_label(pool, config)
                 wanted = replace(wanted, resources=totals, gpu_label=label, owner=owner)
                 if patch := next_patch(node, applied, wanted):
                     yield node, patch

@@ -17,9 +17,11 @@ from autoscaler_adapter.model.group import Instance, InstanceState
 from autoscaler_adapter.model.names import POOL_LABEL
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.planner.observed import as_seen_live
 from autoscaler_adapter.pools.hashes import Hashes
 from autoscaler_adapter.pools.state import PoolState, States
+from autoscaler_adapter.sharing.dra.lookup import is_readable
 from autoscaler_adapter.sharing.live import has_cards
 from autoscaler_adapter.sharing.modes import sharing_for
 
@@ -163,6 +165,8 @@ class NodeStateTracker:
             phase = _phase(
                 node, instance, cluster.pods_by_node.get(node.name, ()), past, now, patience, flags
             )
+            if phase is not Phase.LEAVING and node.ready and _cannot_be_seen(members.pool, cluster):
+                phase = Phase.UNUSABLE
             members.nodes[phase].append(node)
             members.upcoming -= _has_arrived(phase, instance)
             for_planner[node.name] = _for_planner(node, phase, past, now)
@@ -219,6 +223,11 @@ def supplies_by_label(
         replace(each.supply(), pool=as_seen_live(each.pool, members[each.pool.id])[0])
         for each in (found.pools[pool.id] for pool in pools)
     ]
+
+
+def _cannot_be_seen(pool: Pool, cluster: Cluster) -> bool:
+    """Returns whether the pool's cards are in objects that cannot be read."""
+    return pool.sharing.mode is SharingMode.DRA and pool.gpus is not None and not is_readable(cluster)
 
 
 def _machine_of(node: Node) -> Instance:
@@ -296,7 +305,9 @@ def _has_unknown_taint(node: Node, pool: Pool, flags: AutoscalerFlags) -> bool:
 def _had_cards(node: Node, pods: Sequence[Pod], past: _History) -> bool:
     """Returns whether the node once had cards, by signs that outlast a restart of the adapter."""
     names, applied = sharing_for(past.pool.sharing).resource_names, applied_state(node)
-    return bool(applied and applied.resources) or any(names & pod.spec.requests().keys() for pod in pods)
+    return bool(applied and applied.resources) or any(
+        pod.spec.device_claims or names & pod.spec.requests().keys() for pod in pods
+    )
 
 
 def _for_planner(node: Node, phase: Phase, past: _History, now: float) -> Node:

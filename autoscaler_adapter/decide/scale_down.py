@@ -16,6 +16,7 @@ from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, Pool, ScalingOpti
 from autoscaler_adapter.planner.drains import LOST_TURN
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.snapshot import LiveNode
+from autoscaler_adapter.sharing.live import is_served_by_dra
 
 _KEPT_BY_USER = f"it has the annotation {KEEP_ANNOTATION}"
 _AWAITED = "waiting pods count on it"
@@ -124,10 +125,17 @@ def _first_set(*thresholds: float | None) -> float:
 
 
 def is_too_busy(node: LiveNode, pool: Pool, autoscaler: ScalingOptions) -> bool:
-    """Returns whether the autoscaler finds the node too busy: by nvidia.com/gpu, else by cpu and memory."""
+    """Returns whether the autoscaler finds the node too busy: by its GPUs, else by cpu and memory."""
     allocatable = node.info.node.allocatable
     gpu = _first_set(pool.options.gpu_utilization_threshold, autoscaler.gpu_utilization_threshold)
     other = _first_set(pool.options.utilization_threshold, autoscaler.utilization_threshold)
+    if is_served_by_dra(node.info.node):
+        # To it, a device with any share is wholly in use.
+        in_use = [
+            min(card.used_slots if card.cores else card.used_slots / card.slots, 1)
+            for card in node.info.cards
+        ]
+        return other < 1 and sum(in_use) > other * len(in_use)
     names, limit = ((GPU,), gpu) if allocatable.get(GPU) else (("cpu", "memory"), other)
     # A threshold of 1 is how every node is let through.
     return limit < 1 and any(node.requested.get(n, 0) >= limit * allocatable.get(n, math.inf) for n in names)

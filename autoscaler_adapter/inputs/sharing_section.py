@@ -14,6 +14,7 @@ from autoscaler_adapter.inputs.schema import (
     suggestion,
     whole,
 )
+from autoscaler_adapter.model.devices import Attributes, Version
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.sharing import MigLayout, SharingMode, SharingOverrides
@@ -72,6 +73,26 @@ def _gpu_policy(text: str) -> str:
         if policy not in _GPU_POLICIES:
             raise ValueError(f"{shown(policy)} is not a policy; {suggestion(policy, _GPU_POLICIES)}")
     return ",".join(policies)
+
+
+def _shares(text: str) -> str:
+    if not re.fullmatch("disabled|memory|unlimited|[1-9][0-9]{0,5}", text):
+        raise ValueError(
+            f"{shown(text)} is not a policy; write disabled, memory, unlimited or a number of shares"
+        )
+    return text
+
+
+def _attributes(given: dict[str, bool | int | str]) -> Attributes:
+    """The drivers give these attributes as versions, which YAML cannot tell from text."""
+    versions = ("driverVersion", "cudaDriverVersion", "cudaComputeCapability")
+    attributes: dict[str, bool | int | str | Version] = dict(given)
+    for name, value in given.items():
+        if name.rpartition("/")[2] in versions:
+            if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9}){2}", str(value)):
+                raise ValueError(f"{name} is not a version of three numbers; write one such as 580.65.6")
+            attributes[name] = Version(".".join(str(int(part)) for part in str(value).split(".")))
+    return FrozenMap(attributes)
 
 
 _ResourceName = Annotated[str, AfterValidator(extended_resource)]
@@ -155,6 +176,14 @@ class SharingSection(Strict):
     """MIG: in place of replicas for these resources."""
     vgpu_enable: bool | None = None
     """Volcano: its scheduler has deviceshare.VGPUEnable."""
+    driver: Literal["gpu.nvidia.com", "hami-core-gpu.project-hami.io"] | None = None
+    """DRA: the driver that lists the cards."""
+    consumable_shares: Annotated[str, from_text(_shares, type=["string", "integer"])] | None = None
+    """DRA, NVIDIA's driver: disabled, memory, unlimited, or a number of shares."""
+    dynamic_mig: bool | None = None
+    """DRA, NVIDIA's driver: it has the feature gate DynamicMIG."""
+    device_attributes: Annotated[dict[str, bool | int | str], AfterValidator(_attributes)] | None = None
+    """DRA: attributes that a card's model does not tell, such as driverVersion."""
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:

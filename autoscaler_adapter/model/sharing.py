@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from autoscaler_adapter.model.devices import NVIDIA_DRIVER, Attributes, CardDevices, Device
 from autoscaler_adapter.model.frozen import EMPTY
 
 
@@ -19,6 +20,7 @@ class SharingMode(StrEnum):
     TIME_SLICING = "time-slicing"
     MPS = "mps"
     MIG = "mig"
+    DRA = "dra"
 
 
 BOOKING_MODES = (SharingMode.HAMI, SharingMode.VOLCANO)
@@ -100,6 +102,20 @@ class SharingSettings:
     scheduler_reads_config: bool = True
     """Volcano: its scheduler finds the device plugin's ConfigMap, which names the resources."""
 
+    # DRA. Static MIG is in `profiles` or `layouts`.
+    driver: str = NVIDIA_DRIVER
+    consumable_shares: str = "disabled"
+    """NVIDIA's driver: `memory`, `unlimited`, or a number of shares."""
+    dynamic_mig: bool = False
+    device_attributes: Attributes = EMPTY
+    """Those that a card's model does not tell. A name needs no domain if that is the driver's."""
+    extended_resources: Mapping[str, tuple[str, ...]] = EMPTY
+    """The resources that DeviceClasses back, each with its class's selectors."""
+    devices: tuple[Device, ...] = ()
+    """A new node's devices, if a live node has shown them."""
+    one_claim_a_device: bool = False
+    """Shareable devices are given out whole, to show what sharing saves."""
+
     def replicas_of(self, resource: str) -> int:
         """Returns how many times NVIDIA's device plugin advertises each device of the resource."""
         return max(self.replicas_by_resource.get(resource, self.replicas), 1)
@@ -134,9 +150,10 @@ class Card(NamedTuple):
     mode: str = ""
     """The system's own word for how it is shared, or the resource name by which pods ask for it."""
     groups: frozenset[str] = frozenset()
-    """Gangs that have a member on it, where that matters."""
+    """Gangs that have a member on it, or resource claims that are allocated on it, where that matters."""
     doubt: str = ""
     """Why what is booked here, or what fits here, may be wrong: a noun phrase."""
+    dra: CardDevices | None = None
 
     def booked(self, slots: int, memory_mib: int = 0, cores: int = 0) -> "Card":
         """Returns the card with this much more in use, without checking that it fits."""

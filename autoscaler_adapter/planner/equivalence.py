@@ -8,6 +8,11 @@ from autoscaler_adapter.model.cluster import Pod, PodSpec
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import KAI_ANNOTATIONS
 from autoscaler_adapter.sharing.base import Misfit, Request, Sharing, summed_names
+from autoscaler_adapter.sharing.dra import Dra
+
+_NO_DEVICES = Misfit(
+    "resource claim", "has a resource claim on GPUs, which only a pool in sharing mode dra serves"
+)
 
 
 class Demand(NamedTuple):
@@ -45,7 +50,10 @@ class PodClass:
         if (demand := self._demands.get(sharing)) is None:
             by_card = sharing.resource_names - summed_names(sharing)
             amounts = tuple(each for each in self.requests.items() if each[0] not in by_card)
-            demand = self._demands[sharing] = Demand(amounts, sharing.request(self.pod))
+            unserved = self.pod.spec.device_claims and not isinstance(sharing, Dra)
+            demand = self._demands[sharing] = Demand(
+                amounts, _NO_DEVICES if unserved else sharing.request(self.pod)
+            )
         return demand
 
 

@@ -31,6 +31,7 @@ from autoscaler_adapter.model.sharing import (
 )
 from autoscaler_adapter.model.storage import ZONE_LABEL
 from autoscaler_adapter.quantity import MIB, format_amount
+from autoscaler_adapter.sharing.dra.drivers import like_a_new_nodes
 from autoscaler_adapter.sharing.feature_labels import product_label
 from autoscaler_adapter.sharing.live import settings_on, shown_mode
 from autoscaler_adapter.sharing.modes import sharing_for
@@ -114,9 +115,8 @@ def _with_live_cards(
         names = sorted(
             name for name in sharing_for(sharing).resource_names if seen[0][0].allocatable.get(name)
         )
-        differences.append(
-            f"live nodes run {sharing.mode} and offer {', '.join(names)}, which nothing declares"
-        )
+        offer = f" and offer {', '.join(names)}" if names else ""
+        differences.append(f"live nodes run {sharing.mode}{offer}, which nothing declares")
 
     def telling(figure: CardFigure) -> list[tuple[Node, Gpus]]:
         return [each for each in seen if figure not in sharing.node_overrides.get(each[0].name, ())]
@@ -124,6 +124,9 @@ def _with_live_cards(
     gpus = _live_gpus(declared, [gpus for _, gpus in seen], lambda f: [g for _, g in telling(f)], differences)
     sharing = _live_sharing(sharing, [node for node, _ in telling(CardFigure.SLOTS)], differences)
     usable = [node for node, _ in seen]
+    if sharing.mode is SharingMode.DRA:
+        whole = [node.devices for node, own in seen[:_SAMPLE] if own.count == gpus.count]
+        sharing = replace(sharing, devices=like_a_new_nodes(max(whole, key=len, default=())))
     return _with_gpus(pool, gpus, _live_release(sharing, usable)), usable
 
 

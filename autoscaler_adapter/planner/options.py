@@ -96,7 +96,7 @@ class ExpansionOption:
         request, gpus = pod_class.demand(self.info.sharing).request, self.supply.pool.gpus
         if not isinstance(request, Request) or gpus is None:
             return ()
-        unmodelled = []
+        unmodelled = list(request.doubts(self.info.cards))
         if request.memory_mib and self.info.cards[0].memory_mib in (0, UNKNOWN_MEMORY_MIB):
             unmodelled.append(f"the unknown card memory of pool {self.id}")
         if request.selector and not gpus.model.nvml_name:

@@ -101,8 +101,10 @@ class Planner:
             sharing_for(each) for each in self._settings if each.mode in BOOKING_MODES and not mirrored
         )
         ignored = {"pods"}.union(*(system.resource_names for system in booking)) - {GPU}
-        asked = [each for each in pod_class.requests.items() if each[0] not in ignored]
         option = next(each for each in self._options if each.id == pool_id)
+        # It copies a live node's slices, and then serves these names from them.
+        ignored.update(option.supply.pool.sharing.extended_resources)
+        asked = [each for each in pod_class.requests.items() if each[0] not in ignored]
         return any(
             all(amount <= info.node.allocatable.get(name, 0) for name, amount in asked)
             and not refusal(self._framework.checks(pod_class).node, info)

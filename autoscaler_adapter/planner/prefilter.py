@@ -58,7 +58,7 @@ class _ResourceIndex:
             demand = pod_class.demand(sharing)
             for name, amount in demand.amounts:
                 amounts[name].append((amount, position))
-            if demand.request is None:
+            if demand.request is None or (isinstance(demand.request, Request) and not demand.request.cards):
                 self._cardless |= 1 << position
             elif not isinstance(demand.request, Misfit):
                 self._requests[position] = demand.request

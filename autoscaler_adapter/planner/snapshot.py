@@ -13,7 +13,7 @@ from autoscaler_adapter.planner.drain_rules import Drain, DrainContext, drain_of
 from autoscaler_adapter.planner.equivalence import PodClass, PodClasses
 from autoscaler_adapter.planner.node_info import NodeInfo, card_usage, score
 from autoscaler_adapter.sharing.base import Sharing, summed_names
-from autoscaler_adapter.sharing.live import settings_on, shown_mode
+from autoscaler_adapter.sharing.live import is_served_by_dra, settings_on, shown_mode
 from autoscaler_adapter.sharing.modes import sharing_for
 
 PodIndex = Callable[[Pod], Iterable[Hashable]]
@@ -174,7 +174,7 @@ def _await_mirror(info: NodeInfo, template: Node) -> None:
 
 
 def _system_of(node: Node, settings: SharingSettings, *, in_pool: bool) -> Sharing:
-    system, shown = sharing_for(settings), shown_mode(node)
+    system, shown = sharing_for(settings), SharingMode.DRA if is_served_by_dra(node) else shown_mode(node)
     if shown is None or shown is settings.mode:
         return system
     # Slots must never pass for whole cards. Otherwise the annotation may be left over from another system.

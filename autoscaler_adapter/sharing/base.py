@@ -47,6 +47,10 @@ class Request:
     unmodelled: tuple[str, ...] = ()
     """Why `place` may be wrong for this pod, as noun phrases."""
 
+    def doubts(self, new_cards: Cards) -> tuple[str, ...]:
+        """Returns what is not known of a new node's cards and bears on this request, as noun phrases."""
+        return ()
+
 
 class Sharing(Protocol):
     """A model of one GPU sharing system. It does no I/O, and never raises over a malformed annotation."""

@@ -48,9 +48,14 @@ def feature_labels(
         labels[MEMORY_LABEL] = str(model.memory_mib)
     if capability := model.compute_capability:
         labels["nvidia.com/gpu.compute.major"], labels["nvidia.com/gpu.compute.minor"] = map(str, capability)
-        if family := next((name for first, name in _FAMILIES if capability >= first), None):
+        if family := family_of(capability):
             labels["nvidia.com/gpu.family"] = family
     return labels
+
+
+def family_of(capability: tuple[int, int]) -> str | None:
+    """Returns the architecture of a compute capability, such as `ada-lovelace`."""
+    return next((name for first, name in _FAMILIES if capability >= first), None)
 
 
 def label_number(labels: Mapping[str, str], key: str) -> int | None:

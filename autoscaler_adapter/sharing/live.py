@@ -27,6 +27,11 @@ def shown_mode(node: Node) -> SharingMode | None:
     return SharingMode.VOLCANO if volcano and not replaced else None
 
 
+def is_served_by_dra(node: Node) -> bool:
+    """Returns whether ResourceSlices list the node's cards, and no device plugin does."""
+    return bool(node.devices) and not _offers_nvidias(node)
+
+
 def _offers_nvidias(node: Node) -> bool:
     return any(amount and name.startswith((GPU, _MIG)) for name, amount in node.allocatable.items())
 
@@ -52,6 +57,10 @@ def settings_on(node: Node, pool: Pool) -> SharingSettings:
     An OS image may configure NVIDIA's device plugin, as Bottlerocket's does.
     """
     declared = pool.sharing
+    if pool.gpus and declared.mode is SharingMode.NONE and is_served_by_dra(node):
+        return replace(declared, mode=SharingMode.DRA)
+    if declared.mode is SharingMode.DRA and not node.devices and _offers_nvidias(node):
+        declared = SharingSettings()  # from before the pool's move to DRA
     if not pool.gpus or declared.mode not in (SharingMode.NONE, *REPLICA_MODES) or shown_mode(node):
         return declared
     offered = {
@@ -74,7 +83,7 @@ def settings_on(node: Node, pool: Pool) -> SharingSettings:
 
 
 def has_cards(node: Node, pool: Pool) -> bool:
-    """Returns whether a device plugin has registered the cards of this node of the pool."""
+    """Returns whether a device plugin or a DRA driver has registered the cards of this node of the pool."""
     return sharing_for(settings_on(node, pool)).registered_gpus(node) is not None
 
 

@@ -148,6 +148,18 @@ def _layout(
     return {profile: count for profile, count in counts.items() if count}
 
 
+def placements_of(model: GpuModel) -> list[tuple[Profile, range]]:
+    """Returns every instance that the card could hold, with its memory slices. The largest is last."""
+    if not (geometry := _geometry_of(model)):
+        return []
+    compute, memory = geometry.shapes[-1]
+    return [
+        (profile, range(at * size, (at + 1) * size))
+        for profile, size in geometry.memory_slices().items()
+        for at in range(min(compute // profile.slices, memory // size))
+    ]
+
+
 def pci_ids_of(model: GpuModel) -> set[int]:
     """Returns the PCI device ids that a card with MIG may have."""
     words, geometry = _words(model), _geometry_of(model)

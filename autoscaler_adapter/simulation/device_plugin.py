@@ -15,7 +15,8 @@ from autoscaler_adapter.sharing.volcano.system import ALLOCATED as VOLCANO_ALLOC
 
 def registered(template: Node, cards: Cards, settings: SharingSettings) -> Node:
     """Returns the node with its cards registered, and without the totals that only a template has."""
-    node = replace(template, annotations=registration(cards, settings))
+    devices = tuple(device for _, device in sorted(each for c in cards if c.dra for each in c.dra.devices))
+    node = replace(template, annotations=registration(cards, settings), devices=devices)
     hidden = sharing_for(settings).unadvertised(node)
     return replace(
         node,

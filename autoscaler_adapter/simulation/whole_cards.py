@@ -8,7 +8,7 @@ from autoscaler_adapter.model.frozen import Amounts, FrozenMap
 from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.plan import Plan, Supply
 from autoscaler_adapter.model.pool import Pool
-from autoscaler_adapter.model.sharing import BOOKING_MODES, SharingSettings
+from autoscaler_adapter.model.sharing import BOOKING_MODES, SharingMode, SharingSettings
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.sharing.modes import sharing_for
 from autoscaler_adapter.simulation.device_plugin import registration
@@ -18,6 +18,8 @@ _NO_LIMIT = 10**6
 
 def unshared(settings: SharingSettings) -> SharingSettings:
     """Returns settings with one slot to a card. HAMi and Volcano stay, so a pod's memory must still fit."""
+    if settings.mode is SharingMode.DRA:
+        return replace(settings, one_claim_a_device=True)
     return replace(settings, device_split_count=1) if settings.mode in BOOKING_MODES else SharingSettings()
 
 
@@ -39,7 +41,7 @@ def on_whole_cards(pool: Pool) -> Pool:
 
 def whole_card_requests(requests: Amounts, settings: Iterable[SharingSettings]) -> Amounts:
     """Returns the requests with a card for each replica or MIG instance."""
-    systems = [sharing_for(each) for each in settings if each.mode not in BOOKING_MODES]
+    systems = [sharing_for(each) for each in settings if each.mode not in (*BOOKING_MODES, SharingMode.DRA)]
     slots = {name for name in requests if any(name in system.resource_names for system in systems)}
     if not slots:
         return requests
@@ -87,7 +89,7 @@ def _whole_spec(spec: PodSpec, settings: Collection[SharingSettings]) -> PodSpec
 
 def _whole_node(node: Node, settings: SharingSettings) -> Node:
     system = sharing_for(settings)
-    if (gpus := system.registered_gpus(node)) is None:
+    if node.devices or (gpus := system.registered_gpus(node)) is None:
         return node
     if settings.mode in BOOKING_MODES:
         cards = tuple(card._replace(slots=1) for card in system.live_cards(node, ()))

@@ -38,7 +38,11 @@ class SharingLayers:
         chosen = self._chosen(draft.config.sharing)
         mode = SharingMode(str(chosen.get("mode", SharingMode.AUTO)))
         warn = partial(draft.warn, "sharing-setting")
-        found = EMPTY if mode is SharingMode.NONE else self.detected.for_pool(labels, mode, warn)
+        found = (
+            EMPTY
+            if mode is SharingMode.NONE
+            else self.detected.for_pool(labels, mode, warn, chosen.get("driver"))
+        )
         if self.unread and not found and mode is not SharingMode.NONE:
             if mode is SharingMode.AUTO:
                 raise UnresolvedPoolError(
@@ -68,7 +72,7 @@ def _overridden(lower: SharingOverrides, upper: SharingOverrides) -> dict[str, A
 
 
 def _with_implied_mode(settings: SharingOverrides) -> SharingOverrides:
-    """Only MIG has profiles, so whoever names one means MIG."""
+    """Whoever names a profile and no mode means MIG by the device plugin."""
     implied = (settings.get("profiles") or settings.get("layouts")) and settings.get(
         "mode", SharingMode.AUTO
     ) == SharingMode.AUTO

@@ -21,6 +21,7 @@ from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.model.providers import BACKEND_TYPES
 from autoscaler_adapter.pools.hashes import Hashes
 from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER
+from autoscaler_adapter.sharing.dra.lookup import with_devices
 from autoscaler_adapter.wiring.backends import make_backend
 from autoscaler_adapter.wiring.discovery import reason
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
@@ -47,7 +48,7 @@ def run_checks(sources: Sources, silenced: Collection[str] = ()) -> list[Finding
         setup = _with_cluster(setup, client, findings)
         pools = tuple(Hashes().learn(pool, setup.nodes_of(pool)) for pool in setup.resolution.pools)
         setup = replace(setup, resolution=replace(setup.resolution, pools=pools))
-    setup = replace(setup, cluster=_admitted(setup.cluster))
+    setup = replace(setup, cluster=with_devices(_admitted(setup.cluster)))
     return reported([*findings, *check_setup(setup)], {*silenced, *inputs.config.silence})
 
 

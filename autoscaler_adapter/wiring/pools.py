@@ -16,6 +16,7 @@ from autoscaler_adapter.inputs.load import Inputs, load_inputs
 from autoscaler_adapter.inputs.schema import suggestion
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
 from autoscaler_adapter.model.config import DiscoverySpec
+from autoscaler_adapter.model.devices import DeviceClass
 from autoscaler_adapter.model.pool import PoolNote, PoolSpec, Resolution
 from autoscaler_adapter.model.providers import BACKEND_TYPES
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
@@ -96,6 +97,7 @@ class PoolResolver:
         manager = self.claudie
         self._claudies_search = Search("Claudie's manager", lambda: manager) if manager else None
         self._in_cluster: tuple[Sequence[ConfigMap], Sequence[DaemonSet]] | None = None
+        self._device_classes: dict[str, DeviceClass] = {}
         self._name_on_live_pods: str | None = None
 
     @property
@@ -208,9 +210,10 @@ class PoolResolver:
     def _layers(self, warnings: list[PoolNote]) -> SharingLayers:
         unread = ""
         if client := self.client:
-            from autoscaler_adapter.wiring.sharing_sources import read_sharing_sources
+            from autoscaler_adapter.wiring.sharing_sources import read_device_classes, read_sharing_sources
 
             try:
+                self._device_classes = read_device_classes(client)
                 self._in_cluster = read_sharing_sources(client)
             except Exception as error:
                 if self._in_cluster is None:
@@ -218,7 +221,9 @@ class PoolResolver:
                 else:
                     message = f"keeps its last answer: {reason(error)}"
                     warnings.append(PoolNote("sharing detection", message, "sharing-stale"))
-        detected = detect(*self._sharing_objects())
+        detected = detect(
+            *self._sharing_objects(), {**self._device_classes, **self.inputs.cluster.all(DeviceClass)}
+        )
         return SharingLayers(detected, self.inputs.config.sharing, self._sources.sharing, unread)
 
     def _sharing_objects(self) -> tuple[Sequence[ConfigMap], Sequence[DaemonSet]]:

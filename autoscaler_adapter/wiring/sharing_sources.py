@@ -5,9 +5,12 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from autoscaler_adapter.errors import DeniedError, NotFoundError
+from autoscaler_adapter.kube import devices
 from autoscaler_adapter.kube.client import KubeClient, api_path
 from autoscaler_adapter.kube.documents import config_map_from, daemon_set_from, pods_from
+from autoscaler_adapter.kube.wire import from_document
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet, Pod
+from autoscaler_adapter.model.devices import DeviceClass
 from autoscaler_adapter.sharing.detect.cluster_policy import GROUP, declared_components
 from autoscaler_adapter.sharing.detect.components import Role, having_role, role_of, with_options
 from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER
@@ -62,6 +65,16 @@ def read_sharing_sources(client: KubeClient) -> tuple[tuple[ConfigMap, ...], tup
     ):
         workloads += _scheduler(client, namespace, _VOLCANO_SCHEDULER)
     return tuple(found[key] for key in sorted(found)), tuple(workloads)
+
+
+def read_device_classes(client: KubeClient) -> dict[str, DeviceClass]:
+    """Returns the DeviceClasses by name: none if the cluster lacks that API, or the adapter the right."""
+    kind = devices.KINDS["DeviceClass"]
+    try:
+        sources = [from_document(document, kind.model) for document in client.list(kind.path, _FROM_CACHE)]
+    except (DeniedError, NotFoundError):
+        return {}
+    return {each.metadata.name: found for each in sources if (found := kind.convert(each))}
 
 
 def read_placed_pods(client: KubeClient) -> list[Pod]:

@@ -1,6 +1,7 @@
 """What a constraint implements, after kube-scheduler's PreFilter and Filter plugins."""
 
 from collections.abc import Collection, Hashable, Iterable
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import ClassVar
 
@@ -47,6 +48,16 @@ class Check:
     def epoch(self) -> Hashable:
         """Of CLUSTER scope: returns a value that changes when added pods may have lifted a refusal."""
         return None
+
+
+@dataclass(frozen=True)
+class Refused(Check):
+    """Refuses every node."""
+
+    misfit: Misfit
+
+    def refusal(self, info: NodeInfo) -> Misfit | None:
+        return self.misfit
 
 
 class Filter:

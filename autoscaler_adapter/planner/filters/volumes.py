@@ -1,11 +1,10 @@
 """A pod's volume claims. See docs/volumes.md."""
 
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
 
 from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
-from autoscaler_adapter.planner.filters.base import Check, Filter, Scope
+from autoscaler_adapter.planner.filters.base import Check, Filter, Refused, Scope
 from autoscaler_adapter.planner.filters.volume_binding import Bindings, node_checks
 from autoscaler_adapter.planner.filters.volume_claims import Claims, claim_keys, described
 from autoscaler_adapter.planner.filters.volume_limits import AttachLimits
@@ -35,7 +34,7 @@ class Volumes(Filter):
         if not (self._readable and (needs := self._claims.of(pod))):
             return
         if fault := next((need.fault for need in needs if need.fault), None):
-            yield _Refused(Misfit("volume claim", fault))
+            yield Refused(Misfit("volume claim", fault))
             return
         ephemeral = [False] * len(pod.claims) + [each.ephemeral for each in pod.spec.claim_templates]
         for need, is_ephemeral in dict.fromkeys(zip(needs, ephemeral, strict=True)):
@@ -55,14 +54,6 @@ class Volumes(Filter):
             for name, need in zip(names, needs, strict=True):
                 if need.notice:
                     yield f"in namespace {pod.namespace}, {name} {need.notice}"
-
-
-@dataclass(frozen=True)
-class _Refused(Check):
-    misfit: Misfit
-
-    def refusal(self, info: NodeInfo) -> Misfit | None:
-        return self.misfit
 
 
 class _NotInUse(Check):

@@ -32,6 +32,8 @@ _OPTIONS = [
     "default-mem",
     "default-cores",
     "default-gpu",
+    "feature-gates",
+    "consumable-shares",
 ]
 _RELEASE = re.compile(r"v?([0-9]{1,3})\.([0-9]{1,3})(?![0-9])")
 FROM_CLUSTER = "the cluster"
@@ -48,6 +50,8 @@ class Role(Enum):
     MIG_MANAGER = "NVIDIA's MIG manager"
     VOLCANO_SCHEDULER = "Volcano's scheduler"
     VOLCANO_GPU_SHARE_PLUGIN = "Volcano's older device plugin"
+    NVIDIA_DRA_PLUGIN = "NVIDIA's DRA driver"
+    HAMI_DRA_PLUGIN = "HAMi's DRA driver"
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +76,8 @@ def is_declared_in_file(workload: DaemonSet) -> bool:
 
 # The first match wins: several of these run one image, and their names contain one another's.
 _MARKS = (
+    (Role.HAMI_DRA_PLUGIN, ("hami-dra-driver", "hami-kubelet-plugin", "projecthami/k8s-dra-driver")),
+    (Role.NVIDIA_DRA_PLUGIN, ("dra-driver-nvidia-gpu", "dra-driver-gpu")),
     (Role.HAMI_MOCK_PLUGIN, ("mock-device-plugin",)),
     (Role.VOLCANO_PLUGIN, ("volcano-vgpu-device-plugin", "volcano-device-plugin")),
     (Role.VOLCANO_SCHEDULER, ("/vc-scheduler",)),

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
+from autoscaler_adapter.model.devices import DeviceClass
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.names import MIG_CONFIG_LABEL, MIG_DISABLED
 from autoscaler_adapter.model.sharing import SharingMode, SharingOverrides
 from autoscaler_adapter.sharing.detect.cluster_policy import without_doubles
 from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER, Installation, Warn
+from autoscaler_adapter.sharing.detect.dra import DraInstallation, find_dra
 from autoscaler_adapter.sharing.detect.gke import GkeInstallation, shared_by_gke
 from autoscaler_adapter.sharing.detect.mig_layouts import (
     LAYOUTS_KEY,
@@ -39,13 +41,18 @@ class Detected:
     mig_manager: MigManager = field(default_factory=MigManager)
     partial: tuple[Installation, ...] = ()
     """Parts that prove no system, such as a scheduler. They count once the user has chosen their mode."""
+    dra: tuple[DraInstallation, ...] = ()
 
     def for_pool(
-        self, labels: Mapping[str, str], mode: SharingMode = SharingMode.AUTO, warn: Warn = _unheard
+        self,
+        labels: Mapping[str, str],
+        mode: SharingMode = SharingMode.AUTO,
+        warn: Warn = _unheard,
+        driver: object = None,
     ) -> SharingOverrides:
         """The settings of a GPU node with these labels, `mode` among them. Empty if nothing is found.
 
-        A `mode` that the user has chosen narrows the search to its system.
+        A `mode` that the user has chosen narrows the search to its system, and so does a DRA `driver`.
         Raises UnresolvedPoolError where the answer is ambiguous or a ConfigMap cannot be read.
         """
         installed = [
@@ -53,6 +60,13 @@ class Detected:
             for each in self.installations
             if not isinstance(each, GpuShareInstallation) or each.reaches(labels)
         ]
+        drivers = [each for each in self.dra if each.reaches(labels)]
+        # A driver may be installed for other nodes or devices, so a device plugin that reaches the pool wins.
+        has_plugin = shared_by_gke(labels) or any(each.reaches(labels) for each in installed)
+        if mode is SharingMode.DRA or (mode is SharingMode.AUTO and drivers and not has_plugin):
+            return _of_one_driver(
+                drivers or self.dra or [DraInstallation(None, None, self.mig_manager)], labels, warn, driver
+            )
         if shared_by_gke(labels):
             per_card = (each for each in installed if not isinstance(each, NvidiaInstallation))
             installed = [
@@ -79,6 +93,8 @@ class Detected:
         """Returns the settings for nodes of no pool. HAMi and Volcano, which list cards, come first."""
         installed = [each for each in self.installations if not isinstance(each, GpuShareInstallation)]
         per_card = [each for each in installed if not isinstance(each, NvidiaInstallation)]
+        if self.dra and (mode is SharingMode.DRA or not installed):
+            return self.dra[0].settings(EMPTY, _unheard)
         chosen = [each for each in per_card if mode in each.modes]
         chosen = chosen or [each for each in self.partial if mode in each.modes]
         try:
@@ -87,14 +103,34 @@ class Detected:
             return EMPTY
 
 
-def detect(config_maps: Iterable[ConfigMap], daemon_sets: Iterable[DaemonSet]) -> Detected:
+def detect(
+    config_maps: Iterable[ConfigMap],
+    daemon_sets: Iterable[DaemonSet],
+    classes: Mapping[str, DeviceClass] = EMPTY,
+) -> Detected:
     """Finds the installed sharing systems, and never raises. A file's ConfigMap overrides the cluster's."""
     files_last = sorted(config_maps, key=lambda config_map: config_map.origin != FROM_CLUSTER)
     maps = list({(each.namespace, each.name): each for each in files_last}.values())
     workloads = without_doubles(list(daemon_sets))
     manager = find_mig_manager(maps, workloads)
     vgpu, partial = find_vgpu(maps, workloads)
-    return Detected((*vgpu, *find_nvidia(maps, workloads, manager)), manager, tuple(partial))
+    return Detected(
+        (*vgpu, *find_nvidia(maps, workloads, manager)),
+        manager,
+        tuple(partial),
+        find_dra(classes, workloads, manager),
+    )
+
+
+def _of_one_driver(
+    installed: Sequence[DraInstallation], labels: Mapping[str, str], warn: Warn, driver: object
+) -> SharingOverrides:
+    chosen = [each for each in installed if driver in (None, each.driver)] or installed[:1]
+    if len({each.driver for each in chosen}) > 1:
+        raise UnresolvedPoolError(
+            "NVIDIA's and HAMi's DRA drivers could each serve it; set its sharing.driver in Config"
+        )
+    return _agreed(chosen, labels, warn)
 
 
 def _asks_for_mig(labels: Mapping[str, str]) -> bool:

@@ -1,0 +1,88 @@
+"""What a pod's resource claims need beyond free devices. See docs/dra.md."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from autoscaler_adapter.model.cluster import Node, Pod
+from autoscaler_adapter.model.devices import UNRESOLVED_CLAIM, Device, DeviceClaim
+from autoscaler_adapter.planner.filters.base import Check, Filter, Refused, Scope
+from autoscaler_adapter.planner.filters.node_affinity import NodeAffinity
+from autoscaler_adapter.planner.filters.taints import TaintToleration
+from autoscaler_adapter.planner.node_info import NodeInfo
+from autoscaler_adapter.planner.selectors import NAME_FIELD
+from autoscaler_adapter.planner.state import ClusterState
+from autoscaler_adapter.sharing.base import Misfit, Request
+from autoscaler_adapter.sharing.dra.misfits import SCHEDULER_ERROR
+from autoscaler_adapter.sharing.dra.selectors import Failure, passes
+
+
+class ResourceClaims(Filter):
+    """Keeps the pods of a shared claim on one node, and a pod on which the allocator fails off all."""
+
+    def prepare(self, pod: Pod) -> Iterator[Check]:
+        claims = pod.spec.device_claims
+        yield from (_WhereAllocated(self.state, claim) for claim in claims if claim.shared_as)
+        if any(map(self._may_fail, claims)) and (misfit := self._first_error(pod)):
+            yield Refused(misfit)
+
+    def notices(self, pod: Pod) -> Iterator[str]:
+        if UNRESOLVED_CLAIM in pod.spec.unmodelled:
+            yield (
+                f"in namespace {pod.namespace}, a resource claim is planned as if it asked for nothing;"
+                " give its ResourceClaim or ResourceClaimTemplate, and its DeviceClass, with -f"
+            )
+
+    @cached_property
+    def _samples(self) -> Iterable[Device]:
+        """One device of each model in the cluster."""
+        nodes = self.state.cluster.nodes.values()
+        return {id(device.model): device for node in nodes for device in node.devices}.values()
+
+    def _may_fail(self, claim: DeviceClaim) -> bool:
+        return any(
+            (option.devices is None and bool(claim.constraints))
+            or any(isinstance(passes(option.selectors, device), Failure) for device in self._samples)
+            for request in claim.requests
+            for option in request
+        )
+
+    def _first_error(self, pod: Pod) -> Misfit | None:
+        """Returns an error on any node that the scheduler would try."""
+        earlier = [*NodeAffinity(self.state).prepare(pod), *TaintToleration(self.state).prepare(pod)]
+        for live in self.state.snapshot.nodes.values():
+            info = live.info
+            if info.node.devices and not live.closed and not any(check.refusal(info) for check in earlier):
+                request = info.sharing.request(pod)
+                found = info.sharing.place(request, info.cards) if isinstance(request, Request) else None
+                if isinstance(found, Misfit) and found.resource == SCHEDULER_ERROR:
+                    return found
+        return None
+
+
+def _shared_claims(pod: Pod) -> list[str]:
+    return [claim.shared_as for claim in pod.spec.device_claims if claim.shared_as]
+
+
+class _WhereAllocated(Check):
+    """Once a claim is allocated, or a pod that uses it has a node, passes that node alone."""
+
+    scope = Scope.CLUSTER
+
+    def __init__(self, state: ClusterState, claim: DeviceClaim) -> None:
+        self._users = {claim.node_name: 1} if claim.node_name else {}
+        name = claim.shared_as.partition("/")[2]
+        self._misfit = Misfit(
+            "resource claim", f"needs ResourceClaim {name}, which is allocated on another node"
+        )
+        state.watch_pods(_shared_claims, claim.shared_as, self._count)
+
+    def refusal(self, info: NodeInfo) -> Misfit | None:
+        return self._misfit if self._users and info.node.name not in self._users else None
+
+    def node_labels(self) -> Iterable[str]:
+        return (NAME_FIELD,)
+
+    def _count(self, _pod: Pod, node: Node, count: int) -> None:
+        self._users[node.name] = self._users.get(node.name, 0) + count
+        if not self._users[node.name]:
+            del self._users[node.name]

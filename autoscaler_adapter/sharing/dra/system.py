@@ -1,0 +1,136 @@
+"""DRA as a sharing system: what a pod's claims ask for, and which devices the scheduler gives them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from autoscaler_adapter.model.cluster import Node, Pod
+from autoscaler_adapter.model.devices import DeviceClaim, ExactRequest
+from autoscaler_adapter.model.frozen import EMPTY, Amounts
+from autoscaler_adapter.model.machine import Gpus
+from autoscaler_adapter.model.sharing import Cards, SharingSettings
+from autoscaler_adapter.quantity import MIB
+from autoscaler_adapter.sharing.base import Misfit, Request
+from autoscaler_adapter.sharing.dra.allocator import AllocationError, Claim, allocate
+from autoscaler_adapter.sharing.dra.cards import booked, empty_cards
+from autoscaler_adapter.sharing.dra.drivers import gpus_of, new_devices
+from autoscaler_adapter.sharing.dra.misfits import of_failure, why_not_allocated
+from autoscaler_adapter.sharing.dra.selectors import required_value
+from autoscaler_adapter.sharing.feature_labels import feature_labels
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ClaimsRequest(Request):
+    """A pod's claims, which are allocated together on one node."""
+
+    claims: tuple[Claim, ...]
+
+    def doubts(self, new_cards: Cards) -> tuple[str, ...]:
+        options = (option for claim in self.claims for request in claim.requests for option in request)
+        names = {constraint.attribute for option in options for constraint in option.constraints}
+        devices = [device for card in new_cards if card.dra for _, device in card.dra.devices]
+        return tuple(
+            f"a constraint on {name}, which only a live node can tell"
+            for name in sorted(names)
+            if any(name in each.model.unknown and each.attribute(name) is None for each in devices)
+        )
+
+
+class Dra:
+    """NVIDIA's or HAMi's DRA driver. It reads what `lookup.py` puts on pods and nodes."""
+
+    def __init__(self, settings: SharingSettings) -> None:
+        self._settings = settings
+        self.resource_names = frozenset(settings.extended_resources)
+        self.annotation_names: frozenset[str] = frozenset()
+        self._new_cards: dict[Gpus, Cards] = {}
+
+    def capacity(self, gpus: Gpus) -> Amounts:
+        """Nothing: on a node that shows an extended resource, the scheduler would bypass DRA."""
+        self.new_cards(gpus)
+        return EMPTY
+
+    def labels(self, gpus: Gpus) -> Mapping[str, str]:
+        return feature_labels(gpus)
+
+    def registered_gpus(self, node: Node) -> Gpus | None:
+        return gpus_of(node.devices, node.labels) if node.devices else None
+
+    def unadvertised(self, node: Node) -> Amounts:
+        return EMPTY
+
+    def sure_booking(self, pod: Pod) -> Amounts:
+        return EMPTY
+
+    def request(self, pod: Pod) -> Request | Misfit | None:
+        claims, extended = pod.spec.device_claims, self._settings.extended_resources
+        if extended and (asked := pod.spec.requests()).keys() & extended:
+            requests = [(ExactRequest(n, n, extended[n], asked[n]),) for n in extended if asked.get(n)]
+            claims += (DeviceClaim(tuple(requests)),) if requests else ()
+        return _request(claims) if claims else None
+
+    def new_cards(self, gpus: Gpus) -> Cards:
+        if gpus not in self._new_cards:
+            self._new_cards[gpus] = empty_cards(self._settings.devices or new_devices(gpus, self._settings))
+        return self._new_cards[gpus]
+
+    def live_cards(self, node: Node, pods: Sequence[Pod]) -> Cards:
+        cards = list(empty_cards(node.devices))
+        places = {d.name: (at, d) for at, card in enumerate(cards) if card.dra for _, d in card.dra.devices}
+        for claim, result in node.allocations:
+            if result.device in places:
+                at, device = places[result.device]
+                card = cards[at] if result.admin_access else booked(cards[at], device, result.consumed)
+                cards[at] = card._replace(groups=card.groups | {claim})
+        allocated, found = {claim for claim, _ in node.allocations}, tuple(cards)
+        for pod in pods if cards else ():
+            keys = {f"{pod.namespace}/{each.claim}" for each in pod.resource_claims}
+            if (not keys or not keys <= allocated) and isinstance(request := self.request(pod), Request):
+                after = self.place(request, found)
+                found = found if isinstance(after, Misfit) else after
+        return found
+
+    def place(self, request: Request, cards: Cards) -> Cards | Misfit:
+        assert isinstance(request, ClaimsRequest)
+        claims = [
+            each
+            for each in request.claims
+            if not (each.shared_as and any(each.shared_as in card.groups for card in cards))
+        ]
+        if self._settings.one_claim_a_device and any(card.cores and card.used_slots for card in cards):
+            cards = tuple(c._replace(dra=None) if c.cores and c.used_slots else c for c in cards)
+        try:
+            allocations = allocate(claims, cards)
+        except AllocationError as error:
+            return of_failure(error.failure)
+        if allocations is None:
+            return why_not_allocated(claims, cards)
+        after = list(cards)
+        for claim, picks in zip(claims, allocations, strict=True):
+            for at, device, consumed, option in picks:
+                card = after[at] if option.request.admin_access else booked(after[at], device, consumed)
+                after[at] = card._replace(groups=card.groups | {claim.shared_as}) if claim.shared_as else card
+        return tuple(after)
+
+
+@lru_cache(maxsize=4096)
+def _request(claims: tuple[DeviceClaim, ...]) -> ClaimsRequest | Misfit:
+    if fault := next((claim.fault for claim in claims if claim.fault), None):
+        return Misfit("resource claim", fault)
+    # The planner skips nodes by the first request that is sure to need a card with room.
+    sure = (
+        request[0]
+        for claim in claims
+        for request in claim.requests
+        if not claim.shared_as
+        and len(request) == 1
+        and not request[0].admin_access
+        and all(request[0].capacity.values())
+    )
+    prepared = tuple(map(Claim, claims))
+    if (first := next(sure, None)) is None:
+        return ClaimsRequest(cards=0, claims=prepared)
+    # Several MIG instances may be on one card.
+    is_whole = required_value(first.selectors, "type") in ("gpu", "hami-gpu")
+    cards = (first.devices or 1) if is_whole else 1
+    return ClaimsRequest(cards=cards, memory_mib=first.capacity.get("memory", 0) // MIB, claims=prepared)
