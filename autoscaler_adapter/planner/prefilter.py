@@ -67,6 +67,7 @@ class _ResourceIndex:
         self._memory: dict[int, _Thresholds] = {}
         self._by_count: dict[int, int] = defaultdict(int)
         self._by_selector: dict[Callable[[Card], bool], int] = defaultdict(int)
+        self._coreless = bits(at for at, each in self._requests.items() if each.needs_no_cores)
         self.spreading = bits(at for at, each in self._requests.items() if each.spreads)
         for position, request in self._requests.items():
             self._by_count[request.cards] |= 1 << position
@@ -91,12 +92,13 @@ class _ResourceIndex:
         core_steps, core_masks = self._cores.steps, self._cores.masks
         for card in cards:
             used_slots, used_memory, used_cores, slots, memory, cores = card[:6]
-            if used_slots >= slots or used_cores == cores != 0 or not card.usable:
+            allowed = self._coreless if used_cores == cores != 0 else -1
+            if used_slots >= slots or not allowed or not card.usable:
                 continue
             thresholds = self._memory.get(memory) or self._memory_thresholds(memory)
             spare_cores = 99 if used_slots and not used_cores and cores == 100 else cores - used_cores
             mask = thresholds.masks[bisect_right(thresholds.steps, memory - used_memory)]
-            if mask := mask & core_masks[bisect_right(core_steps, spare_cores)]:
+            if mask := mask & allowed & core_masks[bisect_right(core_steps, spare_cores)]:
                 for count in downwards:
                     on_more_than[count] |= on_more_than[count - 1] & mask
                 on_more_than[0] |= mask

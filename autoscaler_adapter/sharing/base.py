@@ -35,6 +35,7 @@ class Request:
     """
 
     cards: int = 1
+    """0 if it may need no room on any card."""
     memory_mib: int = 0
     memory_percent: int = 0
     """Of the card's memory, rounded down."""
@@ -46,6 +47,8 @@ class Request:
     """Whether the scheduler picks the emptiest node that fits, or the fullest. None if not by its cards."""
     unmodelled: tuple[str, ...] = ()
     """Why `place` may be wrong for this pod, as noun phrases."""
+    needs_no_cores: bool = False
+    """It may go on a card whose cores are all booked."""
 
     def doubts(self, new_cards: Cards) -> tuple[str, ...]:
         """Returns what is not known of a new node's cards and bears on this request, as noun phrases."""

@@ -15,8 +15,10 @@ from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.plan import Plan, Supply
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.snapshot import Snapshot
+from autoscaler_adapter.sharing.dra.lookup import DeviceLookup
 from autoscaler_adapter.sharing.hami.annotations import ALLOCATED, REGISTER
 from bench.planner import scan
+from bench.planner.claims import DRA, claimed
 from bench.planner.deployed import deployed
 from bench.planner.world import (
     EIGHT_CARDS,
@@ -133,6 +135,31 @@ def _measure_deployed(busy: Busy, waiting: list[Pod]) -> dict[str, float]:
     return {f"{_DEPLOYED}: plan, s": _seconds(plan), f"{_DEPLOYED}: drains, s": _seconds(review_drains)}
 
 
+def _measure_claimed(busy: Busy, waiting: list[Pod]) -> dict[str, float]:
+    (given, supplies), cache, lookup = (
+        claimed(busy.cluster, busy.supplies, waiting),
+        Snapshot(),
+        DeviceLookup(),
+    )
+
+    def plan() -> Plan:
+        cluster = lookup.apply(given)
+        return Planner(cluster, supplies, sharing=DRA, cache=cache).plan(cluster.unbound)
+
+    def review_drains() -> dict[str, str]:
+        planner = Planner(lookup.apply(given), supplies, sharing=DRA, cache=cache)
+        return planner.review_drains(Plan(), dict.fromkeys(given.nodes, 0.5))
+
+    first = _seconds(lambda: Planner(lookup.apply(given), supplies, sharing=DRA, cache=cache), repeats=1)
+    if (found := plan()).unplaceable or any(each.unmodelled for each in found.placements.values()):
+        raise RuntimeError("the plan leaves pods out, or doubts them")
+    return {
+        "DRA: first reading, s": first,
+        "DRA: plan, s": _seconds(plan),
+        "DRA: drains, s": _seconds(review_drains),
+    }
+
+
 def _measure(nodes: int, seed: int) -> dict[str, float]:
     busy = Busy(nodes, seed, full=0.9)
     figures = {"first reading of the cluster, s": _seconds(busy.planner, repeats=1)}
@@ -151,7 +178,7 @@ def _measure(nodes: int, seed: int) -> dict[str, float]:
         if alike:
             work = partial(scan.first_fit, copy.deepcopy(busy.free), wishes, EIGHT_CARDS)
             figures[f"{label}: plain scan, s"] = _seconds(work, repeats=1)
-            figures |= _measure_deployed(busy, pods)
+            figures |= _measure_deployed(busy, pods) | _measure_claimed(busy, pods)
     figures["drains, 90 % of nodes full, s"] = _seconds(busy.review_drains)
     figures["drains, no node full, s"] = _seconds(Busy(nodes, seed, full=0).review_drains)
     return figures
@@ -165,5 +192,6 @@ def report(nodes: int, seed: int) -> None:
         print(f"{label:38}{small[label]:12.3f}{figure:12.3f}{figure / (small[label] or 1e-9):8.1f}")
     speed_up = large[f"{_SHAPES} shapes: plain scan, s"] / large[f"{_SHAPES} shapes: plan, s"]
     print(f"For {_SHAPES} shapes, the planner is {speed_up:.1f} times as fast as the plain scan.")
-    slower = large[f"{_DEPLOYED}: plan, s"] / large[f"{_SHAPES} shapes: plan, s"]
-    print(f"With {_DEPLOYED}, it takes {slower:.1f} times as long.")
+    for case in (_DEPLOYED, "DRA"):
+        slower = large[f"{case}: plan, s"] / large[f"{_SHAPES} shapes: plan, s"]
+        print(f"With {case}, it takes {slower:.1f} times as long.")

@@ -18,7 +18,8 @@ from autoscaler_adapter.sharing.dra.selectors import Failure, named_by, passes
 
 MOST_DEVICES = 32
 """Of one claim."""
-_MOST_STEPS = 20_000
+_MOST_STEPS = 30_000
+"""How many devices one search may look at."""
 _TOO_LONG = Failure("has resource claims whose search for devices takes too long; simplify them")
 
 
@@ -142,7 +143,7 @@ class Search:
             consumed = option.takes(device)
             if isinstance(consumed, Failure):
                 raise AllocationError(consumed)
-            if consumed is not None and self.has_room(at, device, consumed):
+            if consumed is not None and self._has_room(at, device, consumed):
                 yield Pick(at, device, consumed, option)
 
     def _ways(
@@ -151,7 +152,9 @@ class Search:
         """Yields once for each way to serve a request, with its picks made for that while."""
         for option in options:
             count = option.request.devices or len(every[option])
-            if count and len(picks) + count <= MOST_DEVICES:
+            # With too few to choose from, the search would try every subset of them.
+            is_short = count > 2 and sum(why is None for _, why in self.refusals(option, picks)) < count
+            if count and len(picks) + count <= MOST_DEVICES and (option in every or not is_short):
                 yield from (
                     self._take_all(picks, every[option])
                     if option in every
@@ -161,7 +164,7 @@ class Search:
     def _take_all(self, picks: list[Pick], rest: list[Pick]) -> Iterator[None]:
         if not rest:
             yield None
-        elif not self.is_taken(rest[0], picks) and not self.obstacle(rest[0]):
+        elif self._has_room(*rest[0][:3]) and not (self._is_taken(rest[0], picks) or self._obstacle(rest[0])):
             if broken := _broken(rest[0], picks):
                 text = f"asks for all devices, which break its constraint on {broken.attribute}"
                 raise AllocationError(Failure(text, everywhere=True))
@@ -170,7 +173,7 @@ class Search:
             self._consumed[picks.pop().card] = before
 
     def _take(self, picks: list[Pick], option: Option, count: int, start: int) -> Iterator[None]:
-        self._steps += 1
+        self._steps += len(self.devices) - start
         if self._steps > _MOST_STEPS:
             raise AllocationError(_TOO_LONG)
         devices, free_only = self.devices, not option.request.admin_access
@@ -182,10 +185,12 @@ class Search:
                 continue
             if isinstance(consumed, Failure):
                 raise AllocationError(consumed)
+            if consumed and not self._has_room(at, device, consumed):
+                continue
             pick = Pick(at, device, consumed, option)
             if (
-                self.is_taken(pick, picks)
-                or self.obstacle(pick)
+                self._is_taken(pick, picks)
+                or self._obstacle(pick)
                 or (option.constraints and _broken(pick, picks))
             ):
                 continue
@@ -196,7 +201,7 @@ class Search:
                 yield from self._take(picks, option, count - 1, place + 1)
             self._consumed[picks.pop().card] = before
 
-    def is_taken(self, pick: Pick, picks: Sequence[Pick]) -> bool:
+    def _is_taken(self, pick: Pick, picks: Sequence[Pick]) -> bool:
         """Returns whether a device that is not shareable is in use. `picks` are those of the same claim."""
         device = pick.device
         if device.model.shareable:
@@ -205,22 +210,40 @@ class Search:
             return any(each.device is device for each in picks)
         return device.name in self._consumed[pick.card]
 
-    def obstacle(self, pick: Pick) -> str | None:
-        """Returns why a matching device that is not taken cannot be had, or None."""
+    def _obstacle(self, pick: Pick) -> str | None:
+        """Returns why a matching device that is not taken, and has room, cannot be had, or None."""
         at, device = pick.card, pick.device
-        if not self.has_room(at, device, pick.consumed):
-            return "has too little capacity left"
         if device.consumes and device.name not in self._consumed[at] and not self._has_counters(at, device):
             return "overlaps a device that is in use"
         if device.taints and (taint := untolerated(pick.option.request.tolerations, device.taints)):
             return f"has the taint {taint.key}"
         return None
 
-    def has_room(self, at: int, device: Device, consumed: Amounts) -> bool:
+    def _has_room(self, at: int, device: Device, consumed: Amounts) -> bool:
         if not consumed or (used := self._consumed[at].get(device.name)) is None:
             return True
         capacity = device.model.capacity
-        return all(used.get(name, 0) + amount <= capacity[name].value for name, amount in consumed.items())
+        for name, amount in consumed.items():  # noqa: SIM110 (a generator would double the time of a search)
+            if used.get(name, 0) + amount > capacity[name].value:
+                return False
+        return True
+
+    def refusals(self, option: Option, picks: Sequence[Pick] = ()) -> Iterator[tuple[Device, str | None]]:
+        """Yields each device that may match, with the reason why it cannot be had, or None."""
+        for _, at, device in self.devices:
+            if isinstance(consumed := option.takes(device), Failure):
+                yield device, None
+            elif consumed is not None:
+                pick = Pick(at, device, consumed, option)
+                if self._is_taken(pick, picks):
+                    yield device, "is in use"
+                else:
+                    yield (
+                        device,
+                        self._obstacle(pick)
+                        if self._has_room(at, device, consumed)
+                        else "has too little capacity left",
+                    )
 
     def _has_counters(self, at: int, device: Device) -> bool:
         card, in_use = self._cards[at].dra, self._consumed[at]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from autoscaler_adapter.model.devices import (
     HAMI_DRIVER,
@@ -90,6 +91,7 @@ def _instance_name(card: int, profile: Profile, number: int) -> str:
     return f"gpu-{card}-mig-{profile.name.replace('.', '')}-{number}"
 
 
+@lru_cache(maxsize=256)
 def _model(card: GpuModel, profile: Profile | None, settings: SharingSettings) -> DeviceModel:
     driver, capability = settings.driver, card.compute_capability
     family = capability and family_of(capability)

@@ -22,7 +22,7 @@ from autoscaler_adapter.sharing.dra.drivers import USUAL_CLASSES
 from autoscaler_adapter.sharing.dra.selectors import required_value
 
 _KINDS = (DeviceClass, ResourceSlice, ResourceClaim, ResourceClaimTemplate)
-_MOST_REMEMBERED = 20_000
+_SPARE_SPECS = 10_000
 _PoolKey = tuple[str, str]
 """A driver, and the name of one of its pools."""
 
@@ -142,6 +142,8 @@ class _Pods:
         """By node: its pods as given, and the claims that they name themselves."""
         self._shared: set[str] = set()
         self._known: dict[str, tuple[Pod, ...]] = {}
+        self._waiting: dict[int, tuple[Pod, list[object], Pod]] = {}
+        """By a waiting pod's id: the pod, what its result rests on, and that result."""
         self._specs: dict[tuple[int, object], tuple[PodSpec, PodSpec]] = {}
         self._with_classes: dict[tuple[DeviceClaim, bool], DeviceClaim | None] = {}
 
@@ -149,8 +151,10 @@ class _Pods:
         if not any(map(cluster.all, _KINDS)):
             return cluster
         self._cluster, self._node_of_pool = cluster, node_of_pool
-        if cluster.all(DeviceClass) != self._classes or len(self._specs) > _MOST_REMEMBERED:
-            self._classes, self._known, self._specs, self._with_classes = cluster.all(DeviceClass), {}, {}, {}
+        mostly_gone = len(self._specs) > 2 * len(cluster.all(ResourceClaim)) + _SPARE_SPECS
+        if cluster.all(DeviceClass) != self._classes or mostly_gone:
+            self._classes, self._known, self._waiting = cluster.all(DeviceClass), {}, {}
+            self._specs, self._with_classes = {}, {}
         known = self._unchanged({**cluster.pods_by_node, "": cluster.unbound})
         self._known, by_node = {}, {}
         for name, given in cluster.pods_by_node.items():
@@ -161,9 +165,20 @@ class _Pods:
                     by_node[name] = pods
                     continue
             by_node[name] = self._known[name] = pods
-        return replace(
-            cluster, pods_by_node=FrozenMap(by_node), unbound=tuple(map(self._resolved, cluster.unbound))
-        )
+        return replace(cluster, pods_by_node=FrozenMap(by_node), unbound=tuple(self._unbound(cluster)))
+
+    def _unbound(self, cluster: Cluster) -> Iterator[Pod]:
+        before, self._waiting = self._waiting, {}
+        claims, templates = cluster.all(ResourceClaim), cluster.all(ResourceClaimTemplate)
+        for pod in cluster.unbound:
+            basis: list[object] = []
+            for each in pod.resource_claims:
+                claim = claims.get(key := f"{pod.namespace}/{each.claim}")
+                basis += claim or templates.get(f"{pod.namespace}/{each.template}"), key in self._shared
+            if (known := before.get(id(pod))) is None or known[1] != basis:
+                known = pod, basis, self._resolved(pod)
+            self._waiting[id(pod)] = known
+            yield known[2]
 
     def _unchanged(self, by_node: Mapping[str, tuple[Pod, ...]]) -> dict[str, tuple[Pod, ...]]:
         """Finds the claims that several pods use. Returns the last results that still hold."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from autoscaler_adapter.model.sharing import Cards
 from autoscaler_adapter.quantity import format_amount
 from autoscaler_adapter.sharing.base import Misfit
-from autoscaler_adapter.sharing.dra.allocator import MOST_DEVICES, Claim, Option, Pick, Search
+from autoscaler_adapter.sharing.dra.allocator import MOST_DEVICES, Claim, Option, Search
 from autoscaler_adapter.sharing.dra.selectors import Failure
 
 SCHEDULER_ERROR = "allocation error"
@@ -34,13 +34,8 @@ def why_not_allocated(claims: Sequence[Claim], cards: Cards) -> Misfit:
 
 def _shortfall(option: Option, search: Search) -> Misfit | None:
     request = option.request
-    matching, notes = 0, []
-    for _, at, device in search.devices:
-        if (consumed := option.takes(device)) is not None and not isinstance(consumed, Failure):
-            matching += 1
-            pick = Pick(at, device, consumed, option)
-            if note := "is in use" if search.is_taken(pick, ()) else search.obstacle(pick):
-                notes.append((device.name, note))
+    refusals = list(search.refusals(option))
+    matching, notes = len(refusals), [(device.name, why) for device, why in refusals if why]
     wanted, free = request.devices or matching or 1, matching - len(notes)
     if wanted > MOST_DEVICES:
         return Misfit("devices", f"needs {wanted} devices in one claim; Kubernetes allows {MOST_DEVICES}")

@@ -122,15 +122,19 @@ def _request(claims: tuple[DeviceClaim, ...]) -> ClaimsRequest | Misfit:
         request[0]
         for claim in claims
         for request in claim.requests
-        if not claim.shared_as
-        and len(request) == 1
-        and not request[0].admin_access
-        and all(request[0].capacity.values())
+        if not claim.shared_as and len(request) == 1 and not request[0].admin_access
     )
     prepared = tuple(map(Claim, claims))
     if (first := next(sure, None)) is None:
         return ClaimsRequest(cards=0, claims=prepared)
     # Several MIG instances may be on one card.
     is_whole = required_value(first.selectors, "type") in ("gpu", "hami-gpu")
-    cards = (first.devices or 1) if is_whole else 1
-    return ClaimsRequest(cards=cards, memory_mib=first.capacity.get("memory", 0) // MIB, claims=prepared)
+    cores = first.capacity.get("cores")
+    return ClaimsRequest(
+        cards=(first.devices or 1) if is_whole else 1,
+        memory_mib=first.capacity.get("memory", 0) // MIB,
+        # 100 would also ask for an unused card, which DRA does not.
+        cores=min(cores or 0, 99) if is_whole else 0,
+        needs_no_cores=cores == 0,
+        claims=prepared,
+    )

@@ -236,6 +236,11 @@ def test_a_claim_in_the_form_of_v1beta1_asks_the_same():
     assert nodes(T4X4, DRA, template | {"apiVersion": "resource.k8s.io/v1beta1"}, app) == 3
 
 
+def test_too_few_of_many_devices_is_told_without_a_long_search():
+    four_cards = config("dra", layouts=[{"devices": [0, 1, 2, 3], "profiles": {"1g.5gb": 7}}])
+    assert "28 of the node's match" in reasons(A100X8, four_cards, *pods(1, profile("1g.5gb", count=30)))
+
+
 def test_a_search_that_explodes_is_cut_short():
     asking = pods(1, profile("1g.5gb", count=20), profile("7g.40gb", count=7))
     assert "takes too long" in reasons(A100X8, config("dra", dynamicMig=True), *asking)
