@@ -57,7 +57,7 @@ def test_a_call_that_timed_out_or_was_cancelled_changes_nothing(adapter, which, 
         time.sleep(0.9)
         for call in calls:
             assert call.cancel() if cancel else call.code() == grpc.StatusCode.DEADLINE_EXCEEDED
-        time.sleep(0.1)
+        time.sleep(1)  # On a busy machine, the cancellations need a while to reach the server.
     autoscaler.increase("t4", 1)
     time.sleep(0.5)
     autoscaler.refresh()

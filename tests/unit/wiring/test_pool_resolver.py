@@ -134,7 +134,9 @@ def test_two_pools_never_resize_one_group(folder):
 
 def test_sharing_is_never_guessed_while_the_cluster_cannot_be_read(folder, monkeypatch):
     state = {"answer": TransientError("down")}
-    monkeypatch.setattr(wiring, "_named_client", lambda _: SimpleNamespace(get=lambda *_: {}))
+    monkeypatch.setattr(
+        wiring, "_named_client", lambda _: SimpleNamespace(get=lambda *_: {}, list=lambda *_: [])
+    )
     monkeypatch.setattr(
         "autoscaler_adapter.wiring.sharing_sources.read_sharing_sources", lambda _: given(state["answer"])
     )
