@@ -17,6 +17,7 @@ adapter:
   extraArgs: []
   env: []
   envFrom: []
+  secret: "" # a Secret to mount at /etc/cloud-provider, as for Azure's azure.json or a certificate
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1Gi}

@@ -32,7 +32,11 @@ FULL_VALUES = {
     "podLabels": {"azure.workload.identity/use": True},
     "clusterApiNamespaces": ["machines"],
     "upstream": {"image": "example.com/wrapper:1", "args": ["--cloud-provider=oci"], "secret": "oci"},
-    "adapter": {"extraArgs": ["--dry-run"], "env": [{"name": "AWS_REGION", "value": "us-east-1"}]},
+    "adapter": {
+        "secret": "azure",
+        "extraArgs": ["--dry-run"],
+        "env": [{"name": "AWS_REGION", "value": "us-east-1"}],
+    },
     "tolerations": [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}],
 }
 

@@ -86,6 +86,9 @@ spec:
             {{- if .Values.inputSecret }}
             - {name: secret, mountPath: /etc/autoscaler-adapter-secret, readOnly: true}
             {{- end }}
+            {{- if .Values.adapter.secret }}
+            - {name: cloud, mountPath: /etc/cloud-provider, readOnly: true}
+            {{- end }}
         - name: cluster-autoscaler
           image: {{ .Values.autoscaler.image.repository }}:{{ .Values.autoscaler.image.tag }}
           command: [/cluster-autoscaler]
@@ -149,6 +152,10 @@ spec:
           {{- end }}
         {{- end }}
       volumes:
+        {{- with .Values.adapter.secret }}
+        - name: cloud
+          secret: {secretName: {{ quote . }}}
+        {{- end }}
         {{- with (.Values.upstream).secret }}
         - name: provider
           secret: {secretName: {{ quote . }}}
