@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from autoscaler_adapter.checks.finding import Finding, Level, finding
+from autoscaler_adapter.checks.kai import is_unserved
 from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.model.cluster import Pod
 from autoscaler_adapter.model.frozen import FrozenMap
-from autoscaler_adapter.model.names import GPU_DOMAINS, KAI_ANNOTATIONS
+from autoscaler_adapter.model.names import GPU_DOMAINS, KAI_POD_GROUP
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.sharing.base import GANG_ANNOTATION
 
@@ -23,6 +24,8 @@ def check_fit(setup: Setup) -> Iterator[Finding]:
     # Pods with no controller are each a workload, and the search walks every node.
     reasons: dict[object, str | None] = {}
     for subject, pod in waiting:
+        if is_unserved(pod, setup):
+            continue  # check_kai says so.
         yield from _request_not_seen(subject, pod)
         pod_class = pod.namespace, pod.spec, pod.labels, pod.annotations
         if pod_class not in reasons:
@@ -52,16 +55,15 @@ def _why_no_pool(pod: Pod, planner: Planner) -> str | None:
     # A pod without a GPU that selectors or taints keep off every pool is meant for other nodes.
     if None in explanation.nodes.values() or not (too_large or _wants_gpu(pod, planner)):
         return None
-    alone = FrozenMap({key: value for key, value in pod.annotations.items() if key != GANG_ANNOTATION})
+    alone = FrozenMap(
+        {key: value for key, value in pod.annotations.items() if key not in (GANG_ANNOTATION, KAI_POD_GROUP)}
+    )
     return planner.plan([replace(pod, annotations=alone)]).unplaceable.get(pod.key)
 
 
 def _request_not_seen(subject: str, pod: Pod) -> Iterator[Finding]:
-    if key := min(KAI_ANNOTATIONS.intersection(pod.annotations), default=None):
-        fault, fix = f"it asks for a GPU in KAI's annotation {key}", "turn on KAI's node-scale-adjuster"
-    elif "a resource claim" in pod.spec.unmodelled:
-        fault, fix = "it asks for a device by a ResourceClaim", "keep the pool's min at 1 or more"
-    else:
+    if "a resource claim" not in pod.spec.unmodelled:
         return
+    fault, fix = "it asks for a device by a ResourceClaim", "keep the pool's min at 1 or more"
     consequence = "no template can offer what it asks for, and it does not wake an empty pool"
     yield finding("request-not-seen", Level.WARNING, subject, fault=fault, consequence=consequence, fix=fix)

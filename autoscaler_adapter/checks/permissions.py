@@ -72,10 +72,7 @@ def _rights(setup: Setup) -> Iterator[Right]:
         yield Right(resource, _WATCH, unwatched, group)
     for resource, group, verbs, consequence in _OPTIONAL:
         yield Right(resource, verbs, consequence, group, level=Level.WARNING)
-    if setup.gpu_pools(SharingMode.VOLCANO) or setup.cluster.pod_groups:
-        yield Right("podgroups", _WATCH, "a part of a gang may get nodes", "scheduling.volcano.sh")
-        beyond = "nodes may be added for pods that their queue holds back"
-        yield Right("queues", _WATCH, beyond, "scheduling.volcano.sh", level=Level.WARNING)
+    yield from _rights_to_queues(setup)
     if config.sharing.get("mode") not in (SharingMode.NONE, *BOOKING_MODES):
         unknown = "the GPU Operator's settings are unknown until a node has a card"
         yield Right("clusterpolicies", _LIST, unknown, "nvidia.com", level=Level.WARNING)
@@ -90,3 +87,14 @@ def _rights(setup: Setup) -> Iterator[Right]:
     yield own("leases", kept, "two copies may fight over nodes during a rollout", "coordination.k8s.io")
     if config.steering:
         yield own("configmaps", kept, "a restart may buy a second node for one pod")
+
+
+def _rights_to_queues(setup: Setup) -> Iterator[Right]:
+    if setup.gpu_pools(SharingMode.VOLCANO) or setup.cluster.pod_groups:
+        yield Right("podgroups", _WATCH, "a part of a gang may get nodes", "scheduling.volcano.sh")
+        beyond = "nodes may be added for pods that their queue holds back"
+        yield Right("queues", _WATCH, beyond, "scheduling.volcano.sh", level=Level.WARNING)
+    if setup.gpu_pools(SharingMode.KAI):
+        held = "nodes may be added for a part of a gang, or for pods that KAI's queues hold back"
+        for resource in ("podgroups", "queues"):
+            yield Right(resource, _WATCH, held, "scheduling.run.ai", level=Level.WARNING)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from autoscaler_adapter.checks.autoscaler import check_autoscaler
 from autoscaler_adapter.checks.finding import Finding, Level
 from autoscaler_adapter.checks.fit import check_fit
+from autoscaler_adapter.checks.kai import check_kai
 from autoscaler_adapter.checks.mirror import check_mirror
 from autoscaler_adapter.checks.nodes import check_nodes
 from autoscaler_adapter.checks.plugins import check_plugins
@@ -24,6 +25,7 @@ def check_setup(setup: Setup) -> Iterator[Finding]:
             yield Finding(note.code or "pool", level, note.subject, left_out + note.message)
     for check in (check_autoscaler, check_mirror, check_plugins, check_nodes, check_volcano, check_zones):
         yield from check(setup)
+    yield from check_kai(setup)
     requests = list(check_requests(setup))
     yield from requests
     explained = {each.subject for each in requests if each.id in _EXPLAIN_A_MISFIT}

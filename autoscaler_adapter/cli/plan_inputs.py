@@ -13,7 +13,7 @@ from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.plan import Plan, Supply
 from autoscaler_adapter.model.pool import Resolution
 from autoscaler_adapter.planner.observed import as_seen_live
-from autoscaler_adapter.planner.pending import waiting_pods, why_passed_over
+from autoscaler_adapter.planner.pending import scaling_pods, waiting_pods, why_passed_over
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.sharing.dra.lookup import with_devices
 from autoscaler_adapter.sharing.live import has_cards
@@ -56,9 +56,14 @@ def read_situation(options: Sources) -> Situation:
     _log_notes(resolution, cluster, supplies)
     planner = Planner(seen, supplies, sharing=resolution.sharing, max_nodes_total=config.max_nodes_total)
     waiting = waiting_pods(cluster, config, now)
+    scaling = scaling_pods(waiting, resolution.pools)
+    waiting = [pod for pod in waiting if pod.key not in scaling]
     for notice in (*admission.notices, *planner.notices(waiting)):
         log.warning("%s", notice)
     passed_over = _passed_over(cluster, waiting, config, now)
+    passed_over |= dict.fromkeys(
+        scaling, "it is KAI's scaling pod, and the pod that it stands for is planned"
+    )
     passed_over |= {pod.key: f"it would not be created, as {reason}" for pod, reason in admission.refused}
     whole = partial(plan_on_whole_cards, seen, supplies, resolution.sharing)
     return Situation(

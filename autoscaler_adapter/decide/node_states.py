@@ -22,6 +22,7 @@ from autoscaler_adapter.planner.observed import as_seen_live
 from autoscaler_adapter.pools.hashes import Hashes
 from autoscaler_adapter.pools.state import PoolState, States
 from autoscaler_adapter.sharing.dra.lookup import is_readable
+from autoscaler_adapter.sharing.feature_labels import MEMORY_LABEL
 from autoscaler_adapter.sharing.live import has_cards
 from autoscaler_adapter.sharing.modes import sharing_for
 
@@ -167,6 +168,8 @@ class NodeStateTracker:
             )
             if phase is not Phase.LEAVING and node.ready and _cannot_be_seen(members.pool, cluster):
                 phase = Phase.UNUSABLE
+            if members.pool.sharing.mode is SharingMode.KAI and past.is_settling(now):
+                node = _with_memory_label(node, members.pool)
             members.nodes[phase].append(node)
             members.upcoming -= _has_arrived(phase, instance)
             for_planner[node.name] = _for_planner(node, phase, past, now)
@@ -228,6 +231,13 @@ def supplies_by_label(
 def _cannot_be_seen(pool: Pool, cluster: Cluster) -> bool:
     """Returns whether the pool's cards are in objects that cannot be read."""
     return pool.sharing.mode is SharingMode.DRA and pool.gpus is not None and not is_readable(cluster)
+
+
+def _with_memory_label(node: Node, pool: Pool) -> Node:
+    """Feature discovery may come after the device plugin. A node must not be bought again meanwhile."""
+    if MEMORY_LABEL in node.labels or not (expected := pool.template.labels.get(MEMORY_LABEL)):
+        return node
+    return replace(node, labels=FrozenMap({**node.labels, MEMORY_LABEL: expected}))
 
 
 def _machine_of(node: Node) -> Instance:

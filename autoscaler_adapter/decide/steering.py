@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from autoscaler_adapter.decide.fail_open import Cause, FailOpen, FailOpenTracker
 from autoscaler_adapter.decide.node_states import NodeStates, Phase
-from autoscaler_adapter.model.cluster import Pod
+from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.plan import Plan, Room, Supply
+from autoscaler_adapter.planner.pending import scaling_pods
 from autoscaler_adapter.planner.planner import Planner
+from autoscaler_adapter.sharing.kai.pods import asks_for_share
 
 AUTOSCALER_PATIENCE_SECONDS = 40.0
 """The autoscaler lets a GPU pod wait 30 s, and looks every 10 s. After that, it is not going to act."""
@@ -74,14 +76,24 @@ class SteeringPolicy:
 
         `plan_for` gives the plan for some pods, and the nodes that it keeps them off.
         """
+        scaling = scaling_pods(waiting, (supply.pool for supply in supplies.values()))
+        waiting = [pod for pod in waiting if pod.key not in scaling] if scaling else waiting
         pods = [pod for pod in waiting if planner.wants_gpu(pod)]
         gpu_pods = len(pods)
-        plain = [pod for pod in waiting if not planner.wants_gpu(pod)] if pods else []
-        capped_only, unserved = self._sort_plain_pods(planner, supplies, plain, now)
+        plain = [pod for pod in waiting if not planner.wants_gpu(pod)] if pods or scaling else []
+        # The autoscaler sees no GPU in KAI's shares, so it would buy for them in pools without cards too.
+        shares = planner.one_of_each_class(filter(asks_for_share, pods))
+        steered = {
+            key
+            for key, supply in supplies.items()
+            if supply.pool.gpus
+            or any(planner.totals_fit(pod, key, _copies(nodes, key), mirrored) for pod in shares)
+        }
+        capped_only, unserved = self._sort_plain_pods(planner, supplies, steered, plain, now)
         pods += capped_only
         plan, closed = plan_for(pods)
         reasons = self.fail_open.assess(pods, plan, nodes, now)
-        if not pods:
+        if not pods and not scaling:
             return Steering()
         for key, placement in plan.placements.items():
             if placement.room is Room.NEW and placement.pool in unanswered:
@@ -90,24 +102,27 @@ class SteeringPolicy:
         floors, served = self._floors(planner, plan, closed, pods, reasons, now)
         adding = {} if _is_landing(plan, nodes, now) else floors
         kinds, doubtful = (
-            planner.one_of_each_class(pods),
+            planner.one_of_each_class((*pods, *scaling.values())),
             [pod for pod in (*pods, *unserved) if pod.key in reasons],
         )
         hopeless = planner.one_of_each_class(pod for pod in pods if pod.key in plan.unplaceable)
+        hopeless += planner.one_of_each_class(scaling.values())
         intents = {}
         for key, supply in supplies.items():
-            copies = [nodes.pools[key].state.pool.template, *nodes.pools[key].nodes[Phase.USABLE][:_COPIES]]
-            takers = [pod for pod in doubtful if key in planner.usable_pools(pod)] if supply.pool.gpus else []
+            copies = _copies(nodes, key)
+            takers = [pod for pod in doubtful if key in planner.usable_pools(pod)] if key in steered else []
             # Floors go first: in an open pool the autoscaler would buy for their pods a second time.
             if takers and not floors and not supply.paused:
-                contested = any(planner.totals_fit(pod, key, copies, mirrored) for pod in hopeless)
+                contested = not supply.pool.gpus or any(
+                    planner.totals_fit(pod, key, copies, mirrored) for pod in hopeless
+                )
                 reason = reasons[takers[0].key]
                 reason = FailOpen(reason.cause, f"pod {takers[0].key}: {reason.message}")
                 intents[key] = PoolIntent(
                     supply.size, 0, reason, self._room(planner, nodes, key, takers, contested)
                 )
             elif key in floors or (
-                supply.pool.gpus and any(planner.totals_fit(pod, key, copies, mirrored) for pod in kinds)
+                key in steered and any(planner.totals_fit(pod, key, copies, mirrored) for pod in kinds)
             ):
                 intents[key] = PoolIntent(supply.size, adding.get(key, 0))
         return Steering(intents, plan, tuple(pods), reasons, gpu_pods, served)
@@ -165,14 +180,19 @@ class SteeringPolicy:
         return max(needed - pool.upcoming - empty, 0)
 
     def _sort_plain_pods(
-        self, planner: Planner, supplies: Mapping[str, Supply], pods: Sequence[Pod], now: float
+        self,
+        planner: Planner,
+        supplies: Mapping[str, Supply],
+        steered: Collection[str],
+        pods: Sequence[Pod],
+        now: float,
     ) -> tuple[list[Pod], list[Pod]]:
-        """Of pods without a GPU: those that only capped pools can hold, and those that other pools fail."""
+        """Of pods without a GPU: those that only `steered` pools can hold, and those that others fail."""
         before, self._left_alone_since = self._left_alone_since, {}
         capped_only, unserved = [], []
         for pod in pods:
             usable = [supplies[key] for key in planner.usable_pools(pod)]
-            others = [supply for supply in usable if not supply.pool.gpus]
+            others = [supply for supply in usable if supply.pool.id not in steered]
             if len(others) == len(usable) or any(supply.coming for supply in others):
                 continue
             if not any(map(_can_grow, others)):
@@ -182,6 +202,11 @@ class SteeringPolicy:
             if now - since > _OTHER_POOLS_PATIENCE_SECONDS:
                 unserved.append(pod)
         return capped_only, unserved
+
+
+def _copies(nodes: NodeStates, pool_id: str) -> list[Node]:
+    pool = nodes.pools[pool_id]
+    return [pool.state.pool.template, *pool.nodes[Phase.USABLE][:_COPIES]]
 
 
 def _is_landing(plan: Plan, nodes: NodeStates, now: float) -> bool:

@@ -44,6 +44,8 @@ class KindReader:
             return None
         kind, version = document.value.get("kind"), document.value.get("apiVersion")
         group = version.partition("/")[0][:100] if isinstance(version, str) else ""
+        if isinstance(kind, str) and f"{kind}.{group}" in OBJECT_KINDS:
+            return f"{kind}.{group}"
         if isinstance(kind, str) and _is_read(kind, group):
             return kind
         if resembles(group, API_VERSION.partition("/")[0]) or (kind == "Config" and not version):

@@ -141,11 +141,11 @@ class SharingSection(Strict):
     resource_priority_name: _ResourceName | None = None
     """HAMi: the resource for priority, if renamed."""
     node_scheduler_policy: Literal["binpack", "spread"] | None = None
-    """HAMi, Volcano: how the scheduler chooses a node."""
+    """HAMi, Volcano, KAI: how the scheduler chooses a node."""
     gpu_scheduler_policy: Annotated[str, AfterValidator(_gpu_policy)] | None = None
-    """HAMi, Volcano: how the scheduler chooses a card."""
+    """HAMi, Volcano, KAI: how the scheduler chooses a card."""
     scheduler_name: Annotated[str, AfterValidator(_scheduler_name)] | None = None
-    """HAMi, Volcano: the scheduler's name, if it is not hami-scheduler or volcano."""
+    """HAMi, Volcano, KAI: the scheduler's name, if it is not hami-scheduler, volcano or kai-scheduler."""
     version: Annotated[tuple[int, int], from_text(_version, type=["string", "number"])] | None = None
     """HAMi's version, such as "2.8", or that of Volcano's scheduler, such as "1.14"."""
     memory_factor: _Factor | None = None

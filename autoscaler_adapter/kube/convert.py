@@ -22,11 +22,11 @@ from autoscaler_adapter.model.cluster import (
 )
 from autoscaler_adapter.model.devices import PodResourceClaim
 from autoscaler_adapter.model.frozen import FrozenMap
-from autoscaler_adapter.model.names import OWN_PREFIX, TO_BE_DELETED_TAINT
+from autoscaler_adapter.model.names import KAI_ANNOTATIONS, KAI_POD_GROUP, OWN_PREFIX, TO_BE_DELETED_TAINT
 
 _SHARING_DOMAINS = (".hami.io", ".volcano.sh", ".nvidia.com", ".scheduling.k8s.io")
 _KEPT_DOMAINS = (*_SHARING_DOMAINS, ".cluster-autoscaler.kubernetes.io", "." + OWN_PREFIX.rstrip("/"))
-_KAI_REQUESTS = frozenset({"gpu-fraction", "gpu-memory"})
+_KAIS = KAI_ANNOTATIONS | {"gpu-fraction-num-devices", "mps", KAI_POD_GROUP}
 # Progress markers of a binding. They differ for every pod, and do not affect where it fits.
 _BINDING_STEPS = frozenset(
     {
@@ -222,4 +222,4 @@ def _annotations(metadata: wire.ObjectMeta) -> Mapping[str, str]:
 @lru_cache(maxsize=1024)
 def _is_kept(key: str) -> bool:
     ours = f".{key.partition('/')[0]}".endswith(_KEPT_DOMAINS)
-    return (ours and key not in _BINDING_STEPS) or key in _KAI_REQUESTS
+    return (ours and key not in _BINDING_STEPS) or key in _KAIS

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
-from autoscaler_adapter.kube import convert, devices, policies, storage, wire
+from autoscaler_adapter.kube import convert, devices, kai, policies, storage, wire
 from autoscaler_adapter.kube.kind import Kind
 from autoscaler_adapter.model.cluster import Cluster, DaemonSet, Node, Pod, PodGroup
 from autoscaler_adapter.model.frozen import FrozenMap
@@ -22,8 +22,8 @@ NODES = Kind("/api/v1/nodes", wire.Node, convert.node)
 PODS = Kind("/api/v1/pods", wire.Pod, convert.pod, params=_NOT_ENDED)
 DAEMON_SETS = Kind("/apis/apps/v1/daemonsets", wire.Workload, convert.daemon_set)
 POD_GROUPS = Kind("/apis/scheduling.volcano.sh/v1beta1/podgroups", wire.PodGroup, convert.pod_group, True)
-OBJECT_KINDS: Mapping[str, Kind[Any]] = {**policies.KINDS, **storage.KINDS, **devices.KINDS}
-"""The kinds that fill `Cluster.objects`, by the name that a document gives in `kind`."""
+OBJECT_KINDS: Mapping[str, Kind[Any]] = {**policies.KINDS, **storage.KINDS, **devices.KINDS, **kai.KINDS}
+"""The kinds that fill `Cluster.objects`, by the name that a document gives in `kind`, or as KIND.GROUP."""
 
 
 class Table(Generic[_V]):

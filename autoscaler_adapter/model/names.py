@@ -5,6 +5,8 @@ GPU_DOMAINS = ("nvidia.com/", "volcano.sh/")
 """The prefixes of GPU resource names."""
 KAI_ANNOTATIONS = frozenset({"gpu-fraction", "gpu-memory"})
 """The pod annotations that ask the KAI scheduler for part of a GPU."""
+KAI_POD_GROUP = "pod-group-name"
+"""The pod annotation that names its PodGroup under the KAI scheduler."""
 HAMI_REGISTER = "hami.io/node-nvidia-register"
 """The node annotation in which HAMi's device plugin lists the node's GPUs."""
 VOLCANO_REGISTER = "volcano.sh/node-vgpu-register"

@@ -86,3 +86,27 @@ class Queue:
     """The most that its pods, and those of the queues below it, may request in all."""
     parent: str = ""
     state: str = "Open"
+
+
+@dataclass(frozen=True, slots=True)
+class KaiQueue:
+    """A Queue of the KAI Scheduler. GPUs are in hundredths, and a resource that is absent is unlimited."""
+
+    limit: Amounts = EMPTY
+    """The most that its pods, and those of the queues below it, may request in all."""
+    quota: Amounts = EMPTY
+    """The same, for those of them that cannot be preempted."""
+    parent: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class KaiPodGroup:
+    """A PodGroup of the KAI Scheduler, which makes one for every pod that it is given."""
+
+    min_member: int = 1
+    queue: str = ""
+    preemptible: bool | None = None
+    """None if its pods' priority decides."""
+    refusal: str = ""
+    """The reason for which, by its newest scheduling condition, its queue holds it back."""
+    unmodelled: tuple[str, ...] = ()

@@ -21,10 +21,13 @@ class SharingMode(StrEnum):
     MPS = "mps"
     MIG = "mig"
     DRA = "dra"
+    KAI = "kai"
 
 
 BOOKING_MODES = (SharingMode.HAMI, SharingMode.VOLCANO)
 """They split a card into slots, and book its memory."""
+PLAIN_MODES = (SharingMode.NONE, SharingMode.KAI)
+"""Their nodes advertise each card once, and show nothing of any sharing."""
 REPLICA_MODES = (SharingMode.TIME_SLICING, SharingMode.MPS)
 """They advertise each whole card several times."""
 
@@ -86,7 +89,7 @@ class SharingSettings:
     """MIG profile to instances on each card. None is as many as fit."""
 
     scheduler_name: str | None = None
-    """Of HAMi's or Volcano's scheduler. None is the system's default name."""
+    """Of HAMi's, Volcano's or KAI's scheduler. None is the system's default name."""
 
     layouts: tuple[MigLayout, ...] = ()
     """MIG: in place of `profiles`, where not every card is cut alike. A card that none names stays whole."""
@@ -114,7 +117,11 @@ class SharingSettings:
     devices: tuple[Device, ...] = ()
     """A new node's devices, if a live node has shown them."""
     one_claim_a_device: bool = False
-    """Shareable devices are given out whole, to show what sharing saves."""
+    """DRA, KAI: what could be shared is given out whole, to show what sharing saves."""
+
+    # KAI
+    has_memory_label: bool = True
+    """GPU feature discovery labels a new node with its cards' memory, unless live nodes show otherwise."""
 
     def replicas_of(self, resource: str) -> int:
         """Returns how many times NVIDIA's device plugin advertises each device of the resource."""

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from autoscaler_adapter.model.cluster import Pod, PodSpec
 from autoscaler_adapter.model.frozen import FrozenMap
-from autoscaler_adapter.model.names import KAI_ANNOTATIONS
 from autoscaler_adapter.sharing.base import Misfit, Request, Sharing, summed_names
 from autoscaler_adapter.sharing.dra import Dra
+from autoscaler_adapter.sharing.kai.pods import asks_for_share
+from autoscaler_adapter.sharing.kai.system import Kai, share_in_another_mode
 
 _NO_DEVICES = Misfit(
     "resource claim", "has a resource claim on GPUs, which only a pool in sharing mode dra serves"
@@ -26,14 +27,12 @@ class Demand(NamedTuple):
 class PodClass:
     """Pods that every node would treat alike."""
 
-    __slots__ = ("_demands", "kai_fraction", "keyed", "pod", "requests")
+    __slots__ = ("_demands", "keyed", "pod", "requests")
 
     def __init__(self, pod: Pod, requests: Mapping[str, int]) -> None:
         self.pod = pod
         """Stands for them all: it has only the labels and annotations that they share."""
         self.requests, self.keyed = requests, False
-        self.kai_fraction = not KAI_ANNOTATIONS.isdisjoint(pod.annotations)
-        """It asks the KAI scheduler for part of a card. All that is modelled is that the node needs cards."""
         self._demands: dict[Sharing, Demand] = {}
 
     def part(self, pod: Pod) -> "PodClass":
@@ -50,11 +49,18 @@ class PodClass:
         if (demand := self._demands.get(sharing)) is None:
             by_card = sharing.resource_names - summed_names(sharing)
             amounts = tuple(each for each in self.requests.items() if each[0] not in by_card)
-            unserved = self.pod.spec.device_claims and not isinstance(sharing, Dra)
-            demand = self._demands[sharing] = Demand(
-                amounts, _NO_DEVICES if unserved else sharing.request(self.pod)
-            )
+            demand = self._demands[sharing] = Demand(amounts, _request(self.pod, sharing))
         return demand
+
+
+def _request(pod: Pod, sharing: Sharing) -> Request | Misfit | None:
+    """Claims and KAI's annotations are not resources, so another system would take the pod to want no GPU."""
+    if pod.spec.device_claims and not isinstance(sharing, Dra):
+        return _NO_DEVICES
+    request = sharing.request(pod)
+    if asks_for_share(pod) and not isinstance(sharing, Kai):
+        return share_in_another_mode(sharing, request)
+    return request
 
 
 Wanted = Mapping[PodClass, int]

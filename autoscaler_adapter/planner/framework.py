@@ -16,7 +16,7 @@ from autoscaler_adapter.planner.state import ClusterState
 from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
 from autoscaler_adapter.sharing.modes import sharing_for
 
-_KNOWN_SCHEDULERS = ("", "default-scheduler", "hami-scheduler", "volcano")
+_KNOWN_SCHEDULERS = ("", "default-scheduler", "hami-scheduler", "volcano", "kai-scheduler")
 _WEBHOOK_LABEL = "hami.io/webhook"
 
 
@@ -111,8 +111,6 @@ class Framework:
             yield from request.unmodelled
         if pod.spec.scheduler_name not in self._schedulers:
             yield f"scheduler {pod.spec.scheduler_name}"
-        if pod_class.kai_fraction:
-            yield "a GPU fraction of the KAI scheduler"
         for each in self._filters:
             yield from each.unmodelled(pod)
 

@@ -1,4 +1,4 @@
-"""Pods that start together or not at all, by the rules of Volcano's gang plugin."""
+"""Pods that start together or not at all, by the rules of Volcano's gang plugin and of KAI's `minMember`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,8 +9,9 @@ from typing import NamedTuple
 from autoscaler_adapter.model.cluster import Cluster, Pod, PodGroup
 from autoscaler_adapter.model.names import VOLCANO_TASK
 from autoscaler_adapter.model.plan import Plan
+from autoscaler_adapter.model.policies import KaiPodGroup
 from autoscaler_adapter.planner.selectors import matches_labels
-from autoscaler_adapter.sharing.base import gang_of
+from autoscaler_adapter.sharing.base import GANG_ANNOTATION, gang_of
 
 PlanPods = Callable[[Sequence[Pod]], Plan]
 _SubGroup = tuple[int, tuple[str, ...]]
@@ -133,7 +134,7 @@ class Gang:
 def plan_whole_gangs(
     pods: Sequence[Pod], gangs: Sequence[Gang], left_out: Mapping[str, str], plan_pods: PlanPods
 ) -> Plan:
-    """Returns a plan in which each gang has nodes only for members that Volcano would start.
+    """Returns a plan in which each gang has nodes only for members that its scheduler would start.
 
     `left_out` has the reason for each pod that is not to be planned.
     """
@@ -245,8 +246,13 @@ def _gangs(waiting: Mapping[str, list[Pod]], cluster: Cluster) -> list[Gang]:
     groups = {f"{group.namespace}/{group.name}": group for group in cluster.pod_groups}
     gangs = []
     for name, pods in waiting.items():
-        # A gang with no PodGroup needs all of its pods.
-        group = groups.get(name) or PodGroup("", name, len(pods) + len(bound[name]) + len(unplanned[name]))
+        if GANG_ANNOTATION in pods[0].annotations:
+            # A gang with no PodGroup needs all of its pods.
+            group = groups.get(name) or PodGroup(
+                "", name, len(pods) + len(bound[name]) + len(unplanned[name])
+            )
+        else:
+            group = PodGroup("", name, cluster.all(KaiPodGroup).get(name, KaiPodGroup()).min_member)
         if group.succeeded:
             # They count, but it is not known for which task or partition.
             group = PodGroup(group.namespace, group.name, group.min_member - group.succeeded)

@@ -52,10 +52,11 @@ class NodeInfo:
             if isinstance(request, Misfit):
                 return request
             cards = self.sharing.place(request, self.cards) if self.cards else NO_GPU
-        elif pod_class.kai_fraction and not cards:
-            return NO_GPU
         if isinstance(cards, Misfit):
             return cards
+        if request is not None and request.reserves_cards:
+            unused = sum(not card.used_slots for card in self.cards)
+            amounts += (("pods", unused - sum(not card.used_slots for card in cards)),)
         free = self.free.copy()
         for name, amount in amounts:
             left = free[name] = free.get(name, 0) - amount

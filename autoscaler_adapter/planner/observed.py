@@ -32,7 +32,8 @@ from autoscaler_adapter.model.sharing import (
 from autoscaler_adapter.model.storage import ZONE_LABEL
 from autoscaler_adapter.quantity import MIB, format_amount
 from autoscaler_adapter.sharing.dra.drivers import like_a_new_nodes
-from autoscaler_adapter.sharing.feature_labels import product_label
+from autoscaler_adapter.sharing.feature_labels import MEMORY_LABEL, product_label
+from autoscaler_adapter.sharing.kai.system import card_size
 from autoscaler_adapter.sharing.live import settings_on, shown_mode
 from autoscaler_adapter.sharing.modes import sharing_for
 
@@ -127,6 +128,9 @@ def _with_live_cards(
     if sharing.mode is SharingMode.DRA:
         whole = [node.devices for node, own in seen[:_SAMPLE] if own.count == gpus.count]
         sharing = replace(sharing, devices=like_a_new_nodes(max(whole, key=len, default=())))
+    if sharing.mode is SharingMode.KAI and all(card_size(node.labels) is None for node in usable):
+        differences.append(f"live nodes lack the label {MEMORY_LABEL}, so KAI runs no gpu-memory pod on them")
+        sharing = replace(sharing, has_memory_label=False)
     return _with_gpus(pool, gpus, _live_release(sharing, usable)), usable
 
 

@@ -1,11 +1,15 @@
 """The pods that the cluster-autoscaler would scale for. A floor bypasses its filters, so we apply them."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.config import Config
+from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.quantity import parse_duration
 from autoscaler_adapter.sharing.base import gang_of
+from autoscaler_adapter.sharing.kai.pods import is_scaling_pod
 
 _DELAY_ANNOTATION = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
 
@@ -16,6 +20,12 @@ def waiting_pods(cluster: Cluster, config: Config, now: float | None) -> list[Po
     # Volcano does not call a member unschedulable if it would fit but for the rest of its gang.
     stuck = {gang_of(pod) for pod in eligible if pod.unschedulable} - {None}
     return [pod for pod in eligible if pod.unschedulable or gang_of(pod) in stuck]
+
+
+def scaling_pods(waiting: Iterable[Pod], pools: Iterable[Pool]) -> dict[str, Pod]:
+    """Returns, by key, KAI's scaling pods, if a pool serves the shares that they stand for."""
+    served = any(pool.gpus and pool.sharing.mode is SharingMode.KAI for pool in pools)
+    return {pod.key: pod for pod in waiting if is_scaling_pod(pod)} if served else {}
 
 
 def why_passed_over(pod: Pod, config: Config, now: float | None) -> str | None:

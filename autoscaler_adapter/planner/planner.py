@@ -14,6 +14,7 @@ from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.plan import CardUsage, Placement, Plan, PlannedNode, Room, Supply
 from autoscaler_adapter.model.sharing import BOOKING_MODES, SharingSettings
 from autoscaler_adapter.planner import drains
+from autoscaler_adapter.planner.admitted_pods import plan_within_queues
 from autoscaler_adapter.planner.binpacking import Packing, pack
 from autoscaler_adapter.planner.drain_rules import DrainContext
 from autoscaler_adapter.planner.equivalence import PodClass
@@ -30,7 +31,6 @@ from autoscaler_adapter.planner.purchase import purchase
 from autoscaler_adapter.planner.queue import Load
 from autoscaler_adapter.planner.snapshot import LiveNode, Snapshot, claimed_nodes
 from autoscaler_adapter.planner.state import ClusterState
-from autoscaler_adapter.planner.volcano_queues import plan_within_queues
 from autoscaler_adapter.sharing.base import Misfit
 from autoscaler_adapter.sharing.modes import sharing_for
 
@@ -148,7 +148,8 @@ class Planner:
         # The pods need not be in the cluster, and may select each other.
         if any(id(pod.spec) not in self._prepared_for for pod in waiting):
             self._prepare(waiting)
-        return plan_within_queues(waiting, self._cluster, partial(self._plan_pods, closed=closed))
+        templates = [supply.pool.template for supply in self._supplies]
+        return plan_within_queues(waiting, self._cluster, templates, partial(self._plan_pods, closed=closed))
 
     def review_drains(
         self,
@@ -260,7 +261,7 @@ class Planner:
 
     def _wants_gpu(self, pod_class: PodClass) -> bool:
         requests = (pod_class.demand(system).request for system in self._framework.systems)
-        return pod_class.kai_fraction or any(request is not None for request in requests)
+        return any(request is not None for request in requests)
 
     @cached_property
     def _room(self) -> list[LiveNode]:
@@ -356,7 +357,7 @@ class _PlanBuilder:
         for pod_class, count in load.pods:
             unmodelled = self._framework.unmodelled(pod_class, load.info)
             if option and isinstance(footprint := option.footprint(pod_class), Footprint):
-                unmodelled += footprint.unmodelled
+                unmodelled += tuple(each for each in footprint.unmodelled if each not in unmodelled)
             placement = Placement(room, name, pool, unmodelled)
             for pod in islice(self.queues[pod_class], count):
                 self.placements[pod.key] = placement

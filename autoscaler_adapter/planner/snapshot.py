@@ -8,7 +8,7 @@ from functools import cached_property
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod
 from autoscaler_adapter.model.plan import CardUsage, Supply
-from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
+from autoscaler_adapter.model.sharing import PLAIN_MODES, SharingMode, SharingSettings
 from autoscaler_adapter.planner.drain_rules import Drain, DrainContext, drain_of, needs_no_node
 from autoscaler_adapter.planner.equivalence import PodClass, PodClasses
 from autoscaler_adapter.planner.node_info import NodeInfo, card_usage, score
@@ -178,7 +178,7 @@ def _system_of(node: Node, settings: SharingSettings, *, in_pool: bool) -> Shari
     if shown is None or shown is settings.mode:
         return system
     # Slots must never pass for whole cards. Otherwise the annotation may be left over from another system.
-    if settings.mode is SharingMode.NONE or not (in_pool or system.registered_gpus(node)):
+    if settings.mode in PLAIN_MODES or not (in_pool or system.registered_gpus(node)):
         return sharing_for(replace(settings, mode=shown))
     return system
 

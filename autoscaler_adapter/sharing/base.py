@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.frozen import Amounts
 from autoscaler_adapter.model.machine import Gpus
+from autoscaler_adapter.model.names import KAI_POD_GROUP
 from autoscaler_adapter.model.sharing import Card, Cards
 
 GANG_ANNOTATION = "scheduling.k8s.io/group-name"
@@ -49,6 +50,8 @@ class Request:
     """Why `place` may be wrong for this pod, as noun phrases."""
     needs_no_cores: bool = False
     """It may go on a card whose cores are all booked."""
+    reserves_cards: bool = False
+    """Each unused card that it takes brings one more pod to the node."""
 
     def doubts(self, new_cards: Cards) -> tuple[str, ...]:
         """Returns what is not known of a new node's cards and bears on this request, as noun phrases."""
@@ -107,5 +110,5 @@ def summed_names(system: Sharing) -> frozenset[str]:
 
 def gang_of(pod: Pod) -> str | None:
     """Returns the `namespace/name` of the pod's PodGroup, if it has one, in any sharing mode."""
-    name = pod.annotations.get(GANG_ANNOTATION)
+    name = pod.annotations.get(GANG_ANNOTATION) or pod.annotations.get(KAI_POD_GROUP)
     return f"{pod.namespace}/{name}" if name else None

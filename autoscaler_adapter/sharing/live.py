@@ -6,7 +6,13 @@ from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import GPU, HAMI_REGISTER, VOLCANO_REGISTER
 from autoscaler_adapter.model.pool import Pool
-from autoscaler_adapter.model.sharing import REPLICA_MODES, MigLayout, SharingMode, SharingSettings
+from autoscaler_adapter.model.sharing import (
+    PLAIN_MODES,
+    REPLICA_MODES,
+    MigLayout,
+    SharingMode,
+    SharingSettings,
+)
 from autoscaler_adapter.sharing.feature_labels import COUNT_LABEL, label_number
 from autoscaler_adapter.sharing.hami.annotations import parse_register
 from autoscaler_adapter.sharing.mig_profiles import parse_profile
@@ -57,11 +63,11 @@ def settings_on(node: Node, pool: Pool) -> SharingSettings:
     An OS image may configure NVIDIA's device plugin, as Bottlerocket's does.
     """
     declared = pool.sharing
-    if pool.gpus and declared.mode is SharingMode.NONE and is_served_by_dra(node):
+    if pool.gpus and declared.mode in PLAIN_MODES and is_served_by_dra(node):
         return replace(declared, mode=SharingMode.DRA)
     if declared.mode is SharingMode.DRA and not node.devices and _offers_nvidias(node):
         declared = SharingSettings()  # from before the pool's move to DRA
-    if not pool.gpus or declared.mode not in (SharingMode.NONE, *REPLICA_MODES) or shown_mode(node):
+    if not pool.gpus or declared.mode not in (*PLAIN_MODES, *REPLICA_MODES) or shown_mode(node):
         return declared
     offered = {
         name: max(amount, node.capacity.get(name, 0))
@@ -72,7 +78,7 @@ def settings_on(node: Node, pool: Pool) -> SharingSettings:
         return _partitioned(offered, node, pool.gpus.count) or declared
     cards = label_number(node.labels, COUNT_LABEL) or pool.gpus.count
     renamed = GPU + _SHARED in offered
-    if not renamed and (declared.mode is not SharingMode.NONE or COUNT_LABEL not in node.labels):
+    if not renamed and (declared.mode not in PLAIN_MODES or COUNT_LABEL not in node.labels):
         return declared
     replicas, rest = divmod(offered.get(GPU + _SHARED * renamed, 0), cards)
     if rest or replicas < 2 or (renamed and declared.rename_by_default and declared.mode in REPLICA_MODES):

@@ -39,7 +39,7 @@ class WholeCards:
     def sure_booking(self, pod: Pod) -> Amounts:
         return EMPTY
 
-    def request(self, pod: Pod) -> Request | None:
+    def request(self, pod: Pod) -> Request | Misfit | None:
         count = pod.spec.requests().get(GPU, 0)
         return Request(cards=count) if count else None
 

@@ -18,7 +18,7 @@ _NO_LIMIT = 10**6
 
 def unshared(settings: SharingSettings) -> SharingSettings:
     """Returns settings with one slot to a card. HAMi and Volcano stay, so a pod's memory must still fit."""
-    if settings.mode is SharingMode.DRA:
+    if settings.mode in (SharingMode.DRA, SharingMode.KAI):
         return replace(settings, one_claim_a_device=True)
     return replace(settings, device_split_count=1) if settings.mode in BOOKING_MODES else SharingSettings()
 

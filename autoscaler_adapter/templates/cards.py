@@ -6,7 +6,7 @@ from dataclasses import replace
 from autoscaler_adapter.inputs.limits import CARDS
 from autoscaler_adapter.model.machine import GpuModel, Gpus
 from autoscaler_adapter.model.names import GPU
-from autoscaler_adapter.model.sharing import BOOKING_MODES, SharingMode, SharingSettings
+from autoscaler_adapter.model.sharing import BOOKING_MODES, PLAIN_MODES, SharingMode, SharingSettings
 from autoscaler_adapter.ports import Catalogue
 from autoscaler_adapter.sharing.feature_labels import PRODUCT_LABEL
 from autoscaler_adapter.sharing.modes import sharing_for
@@ -67,7 +67,7 @@ def advertised(draft: Draft, gpus: Gpus, settings: SharingSettings) -> dict[str,
 def _count(draft: Draft, mode: SharingMode) -> int | None:
     listed = draft.listed.gpu_count if draft.listed else 0
     # Under a sharing system, a group may state its cards or their slots. The type's own count settles it.
-    stated = None if listed and mode is not SharingMode.NONE else draft.spec.resources.get(GPU)
+    stated = None if listed and mode not in PLAIN_MODES else draft.spec.resources.get(GPU)
     count = draft.first(
         "gpu count",
         (draft.config.gpu_count, CONFIG),

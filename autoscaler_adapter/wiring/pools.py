@@ -14,7 +14,7 @@ from autoscaler_adapter.errors import AdapterError, InputError, Problem
 from autoscaler_adapter.inputs.files import display_name
 from autoscaler_adapter.inputs.load import Inputs, load_inputs
 from autoscaler_adapter.inputs.schema import suggestion
-from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
+from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet, Pod
 from autoscaler_adapter.model.config import DiscoverySpec
 from autoscaler_adapter.model.devices import DeviceClass
 from autoscaler_adapter.model.pool import PoolNote, PoolSpec, Resolution
@@ -26,6 +26,7 @@ from autoscaler_adapter.sharing.detect import detect
 from autoscaler_adapter.sharing.detect.components import DeclaredComponent
 from autoscaler_adapter.sharing.detect.scheduler_name import declared_name, name_on_placed_pods
 from autoscaler_adapter.sharing.hami.requests import SCHEDULER
+from autoscaler_adapter.sharing.kai.pods import shows_kai
 from autoscaler_adapter.templates.layers import SharingLayers
 from autoscaler_adapter.templates.resolve import resolve_pools
 from autoscaler_adapter.wiring.backends import make_catalogue, make_source
@@ -99,6 +100,7 @@ class PoolResolver:
         self._in_cluster: tuple[Sequence[ConfigMap], Sequence[DaemonSet]] | None = None
         self._device_classes: dict[str, DeviceClass] = {}
         self._name_on_live_pods: str | None = None
+        self._kai_seen = False
 
     @property
     def discovers(self) -> bool:
@@ -132,6 +134,13 @@ class PoolResolver:
             raise
         self._unsettled = inputs, dict(self._files.contents)
         return not cut and self._take_unsettled()
+
+    def look_for_kai(self, pods: Iterable[Pod]) -> bool:
+        """Returns whether these pods are the first to show KAI. That lasts, so no mode follows the pods."""
+        if self._kai_seen:
+            return False
+        self._kai_seen = shows_kai(pods)
+        return self._kai_seen
 
     def _take_unsettled(self) -> bool:
         if self._unsettled is None:
@@ -209,12 +218,16 @@ class PoolResolver:
 
     def _layers(self, warnings: list[PoolNote]) -> SharingLayers:
         unread = ""
+        self.look_for_kai(self.inputs.cluster.pods())
         if client := self.client:
             from autoscaler_adapter.wiring.sharing_sources import read_device_classes, read_sharing_sources
 
             try:
                 self._device_classes = read_device_classes(client)
+                is_first = self._in_cluster is None
                 self._in_cluster = read_sharing_sources(client)
+                if is_first:  # Later pods come from the cache.
+                    self._look_for_kai_in(client)
             except Exception as error:
                 if self._in_cluster is None:
                     unread = reason(error)
@@ -224,7 +237,16 @@ class PoolResolver:
         detected = detect(
             *self._sharing_objects(), {**self._device_classes, **self.inputs.cluster.all(DeviceClass)}
         )
+        detected = replace(detected, kai=self._kai_seen and not unread)
         return SharingLayers(detected, self.inputs.config.sharing, self._sources.sharing, unread)
+
+    def _look_for_kai_in(self, client: "KubeClient") -> None:
+        from autoscaler_adapter.wiring.sharing_sources import read_kais_pods
+
+        try:
+            self.look_for_kai(read_kais_pods(client))
+        except AdapterError as error:
+            log.debug("cannot read the pods of KAI's scheduler: %s", reason(error))
 
     def _sharing_objects(self) -> tuple[Sequence[ConfigMap], Sequence[DaemonSet]]:
         config_maps, daemon_sets = self._in_cluster or ((), ())

@@ -84,6 +84,9 @@ class Service:
         self._input_errors.log_each(problems)
         if changed:
             log.info("loaded the changed input")
+        if self._controller and self._resolver.look_for_kai(self._controller.cache.snapshot().pods()):
+            log.info("a pod asks KAI for part of a card")
+            changed = True
         if changed or time.monotonic() - self._resolved_at > _RESOLVE_SECONDS:
             self._resolve()
             self._connect()

@@ -8,13 +8,15 @@ from autoscaler_adapter.errors import DeniedError, NotFoundError
 from autoscaler_adapter.kube import devices
 from autoscaler_adapter.kube.client import KubeClient, api_path
 from autoscaler_adapter.kube.documents import config_map_from, daemon_set_from, pods_from
-from autoscaler_adapter.kube.wire import from_document
+from autoscaler_adapter.kube.store import PODS
+from autoscaler_adapter.kube.wire import from_document, from_json
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet, Pod
 from autoscaler_adapter.model.devices import DeviceClass
 from autoscaler_adapter.sharing.detect.cluster_policy import GROUP, declared_components
 from autoscaler_adapter.sharing.detect.components import Role, having_role, role_of, with_options
 from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER
 from autoscaler_adapter.sharing.detect.volcano_scheduler import VOLCANO_CONFIG_MAP, VOLCANO_SCHEDULER_KEY
+from autoscaler_adapter.sharing.kai.pods import SCHEDULER as KAI_SCHEDULER
 
 _HAMI_SCHEDULER = "app.kubernetes.io/component=hami-scheduler"
 _VOLCANO_SCHEDULER = "app=volcano-scheduler"
@@ -81,6 +83,12 @@ def read_placed_pods(client: KubeClient) -> list[Pod]:
     """Returns a few of the pods that HAMi has placed."""
     documents = client.get(api_path("api", "v1", "pods"), _A_FEW_PLACED).get("items") or ()
     return [pod for document in documents for pod in pods_from(document)]
+
+
+def read_kais_pods(client: KubeClient) -> Iterator[Pod]:
+    """Yields the pods of KAI's scheduler, reading a page at a time."""
+    for page in client.pages(PODS.path, {"fieldSelector": f"spec.schedulerName={KAI_SCHEDULER}"}):
+        yield from filter(None, (PODS.convert(from_json(item, PODS.model)) for item in page.items or ()))
 
 
 @contextmanager

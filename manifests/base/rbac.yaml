@@ -17,7 +17,7 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list, watch]
-  - apiGroups: [scheduling.volcano.sh]
+  - apiGroups: [scheduling.volcano.sh, scheduling.run.ai]
     resources: [podgroups, queues]
     verbs: [list, watch]
   # Where volumes tie pods to, what affinity selects, and what may be drained.

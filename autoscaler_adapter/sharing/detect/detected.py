@@ -42,6 +42,8 @@ class Detected:
     partial: tuple[Installation, ...] = ()
     """Parts that prove no system, such as a scheduler. They count once the user has chosen their mode."""
     dra: tuple[DraInstallation, ...] = ()
+    kai: bool = False
+    """A pod has asked KAI for part of a card."""
 
     def for_pool(
         self,
@@ -87,7 +89,7 @@ class Detected:
             if mode in NvidiaInstallation.modes:
                 return EMPTY
             raise
-        return _as_mig(found) if mode is SharingMode.MIG else found
+        return _as_mig(found) if mode is SharingMode.MIG else self._or_kai(found, mode)
 
     def cluster_wide(self, mode: SharingMode = SharingMode.AUTO) -> SharingOverrides:
         """Returns the settings for nodes of no pool. HAMi and Volcano, which list cards, come first."""
@@ -98,9 +100,14 @@ class Detected:
         chosen = [each for each in per_card if mode in each.modes]
         chosen = chosen or [each for each in self.partial if mode in each.modes]
         try:
-            return _agreed(chosen or per_card or installed, EMPTY, _unheard)
+            return self._or_kai(_agreed(chosen or per_card or installed, EMPTY, _unheard), mode)
         except UnresolvedPoolError:
             return EMPTY
+
+    def _or_kai(self, found: SharingOverrides, mode: SharingMode) -> SharingOverrides:
+        """KAI shares the cards that no other system does."""
+        is_plain = mode is SharingMode.AUTO and found.get("mode", SharingMode.NONE) is SharingMode.NONE
+        return {"mode": SharingMode.KAI} if self.kai and is_plain else found
 
 
 def detect(

@@ -5,7 +5,7 @@
 - apiGroups: [apps]
   resources: [daemonsets]
   verbs: [list, watch]
-- apiGroups: [scheduling.volcano.sh]
+- apiGroups: [scheduling.volcano.sh, scheduling.run.ai]
   resources: [podgroups, queues]
   verbs: [list, watch]
 # Where volumes tie pods to, what affinity selects, and what may be drained.

@@ -91,7 +91,7 @@ def test_config_can_set_every_field_of_the_model(folder):
     pool = config.pools["gpu"]
     assert not unset(config, Config())
     detected_only = {"node_overrides", "version_stated", "scheduler_reads_config"}
-    detected_only |= {"extended_resources", "devices", "one_claim_a_device"}
+    detected_only |= {"extended_resources", "devices", "one_claim_a_device", "has_memory_label"}
     # The tests of MIG, Volcano and DRA set these.
     of_other_modes = {"layouts", "replicas_by_resource", "volcano_version", "vgpu_enable"}
     of_other_modes |= {"driver", "consumable_shares", "dynamic_mig", "device_attributes"}

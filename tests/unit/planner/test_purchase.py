@@ -181,4 +181,6 @@ def test_a_small_gang_is_served_behind_many_that_are_too_large():
 
 def test_a_fraction_for_the_kai_scheduler_buys_no_node_without_cards():
     pod = a_pod(annotations={"gpu-fraction": "0.5"})
-    assert plan_of([T4, a_pool("cpu", cards=0, price=0.1)], [pod]).scale_up == {"t4": 1}
+    assert plan_of(
+        [a_pool(sharing=SharingSettings()), a_pool("cpu", cards=0, price=0.1)], [pod]
+    ).scale_up == {"t4": 1}
