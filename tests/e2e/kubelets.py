@@ -1,4 +1,4 @@
-"""Plays the kubelet and the device plugin of each of the cloud's machines."""
+"""Plays the kubelet and the device plugin or DRA driver of each of the cloud's machines."""
 
 import threading
 import time
@@ -11,9 +11,11 @@ from autoscaler_adapter.quantity import parse_amount
 from tests.e2e.shapes import DISK_ZONE_LABEL, POOL_LABEL, REGION, SHAPES, ZONE_LABEL
 from tests.support.control_plane import NOW
 from tests.support.documents import node_document
+from tests.support.dra import resource_slice
 
 NODES = "/api/v1/nodes"
 PODS = "/api/v1/namespaces/default/pods"
+SLICES = "/apis/resource.k8s.io/v1/resourceslices"
 _RETRY_SECONDS = 3
 
 
@@ -26,7 +28,7 @@ def is_waiting(pod):
 
 
 class Kubelets:
-    def __init__(self, client, cloud, sharing):
+    def __init__(self, client, cloud, sharing, own_sharing=()):
         self.boot_seconds = 0
         self.plugin_seconds = 0
         self.node_age = timedelta(hours=1)
@@ -45,6 +47,7 @@ class Kubelets:
         """Pods that a kubelet failed, or whose machine was removed under them."""
         self.error = None
         self._client, self._cloud, self._sharing = client, cloud, sharing
+        self._own_sharing = dict(own_sharing)
         self._launched_at, self._joined_at, self._broken = {}, {}, set()
         self._retried_at = 0.0
         self._stopping = threading.Event()
@@ -74,10 +77,12 @@ class Kubelets:
                 self._joined_at[name] = now
             due = name in self._joined_at and now - self._joined_at[name] >= self.plugin_seconds
             if due and name not in self.working | self._broken:
-                self._start_plugin(name, SHAPES[pool])
+                self._start_plugin(name, SHAPES[pool], self._own_sharing.get(pool, self._sharing))
         for name in self._joined_at.keys() - machines.keys():
             with suppress(NotFoundError):
                 self._client.delete(f"{NODES}/{name}")
+            with suppress(NotFoundError):
+                self._client.delete(f"{SLICES}/{name}")
             del self._joined_at[name]
             self.working = self.working - {name}
 
@@ -101,17 +106,20 @@ class Kubelets:
         with suppress(ConflictError):
             self._client.create(NODES, node)
 
-    def _start_plugin(self, name, shape):
+    def _start_plugin(self, name, shape, sharing):
         if shape.cards and self.broken_plugins:
             self.broken_plugins -= 1
             self._broken.add(name)
             return
-        if shape.cards:
-            devices = shape.plugin_resources(self._sharing)
+        if shape.cards and sharing["mode"] == "dra":
+            with suppress(ConflictError):
+                self._client.create(SLICES, resource_slice(name, shape.dra_devices(name, sharing)))
+        elif shape.cards:
+            devices = shape.plugin_resources(sharing)
             self._client.patch(
                 f"{NODES}/{name}/status", {"status": {"capacity": devices, "allocatable": devices}}
             )
-            if self._sharing["mode"] == "hami":
+            if sharing["mode"] == "hami":
                 self._annotate(
                     f"{NODES}/{name}", "hami.io/node-nvidia-register", shape.hami_registration(name)
                 )

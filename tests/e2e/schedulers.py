@@ -43,12 +43,13 @@ def start_schedulers(start, plane, folder, *, hami, refusing, name, controllers)
         affinity = {"addedAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": _NO_NODE}}
         profile["pluginConfig"] = [{"name": "NodeAffinity", "args": affinity}]
     path = write_yaml(folder / "scheduler.yaml", config | {"profiles": [profile]})
-    start(Program(folder / "scheduler.log", "kube-scheduler", f"--config={path}", "--secure-port=0"))
+    common = ("--secure-port=0", *plane.feature_gates)
+    start(Program(folder / "scheduler.log", "kube-scheduler", f"--config={path}", *common))
     flags = (
         f"--kubeconfig={plane.kubeconfig}",
         f"--controllers={','.join(('replicaset', *controllers))}",
         "--leader-elect=false",
-        "--secure-port=0",
+        *common,
     )
     start(Program(folder / "controllers.log", "kube-controller-manager", *flags))
 

@@ -3,6 +3,8 @@
 import json
 from dataclasses import dataclass, replace
 
+from tests.support.dra import device
+
 GPU = "nvidia.com/gpu"
 GPUMEM, PERCENTAGE, GPUCORES = f"{GPU}mem", f"{GPU}mem-percentage", f"{GPU}cores"
 REGION, ZONE_A, ZONE_B = "us-east-1", "us-east-1a", "us-east-1b"
@@ -45,6 +47,24 @@ class Shape:
             case _:
                 name, per_card = GPU, 1
         return {name: str(self.cards * per_card)}
+
+    def dra_devices(self, node, sharing):
+        """What NVIDIA's DRA driver lists: whole cards, shares by memory, or instances of 1g.5gb."""
+        product, memory = self.card_name.removeprefix("NVIDIA-"), f"{self.card_mib}Mi"
+        cards = [device(f"gpu-{at}", node, product, memory) for at in range(self.cards)]
+        if sharing.get("consumableShares") == "memory":
+            policy = {"default": memory, "validRange": {"min": "1Mi", "max": memory, "step": "1Mi"}}
+            capacity = {"memory": {"value": memory, "requestPolicy": policy}}
+            return [card | {"allowMultipleAllocations": True, "capacity": capacity} for card in cards]
+        if sharing.get("profile") != "1g.5gb":
+            return cards
+        instances = []
+        for card in cards:
+            cut = {"type": {"string": "mig"}, "profile": {"string": "1g.5gb"}}
+            cut["parentUUID"] = card["attributes"]["uuid"]
+            names = (f"{card['name']}-mig-1g5gb-19-{start}" for start in range(_MIG_INSTANCES["1g.5gb"]))
+            instances += [device(name, node, product, "4864Mi", cut) for name in names]
+        return instances
 
     def hami_registration(self, node):
         card = {"count": HAMI_SPLIT, "devmem": self.card_mib, "devcore": 100, "type": self.card_name}

@@ -56,13 +56,17 @@ class World:
         scheduler_name="",
         disks=False,
         controllers=(),
+        own_sharing=(),
     ):
-        """Returns once the first nodes work. `controllers` are kube-controller-manager's, by name."""
-        self._sharing, self._max_size = sharing, max_size
+        """Returns once the first nodes work. `controllers` are kube-controller-manager's, by name.
+
+        `own_sharing` is that of the pools which differ, by name.
+        """
+        self._sharing, self._own_sharing, self._max_size = sharing, dict(own_sharing), max_size
         for pool, size in sizes.items():
             self.cloud.add_group(pool, size, max_size)
         self._first_nodes = [name for pool in sizes for name, of in self.cloud.machines.items() if of == pool]
-        self.kubelets = Kubelets(self.client, self.cloud, sharing)
+        self.kubelets = Kubelets(self.client, self.cloud, sharing, self._own_sharing)
         self.wait_for(lambda: len(self.kubelets.working) == len(self._first_nodes), "the first nodes")
         self.kubelets.node_age, self.kubelets.boot_seconds = timedelta(0), 3
         if disks:
@@ -257,6 +261,7 @@ class World:
                 "backend": {"type": "aws-asg", "name": pool},
                 "pricePerHour": prices.get(pool, SHAPES[pool].price),
             }
+            | ({"sharing": dict(self._own_sharing[pool])} if pool in self._own_sharing else {})
             for pool in self.cloud.sizes
         }
         return {

@@ -35,10 +35,12 @@ _SWEPT = (
 
 
 class ControlPlane:
-    """`client` and `kubeconfig` are an administrator's."""
+    """`client` and `kubeconfig` are an administrator's. `flags` go to the API server."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, flags=()):
         self.folder, self.port = folder, free_port()
+        self.feature_gates = [flag for flag in flags if flag.startswith("--feature-gates")]
+        """The scheduler and the controllers need them too."""
         self.url = f"https://127.0.0.1:{self.port}"
         self.authority = Authority(folder)
         self.trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -56,7 +58,9 @@ class ControlPlane:
             *(f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}"),
             f"--initial-cluster=default={peer}",
         )
-        self._api_server = Program(folder / "kube-apiserver.log", "kube-apiserver", *self._flags(etcd))
+        self._api_server = Program(
+            folder / "kube-apiserver.log", "kube-apiserver", *self._flags(etcd), *flags
+        )
 
     def _flags(self, etcd):
         certificate, key = self.authority.issue("kube-apiserver")
@@ -202,9 +206,9 @@ class ControlPlane:
 
 
 @contextmanager
-def running_control_plane(folder):
+def running_control_plane(folder, *flags):
     require("etcd", "kube-apiserver", insist_with="REQUIRE_CONTROL_PLANE")
-    plane = ControlPlane(folder)
+    plane = ControlPlane(folder, flags)
     try:
         plane.start()
         yield plane
