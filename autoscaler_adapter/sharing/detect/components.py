@@ -95,6 +95,9 @@ def role_of(workload: DaemonSet) -> Role | None:
     # Both of Volcano's plugins come in a DaemonSet of this name.
     if any(repository == "volcano-device-plugin" for repository, _ in _images(workload)):
         return Role.VOLCANO_GPU_SHARE_PLUGIN
+    # NVIDIA's DRA driver, if installed for compute domains alone, and their daemons have its name or image.
+    if {each.name for each in pod.spec.containers} in ({"compute-domains"}, {"compute-domain-daemon"}):
+        return None
     own = f"{pod.name} {pod.labels.get('app.kubernetes.io/component', '')}"
     inner = " ".join(f"{container.name} {container.image}" for container in pod.spec.containers)
     roles = (role for text in (own, inner) for role, marks in _MARKS if any(mark in text for mark in marks))

@@ -220,7 +220,12 @@ def find_vgpu(
     node_configs = list(filter(has_node_config, config_maps))
     hami_nodes = tuple(each for each in node_configs if "volcano" not in each.name)
     volcano_nodes = tuple(each for each in node_configs if "hami" not in each.name)
-    hamis = [config_map for config_map in device_configs if not _is_volcanos(config_map)]
+    # HAMi-DRA's webhook has a copy of HAMi's file, and no device plugin.
+    hamis = [
+        each
+        for each in device_configs
+        if not _is_volcanos(each) and not each.name.endswith("-webhook-device-config")
+    ]
     hami = next(iter(having_role(workloads, Role.HAMI_SCHEDULER)), None)
     volcanos = tuple(filter(_is_volcanos, device_configs))
     volcano = find_volcano_scheduler(config_maps, workloads)
