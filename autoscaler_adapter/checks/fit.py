@@ -7,10 +7,12 @@ from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.kai import is_unserved
 from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.model.cluster import Pod
+from autoscaler_adapter.model.devices import OTHER_DEVICES, UNRESOLVED_CLAIM
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import GPU_DOMAINS, KAI_POD_GROUP
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.sharing.base import GANG_ANNOTATION
+from autoscaler_adapter.sharing.dra.misfits import NOT_CONVERTED
 
 _HOST_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
@@ -26,13 +28,14 @@ def check_fit(setup: Setup) -> Iterator[Finding]:
     for subject, pod in waiting:
         if is_unserved(pod, setup):
             continue  # check_kai says so.
-        yield from _request_not_seen(subject, pod)
+        yield from _claim_not_seen(subject, pod)
         pod_class = pod.namespace, pod.spec, pod.labels, pod.annotations
         if pod_class not in reasons:
             reasons[pod_class] = _why_no_pool(pod, planner)
         if reasons[pod_class]:
-            # A pool that is left out might have held it.
-            is_certain = _wants_gpu(pod, planner) and not setup.resolution.errors
+            # A pool that is left out might have held it, and so might one after HAMi-DRA's webhook.
+            might_fit = setup.resolution.errors or NOT_CONVERTED.text in str(reasons[pod_class])
+            is_certain = _wants_gpu(pod, planner) and not might_fit
             yield finding(
                 "pod-fits-no-pool",
                 Level.ERROR if is_certain else Level.WARNING,
@@ -61,9 +64,14 @@ def _why_no_pool(pod: Pod, planner: Planner) -> str | None:
     return planner.plan([replace(pod, annotations=alone)]).unplaceable.get(pod.key)
 
 
-def _request_not_seen(subject: str, pod: Pod) -> Iterator[Finding]:
-    if "a resource claim" not in pod.spec.unmodelled:
+def _claim_not_seen(subject: str, pod: Pod) -> Iterator[Finding]:
+    if UNRESOLVED_CLAIM in pod.spec.unmodelled:
+        fault = "its ResourceClaim, its ResourceClaimTemplate or their DeviceClass is not in sight"
+        fix = "give them with -f, or let these credentials list them"
+    elif OTHER_DEVICES in pod.spec.unmodelled:
+        fault = "it claims devices of a driver other than NVIDIA's or HAMi's for GPUs"
+        fix = "give it a node selector for the pools that have them"
+    else:
         return
-    fault, fix = "it asks for a device by a ResourceClaim", "keep the pool's min at 1 or more"
-    consequence = "no template can offer what it asks for, and it does not wake an empty pool"
+    consequence = "it is planned without those devices, and may get a node that lacks them"
     yield finding("request-not-seen", Level.WARNING, subject, fault=fault, consequence=consequence, fix=fix)

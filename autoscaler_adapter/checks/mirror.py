@@ -5,7 +5,6 @@ from posixpath import basename
 
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup, pool_name
-from autoscaler_adapter.decide.autoscaler_flags import command_line
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap
 from autoscaler_adapter.model.config import Config
@@ -82,11 +81,8 @@ def scheduler_files(setup: Setup) -> set[tuple[str, str]]:
 
 
 def _autoscalers(setup: Setup) -> Iterator[tuple[str, str, str]]:
-    for subject, pod in setup.workloads:
-        for container in pod.spec.containers:
-            flags = command_line(container.args).texts if container.args else {}
-            if flags.get("cloud-provider") == "externalgrpc":
-                yield subject, pod.namespace, flags.get("scheduler-config-file", "")
+    for subject, pod, flags in setup.autoscalers:
+        yield subject, pod.namespace, flags.get("scheduler-config-file", "")
 
 
 def _scheduler_file(subject: str, namespace: str, path: str, setup: Setup) -> Iterator[Finding]:

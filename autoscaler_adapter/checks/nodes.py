@@ -8,8 +8,10 @@ from autoscaler_adapter.checks.setup import Setup, pool_name
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.names import GPU, GPU_DOMAINS, GPU_LABEL
 from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, Pool
+from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.planner.observed import as_seen_live, is_set_apart
-from autoscaler_adapter.sharing.live import has_cards, shown_mode
+from autoscaler_adapter.sharing.dra.lookup import is_readable
+from autoscaler_adapter.sharing.live import has_cards, is_served_by_dra, shown_mode
 from autoscaler_adapter.sharing.modes import sharing_for
 
 _MEMORY_TOLERANCE = 0.02
@@ -40,8 +42,9 @@ def _against_template(pool: Pool, setup: Setup) -> Iterator[Finding]:
     for node in setup.nodes_of(pool):
         if not node.ready or node.deleting:
             continue
-        if pool.gpus and shown_mode(node) not in (None, pool.sharing.mode):
-            drifting[f"live nodes run {shown_mode(node)}, not {pool.sharing.mode}"].append(node.name)
+        running = SharingMode.DRA if is_served_by_dra(node) else shown_mode(node)
+        if pool.gpus and running not in (None, pool.sharing.mode):
+            drifting[f"live nodes run {running}, not {pool.sharing.mode}"].append(node.name)
         elif pool.gpus and not has_cards(node, pool):
             if _is_ready_after(node, setup.now, timeout or STOCK_PROVISION_SECONDS):
                 cardless[_listed(_gpu_amounts(node.allocatable))].append(node.name)
@@ -58,16 +61,28 @@ def _against_template(pool: Pool, setup: Setup) -> Iterator[Finding]:
             consequence="from zero the wrong number of nodes may be bought",
             fix=f"correct the node's set-up, or the figures under pools.{pool.spec.name} in Config",
         )
-    for shown, names in cardless.items():
-        yield finding(
-            "node-without-cards",
-            Level.WARNING,
-            _some_nodes(names),
-            fault=f"it has no cards registered for mode {pool.sharing.mode}: it shows {shown}, "
-            f"and the template of {pool_name(pool)} has {_listed(_gpu_amounts(pool.template.allocatable))}",
-            consequence="it is paid for and holds none of the pods that it was bought for",
-            fix="check its driver and device plugin, or correct the pool's sharing in Config",
+    if pool.sharing.mode is not SharingMode.DRA or is_readable(setup.cluster):
+        yield from (_without_cards(pool, shown, names) for shown, names in cardless.items())
+
+
+def _without_cards(pool: Pool, shown: str, names: list[str]) -> Finding:
+    if pool.sharing.mode is SharingMode.DRA:
+        fault = f"it is in {pool_name(pool)}, and no complete set of ResourceSlices lists its cards"
+        part = f"the kubelet plugin of {pool.sharing.driver}"
+    else:
+        fault = (
+            f"it has no cards registered for mode {pool.sharing.mode}: it shows {shown}, "
+            f"and the template of {pool_name(pool)} has {_listed(_gpu_amounts(pool.template.allocatable))}"
         )
+        part = "device plugin"
+    return finding(
+        "node-without-cards",
+        Level.WARNING,
+        _some_nodes(names),
+        fault=fault,
+        consequence="it is paid for and holds none of the pods that it was bought for",
+        fix=f"check its driver and {part}, or correct the pool's sharing in Config",
+    )
 
 
 def _advertised_gap(pool: Pool, node: Node) -> Iterator[str]:

@@ -7,6 +7,7 @@ from functools import partial
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.model.sharing import BOOKING_MODES, SharingMode
+from autoscaler_adapter.sharing.detect.dra import DRIVER_ROLES
 
 _STATE_NAME = "autoscaler-adapter"
 _WATCH, _LIST = ("list", "watch"), ("list",)
@@ -73,6 +74,7 @@ def _rights(setup: Setup) -> Iterator[Right]:
     for resource, group, verbs, consequence in _OPTIONAL:
         yield Right(resource, verbs, consequence, group, level=Level.WARNING)
     yield from _rights_to_queues(setup)
+    yield from _dra_rights(setup)
     if config.sharing.get("mode") not in (SharingMode.NONE, *BOOKING_MODES):
         unknown = "the GPU Operator's settings are unknown until a node has a card"
         yield Right("clusterpolicies", _LIST, unknown, "nvidia.com", level=Level.WARNING)
@@ -98,3 +100,10 @@ def _rights_to_queues(setup: Setup) -> Iterator[Right]:
         held = "nodes may be added for a part of a gang, or for pods that KAI's queues hold back"
         for resource in ("podgroups", "queues"):
             yield Right(resource, _WATCH, held, "scheduling.run.ai", level=Level.WARNING)
+
+
+def _dra_rights(setup: Setup) -> Iterator[Right]:
+    """Without the right to DeviceClasses no pool is detected, but the driver's DaemonSet is seen."""
+    if setup.gpu_pools(SharingMode.DRA) or any(map(setup.plugins, DRIVER_ROLES.values())):
+        for resource in ("deviceclasses", "resourceslices", "resourceclaims", "resourceclaimtemplates"):
+            yield Right(resource, _WATCH, "no node is bought for a claim", "resource.k8s.io")

@@ -31,9 +31,11 @@ def check_plugins(setup: Setup) -> Iterator[Finding]:
     """Yields findings for device plugins that miss a pool, run twice on it or are misconfigured."""
     flags = autoscaler_flags(setup.cluster, setup.config)
     for pool in (without_passing_taints(each, flags) for each in setup.gpu_pools()):
+        if pool.sharing.mode is SharingMode.DRA:
+            continue
         role = _OWN_PLUGINS.get(pool.sharing.mode, Role.NVIDIA_PLUGIN)
         if plugins := setup.plugins(role):
-            yield from _not_scheduled(pool, role, plugins)
+            yield from not_scheduled(pool, role, plugins)
         elif role is Role.HAMI_PLUGIN:
             yield from _default_label(pool)
         if role is not Role.NVIDIA_PLUGIN:
@@ -46,19 +48,23 @@ def _untolerated(plugin: DaemonSet, pool: Pool) -> Misfit | None:
     return node_refusal(replace(plugin.pod.spec, node_selector=EMPTY, node_affinity=None), pool.template)
 
 
-def _runs_on(plugin: DaemonSet, pool: Pool) -> bool:
+def runs_on(plugin: DaemonSet, pool: Pool) -> bool:
+    """Returns whether the DaemonSet will have a pod on the pool's new node."""
     return not unmet_selectors(plugin, pool.template.labels) and not _untolerated(plugin, pool)
 
 
-def _not_scheduled(pool: Pool, role: Role, plugins: tuple[DaemonSet, ...]) -> Iterator[Finding]:
-    if any(_runs_on(plugin, pool) for plugin in plugins):
+def not_scheduled(
+    pool: Pool, role: Role, plugins: tuple[DaemonSet, ...], level: Level = Level.ERROR
+) -> Iterator[Finding]:
+    """Yields what keeps the nearest of these DaemonSets off the pool, unless one of them runs on it."""
+    if not plugins or any(runs_on(plugin, pool) for plugin in plugins):
         return
     plugin = min(plugins, key=lambda each: len(unmet_selectors(each, pool.template.labels)))
     title = f"{role.value} (DaemonSet {plugin.pod.key})"
     if unmet := unmet_selectors(plugin, pool.template.labels):
         yield finding(
             "device-plugin-label",
-            Level.ERROR,
+            level,
             pool_name(pool),
             fault=f"{title} selects {' and '.join(map(_selector_text, unmet))}, which the pool does not meet",
             consequence=_NO_CARDS,
@@ -67,7 +73,7 @@ def _not_scheduled(pool: Pool, role: Role, plugins: tuple[DaemonSet, ...]) -> It
     if misfit := _untolerated(plugin, pool):
         yield finding(
             "device-plugin-taint",
-            Level.ERROR,
+            level,
             pool_name(pool),
             fault=f"{title} {misfit.text}",
             consequence=_NO_CARDS,
@@ -100,7 +106,7 @@ def _default_label(pool: Pool) -> Iterator[Finding]:
 
 def _second_plugin(pool: Pool, role: Role, setup: Setup) -> Iterator[Finding]:
     others = [
-        f"DaemonSet {each.pod.key}" for each in setup.plugins(Role.NVIDIA_PLUGIN) if _runs_on(each, pool)
+        f"DaemonSet {each.pod.key}" for each in setup.plugins(Role.NVIDIA_PLUGIN) if runs_on(each, pool)
     ]
     hosted = (pod for node in setup.nodes_of(pool) for pod in setup.cluster.pods_by_node.get(node.name, ()))
     daemons = (DaemonSet(pod) for pod in hosted if pod.tied_to_node)

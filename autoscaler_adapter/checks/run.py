@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from autoscaler_adapter.checks.autoscaler import check_autoscaler
+from autoscaler_adapter.checks.dra import check_dra
 from autoscaler_adapter.checks.finding import Finding, Level
 from autoscaler_adapter.checks.fit import check_fit
 from autoscaler_adapter.checks.kai import check_kai
@@ -25,6 +26,7 @@ def check_setup(setup: Setup) -> Iterator[Finding]:
             yield Finding(note.code or "pool", level, note.subject, left_out + note.message)
     for check in (check_autoscaler, check_mirror, check_plugins, check_nodes, check_volcano, check_zones):
         yield from check(setup)
+    yield from check_dra(setup)
     yield from check_kai(setup)
     requests = list(check_requests(setup))
     yield from requests

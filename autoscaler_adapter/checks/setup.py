@@ -1,8 +1,10 @@
 """What the checks look at."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from autoscaler_adapter.decide.autoscaler_flags import command_line
 from autoscaler_adapter.decide.node_states import supplies_by_label
 from autoscaler_adapter.kube.workloads import Suspended
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap, DaemonSet, Node, Pod
@@ -38,6 +40,17 @@ class Setup:
     @cached_property
     def supplies(self) -> list[Supply]:
         return supplies_by_label(self.cluster, self.resolution.pools, self.now, self.config)[1]
+
+    @cached_property
+    def autoscalers(self) -> list[tuple[str, Pod, Mapping[str, str]]]:
+        """Each cluster-autoscaler that calls an external provider: its workload, its pod and its flags."""
+        return [
+            (name, pod, flags)
+            for name, pod in self.workloads
+            for container in pod.spec.containers
+            if container.args
+            and (flags := command_line(container.args).texts).get("cloud-provider") == "externalgrpc"
+        ]
 
     @cached_property
     def workloads(self) -> tuple[tuple[str, Pod], ...]:

@@ -12,6 +12,7 @@ from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.plan import Plan, Supply
 from autoscaler_adapter.model.pool import Resolution
+from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.planner.observed import as_seen_live
 from autoscaler_adapter.planner.pending import scaling_pods, waiting_pods, why_passed_over
 from autoscaler_adapter.planner.planner import Planner
@@ -97,8 +98,11 @@ def _log_notes(resolution: Resolution, cluster: Cluster, supplies: list[Supply])
         for difference in as_seen_live(pool, nodes)[1]:
             log.warning("pool %s: %s; planning with the live figures", pool.id, difference)
         if cardless := [node.name for node in nodes if pool.gpus and not has_cards(node, pool)]:
+            source = "the device plugin, and to the annotation in which it registers them"
+            if pool.sharing.mode is SharingMode.DRA:
+                source = "the DRA driver, and that its ResourceSlices are among the files or may be listed"
             log.warning(
                 "pool %s: %d node(s), such as %s, show no cards that can be read in mode %s; %d count as"
-                " on their way. See to the device plugin, and to the annotation in which it registers them",
-                *(pool.id, len(cardless), cardless[0], pool.sharing.mode, supply.coming),
+                " on their way. See to %s",
+                *(pool.id, len(cardless), cardless[0], pool.sharing.mode, supply.coming, source),
             )

@@ -15,6 +15,7 @@ TOPOLOGY_ATTRIBUTES = frozenset({"pcieRoot", "numaNode", "minor", "index", "pare
 """These two sets differ from card to card on one node. They are named without their domain."""
 UNRESOLVED_CLAIM = "a resource claim"
 """Stands in a spec's `unmodelled` until the pod's claims have been looked up."""
+OTHER_DEVICES = "a claim on devices that are not GPUs"
 
 
 class Version(NamedTuple):

@@ -12,7 +12,7 @@ from autoscaler_adapter.sharing.detect.documents import Installation, Warn
 from autoscaler_adapter.sharing.detect.mig_layouts import MigManager
 from autoscaler_adapter.sharing.dra.selectors import required_value
 
-_ROLES = {NVIDIA_DRIVER: Role.NVIDIA_DRA_PLUGIN, HAMI_DRIVER: Role.HAMI_DRA_PLUGIN}
+DRIVER_ROLES = {NVIDIA_DRIVER: Role.NVIDIA_DRA_PLUGIN, HAMI_DRIVER: Role.HAMI_DRA_PLUGIN}
 _BY_CLASS_NAME = "deviceclass.resource.kubernetes.io/"
 
 
@@ -54,7 +54,7 @@ def find_dra(
     extended = _extended_resources(ours)
     return tuple(
         DraInstallation(None, plugin, mig_manager, driver, extended)
-        for driver, role in _ROLES.items()
+        for driver, role in DRIVER_ROLES.items()
         if driver in drivers.values()
         for plugin in having_role(workloads, role) or [None]
     )

@@ -7,6 +7,7 @@ from dataclasses import replace
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod, PodSpec
 from autoscaler_adapter.model.devices import (
     GPU_DRIVERS,
+    OTHER_DEVICES,
     UNRESOLVED_CLAIM,
     AllocatedDevice,
     Device,
@@ -235,9 +236,7 @@ class _Pods:
             self._with_classes[known] = _of_gpus(source.spec, classes, is_live=pod.admitted)
         if (asked := self._with_classes[known]) is None:
             return None, UNRESOLVED_CLAIM
-        other = "a claim on devices that are not GPUs" * (
-            len(asked.requests) < len(source.spec.requests) and not asked.fault
-        )
+        other = OTHER_DEVICES * (len(asked.requests) < len(source.spec.requests) and not asked.fault)
         if not (asked.requests or asked.fault):
             return None, other
         if waits and claim and claim.allocation:

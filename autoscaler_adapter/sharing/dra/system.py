@@ -5,18 +5,21 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from autoscaler_adapter.model.cluster import Node, Pod
-from autoscaler_adapter.model.devices import DeviceClaim, ExactRequest
+from autoscaler_adapter.model.devices import HAMI_DRIVER, DeviceClaim, ExactRequest
 from autoscaler_adapter.model.frozen import EMPTY, Amounts
 from autoscaler_adapter.model.machine import Gpus
+from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.sharing import Cards, SharingSettings
 from autoscaler_adapter.quantity import MIB
 from autoscaler_adapter.sharing.base import Misfit, Request
 from autoscaler_adapter.sharing.dra.allocator import AllocationError, Claim, allocate
 from autoscaler_adapter.sharing.dra.cards import booked, empty_cards
 from autoscaler_adapter.sharing.dra.drivers import gpus_of, new_devices
-from autoscaler_adapter.sharing.dra.misfits import of_failure, why_not_allocated
+from autoscaler_adapter.sharing.dra.misfits import NOT_CONVERTED, of_failure, why_not_allocated
 from autoscaler_adapter.sharing.dra.selectors import required_value
 from autoscaler_adapter.sharing.feature_labels import feature_labels
+
+_READ_BY_WEBHOOK = frozenset({GPU, f"{GPU}mem", f"{GPU}cores"})
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,6 +67,9 @@ class Dra:
 
     def request(self, pod: Pod) -> Request | Misfit | None:
         claims, extended = pod.spec.device_claims, self._settings.extended_resources
+        is_before_webhook = not pod.admitted and self._settings.driver == HAMI_DRIVER
+        if is_before_webhook and (pod.spec.requests().keys() - extended.keys()) & _READ_BY_WEBHOOK:
+            return NOT_CONVERTED
         if extended and (asked := pod.spec.requests()).keys() & extended:
             requests = [(ExactRequest(n, n, extended[n], asked[n]),) for n in extended if asked.get(n)]
             claims += (DeviceClaim(tuple(requests)),) if requests else ()

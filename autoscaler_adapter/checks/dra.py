@@ -1,0 +1,164 @@
+"""Whether DRA's driver, its objects and the autoscaler's threshold suit the pools that use them."""
+
+from collections.abc import Iterator
+
+from autoscaler_adapter.checks.finding import Finding, Level, finding
+from autoscaler_adapter.checks.plugins import not_scheduled, runs_on
+from autoscaler_adapter.checks.setup import Setup, pool_name
+from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
+from autoscaler_adapter.decide.node_states import without_passing_taints
+from autoscaler_adapter.model.cluster import DaemonSet, Pod
+from autoscaler_adapter.model.devices import HAMI_DRIVER
+from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.sharing import SharingMode
+from autoscaler_adapter.sharing.detect.components import Role, release_of
+from autoscaler_adapter.sharing.detect.dra import DRIVER_ROLES
+from autoscaler_adapter.sharing.dra.lookup import is_readable
+from autoscaler_adapter.sharing.dra.selectors import required_value
+from autoscaler_adapter.sharing.hami.annotations import TRUE_WORDS
+from autoscaler_adapter.sharing.live import is_served_by_dra
+from autoscaler_adapter.sharing.modes import sharing_for
+
+_DEVICE_PLUGINS = (Role.NVIDIA_PLUGIN, Role.HAMI_PLUGIN, Role.VOLCANO_PLUGIN)
+_FLAG, _STOCK_THRESHOLD = "scale-down-utilization-threshold", "0.5"
+_SWITCH = "enable-dynamic-resource-allocation"
+_OPTION = "scaleDownUtilizationThreshold"
+
+
+def check_dra(setup: Setup) -> Iterator[Finding]:
+    """Yields findings for DRA's drivers, for the pools that they serve, and for claims on them."""
+    flags = autoscaler_flags(setup.cluster, setup.config)
+    for pool in (without_passing_taints(each, flags) for each in setup.gpu_pools()):
+        plugins = _running_on(pool, setup, *_DEVICE_PLUGINS)
+        yield from _driver_misses(pool, setup, has_plugin=bool(plugins))
+        yield from _beside_the_driver(pool, setup, plugins)
+    # Live nodes may show shares that nothing declares.
+    for pool in (supply.pool for supply in setup.supplies):
+        if pool.gpus and pool.sharing.mode is SharingMode.DRA:
+            yield from _threshold(pool, setup)
+    for subject, pod in setup.workloads:
+        yield from _all_cores(subject, pod)
+    if setup.gpu_pools(SharingMode.DRA):
+        yield from _claims_not_seen(setup)
+
+
+def _claims_not_seen(setup: Setup) -> Iterator[Finding]:
+    for subject, pod, flags in setup.autoscalers:
+        release = release_of(DaemonSet(pod), "cluster-autoscaler")
+        text = flags.get(_SWITCH, "false" if release and release < (1, 35) else "true")
+        if text not in TRUE_WORDS and "$" not in text:
+            yield finding(
+                "autoscaler-dra",
+                Level.WARNING,
+                subject,
+                fault=f"it runs without --{_SWITCH}, which is on by default only from 1.35",
+                consequence="it does not follow claims when it simulates a scale-up or a drain",
+                fix=f"add --{_SWITCH}=true",
+            )
+    if not is_readable(setup.cluster):
+        yield finding(
+            "dra-unreadable",
+            Level.ERROR,
+            "the cluster",
+            fault="it does not serve resource.k8s.io/v1, or these credentials may not list its kinds",
+            consequence="no node is bought for a claim",
+            fix="use Kubernetes 1.34 or later and this version's ClusterRole, or another sharing mode",
+        )
+
+
+def _running_on(pool: Pool, setup: Setup, *roles: Role) -> list[str]:
+    return [
+        f"{role.value} (DaemonSet {each.pod.key})"
+        for role in roles
+        for each in [each for each in setup.plugins(role) if runs_on(each, pool)][:1]
+    ]
+
+
+def _driver_misses(pool: Pool, setup: Setup, *, has_plugin: bool) -> Iterator[Finding]:
+    if pool.sharing.mode is SharingMode.DRA:
+        role = DRIVER_ROLES[pool.sharing.driver]
+        yield from not_scheduled(pool, role, setup.plugins(role))
+    elif pool.sharing.mode is SharingMode.NONE and not has_plugin and not setup.nodes_of(pool):
+        # Detection passed the driver over. The pool may have a device plugin that is out of sight.
+        for role in DRIVER_ROLES.values():
+            yield from not_scheduled(pool, role, setup.plugins(role), Level.WARNING)
+
+
+def _beside_the_driver(pool: Pool, setup: Setup, plugins: list[str]) -> Iterator[Finding]:
+    drivers = _running_on(pool, setup, *DRIVER_ROLES.values())
+    if not drivers and pool.sharing.mode is SharingMode.DRA:
+        drivers = [DRIVER_ROLES[pool.sharing.driver].value]
+    offered_twice = (node for node in setup.nodes_of(pool) if node.devices and not is_served_by_dra(node))
+    if drivers and (others := plugins + drivers[1:]):
+        fault = f"{others[0]} runs on its nodes beside {drivers[0]}"
+    elif node := next(offered_twice, None):
+        fault = f"Node {node.name} has its cards both in ResourceSlices and from a device plugin"
+    else:
+        return
+    yield finding(
+        "two-device-plugins",
+        Level.ERROR,
+        pool_name(pool),
+        fault=fault,
+        consequence="both hand out the same cards",
+        fix="keep one of them off the pool with a node selector; under the GPU operator, the label "
+        "nvidia.com/gpu.deploy.device-plugin=false does that",
+    )
+
+
+def _threshold(pool: Pool, setup: Setup) -> Iterator[Finding]:
+    """The autoscaler judges a node with ResourceSlices by its ordinary threshold, not by the GPU one."""
+    if setup.config.consolidation.replace:
+        level, because = Level.ERROR, "Config turns replacement on"
+        consequence = "a node that is busier is never drained, and never replaced"
+    elif setup.config.guard and _has_shares(pool):
+        level, because = Level.WARNING, "to the autoscaler a device with any share is fully used"
+        consequence = "nodes that hold only small shares are not merged"
+    else:
+        return
+    if (own := pool.options.utilization_threshold) is not None:
+        given = [(f"its {_OPTION}", f"{own:g}")]
+        fix = f"set its {_OPTION} to 1"
+    else:
+        given = [
+            (f"--{_FLAG} of {name}", flags.get(_FLAG, _STOCK_THRESHOLD))
+            for name, _, flags in setup.autoscalers
+        ]
+        fix = (
+            f"set --{_FLAG}=1, which also holds for nodes without GPUs. The pool's own {_OPTION} does it for "
+            "this pool alone, but sets the autoscaler's startup time for it to 0"
+        )
+    for setting, text in given:
+        if _is_below_one(text):
+            fault = f"{because}, and {setting}, which holds for DRA nodes, is {text}"
+            yield finding(
+                "dra-threshold", level, pool_name(pool), fault=fault, consequence=consequence, fix=fix
+            )
+
+
+def _has_shares(pool: Pool) -> bool:
+    cards = sharing_for(pool.sharing).new_cards(pool.gpus) if pool.gpus else ()
+    return any(device.model.shareable for card in cards if card.dra for _, device in card.dra.devices)
+
+
+def _is_below_one(text: str) -> bool:
+    try:
+        return float(text) < 1
+    except ValueError:
+        return False  # Such as $(VARIABLE).
+
+
+def _all_cores(subject: str, pod: Pod) -> Iterator[Finding]:
+    for option in (
+        each for claim in pod.spec.device_claims for request in claim.requests for each in request
+    ):
+        is_share = "memory" in option.capacity and "cores" not in option.capacity
+        if is_share and required_value(option.selectors, "driver") == HAMI_DRIVER:
+            yield finding(
+                "whole-card",
+                Level.WARNING,
+                subject,
+                fault=f"request {option.name} of its claim names memory and no cores",
+                consequence="HAMi's DRA driver gives it all 100, and no pod that needs cores shares the card",
+                fix="add cores to its capacity.requests",
+            )

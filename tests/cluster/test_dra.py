@@ -1,0 +1,106 @@
+"""DRA's objects on a real API server, and installs that cannot read them."""
+
+from contextlib import contextmanager
+
+from autoscaler_adapter.kube.cache import ClusterCache
+from autoscaler_adapter.kube.client import KubeClient
+from autoscaler_adapter.sharing.dra.lookup import is_readable, with_devices
+from tests.cluster.test_rbac import RELEASED_RULES, ROLE
+from tests.support.commands_in_files import (
+    config,
+    daemon_set,
+    deployment,
+    findings,
+    live_node,
+    manifest,
+    nvidia,
+    run,
+)
+from tests.support.control_plane import running_control_plane
+from tests.support.documents import pod_document
+from tests.support.dra import (
+    claim,
+    claim_template,
+    device_class,
+    exactly,
+    from_claim,
+    from_template,
+    resource_slice,
+)
+from tests.support.processes import eventually
+
+
+@contextmanager
+def watching(kubeconfig):
+    view = ClusterCache(KubeClient.from_kubeconfig(kubeconfig), lambda: None)
+    view.start()
+    try:
+        assert view.wait_synced(60)
+        yield view
+    finally:
+        view.stop()
+
+
+def live(kubeconfig):
+    return {"options": ["--offline", "--kubeconfig", str(kubeconfig)]}
+
+
+def errors(kubeconfig, *documents):
+    found = findings(manifest(), *documents, **live(kubeconfig))
+    return [(each["id"], each["subject"]) for each in found if each["level"] == "error"]
+
+
+def assert_works_without_dra(plane, kubeconfig):
+    with watching(kubeconfig) as view:
+        plane.create(pod_document("new"))
+        eventually(lambda: view.snapshot().unbound, "the pod")
+        assert (view.stale_reason(), is_readable(view.snapshot())) == (None, False)
+    assert errors(kubeconfig) == []
+    planned = run("plan", manifest(), deployment(nvidia(gpu=1), 2), **live(kubeconfig))
+    assert (planned.exit_code, "gpu/new-2" in planned.stdout) == (0, True)
+    assert ("dra-unreadable", "the cluster") in errors(kubeconfig, config("dra"))
+
+
+def test_the_watches_follow_slices_claims_and_templates(control_plane):
+    kubeconfig = control_plane.shipped_kubeconfig()
+    with watching(kubeconfig) as view:
+        control_plane.create(
+            *(device_class(), live_node({}), resource_slice(devices=2), claim(name="held")),
+            *(claim_template(exactly(count=2)), pod_document("waits", **from_template())),
+            pod_document("runs", nodeName="gpu-1", **from_claim("held")),
+        )
+        allocated = claim(name="held", on="gpu-1", devices=["gpu-1"])["status"]
+        path = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims/held/status"
+        control_plane.client.patch(path, {"status": allocated})
+
+        def seen():
+            cluster = with_devices(view.snapshot())
+            nodes, claims = cluster.nodes.values(), [c for p in cluster.pods() for c in p.spec.device_claims]
+            return (
+                [device.name for node in nodes for device in node.devices],
+                [(key, result.device) for node in nodes for key, result in node.allocations],
+                sorted(option.devices for each in claims for (option,) in each.requests),
+            )
+
+        eventually(lambda: seen() == (["gpu-0", "gpu-1"], [("default/held", "gpu-1")], [1, 2]), "all four")
+        control_plane.client.delete("/apis/resource.k8s.io/v1/resourceslices/gpu-1")
+        eventually(lambda: not seen()[0], "the slice to go")
+    assert errors(kubeconfig) == []
+
+
+def test_an_install_without_the_rights_works_and_lacks_them_only_once_a_driver_runs(control_plane):
+    kubeconfig = control_plane.shipped_kubeconfig()
+    control_plane.client.patch(ROLE, {"rules": RELEASED_RULES})
+    eventually(lambda: not control_plane.allows("autoscaler-adapter", "list", "namespaces"), "the old role")
+    control_plane.create(device_class())
+    assert_works_without_dra(control_plane, kubeconfig)
+
+    control_plane.create(daemon_set("dra-driver-nvidia-gpu-kubelet-plugin"))
+    kinds = ("deviceclasses", "resourceclaims", "resourceclaimtemplates", "resourceslices")
+    assert errors(kubeconfig) == [("rbac-missing", f"RBAC {kind}.resource.k8s.io") for kind in kinds]
+
+
+def test_a_cluster_without_the_api_works_with_no_warning(tmp_path, caplog):
+    with running_control_plane(tmp_path, "--runtime-config=resource.k8s.io/v1=false") as plane:
+        assert_works_without_dra(plane, plane.shipped_kubeconfig())
+    assert not [each for each in caplog.records if each.levelname == "WARNING" and "resource" in each.message]
