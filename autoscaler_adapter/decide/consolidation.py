@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from autoscaler_adapter.decide.node_states import NodeStates, Phase, PoolNodes
 from autoscaler_adapter.decide.patches import has_idle_taint
-from autoscaler_adapter.decide.replacement import Replacer
+from autoscaler_adapter.decide.replacement import Replacer, can_be_replaced
 from autoscaler_adapter.decide.scale_down import Reserved
 from autoscaler_adapter.decide.steering import PoolIntent, Steering
 from autoscaler_adapter.decide.wasteful_nodes import WastefulNodes, has_waited_long
@@ -80,8 +80,9 @@ class Consolidator:
             pod.key in steering.plan.unplaceable and planner.usable_pools(pod) for pod in steering.pods
         ):
             spare = ()
+        closed = self._no_room_for_drains(planner, now) if config.consolidation.replace else frozenset()
         if not (spare or replaced):
-            return steering, Reserved()
+            return steering, Reserved(closed=closed)
         pods = [pod for pod in steering.pods if pod.key in steering.plan.placements]
         avoided, may_buy = self._wasteful.nodes.keys() - replaced, not steering.served
         # A pod that is left to the autoscaler must not get a node by this door.
@@ -112,7 +113,18 @@ class Consolidator:
                 _count_on(with_them, moving, FOR_REPLACEMENT, keep, awaited)
             else:
                 replaced = frozenset()
-        return steering, Reserved(keep, frozenset(awaited), replaced, plan, spare)
+        return steering, Reserved(keep, frozenset(awaited), replaced, plan, spare, closed.difference(keep))
+
+    def _no_room_for_drains(self, planner: Planner, now: float) -> frozenset[str]:
+        """Pods that are drained onto a wasteful node keep it alive, and are evicted again to replace it."""
+        context, current = planner.drain_context(now), self.replacer.current
+        return frozenset(
+            live.info.node.name
+            for live in map(planner.node, self._wasteful.nodes)
+            # The nodes that came for a replacement look wasteful while they are empty.
+            if not (current and live.info.node.created_at >= current.since)
+            and can_be_replaced(live, planner, context)
+        )
 
     def finish_pass(
         self,

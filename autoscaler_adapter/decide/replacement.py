@@ -15,6 +15,7 @@ from autoscaler_adapter.model.config import Consolidation
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.plan import Plan, Room
 from autoscaler_adapter.model.pool import Pool, ScalingOptions
+from autoscaler_adapter.planner.drain_rules import DrainContext
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.prices import Prices
 from autoscaler_adapter.planner.snapshot import LiveNode
@@ -224,15 +225,23 @@ class Replacer:
         movable = [
             each._replace(worth=sum(map(self._prices.share, planner.classes_of([each.live]))))
             for each in found[start : start + _MOST_WEIGHED]
-            if not each.live.blocked(context)
-            and not any(map(gang_of, each.live.movable))
-            and planner.is_fully_modelled(each.live)
+            if can_be_replaced(each.live, planner, context)
         ]
 
         def wasted(each: _Candidate) -> float:
             return (each.pool.price_per_hour - each.worth) * min(each.hours, _LONGEST_HOURS)
 
         return sorted(movable, key=wasted, reverse=True)[:_CANDIDATES]
+
+
+def can_be_replaced(live: LiveNode, planner: Planner, context: DrainContext) -> bool:
+    """Returns whether the node's pods are such that a replacement may evict them."""
+    return (
+        len(live.movable) <= _MOST_PODS
+        and not live.blocked(context)
+        and not any(map(gang_of, live.movable))
+        and planner.is_fully_modelled(live)
+    )
 
 
 def _old_enough(
@@ -244,7 +253,7 @@ def _old_enough(
             if node.name not in names or node.cordoned or is_kept_by_others(node):
                 continue
             live = planner.node(node.name)
-            if 0 < len(live.movable) <= _MOST_PODS and not is_too_busy(live, pool, autoscaler):
+            if live.movable and not is_too_busy(live, pool, autoscaler):
                 age = now - max(node.created_at, *(pod.created_at for pod in live.movable))
                 if age >= _unneeded(autoscaler):
                     yield _Candidate(live, pool, age / 3600)

@@ -50,6 +50,8 @@ class Reserved:
     """For the waiting pods and `spare` together."""
     spare: Sequence[Pod] = ()
     """The pods that stand for headroom."""
+    closed: frozenset[str] = frozenset()
+    """Further nodes that are no room."""
 
 
 class Guard:
@@ -109,7 +111,7 @@ class Guard:
             dict(sorted(thresholds.items())),
             ranks,
             unremovable,
-            reserved.replaced,
+            reserved.replaced | reserved.closed,
             reserved.spare,
         )
         # The order of trying follows the marks, so two nodes can take each other's turn in every pass. One

@@ -88,6 +88,16 @@ def test_the_taint_is_lifted_for_the_drain_of_another_node():
     assert tainted(top) == top.nodes.keys() - top.kept()
 
 
+@pytest.mark.parametrize(("replaces", "kept"), [(False, {"old"}), (True, {"old", "cheap"})])
+def test_no_node_is_drained_onto_a_wasteful_one_that_can_be_replaced(replaces, kept):
+    top = big_node(consolidation=Consolidation(replace=replaces))
+    top.pod("more", 14000, on="old", created_at=top.clock.now)
+    top.node("small", "cheap")
+    top.pod("light", 3000, on="cheap", created_at=top.clock.now)
+    top.settle()
+    assert top.kept() == kept
+
+
 def on_demand(hours=10, consolidation=REPLACE, dear_min=0, **fields):
     """A full node for $1.50, where one for $1 would do."""
     top = Tabletop(a_pool("dear", price=1.5, min_size=dear_min), a_pool("spot"), consolidation=consolidation)
