@@ -28,6 +28,7 @@ _UNREAD = {
     "Volume": "image",
     "Job": "activeDeadlineSeconds",
     "PodGroupSpec": "priorityClassName",
+    "SchedulingCondition": "reason",
     "PartitionPolicy": "totalPartitions",
     "HeadGroupSpec": "labels resources",
     "RayJobSpec": "activeDeadlineSeconds",

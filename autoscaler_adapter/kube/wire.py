@@ -480,6 +480,7 @@ _TYPE_NAMES = {
     "array": "a list",
     "str": "a single value",
     "int": "a whole number",
+    "float": "a number",
     "bool": "true or false",
 }
 

@@ -1,6 +1,7 @@
 """`template`, `plan`, `explain`, `check` and `simulate` on files."""
 
 import json
+import re
 
 import pytest
 
@@ -236,7 +237,36 @@ def test_volcanos_objects_of_the_same_names_are_told_apart():
 
 
 @pytest.mark.parametrize("limit", ["many", float("nan"), 1e308])
-def test_a_bad_queue_is_named_and_left_out(limit, caplog):
+def test_a_bad_queue_is_named_and_left_out(limit):
     result = run("plan", T4, queue(gpu={"limit": limit}), shares(1, 0.5))
-    assert "spec.resources.gpu.limit" in result.stderr + caplog.text
+    assert re.search(r"spec.resources.gpu.limit: .*a number", result.stderr)
     assert json.loads(result.stdout)["scaleUp"] == {"gpu": 1}
+
+
+def test_the_fields_that_are_not_read_are_not_taken_for_slips():
+    whole = queue(gpu={"overQuotaWeight": 1})
+    whole["spec"] |= {
+        "displayName": "T",
+        "priority": 100,
+        "preemptMinRuntime": "1m",
+        "reclaimMinRuntime": "1m",
+    }
+    whole["status"] = {"childQueues": [], "allocated": {"cpu": "1"}, "requested": {"cpu": "1"}}
+    group = pod_group(
+        "job",
+        "PodSchedulingErrors",
+        minSubGroup=1,
+        subGroups=[{"name": "a", "minMember": 1}],
+        topologyConstraint={"topology": "t", "preferredTopologyLevel": "rack"},
+        markUnschedulable=True,
+        schedulingBackoff=-1,
+        preemptionDelay="1m",
+        stalenessGracePeriod="1m",
+    )
+    group["status"]["schedulingConditions"][0] |= {
+        "reason": "Unschedulable",
+        "nodePool": "default",
+        "message": "m",
+    }
+    group["status"] |= {"conditions": [], "resourcesStatus": {"requested": {"cpu": "1"}}}
+    assert run("plan", T4, whole, group).stderr == ""
