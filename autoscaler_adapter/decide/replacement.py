@@ -204,7 +204,9 @@ class Replacer:
         message = (
             f"replacing {', '.join(names)} by {new or 'room on other nodes'} saves ${saving:.2f} an hour"
         )
-        spare = Counter(plan.scale_up) - Counter(each.pool for each in plan.nodes if each.room is Room.NEW)
+        spare = Counter(plan.scale_up) - Counter(
+            str(each.pool) for each in plan.nodes if each.room is Room.NEW
+        )
         targets = {key: seen.pools[key].state.target + n for key, n in plan.scale_up.items() if key in spare}
         self.current = Replacement(frozenset(names), int(now), plan.cost_per_hour, targets)
         self.events = tuple(NodeEvent(name, "Normal", "Replacing", message, int(now)) for name in names)
@@ -236,8 +238,11 @@ class Replacer:
 
 def can_be_replaced(live: LiveNode, planner: Planner, context: DrainContext) -> bool:
     """Returns whether the node's pods are such that a replacement may evict them."""
+    # The autoscaler finds no other node for a pod whose extended resource is backed by DRA.
+    backed = live.settings.extended_resources.keys()
     return (
         len(live.movable) <= _MOST_PODS
+        and not (backed and any(backed & pod.spec.requests().keys() for pod in live.movable))
         and not live.blocked(context)
         and not any(map(gang_of, live.movable))
         and planner.is_fully_modelled(live)

@@ -66,9 +66,10 @@ class Detected:
         # A driver may be installed for other nodes or devices, so a device plugin that reaches the pool wins.
         has_plugin = shared_by_gke(labels) or any(each.reaches(labels) for each in installed)
         if mode is SharingMode.DRA or (mode is SharingMode.AUTO and drivers and not has_plugin):
-            return _of_one_driver(
-                drivers or self.dra or [DraInstallation(None, None, self.mig_manager)], labels, warn, driver
-            )
+            if self.dra or _asks_for_mig(labels):
+                usual = [DraInstallation(None, None, self.mig_manager)]
+                return _of_one_driver(drivers or self.dra or usual, labels, warn, driver)
+            return EMPTY
         if shared_by_gke(labels):
             per_card = (each for each in installed if not isinstance(each, NvidiaInstallation))
             installed = [

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from autoscaler_adapter.kube import convert, documents, wire
+from autoscaler_adapter.model.config import Consolidation
 from autoscaler_adapter.model.devices import ResourceSlice
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import GPU, GPU_LABEL
@@ -22,8 +23,8 @@ SHAREABLE = {"allowMultipleAllocations": True}
 class DraTable(Tabletop):
     unreadable = frozenset()
 
-    def __init__(self, sharing=DRA, cards=4):
-        super().__init__(a_pool("gpu", cards, sharing=sharing))
+    def __init__(self, sharing=DRA, cards=4, others=(), **config):
+        super().__init__(a_pool("gpu", cards, sharing=sharing), *others, **config)
         self.add(device_class())
 
     def snapshot(self):
@@ -117,6 +118,20 @@ def test_the_pods_of_a_shared_claim_move_together_for_one_device():
         top.claimant(name, on="light", uses="first")
     top.settle()
     assert top.kept() == {"busy"}
+
+
+@pytest.mark.parametrize(("by_claim", "bought"), [(True, 1), (False, 0)])
+def test_a_node_is_replaced_only_if_the_autoscaler_can_move_its_pods(by_claim, bought):
+    backed = replace(DRA, extended_resources=FrozenMap({GPU: ()}))
+    cheap = a_pool("cheap", sharing=backed, price=0.2)
+    top = DraTable(backed, others=[cheap], consolidation=Consolidation(replace=True))
+    top.join("dear", age=36_000)
+    if by_claim:
+        top.claimant("old", on="dear")
+    else:
+        top.pod("old", container=a_container(gpus=1), node_name="dear")
+    top.settle(answer=True)
+    assert top.states()["cheap"].target == bought
 
 
 def test_the_lookup_follows_changes_and_reuses_the_rest():
