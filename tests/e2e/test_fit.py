@@ -1,4 +1,9 @@
-"""Where a node's totals and its cards disagree. Each outcome is the cheapest that serves its pods."""
+"""Where a node's totals and its cards disagree. Each outcome is the cheapest that serves its pods.
+
+E2E_BASELINE=count or totals plays the cases with templates alone, to show which of them those get wrong.
+"""
+
+import os
 
 import pytest
 
@@ -7,9 +12,18 @@ from tests.e2e.shapes import NO_MIRROR, WHOLE_CARDS
 pytestmark = pytest.mark.e2e
 
 
-@pytest.fixture(params=[{}, NO_MIRROR], ids=["mirror", "no-mirror"])
+TEMPLATES_ALONE = dict.fromkeys(("mirror", "steering", "guard"), False)
+CONFIGS = {
+    "mirror": {},
+    "no-mirror": NO_MIRROR,
+    "count": TEMPLATES_ALONE | {"sharing": WHOLE_CARDS},
+    "totals": TEMPLATES_ALONE,
+}
+
+
+@pytest.fixture(params=os.environ.get("E2E_BASELINE", "mirror,no-mirror").split(","))
 def config(request):
-    return request.param
+    return CONFIGS[request.param]
 
 
 def test_whole_cards_get_a_node_each(world, config):
@@ -54,7 +68,7 @@ def test_a_pod_larger_than_any_card_buys_nothing_and_is_told_so(world, config):
     world.submit("huge", mem=20000)
     world.start(config=config)
     world.expect({"t4x4": 0}, bought=0, waiting=1)
-    assert len(world.events()) == 1
+    assert len(world.events()) == 1 or config.get("steering") is False
 
 
 def test_a_large_pod_gets_the_pool_with_larger_cards(world, config):
