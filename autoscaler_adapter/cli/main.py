@@ -10,7 +10,18 @@ from autoscaler_adapter.errors import AdapterError, InputError
 from autoscaler_adapter.model.text import printable
 from autoscaler_adapter.telemetry.logs import configure_logs
 
-_COMMANDS = ("template", "plan", "explain", "check", "simulate", "record", "serve", "cleanup", "catalogue")
+_COMMANDS = (
+    "template",
+    "plan",
+    "explain",
+    "check",
+    "simulate",
+    "record",
+    "serve",
+    "status",
+    "cleanup",
+    "catalogue",
+)
 
 
 class _LazyCommands(click.Group):

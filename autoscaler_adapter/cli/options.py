@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from autoscaler_adapter.model.address import Address
 from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.quantity import parse_duration
 from autoscaler_adapter.wiring.pools import Sources
@@ -64,3 +65,11 @@ class Duration(click.ParamType):  # type: ignore[type-arg]  # Generic only in ne
         if not self._least <= seconds <= 744 * 3600:
             self.fail(f"write a duration from {self._least:g}s to 744h", param, ctx)
         return seconds
+
+
+def address(_context: click.Context, _parameter: click.Parameter, text: str | None) -> Address | None:
+    """The callback of an option that takes HOST:PORT."""
+    try:
+        return None if text is None else Address.parse(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None

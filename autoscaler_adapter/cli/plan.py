@@ -1,20 +1,19 @@
 """`plan`: the nodes to add for the waiting pods, and the pods that no node would help."""
 
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import click
 
-from autoscaler_adapter.cli import render
+from autoscaler_adapter.cli import card_map, render
 from autoscaler_adapter.cli.options import input_options
 from autoscaler_adapter.cli.plan_inputs import Situation, read_situation
-from autoscaler_adapter.model.plan import Plan, PlannedNode, Room
-from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB, Card
+from autoscaler_adapter.cli.render import counted
+from autoscaler_adapter.model.plan import Plan, Room
+from autoscaler_adapter.status.cards import card_document, card_figures
 from autoscaler_adapter.wiring.pools import Sources
 
-_BAR_WIDTH = 20
 _MOST_NODES = 30
 _MOST_NAMES = 5
 _HOURS_A_MONTH = 365 * 24 // 12
@@ -55,28 +54,15 @@ def _document(plan: Plan, whole: Plan, situation: Situation) -> dict[str, Any]:
             for pod, at in sorted(plan.placements.items())
         ],
         "nodes": [
-            {"name": node.name, "room": node.room, "pool": node.pool, "cards": list(map(_card, node.cards))}
+            {
+                "name": node.name,
+                "room": node.room,
+                "pool": node.pool,
+                "cards": list(map(card_figures, node.cards)),
+            }
             for node in plan.nodes
         ],
     }
-
-
-def _card(card: Card) -> dict[str, Any]:
-    known, books = _has_known_memory(card), card.cores > 0
-    return {
-        "id": card.id,
-        "slots": card.slots,
-        "usedSlots": card.used_slots,
-        "memoryMiB": card.memory_mib if known else None,
-        "usedMemoryMiB": card.used_memory_mib if known and books else None,
-        "cores": card.cores if books else None,
-        "usedCores": card.used_cores if books else None,
-    }
-
-
-def _has_known_memory(card: Card) -> bool:
-    # A sharing system may round UNKNOWN_MEMORY_MIB down to its own unit.
-    return 0 < card.memory_mib < UNKNOWN_MEMORY_MIB // 2
 
 
 def _print_tables(plan: Plan, whole: Plan, situation: Situation) -> None:
@@ -106,21 +92,15 @@ def _summary(plan: Plan) -> str:
     }
     pods = ", ".join(f"{count} {where}" for where, count in parts.items() if count)
     nodes = sum(plan.scale_up.values())
-    add = (
-        f"Add {_counted(nodes, 'node')}, for ${plan.cost_per_hour:.3f} an hour." if nodes else "Add no node."
-    )
-    return f"{add} {_counted(sum(parts.values()), 'waiting pod')}: {pods}."
+    add = f"Add {counted(nodes, 'node')}, for ${plan.cost_per_hour:.3f} an hour." if nodes else "Add no node."
+    return f"{add} {counted(sum(parts.values()), 'waiting pod')}: {pods}."
 
 
 def _comparison(plan: Plan, whole: Plan) -> str:
     ours, theirs = (f"${each.cost_per_hour * _HOURS_A_MONTH:,.0f}" for each in (plan, whole))
-    nodes = _counted(sum(whole.scale_up.values()), "node")
+    nodes = counted(sum(whole.scale_up.values()), "node")
     left = f", and {len(whole.unplaceable)} of them could not run" if whole.unplaceable else ""
     return f"That is {ours} a month. On whole cards, the same pods would need {nodes}, for {theirs}{left}."
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _purchases(plan: Plan, situation: Situation) -> Iterator[Sequence[object]]:
@@ -134,32 +114,14 @@ def _purchases(plan: Plan, situation: Situation) -> Iterator[Sequence[object]]:
 def _print_cards(plan: Plan) -> None:
     pods = Counter(placement.node for placement in plan.placements.values())
     nodes = sorted(plan.nodes, key=lambda node: node.room is not Room.NEW)
-    rows = [row for node in nodes[:_MOST_NODES] for row in _card_rows(node, pods[node.name])]
-    headers = ("node", "pods", "card", "fill", "MiB", "cores", "slots")
-    render.print_table(headers, rows, title="Cards afterwards")
+    rows = [
+        row
+        for node in nodes[:_MOST_NODES]
+        for row in card_map.card_rows((node.name, f"+{pods[node.name]}"), [*map(card_document, node.cards)])
+    ]
+    render.print_table(("node", "pods", *card_map.HEADERS), rows, title="Cards afterwards")
     if len(nodes) > _MOST_NODES:
-        render.print_line(f"and {_counted(len(nodes) - _MOST_NODES, 'more node')}; -o json lists them all")
-
-
-def _card_rows(node: PlannedNode, pods: int) -> Iterator[Sequence[object]]:
-    if not node.cards:
-        yield node.name, f"+{pods}", "-", "", "", "", ""
-    for number, card in enumerate(node.cards):
-        memory = cores = "-"
-        fill = card.used_slots / (card.slots or 1)
-        if card.cores:
-            fill = max(card.used_memory_mib / (card.memory_mib or 1), card.used_cores / card.cores)
-            memory = f"{card.used_memory_mib}/{card.memory_mib}" if _has_known_memory(card) else "unknown"
-            cores = f"{card.used_cores}/{card.cores}"
-        first = (node.name, f"+{pods}") if number == 0 else ("", "")
-        bar = _bar(fill) if card.usable else "unusable"
-        yield *first, number, bar, memory, cores, f"{card.used_slots}/{card.slots}"
-
-
-def _bar(fill: float) -> str:
-    full, empty = "█░" if (sys.stdout.encoding or "").lower().startswith("utf") else "#."
-    filled = min(max(round(fill * _BAR_WIDTH), fill > 0), _BAR_WIDTH)
-    return f"{full * filled}{empty * (_BAR_WIDTH - filled)} {fill:4.0%}"
+        render.print_line(f"and {counted(len(nodes) - _MOST_NODES, 'more node')}; -o json lists them all")
 
 
 def _print_pods(title: str, header: str, texts: Mapping[str, str]) -> None:

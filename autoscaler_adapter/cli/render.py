@@ -12,6 +12,11 @@ from autoscaler_adapter.model.text import printable
 _UNBOUNDED_WIDTH = 100_000
 
 
+def counted(count: int, noun: str) -> str:
+    """Returns `1 node` or `2 nodes`."""
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def print_json(value: object) -> None:
     """Prints a value as indented JSON."""
     click.echo(json.dumps(value, indent=2))

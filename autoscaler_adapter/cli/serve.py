@@ -7,7 +7,7 @@ import time
 
 import click
 
-from autoscaler_adapter.cli.options import input_options
+from autoscaler_adapter.cli.options import address, input_options
 from autoscaler_adapter.errors import AdapterError
 from autoscaler_adapter.model.address import Address
 from autoscaler_adapter.rpc.endpoint import Endpoints, TlsFiles
@@ -22,17 +22,11 @@ log = logging.getLogger(__name__)
 _DEFAULT_PORT = 8086
 
 
-def _address(_context: click.Context, _parameter: click.Parameter, text: str | None) -> Address | None:
-    try:
-        return None if text is None else Address.parse(text)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
-
-
 @click.command("serve")
 @input_options
-@click.option("--listen", metavar="HOST:PORT", callback=_address, help="For gRPC.  [default: 127.0.0.1:8086]")
-@click.option("--http-listen", metavar="HOST:PORT", callback=_address, help="For probes and metrics.")
+@click.option("--listen", metavar="HOST:PORT", callback=address, help="For gRPC.  [default: 127.0.0.1:8086]")
+@click.option("--http-listen", metavar="HOST:PORT", callback=address, help="For probes and metrics.")
+@click.option("--status-listen", metavar="HOST:PORT", callback=address, help="For the status page.")
 @click.option("--tls-cert", metavar="FILE", help="The server's certificate, for mutual TLS.")
 @click.option("--tls-key", metavar="FILE", help="Its key.")
 @click.option(
@@ -48,6 +42,7 @@ def command(
     options: Sources,
     listen: Address | None,
     http_listen: Address | None,
+    status_listen: Address | None,
     tls_cert: str | None,
     tls_key: str | None,
     tls_client_ca: str | None,
@@ -68,6 +63,8 @@ def command(
     port = resolver.claudie.adapter_port if resolver.claudie else _DEFAULT_PORT
     endpoints = Endpoints(listen or Address("127.0.0.1", port), tls, http_listen)
     service = Service(resolver, dry_run=dry_run)
+    if status_listen:
+        service.show_status(status_listen)
     stopping = _on_signal()
     grpc_process = GrpcProcess(service.api, endpoints, log_format, log_level)
     try:

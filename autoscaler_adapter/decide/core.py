@@ -12,7 +12,7 @@ from autoscaler_adapter.decide.desired_nodes import DesiredNodes
 from autoscaler_adapter.decide.node_states import NodeStates, NodeStateTracker, Phase, PoolNodes
 from autoscaler_adapter.decide.observed_templates import ObservedTemplates
 from autoscaler_adapter.decide.patches import Patch, has_idle_taint
-from autoscaler_adapter.decide.scale_down import Guard, Marks, idle_nodes
+from autoscaler_adapter.decide.scale_down import Guard, Marks, Review, idle_nodes
 from autoscaler_adapter.decide.steering import SteeringPolicy
 from autoscaler_adapter.model.cluster import Cluster, Node
 from autoscaler_adapter.model.names import GPU
@@ -26,7 +26,7 @@ from autoscaler_adapter.sharing.modes import sharing_for
 NO_CARDS = "a node joined, but never became ready with its cards registered"
 
 
-_OLDEST_DECISION_SECONDS = 60.0
+OLDEST_DECISION_SECONDS = 60.0
 
 
 class DecisionCore:
@@ -111,6 +111,8 @@ class DecisionCore:
             failed,
             usage,
             consolidator.replacer.events,
+            self._snapshot.nodes,
+            self._guard.review if config.guard else Review(),
         )
 
     def adopt(self, decision: Decision) -> None:
@@ -121,7 +123,7 @@ class DecisionCore:
     def recent_decision(self, now: float) -> Decision | None:
         """Returns the adopted decision, unless it is too old to act on."""
         decision = self.decision
-        return decision if decision and now - decision.at < _OLDEST_DECISION_SECONDS else None
+        return decision if decision and now - decision.at < OLDEST_DECISION_SECONDS else None
 
     def bounds(self, states: States, now: float, stale: str | None) -> dict[str, Bounds]:
         """Returns each pool's minSize and maxSize for this loop. `stale` says why the cache is behind."""

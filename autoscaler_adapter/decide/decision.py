@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from autoscaler_adapter.decide.node_states import NodeStates
 from autoscaler_adapter.decide.replacement import NodeEvent
-from autoscaler_adapter.decide.scale_down import Marks
+from autoscaler_adapter.decide.scale_down import Marks, Review
 from autoscaler_adapter.decide.steering import Steering
 from autoscaler_adapter.model.config import Config
+from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.plan import CardUsage
 from autoscaler_adapter.model.pool import ScalingOptions
 from autoscaler_adapter.model.sharing import SharingSettings
+from autoscaler_adapter.planner.snapshot import LiveNode
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,3 +41,6 @@ class Decision:
     usage: Mapping[str, list[CardUsage]]
     """By pool, of each usable node."""
     node_events: tuple[NodeEvent, ...] = ()
+    nodes: Mapping[str, LiveNode] = EMPTY
+    """Every node with its pods and cards, as the planner saw it."""
+    review: Review = Review()  # noqa: RUF009  # It is frozen.

@@ -1,7 +1,7 @@
 """Decides which nodes the autoscaler must not remove, and which it must stop counting on."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from autoscaler_adapter.decide.node_states import NodeStates, Phase, PoolNodes
@@ -13,6 +13,7 @@ from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.names import GPU, KEEP_ANNOTATION, SCALE_DOWN_DISABLED
 from autoscaler_adapter.model.plan import Plan, Room
 from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, Pool, ScalingOptions
+from autoscaler_adapter.planner.drain_rules import DrainContext
 from autoscaler_adapter.planner.drains import LOST_TURN
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.snapshot import LiveNode
@@ -23,6 +24,9 @@ _AWAITED = "waiting pods count on it"
 _RECHECKED_LATER = "its drain stopped working out a short while ago, and is tried again later"
 STOCK_UNNEEDED_SECONDS = 600.0
 _CARDS_UNKNOWN = "it has GPU pods, and its cards cannot be read"
+_AT_MINIMUM = "its pool is at its minimum size"
+_TOO_BUSY = "it is busier than the autoscaler's utilisation threshold"
+BLOCKED = "the autoscaler will not evict a pod on it"
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +58,22 @@ class Reserved:
     """Further nodes that are no room."""
 
 
+@dataclass(frozen=True, slots=True)
+class Review:
+    """What the guard found out about the nodes that it weighed, beyond which of them to mark."""
+
+    weighed: Collection[str] = ()
+    unremovable: Mapping[str, str] = EMPTY
+    """Node to the reason why the autoscaler would keep it even without a mark."""
+    context: DrainContext | None = None
+
+
 class Guard:
     """Decides, pass after pass, which nodes must stay."""
 
     def __init__(self) -> None:
+        self.review = Review()
+        """Of the last pass."""
         self._free: list[str] = []
         """The nodes with pods that the last pass let go."""
         self._recheck_at: dict[str, float] = {}
@@ -78,7 +94,7 @@ class Guard:
         keep = dict(reserved.keep)
         thresholds: dict[str, float] = {}
         ranks: dict[str, int] = {}
-        unremovable: set[str] = set()
+        unremovable: dict[str, str] = {}
         self._recheck_at = {name: at for name, at in self._recheck_at.items() if now < at}
         context = planner.drain_context(now)
         for pool_id, pool in seen.pools.items():
@@ -99,13 +115,13 @@ class Guard:
                     thresholds[node.name] = gpu
                     # A node that is free to go stays so: a choice that flips never lets a timer run out.
                     ranks[node.name] = bool(live.movable and SCALE_DOWN_DISABLED in node.annotations)
-                    if (
-                        at_minimum
-                        or live.fullness > gpu
-                        or is_too_busy(live, pool.pool, autoscaler)
-                        or live.blocked(context)
-                    ):
-                        unremovable.add(node.name)
+                    if at_minimum:
+                        unremovable[node.name] = _AT_MINIMUM
+                    elif live.fullness > gpu or is_too_busy(live, pool.pool, autoscaler):
+                        unremovable[node.name] = _TOO_BUSY
+                    elif live.blocked(context):
+                        unremovable[node.name] = BLOCKED
+        self.review = Review(thresholds.keys(), unremovable, context)
         keep |= planner.review_drains(
             reserved.plan or steering.plan,
             dict(sorted(thresholds.items())),

@@ -235,7 +235,7 @@ class PoolResolver:
                     message = f"keeps its last answer: {reason(error)}"
                     warnings.append(PoolNote("sharing detection", message, "sharing-stale"))
         detected = detect(
-            *self._sharing_objects(), {**self._device_classes, **self.inputs.cluster.all(DeviceClass)}
+            *self.sharing_objects(), {**self._device_classes, **self.inputs.cluster.all(DeviceClass)}
         )
         detected = replace(detected, kai=self._kai_seen and not unread)
         return SharingLayers(detected, self.inputs.config.sharing, self._sources.sharing, unread)
@@ -248,7 +248,8 @@ class PoolResolver:
         except AdapterError as error:
             log.debug("cannot read the pods of KAI's scheduler: %s", reason(error))
 
-    def _sharing_objects(self) -> tuple[Sequence[ConfigMap], Sequence[DaemonSet]]:
+    def sharing_objects(self) -> tuple[Sequence[ConfigMap], Sequence[DaemonSet]]:
+        """Returns the sharing systems' objects, from the files and the last reading of the cluster."""
         config_maps, daemon_sets = self._in_cluster or ((), ())
         files = self.inputs.cluster
         workloads = (*files.all(DeclaredComponent).values(), *daemon_sets, *files.daemon_sets)
@@ -262,7 +263,7 @@ class PoolResolver:
 
         if not any(map(is_unnamed, (resolved.sharing, *(pool.sharing for pool in resolved.pools)))):
             return resolved
-        name = declared_name(*self._sharing_objects()) or self._name_on_pods()
+        name = declared_name(*self.sharing_objects()) or self._name_on_pods()
         if name in (None, SCHEDULER, "default-scheduler"):
             return resolved
 

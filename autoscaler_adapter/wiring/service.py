@@ -1,22 +1,27 @@
 """Puts `serve` together, and keeps it in step with its inputs."""
 
 import logging
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 
 from autoscaler_adapter.background import LogOnce, Loop
 from autoscaler_adapter.checks.mirror import volcano_without_mirror
+from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.controller.controller import Controller
 from autoscaler_adapter.controller.planning import PlanningLoop
 from autoscaler_adapter.decide.core import DecisionCore
 from autoscaler_adapter.errors import InputError, UnresolvedPoolError
+from autoscaler_adapter.model.address import Address
 from autoscaler_adapter.model.pool import Pool, Resolution
 from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.provider import Provider
 from autoscaler_adapter.ports import Backend
 from autoscaler_adapter.rpc.api import ProviderApi
+from autoscaler_adapter.sharing.dra.lookup import with_devices
+from autoscaler_adapter.status.observation import Observation
 from autoscaler_adapter.telemetry.metrics import Metrics, Reading
 from autoscaler_adapter.wiring.backends import MeasuredBackend, make_backend
 from autoscaler_adapter.wiring.pools import PoolResolver
@@ -55,6 +60,15 @@ class Service:
             level: LogOnce(log, level) for level in (logging.ERROR, logging.WARNING, logging.INFO)
         }
         self.api = ProviderApi(self._provider, metrics=self._metrics.exposition, fault=self._fault)
+
+    def show_status(self, address: Address) -> None:
+        """Serves the status page until the process ends. Raises AdapterError if it cannot listen."""
+        from autoscaler_adapter.status.board import Board
+        from autoscaler_adapter.status.server import StatusServer
+
+        board = Board(self._observe, self._setup)
+        StatusServer(address, board).start()
+        board.watching.start()
 
     def start(self) -> None:
         self._resolve()
@@ -156,6 +170,30 @@ class Service:
         stuck = [f"{loop.name} is stuck" for loop in (self._following, *loops) if loop.stuck]
         # A failure to follow the inputs does not count: a restart would lose the last good ones.
         return "; ".join(stuck + [f"{loop.name} keeps failing" for loop in loops if loop.failing]) or None
+
+    def _observe(self) -> Observation:
+        cache, called_at = self._planning.cache, self._planning.called_at
+        return Observation(
+            now=self._planning.clock(),
+            pools=self._provider.views(),
+            steering=self._core.bounds_policy.statuses,
+            decision=self._core.decision,
+            config=self._core.settings.config,
+            dry_run=self._dry_run,
+            started=self._following.running,
+            connected=cache is not None,
+            cache_fault=cache.stale_reason() if cache else None,
+            called_seconds_ago=time.monotonic() - called_at if math.isfinite(called_at) else None,
+        )
+
+    def _setup(self) -> Setup:
+        inputs, cache = self._resolver.inputs, self._planning.cache
+        cluster = with_devices(inputs.cluster.completed_by(cache.snapshot()) if cache else inputs.cluster)
+        pools = tuple(view.state.pool for view in self._provider.views().values())
+        resolution = replace(self._resolution, pools=pools)
+        return Setup(
+            resolution, inputs.config, cluster, tuple(self._resolver.sharing_objects()[0]), time.time()
+        )
 
     def _readings(self) -> Iterator[Reading]:
         views = self._provider.views()

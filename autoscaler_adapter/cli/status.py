@@ -1,0 +1,176 @@
+"""`status`: what a running `serve` shows on its page, in a terminal."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from http.client import HTTPConnection, HTTPException, InvalidURL
+from typing import Any
+from urllib.parse import urlencode
+
+import click
+
+from autoscaler_adapter.cli import card_map, render
+from autoscaler_adapter.cli.options import address
+from autoscaler_adapter.cli.render import counted
+from autoscaler_adapter.errors import AdapterError, shortened
+from autoscaler_adapter.model.address import Address
+
+_MOST_ROWS = 30
+_TIMEOUT_SECONDS = 60.0
+_Document = Mapping[str, Any]
+
+
+@click.command("status")
+@click.option(
+    "--address",
+    "server",
+    metavar="HOST:PORT",
+    required=True,
+    callback=address,
+    help="serve's --status-listen.",
+)
+@click.option("--search", metavar="TEXT", default="", help="Only what has this pod, node or namespace.")
+@click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table", show_default=True)
+def command(server: Address, search: str, output: str) -> None:
+    """Show a running adapter's pools, cards and waiting pods. Changes nothing."""
+    query = {"q": search, "limit": _MOST_ROWS if output == "table" else ""}
+    status = _fetch(
+        server, urlencode({key: value for key, value in query.items() if value}, errors="replace")
+    )
+    if output == "json":
+        render.print_json(status)
+        return
+    try:
+        _print_tables(status)
+    except (LookupError, TypeError, ValueError):
+        raise _is_something_else(server, "its answer lacks a part of the status") from None
+
+
+def _is_something_else(server: Address, sign: str) -> AdapterError:
+    return AdapterError(
+        f"{server} does not serve an adapter's status: {sign}. Give the address of serve's --status-listen,"
+        " not that of --listen or --http-listen"
+    )
+
+
+def _fetch(server: Address, query: str) -> _Document:
+    try:
+        connection = HTTPConnection(server.host, server.port, timeout=_TIMEOUT_SECONDS)
+        connection.connect()
+    except (OSError, UnicodeError, InvalidURL) as error:
+        raise AdapterError(
+            f"nothing answers at {server} ({error}). Start serve with --status-listen, and for one in a"
+            " cluster, kubectl port-forward"
+        ) from None
+    try:
+        connection.request("GET", f"/status.json?{query}")
+        reply = connection.getresponse()
+        body = reply.read()
+    except TimeoutError:
+        raise AdapterError(f"{server} has not answered in {_TIMEOUT_SECONDS:g} s") from None
+    except (OSError, HTTPException):
+        raise _is_something_else(server, "it gave no HTTP answer") from None
+    finally:
+        connection.close()
+    if reply.status != 200:
+        said = shortened(body.decode(errors="replace").strip(), 200)
+        if reply.status in (400, 403):
+            raise AdapterError(f"{server} refuses the request: {said}")
+        raise _is_something_else(server, f"it answers with HTTP status {reply.status}")
+    return _decoded(server, body)
+
+
+def _decoded(server: Address, body: bytes) -> _Document:
+    try:
+        status = json.loads(body)
+    except (ValueError, RecursionError):
+        raise _is_something_else(server, "its answer is not JSON") from None
+    if not (isinstance(status, dict) and {"version", "pools"} <= status.keys()):
+        raise _is_something_else(server, "its answer has no pools")
+    if status["version"] != 1:
+        raise AdapterError(f"{server} runs another release of the adapter; use `status` of that release")
+    return status
+
+
+def _print_tables(status: _Document) -> None:
+    for line in _summary(status):
+        render.print_line(line)
+    headers = ("pool", "type", "target", "add", "given", "yours", "$/hour", "stranded MiB", "steering")
+    render.print_table(headers, map(_pool_row, status["pools"]), title="Pools")
+
+    def table(name: str, title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+        if rows:
+            render.print_table(headers, rows, title=title)
+        if (more := status["found"][name] - len(status[name])) > 0:
+            render.print_line(f"and {more} more; --search narrows them, and -o json lists them all")
+
+    def ago(time: float | None) -> str:
+        return _span(status["now"] - time) if time else "-"
+
+    rows = [(pod["pod"], ago(pod["createdAt"]), pod["reason"]) for pod in status["waiting"]]
+    table("waiting", "Waiting pods", ("pod", "age", "why"), rows)
+    cards = [
+        row
+        for node in status["planned"]
+        for row in card_map.card_rows((node["name"], node["room"], f"+{len(node['pods'])}"), node["cards"])
+    ]
+    table("planned", "Planned nodes", ("node", "room", "pods", *card_map.HEADERS), cards)
+    if cards := [row for node in status["nodes"] for row in _card_rows(node)]:
+        render.print_table(("node", *card_map.HEADERS, "pods"), cards, title="Cards")
+    nodes = [(node["name"], node["pool"] or "-", node["state"], _why(node)) for node in status["nodes"]]
+    table("nodes", "Nodes", ("node", "pool", "would be" if status["dryRun"] else "state", "why"), nodes)
+    rows = [(ago(each["at"]), each["subject"], each["message"]) for each in status["decisions"]]
+    table("decisions", "Recent decisions", ("age", "subject", "decision"), rows)
+    keys = ("level", "id", "subject", "message")
+    table("findings", "Findings", keys, [[each[key] for key in keys] for each in status["findings"]])
+
+
+def _summary(status: _Document) -> Iterator[str]:
+    if status["stale"]:
+        yield f"Stale: {status['stale']}."
+    elif not status["connected"]:
+        yield "There is no cluster connection, so no nodes or pods are shown."
+    if status["dryRun"]:
+        yield "Dry run: nothing is changed. This is what the adapter would do."
+    elif status["calledAt"] is None or status["now"] - status["calledAt"] > 60:
+        yield "No autoscaler has called in the last minute, so no pool grows or shrinks."
+    target, add, free = (sum(pool[key] for pool in status["pools"]) for key in ("target", "add", "free"))
+    line = f"{counted(target, 'node')}, for ${status['costPerHour']:.3f} an hour."
+    if status["decidedAt"] is not None:
+        changes = (
+            f"Would add {add} and free {free}" if status["dryRun"] else f"{add} to add, {free} free to go"
+        )
+        line += f" {counted(sum(status['podStates'].values()), 'waiting pod')}. {changes}."
+    yield line
+    if status["checkedAt"] is None and not status["stale"]:
+        yield "The checks are still running; ask again for their findings."
+
+
+def _pool_row(pool: _Document) -> Sequence[object]:
+    return (
+        pool["id"],
+        pool["instanceType"],
+        pool["target"],
+        f"+{pool['add']}" if pool["add"] else "-",
+        f"{pool['minSize']}-{pool['maxSize']}",
+        f"{pool['min']}-{pool['max']}",
+        f"{pool['costPerHour']:.3f}",
+        "-" if pool["strandedMiB"] is None else pool["strandedMiB"],
+        f"paused: {pool['paused']}" if pool["paused"] else pool["steeringNote"] or pool["steering"],
+    )
+
+
+def _card_rows(node: _Document) -> Iterator[Sequence[object]]:
+    for row, card in zip(card_map.card_rows((node["name"],), node["cards"]), node["cards"], strict=False):
+        yield *row, ", ".join(each["pod"] for each in card["pods"])
+    if node["unlocatedPods"]:
+        yield "", "?", "not recorded", "", "", "", ", ".join(node["unlocatedPods"])
+
+
+def _why(node: _Document) -> str:
+    return ". ".join(filter(None, (node["reason"], node["note"])))
+
+
+def _span(seconds: float) -> str:
+    units = ((86400, "d"), (3600, "h"), (60, "m"))
+    size, unit = next((each for each in units if seconds >= 2 * each[0]), (1, "s"))
+    return f"{max(int(seconds // size), 0)}{unit}"
