@@ -79,6 +79,7 @@ class _Nodes:
         self.framework, self._state = framework, framework.state
         self._limits, self._total = dict(limits), total
         self._added = 0
+        self._ranked: dict[PodClass, tuple[int, list[ExpansionOption]]] = {}
         self._capacities: dict[tuple[ExpansionOption, PodClass], int] = {}
 
     def growing(self) -> list[ExpansionOption]:
@@ -118,15 +119,24 @@ class _Nodes:
 
     def grow_for(self, pod_class: PodClass, count: int) -> _Node | None:
         """Adds the node that holds so many such pods most cheaply, of those that would take one now."""
-        ranked = []
-        for option in self.growing():
-            if isinstance(footprint := option.footprint(pod_class), Footprint):
-                each = option.cost / min(count, self._capacity(option, pod_class, count))
-                ranked.append((bool(footprint.unmodelled), -option.priority, each, option.id, option))
-        for *_, option in sorted(ranked):
-            if isinstance(variant := option.variant_for(pod_class), NodeInfo):
+        known = self._ranked.get(pod_class)
+        if known is None or count < known[0]:
+            known = self._ranked[pod_class] = self._rank(pod_class, count)
+        for option in known[1] if self._total > 0 else ():
+            if self._limits[option] > 0 and isinstance(variant := option.variant_for(pod_class), NodeInfo):
                 return self.add(option, variant)
         return None
+
+    def _rank(self, pod_class: PodClass, count: int) -> tuple[int, list[ExpansionOption]]:
+        """Returns the options for so many such pods, best first, after the least count that ranks them so."""
+        ranked, most = [], 0
+        for option in self._limits:
+            if isinstance(footprint := option.footprint(pod_class), Footprint):
+                most = max(most, held := min(count, self._capacity(option, pod_class, count)))
+                ranked.append(
+                    (bool(footprint.unmodelled), -option.priority, option.cost / held, option.id, option)
+                )
+        return most, [option for *_, option in sorted(ranked)]
 
     def refusals(self, pod_class: PodClass) -> dict[ExpansionOption, Misfit]:
         """Returns why pods elsewhere keep the class off each new node that would hold it alone."""
@@ -223,6 +233,8 @@ class _OneByOne:
         self._nodes, self._framework = nodes, nodes.framework
         self._queue = queue = PodQueue(wanted, nodes.growing(), self._framework)
         self._counts = dict(queue.counts)
+        self._steps: dict[tuple[int, int], tuple[NodeInfo, NodeInfo | Misfit, int]] = {}
+        """By the id of a node's `free` and a class: the node, it with one more pod, and what may fit then."""
         self._index = NodeIndex(queue.prefilter, len(nodes.all) + sum(wanted.values()))
         for place, node in enumerate(nodes.all):
             self._index.put(place, node.info)
@@ -300,9 +312,18 @@ class _OneByOne:
         node = self._nodes.all[place]
         if not self._index.may_fit(place, search.position):
             return False
-        after = self._framework.try_add_prefiltered(node.info, search.pod_class)
-        if isinstance(after, Misfit):
+        info, pod_class = node.info, search.pod_class
+        if refusal(self._framework.checks(pod_class).pods, info):
             return False
-        self._nodes.put(node, after, ((search.pod_class, 1),))
-        self._index.rule_out(place, ~self._queue.prefilter.fitting(after))
+        # New nodes start from one template and fill alike, so they go through the same objects.
+        if (step := self._steps.get(key := (id(info.free), search.position))) is None:
+            after = info.with_pod(pod_class)
+            fitting = 0 if isinstance(after, Misfit) else self._queue.prefilter.fitting(after)
+            step = self._steps[key] = info, after, fitting
+        _, like, fitting = step
+        if isinstance(like, Misfit):
+            return False
+        after = NodeInfo(info.node, info.sharing, like.free, like.cards, (*info.pods, pod_class.pod))
+        self._nodes.put(node, after, ((pod_class, 1),))
+        self._index.rule_out(place, ~fitting)
         return True
