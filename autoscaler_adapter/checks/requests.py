@@ -220,7 +220,7 @@ def _preemption(subject: str, pod: Pod, settings: SharingSettings) -> Iterator[F
             subject,
             fault=f"its priority is {pod.spec.priority}, but HAMi does not preempt for GPU memory",
             consequence="it keeps its share while other pods wait, and as a placeholder gives no headroom",
-            fix="for headroom, raise the pool's min instead",
+            fix="set headroom in Config instead",
         )
 
 
