@@ -79,7 +79,7 @@ class Board:
         waiting = [row for row in index.waiting if query.finds(row.key, row.pool, row.node)]
         decisions = [each for each in self._history.entries if query.finds(each["subject"], each["message"])]
         findings = [each for each in findings if query.finds(each.id, each.subject, each.message)]
-        pools = [pool_document(seen, key) | {"free": index.free[key]} for key in seen.pools]
+        pools = [pool_document(seen, key, index.free[key]) for key in seen.pools]
         return {
             "version": VERSION,
             "now": round(seen.now, 3),

@@ -1,8 +1,7 @@
 """Recent decisions: what changed from one observation to the next."""
 
-from collections import deque
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from autoscaler_adapter.decide.decision import Decision
 from autoscaler_adapter.status.observation import Observation
@@ -10,8 +9,19 @@ from autoscaler_adapter.status.observation import Observation
 _KEPT = 200
 _MOST_AT_ONCE = 5
 
-_Standing = Mapping[str, Mapping[str, str]]
-"""By kind of statement, what is said of each subject now."""
+
+class _Kind(NamedTuple):
+    """A kind of statement about pools, pods or nodes."""
+
+    noun: str
+    summary: str
+    repeats: bool = False
+    """A new wording is news. The reasons of pods and nodes change with every pod that comes or goes."""
+
+
+_Standing = Mapping[_Kind, Mapping[str, str]]
+"""What is said of each subject now, by its name."""
+_STEERED = _Kind("pool", "steered", repeats=True)
 
 
 class History:
@@ -19,14 +29,13 @@ class History:
 
     def __init__(self) -> None:
         self.entries: tuple[dict[str, Any], ...] = ()
-        self._entries: deque[dict[str, Any]] = deque(maxlen=_KEPT)
         self._targets: Mapping[str, int] = {}
-        self._standing: dict[str, Mapping[str, str]] = {}
+        self._standing: dict[_Kind, Mapping[str, str]] = {}
         self._decision: Decision | None = None
 
     def follow(self, seen: Observation) -> None:
         """Records what is new. One thread calls this, and any may read `entries`."""
-        standing = dict(_of_pools(seen))
+        standing = dict(_of_pools(seen, self._standing.get(_STEERED, {})))
         if seen.decision and seen.decision is not self._decision:
             self._decision = seen.decision
             standing |= _of_decision(seen.decision, seen)
@@ -38,44 +47,45 @@ class History:
             for key, target in self._targets.items()
             if before.get(key, target) != target
         ]
-        if changes:
-            at = round(seen.now, 3)
-            self._entries.extendleft({"at": at, "subject": who, "message": what} for who, what in changes)
-            self.entries = tuple(self._entries)
+        new = ({"at": round(seen.now, 3), "subject": who, "message": what} for who, what in reversed(changes))
+        self.entries = (*new, *self.entries)[:_KEPT]
 
-    def _new(self, kind: str, said: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-        before, noun = self._standing.get(kind, {}), kind.partition(" ")[0]
-        # A pod's reason holds figures that change with every other pod.
-        new = [k for k, text in said.items() if k not in before or (noun != "pod" and before[k] != text)]
-        for key in new[:_MOST_AT_ONCE]:
-            yield f"{noun} {key}", said[key]
+    def _new(self, kind: _Kind, said: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+        before = self._standing.get(kind, {})
+        new = [k for k, text in said.items() if k not in before or (kind.repeats and before[k] != text)]
         if len(new) > _MOST_AT_ONCE:
-            yield f"{len(new) - _MOST_AT_ONCE} more {noun}s", kind.partition(" ")[2]
+            yield f"{len(new)} {kind.noun}s, such as {new[0]}", kind.summary
+        else:
+            yield from ((f"{kind.noun} {key}", said[key]) for key in new)
 
 
-def _of_pools(seen: Observation) -> _Standing:
+def _of_pools(seen: Observation, steered_before: Mapping[str, str]) -> _Standing:
     would = "would be " if seen.dry_run else ""
     return {
-        "pool steered": {
-            key: f"{would}given a {each.note}" if each.state == "floor" else would + each.note
+        _STEERED: {
+            key: would + "given a " * (each.state == "floor") + (each.note or "back to its own bounds")
             for key, each in seen.steering.items()
-            if each.note
+            if each.note or key in steered_before
         },
-        "pool paused": {k: f"paused: {why}" for k, view in seen.pools.items() if (why := view.state.paused)},
+        _Kind("pool", "paused"): {
+            key: f"paused: {view.state.paused}" for key, view in seen.pools.items() if view.state.paused
+        },
     }
 
 
 def _of_decision(decision: Decision, seen: Observation) -> _Standing:
-    would = "would be " if seen.dry_run else ""
     marks, review = decision.marks, decision.review
-    free = sorted(set(review.weighed).difference(marks.keep, review.unremovable))
+    would = "would be " if seen.dry_run else ""
+    free = set(review.weighed).difference(marks.keep, review.unremovable)
+    stuck = decision.steering.plan.unplaceable
+    plain = {"free to go": free, "tainted": marks.idle, "cordoned, for showing no GPU": marks.broken}
     return {
-        "pod cannot run": {k: f"cannot run: {why}" for k, why in decision.steering.plan.unplaceable.items()},
-        f"node {would}kept": dict.fromkeys(marks.keep, f"{would}kept from scale-down"),
-        f"node {would}free to go": dict.fromkeys(free, f"{would}free to go"),
-        f"node {would}tainted": dict.fromkeys(sorted(marks.idle), f"{would}tainted, to take no new pod"),
-        f"node {would}cordoned": dict.fromkeys(sorted(marks.broken), f"{would}cordoned, as it shows no GPU"),
-        "node in a replacement": {
+        _Kind("pod", "cannot run"): {key: f"cannot run: {why}" for key, why in stuck.items()},
+        _Kind("node", f"{would}kept"): {name: f"{would}kept, as {why}" for name, why in marks.keep.items()},
+        **{
+            _Kind("node", would + text): dict.fromkeys(sorted(on), would + text) for text, on in plain.items()
+        },
+        _Kind("node", "replacement", repeats=True): {
             each.node: "dry run: " * seen.dry_run + each.message for each in decision.node_events
         },
     }

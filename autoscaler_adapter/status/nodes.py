@@ -54,20 +54,20 @@ def node_rows(decision: Decision) -> list[NodeRow]:
 
 def _verdict(name: str, live: LiveNode, decision: Decision) -> tuple[str, str]:
     marks, review = decision.marks, decision.review
-    # What the autoscaler would not remove anyway stays for that reason, with a mark or without.
-    stays = review.unremovable.get(name) or marks.keep.get(name)
+    anyway = review.unremovable.get(name)
+    # A pod that blocks the drain is the reason that a user can do most about.
+    stays = anyway if anyway == BLOCKED else marks.keep.get(name) or anyway
+    meanwhile = f"; it stays, as {stays}" if stays else ""
     if name in marks.replaced:
-        return "replacing", "its pods cost less on other nodes" + (
-            f"; it stays while {stays}" if stays else ""
-        )
+        return "replacing", f"its pods cost less on other nodes{meanwhile}"
+    if name in review.weighed and not stays:
+        why = "its pods have room on nodes that stay" if live.movable else "it is empty"
+        return "free", why + ", and its taint keeps new pods off" * (name in marks.idle)
     if name in marks.idle:
-        if not live.movable:
-            return "tainted", "it is empty, and no waiting pod is planned on it"
-        return "tainted", "its pods cost less on other nodes, so it is left to run empty"
+        why = "its pods cost less on other nodes" if live.movable else "it is empty"
+        return "tainted", f"{why}, so new pods are kept off{meanwhile}"
     if stays:
         return "kept", stays
-    if name in review.weighed:
-        return "free", "its pods have room on nodes that stay" if live.movable else "it is empty"
     if has_foreign_mark(live.info.node):
         return "kept", f"someone else has set {SCALE_DOWN_DISABLED}"
     if live.pool is None:
@@ -78,15 +78,16 @@ def _verdict(name: str, live: LiveNode, decision: Decision) -> tuple[str, str]:
 def node_document(row: NodeRow, decision: Decision) -> dict[str, Any]:
     """Returns a node with its cards, filled by pod."""
     reason, context = row.reason, decision.review.context
-    if reason == BLOCKED and context:
+    if reason.endswith(BLOCKED) and context:
         blocking = next(pod for pod in row.live.movable if drain_of(pod, context) is Drain.BLOCK)
-        reason = f"the autoscaler will not evict pod {blocking.key}"
+        reason += f", {blocking.key}"
     return {
         "name": row.name,
         "pool": row.live.pool,
         "state": row.state,
         "reason": reason,
         "scaleDownDisabled": row.name in decision.marks.keep,
+        "tainted": row.name in decision.marks.idle,
         **_contents(row.live),
     }
 

@@ -7,7 +7,7 @@ from autoscaler_adapter.decide.node_states import Phase
 from autoscaler_adapter.status.observation import Observation
 
 
-def nodes_to_add(seen: Observation, pool_id: str) -> int:
+def _nodes_to_add(seen: Observation, pool_id: str) -> int:
     """Returns how far the pool's target is below the floor that the decision asks for."""
     intent = seen.decision.steering.intents.get(pool_id) if seen.decision and seen.config.steering else None
     state = seen.pools[pool_id].state
@@ -16,7 +16,7 @@ def nodes_to_add(seen: Observation, pool_id: str) -> int:
     return max(min(min(intent.target, state.target) + intent.add, state.max_size) - state.target, 0)
 
 
-def pool_document(seen: Observation, pool_id: str) -> dict[str, Any]:
+def pool_document(seen: Observation, pool_id: str, free_nodes: int) -> dict[str, Any]:
     """Returns a pool. What only the cluster can tell is None without a decision."""
     view, decision = seen.pools[pool_id], seen.decision
     state, pool = view.state, view.state.pool
@@ -33,7 +33,8 @@ def pool_document(seen: Observation, pool_id: str) -> dict[str, Any]:
         "target": state.target,
         "usable": len(members.nodes[Phase.USABLE]) if members else None,
         "upcoming": members.upcoming if members else None,
-        "add": nodes_to_add(seen, pool_id),
+        "add": _nodes_to_add(seen, pool_id),
+        "free": max(min(free_nodes, state.target - state.min_size), 0),
         "min": state.min_size,
         "max": state.max_size,
         "minSize": view.bounds.min_size,

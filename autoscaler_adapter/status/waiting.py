@@ -64,7 +64,11 @@ def _verdict(
         return "coming", f"a node of pool {pool} is on its way", pool, placement.node
     if not config.steering:
         return "open", f"left to the autoscaler: steering is off. Pool {pool} could hold it", pool, None
-    grows = f"pool {pool} {'would grow' if dry_run else 'grows'} for it"
-    if not any(intent.add for intent in steering.intents.values()):
-        grows += ", unless it lands on a node that has just come"
-    return "grows", grows, pool, placement.node
+    growing = [name for name, intent in steering.intents.items() if intent.add]
+    verb = "would grow" if dry_run else "grows"
+    if not growing:
+        return "grows", f"pool {pool} {verb} for it once pods have landed on a new node", pool, placement.node
+    if pool not in growing:
+        # The floors come from a plan without the pods that are left to the autoscaler.
+        return "grows", f"pool {' or '.join(growing)} {verb} for it", growing[0], None
+    return "grows", f"pool {pool} {verb} for it", pool, placement.node

@@ -1,5 +1,6 @@
-"""usage: python -m bench.server [NODES ...]"""
+"""usage: python -m bench.server [--page-only] [NODES ...]"""
 
+import argparse
 import itertools
 import signal
 import statistics
@@ -15,7 +16,7 @@ import yaml
 
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
 from autoscaler_adapter.cli.render import print_table
-from bench.server import objects
+from bench.server import objects, viewer
 from tests.support.adapter import Adapter
 from tests.support.processes import Program, eventually, free_port, listens
 from tests.support.serving import SERVICE
@@ -82,7 +83,7 @@ def wait_until_mirrored(api, nodes):
         time.sleep(5)
 
 
-def measure(nodes, folder, stack):
+def measure(nodes, folder, stack, page_only):
     def started(program, port):
         stack.callback(program.start().kill)
         return program.wait_until(lambda: listens(port))
@@ -99,35 +100,49 @@ def measure(nodes, folder, stack):
         "users": [{"name": "bench", "user": {}}],
     }
     (folder / "kubeconfig").write_text(yaml.safe_dump(kubeconfig))
-    adapter = Adapter(folder, "--kubeconfig", folder / "kubeconfig")
+    status = f"127.0.0.1:{free_port()}"
+    adapter = Adapter(folder, "--kubeconfig", folder / "kubeconfig", "--status-listen", status)
     adapter.input.write_text(yaml.safe_dump_all(objects.inputs(nodes)))
     started(adapter, adapter.port)
     wait_until_mirrored(api, nodes)
     idle, calls = grpc.insecure_channel(f"127.0.0.1:{idle_port}"), loop_of(nodes)
-    quiet, slowest_quiet = compare(adapter, idle, calls)
+    quiet = None if page_only else compare(adapter, idle, calls)
     api.post("/churn", json={})
     eventually(lambda: adapter.metric("waiting_pods") == nodes // 5, "a plan for the waiting pods")
-    busy, slowest_busy = compare(adapter, idle, calls)
-    slowest = f"{1000 * max(slowest_quiet, slowest_busy):.0f} ms"
-    planning = f"{adapter.metric('plan_seconds'):.2f} s"
-    return (
-        nodes,
-        f"{quiet:.2f}x",
-        f"{busy:.2f}x",
-        slowest,
-        planning,
-        f"{peak_mib(adapter.process.pid):.0f} MiB",
+    loop = quiet and loop_row(adapter, quiet, compare(adapter, idle, calls))
+    page = viewer.measure(
+        f"http://{status}",
+        lambda: replay(adapter.autoscaler.channel, calls)[0],
+        max(10, CALLS_PER_SIDE // len(calls) // 4),
     )
+    assert adapter.metric("cluster_view_stale") == 0, "the adapter lost the cluster, so it did not plan"
+    return loop, page
 
 
-def main(sizes):
-    rows = []
+def loop_row(adapter, quiet, busy):
+    slowest = f"{1000 * max(quiet[1], busy[1]):.0f} ms"
+    planning, memory = f"{adapter.metric('plan_seconds'):.2f} s", f"{peak_mib(adapter.process.pid):.0f} MiB"
+    return f"{quiet[0]:.2f}x", f"{busy[0]:.2f}x", slowest, planning, memory
+
+
+def main(sizes, page_only):
+    loops, pages = [], []
     for nodes in sizes:
         with ExitStack() as stack:
-            rows.append(measure(nodes, Path(stack.enter_context(tempfile.TemporaryDirectory())), stack))
-    headers = ("nodes", "quiet loop", "loop under churn", "slowest call", "planning pass", "peak memory")
-    print_table(headers, rows, title="One loop of the autoscaler, against a gRPC server that does nothing")
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            loop, page = measure(nodes, folder, stack, page_only)
+        loops += [(nodes, *loop)] if loop else []
+        pages.append((nodes, *page))
+    if loops:
+        headers = ("nodes", "quiet loop", "loop under churn", "slowest call", "planning pass", "peak memory")
+        print_table(
+            headers, loops, title="One loop of the autoscaler, against a gRPC server that does nothing"
+        )
+    print_table(("nodes", *viewer.HEADERS), pages, title="The status page, under churn")
 
 
 if __name__ == "__main__":
-    main([int(word) for word in sys.argv[1:]] or [500, 5000])
+    parser = argparse.ArgumentParser(prog="python -m bench.server")
+    parser.add_argument("sizes", metavar="NODES", type=int, nargs="*", default=[500, 5000])
+    parser.add_argument("--page-only", action="store_true", help="measure only the status page")
+    main(**vars(parser.parse_args()))

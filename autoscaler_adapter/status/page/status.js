@@ -2,7 +2,7 @@
 
 const REFRESH_MS = 2000;
 const TIMEOUT_MS = 8000;
-const PAGE = 24;
+const PAGE = { nodes: 24, planned: 6, waiting: 8, decisions: 12, findings: 6 };
 const COLOURS = 8;
 const HOURS_A_MONTH = 730;
 
@@ -38,6 +38,7 @@ const LEVELS = { error: ["Error", "Error", "bad"], warning: ["Warning", "Warning
 const byId = (id) => document.getElementById(id);
 const search = byId("search");
 const view = { state: "", from: {}, opened: new Set() };
+const colours = new Map();
 let status = null;
 let answeredAt = null;
 let fault = null;
@@ -114,10 +115,11 @@ const label = (states, state) => states[state][status.dryRun ? 1 : 0];
 const badge = (states, state) => h(`span.badge.${states[state][2]}`, null, label(states, state));
 
 // A workload's replicas share a colour: their names differ only in generated endings.
+const workload = (pod) => pod.replace(/(-[bcdfghj-np-tv-xz2-9]{6,10})?-([bcdfghj-np-tv-xz2-9]{5}|\d+)$/, "");
+
 function colour(pod) {
-  const workload = pod.replace(/(-[bcdfghj-np-tv-xz2-9]{5,10}|-\d+)+$/, "");
-  const hash = [...workload].reduce((value, char) => (value * 31 + char.codePointAt(0)) % 1000003, 7);
-  return `c${hash % COLOURS}`;
+  if (!colours.has(workload(pod))) colours.set(workload(pod), `c${colours.size % COLOURS}`);
+  return colours.get(workload(pod));
 }
 
 function heading(title, name, ...more) {
@@ -126,16 +128,17 @@ function heading(title, name, ...more) {
 }
 
 function pager(name) {
-  const [total, from] = [status.found[name], view.from[name] ?? 0];
-  if (total <= PAGE) return null;
+  const [total, from, size] = [status.found[name], view.from[name] ?? 0, PAGE[name]];
+  if (total <= size) return null;
   const button = (text, to, off) =>
     h("button", { "data-list": name, "data-from": to, "aria-disabled": off && "true", "aria-label": `${text} ${name}` }, text);
   return h("div.pager", { "data-key": "pager" },
-    h("span", null, `${number(from + 1)}–${number(Math.min(from + PAGE, total))} of ${number(total)}`),
-    button("Previous", from - PAGE, from === 0),
-    button("Next", from + PAGE, from + PAGE >= total));
+    h("span", null, `${number(from + 1)}–${number(Math.min(from + size, total))} of ${number(total)}`),
+    button("Previous", from - size, from === 0),
+    button("Next", from + size, from + size >= total));
 }
 
+const shown = (name) => status[name].slice(0, PAGE[name]);
 const nothing = (text) => h("p.nothing", null, words().length ? "Nothing matches the search." : text);
 
 function table(headers, rows) {
@@ -170,9 +173,9 @@ function summary() {
   return [
     cost,
     tile("Card memory in use", memory ? percent(total("usedMemoryMiB") / memory) : "–",
-      `of ${gib(memory)} GiB; ${gib(total("strandedMiB"))} stranded`),
+      `of ${gib(memory)}\u00a0GiB; ${gib(total("strandedMiB"))}\u00a0GiB stranded`),
     tile("Waiting pods", number(sum(Object.values(podStates), (count) => count)),
-      stuck ? h("span.alarm", null, `${number(stuck)} cannot run`) : "none is stuck"),
+      stuck ? h("span.alarm", null, `${number(stuck)} cannot run`) : `${number((podStates.grows ?? 0) + (podStates.coming ?? 0))} for a new node`),
     tile(dryRun ? "Would add" : "To add", counted(total("add"), "node"), `${worth("add")} an hour`),
     tile(dryRun ? "Would free" : "Free to go", counted(total("free"), "node"), `${worth("free")} an hour`),
   ];
@@ -202,7 +205,7 @@ function waiting() {
   if (status.decidedAt === null) return [];
   const row = (pod) => [pod.pod, h("b", null, pod.pod), pod.createdAt ? span(status.now - pod.createdAt) : "–",
     badge(POD_STATES, pod.state), capital(pod.reason)];
-  const rows = status.waiting.map(row);
+  const rows = shown("waiting").map(row);
   return [heading("Waiting pods", "waiting"), rows.length ? table(["Pod", "Age", "State", "Why"], rows) : nothing("No pod is waiting.")];
 }
 
@@ -223,7 +226,7 @@ function card(each, at, isPlanned) {
     each.strandedMiB && `${number(each.strandedMiB)} MiB stranded`, !each.usable && "unusable"].filter(Boolean).join(", ");
   const part = (pod) => h(`span.pod.${colour(pod.pod)}${isFound(pod.pod) ? ".found" : ""}`,
     { width: pod.share, title: `${pod.pod}: ${amounts(pod)}`, "data-pod": pod.pod },
-    h("span", null, pod.pod.slice(pod.pod.indexOf("/") + 1)));
+    h("span", null, workload(pod.pod).split("/").at(-1)));
   return h(`div.card${each.usable ? "" : ".unusable"}`, { title: `${each.id}: ${facts}` },
     h("span.index", null, name),
     h("div", { role: "img", "aria-label": facts },
@@ -239,10 +242,10 @@ function podList(name, title, entries) {
   const item = ([pod, note, onCard]) => h(isFound(pod) ? "li.found" : "li", null,
     h(`i.swatch.${onCard ? colour(pod) : "none"}`), h("span", null, pod), h("small", null, note));
   const isOpen = view.opened.has(name);
-  const shown = isOpen ? entries : entries.filter(([pod]) => isFound(pod)).slice(0, 3);
+  const listed = isOpen ? entries : entries.filter(([pod]) => isFound(pod)).slice(0, 3);
   return h("div.pods", { "data-key": "pods" },
     h("button", { "data-open": name, "aria-expanded": `${isOpen}`, "aria-label": `${title} on ${name}` }, title),
-    h("ul", null, shown.map(item)));
+    h("ul", null, listed.map(item)));
 }
 
 function tile(node, mark, isPlanned, ...more) {
@@ -258,7 +261,7 @@ function planned() {
   if (!status.found.planned) return [];
   const one = (node) => tile(node, badge(ROOMS, node.room), true,
     podList(node.name, counted(node.pods.length, "waiting pod"), node.pods.map((pod) => [pod, ""])));
-  return [heading("Planned nodes", "planned"), h("div.map", { "data-key": "map" }, status.planned.map(one))];
+  return [heading("Planned nodes", "planned"), h("div.map", { "data-key": "map" }, shown("planned").map(one))];
 }
 
 function nodes() {
@@ -286,24 +289,24 @@ function nodes() {
         filter("", "All", sum(Object.values(status.nodeStates), (count) => count)),
         states.map((state) => filter(state, label(NODE_STATES, state), status.nodeStates[state] ?? 0))),
       h("div.legend", null, key("c0", "a pod's share"), key("stranded", "stranded"), key("cores", "cores in use"))),
-    status.nodes.length ? h("div.map", { "data-key": "map" }, status.nodes.map(one)) : nothing("There is no such node."),
+    status.nodes.length ? h("div.map", { "data-key": "map" }, shown("nodes").map(one)) : nothing("There is no such node."),
   ];
 }
 
 function decisions() {
   const item = (each) => h("li", { "data-key": `${each.at} ${each.subject} ${each.message}` },
     h("time", null, new Date(1000 * each.at).toLocaleTimeString("en-GB")),
-    h("span", null, h("b", null, each.subject), " ", each.message));
+    h("span", null, h("b", null, each.subject), ": ", each.message));
   return [heading("Recent decisions", "decisions"),
-    status.decisions.length ? h("ul.log", null, status.decisions.map(item)) : nothing("Nothing has changed yet.")];
+    status.decisions.length ? h("ul.log", null, shown("decisions").map(item)) : nothing("Nothing has changed yet.")];
 }
 
 function findings() {
   const item = (each) => h("li", null, badge(LEVELS, each.level),
-    h("span", null, h("b", null, each.subject), " ", each.message, h("small", null, each.id)));
+    h("span", null, h("b", null, each.subject), ": ", each.message, h("small", null, each.id)));
   const when = status.checkedAt !== null && h("small", null, `checked ${span(status.now - status.checkedAt)} ago`);
   return [heading("Findings", "findings", when),
-    status.findings.length ? h("ul.log", null, status.findings.map(item))
+    status.findings.length ? h("ul.log", null, shown("findings").map(item))
       : status.checkedAt === null ? h("p.nothing", null, "Checking…") : nothing("The checks found nothing.")];
 }
 
@@ -315,7 +318,7 @@ function draw() {
   document.body.classList.toggle("stale", Boolean(stale));
   document.title = `${stale ? "Stale · " : ""}autoscaler-adapter`;
   const decided = !fault && status.decidedAt !== null ? `, decided ${span(status.now - status.decidedAt)} ago` : "";
-  byId("pulse").textContent = `${stale ? "Stale" : "Live"}${decided}`;
+  update(byId("pulse"), [h("span", null, stale ? "Stale" : "Live"), h("span.wide", null, decided)]);
   if (!status) return;
   const focused = document.activeElement;
   for (const [id, section] of Object.entries({ notices, summary, pools, waiting, planned, nodes, decisions, findings })) {
@@ -331,7 +334,7 @@ async function refresh() {
   clearTimeout(timer);
   asking?.abort();
   const mine = (asking = new AbortController());
-  const query = new URLSearchParams({ q: words().join(" "), state: view.state, limit: PAGE });
+  const query = new URLSearchParams({ q: words().join(" "), state: view.state, limit: PAGE.nodes });
   for (const [name, from] of Object.entries(view.from)) query.set(`${name}From`, from);
   try {
     const reply = await fetch(`status.json?${query}`, { signal: AbortSignal.any([mine.signal, AbortSignal.timeout(TIMEOUT_MS)]) });
@@ -343,7 +346,7 @@ async function refresh() {
     fault = "the adapter does not answer";
   }
   const shrunk = Object.keys(view.from).filter((name) => !fault && view.from[name] > 0 && view.from[name] >= status.found[name]);
-  for (const name of shrunk) view.from[name] = Math.max(0, Math.ceil(status.found[name] / PAGE) - 1) * PAGE;
+  for (const name of shrunk) view.from[name] = Math.max(0, Math.ceil(status.found[name] / PAGE[name]) - 1) * PAGE[name];
   if (shrunk.length) return refresh();
   if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
   draw();
