@@ -1,0 +1,189 @@
+"""The status page in Chromium."""
+
+import pytest
+from playwright.sync_api import expect
+
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.names import GPU, POOL_LABEL
+from tests.support.adapter import running_adapter
+from tests.support.browser import running_chromium
+from tests.support.builders import GPUMEM, T4, a_pool
+from tests.support.control_plane import NOW, running_control_plane
+from tests.support.documents import node_document, pod_document
+from tests.support.processes import eventually, free_port, listens
+from tests.support.status import MARKUP, serving_status
+from tests.support.tabletop import REGISTER, Tabletop, registration
+
+POD = "/api/v1/namespaces/default/pods/model"
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with running_chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """It fails the test on a script error, a breach of its policy, or a request to another host."""
+    page, faults = browser.new_page(), []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda line: "net::ERR" in line.text or faults.append(line.text))
+    page.on("request", lambda each: each.url.startswith("http://127.0.0.1:") or faults.append(each.url))
+    yield page
+    page.close()
+    assert faults == []
+
+
+def thirty_nodes():
+    top = Tabletop(a_pool(max_size=50))
+    for number in range(30):
+        top.node("t4", f"node-{number:02}")
+        top.pod(
+            f"model-{number:02}", 12000, on=f"node-{number:02}", namespace="lab" if number > 27 else "shop"
+        )
+    top.loop()
+    return top
+
+
+def test_a_pod_waits_its_node_comes_and_the_page_follows(page, tmp_path):
+    address, limits = f"127.0.0.1:{free_port()}", {GPU: "1", GPUMEM: "7680"}
+    with (
+        running_control_plane(tmp_path) as plane,
+        running_adapter(
+            tmp_path, "--kubeconfig", plane.shipped_kubeconfig(), "--status-listen", address
+        ) as adapter,
+    ):
+        page.goto(f"http://{address}/")
+        waiting = page.locator("#waiting")
+        expect(waiting).to_contain_text("No pod is waiting")
+        plane.create(pod_document("model", limits))
+        condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+        plane.client.patch(f"{POD}/status", {"status": {"conditions": [condition]}})
+        expect(waiting).to_contain_text("Pool t4 grows for it")
+        expect(page.locator("#planned article")).to_contain_text("To add")
+
+        eventually(lambda: adapter.autoscaler.refresh() == {"t4": (1, 1)})
+        adapter.autoscaler.increase("t4", 1)
+        expect(waiting).to_contain_text("A node of pool t4 is on its way")
+
+        (machine,) = adapter.autoscaler.instances("t4")
+        metadata = {"labels": {POOL_LABEL: "t4"}, "annotations": {REGISTER: registration("new", 1, T4)}}
+        plane.create(node_document("new", {GPU: "10"}, metadata, providerID=machine.id))
+        plane.client.delete(POD, NOW)
+        booked = {"annotations": {"hami.io/vgpu-devices-allocated": "GPU-new-0,NVIDIA,7680,0:;"}}
+        plane.create(pod_document("model", limits, booked, nodeName="new"))
+        share = page.locator("#nodes article", has_text="new").locator(".pod")
+        expect(share).to_have_attribute("title", "default/model: 7,680 MiB")
+        assert share.bounding_box()["width"] == pytest.approx(
+            page.locator("#nodes .track").bounding_box()["width"] / 2, abs=1
+        )
+        expect(waiting).to_contain_text("No pod is waiting")
+        expect(page.locator("#planned")).to_be_empty()
+        expect(page.locator("#decisions")).to_contain_text("target went from 0 to 1")
+
+
+def test_the_page_says_when_the_server_is_gone_and_recovers(page, tmp_path):
+    address = f"127.0.0.1:{free_port()}"
+    with running_adapter(tmp_path, "--status-listen", address, "--dry-run") as adapter:
+        page.goto(f"http://{address}/")
+        expect(page.locator("#notices")).to_contain_text("no cluster connection")
+        expect(page.locator("#notices")).to_contain_text("what the adapter would do")
+        adapter.kill()
+        expect(page.get_by_role("alert")).to_contain_text("Stale: the adapter does not answer")
+        expect(page.locator("#pools")).to_contain_text("g4dn.xlarge")
+        adapter.start().wait_until(lambda: listens(adapter.port))
+        expect(page.locator("#pulse")).to_have_text("Live")
+        expect(page.locator("#stale")).to_be_empty()
+
+
+def test_the_page_says_when_the_cluster_is_out_of_sight(page):
+    top = thirty_nodes()
+    with serving_status(top) as address:
+        page.goto(f"http://{address}/")
+        expect(page.locator("#pulse")).to_contain_text("Live")
+        top.loop(stale="the API server does not answer")
+        expect(page.get_by_role("alert")).to_contain_text("the API server does not answer")
+        expect(page.locator("#nodes article")).to_have_count(24)
+
+
+def test_markup_stays_text(page):
+    top = Tabletop(a_pool())
+    top.node("t4", MARKUP)
+    top.pod(f"running {MARKUP}", 7000, on=MARKUP)
+    top.pod("odd", 100, spec={"node_selector": FrozenMap({"team": MARKUP})})
+    top.loop()
+    with serving_status(top) as address:
+        page.goto(f"http://{address}/")
+        page.locator(".pod").click()
+        for place in ("#waiting td:last-child", "#nodes h3", "#nodes li", "#findings"):
+            expect(page.locator(place)).to_contain_text(MARKUP)
+        assert (page.locator("main img, main script").count(), page.title()) == (0, "autoscaler-adapter")
+
+
+def test_search_finds_what_is_not_on_the_first_page(page):
+    with serving_status(thirty_nodes()) as address:
+        page.goto(f"http://{address}/")
+        names = page.locator("#nodes h3")
+        expect(names).to_have_count(24)
+        for text, found in (
+            ("node-27", ["node-27"]),
+            ("model-26", ["node-26"]),
+            ("lab/", ["node-28", "node-29"]),
+        ):
+            page.locator("#search").blur()
+            page.keyboard.press("/")
+            page.keyboard.type(text)
+            expect(names).to_have_text(found)
+        page.reload()
+        expect(page.locator("#nodes li")).to_contain_text(["lab/model-28", "lab/model-29"])
+        page.keyboard.press("Escape")
+        expect(names).to_have_count(24)
+
+
+def test_the_keyboard_reaches_all_and_a_refresh_keeps_focus_and_scroll(page):
+    top = thirty_nodes()
+    with serving_status(top) as address:
+        page.goto(f"http://{address}/")
+        focused = page.locator(":focus")
+        expect(page.locator("#nodes h3")).to_have_count(24)
+
+        def tab_to(label):
+            for _ in range(40):
+                page.keyboard.press("Tab")
+                if focused.get_attribute("aria-label") == label:
+                    return page.keyboard.press("Enter")
+            pytest.fail(f"Tab does not reach {label}")
+
+        tab_to("Next nodes")
+        expect(page.locator("#nodes h3").first).to_have_text("node-24")
+        expect(focused).to_have_text("Next")
+        page.keyboard.press("Shift+Tab")
+        page.keyboard.press("Enter")
+        expect(page.locator("#nodes h3")).to_have_count(24)
+        tab_to("1 pod on node-20")
+        expect(page.locator("#nodes li")).to_contain_text("shop/model-20")
+        top_before = focused.bounding_box()["y"]
+        assert page.evaluate("scrollY") > 0
+        top.pod("huge", 20000, count=3)
+        top.loop()
+        expect(page.locator("#waiting tbody tr")).to_have_count(3)
+        expect(focused).to_have_attribute("aria-label", "1 pod on node-20")
+        expect(focused).to_have_attribute("aria-expanded", "true")
+        assert focused.bounding_box()["y"] == pytest.approx(top_before, abs=2)
+
+
+def test_it_fits_360_pixels_in_light_and_dark(page):
+    top = thirty_nodes()
+    top.node("t4", "n" * 200)
+    top.pod("p" * 200, 20000)
+    top.loop()
+    page.set_viewport_size({"width": 360, "height": 700})
+    with serving_status(top, dry_run=True) as address:
+        page.goto(f"http://{address}/")
+        expect(page.locator("#nodes article").first).to_contain_text("Would be freed")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        for scheme, colour in (("light", "rgb(244, 245, 247)"), ("dark", "rgb(15, 18, 23)")):
+            page.emulate_media(color_scheme=scheme)
+            expect(page.locator("body")).to_have_css("background-color", colour)

@@ -1,0 +1,269 @@
+import re
+import threading
+from dataclasses import replace
+
+import pytest
+
+from autoscaler_adapter.checks.setup import Setup
+from autoscaler_adapter.decide import core
+from autoscaler_adapter.model.config import Consolidation
+from autoscaler_adapter.model.group import LaunchFailure
+from autoscaler_adapter.model.names import SCALE_DOWN_DISABLED
+from autoscaler_adapter.model.pool import Account, Resolution
+from autoscaler_adapter.status import nodes, waiting
+from autoscaler_adapter.status.query import Query
+from tests.support.builders import a_container, a_pool
+from tests.support.processes import eventually
+from tests.support.shared import ROOT
+from tests.support.status import board_of, status_of
+from tests.support.tabletop import Tabletop
+
+
+def busy():
+    top = Tabletop(a_pool(price=2.0, max_size=6))
+    for name in ("full", "bare", "empty"):
+        top.node("t4", name)
+    top.pod("model", container=a_container(gpus=1, mem=12000, cores=100), on="full")
+    top.pod("notebook", 1000, on="bare", owner=None, namespace="lab")
+    return top
+
+
+def by(key, rows, *fields):
+    return {row[key]: tuple(row[field] for field in fields) for row in rows}
+
+
+def told(board):
+    board.watch()
+    return [f"{each['subject']}: {each['message']}" for each in board.document(Query())["decisions"]]
+
+
+def test_a_pool_has_both_bounds_its_cost_and_its_stranded_memory():
+    top = busy()
+    top.pod("next", 15000, count=3)
+    top.loop()
+    (pool,) = status_of(top)["pools"]
+    keys = "target", "add", "min", "max", "minSize", "maxSize", "steering", "costPerHour", "strandedMiB"
+    assert [pool[key] for key in keys] == [3, 2, 0, 6, 5, 5, "floor", 6.0, 3360]
+    top.provider.increase("t4", 2)
+    (pool,) = status_of(top)["pools"]
+    assert (pool["target"], pool["add"]) == (5, 0), "an older plan's nodes are not added twice"
+
+
+def test_each_node_says_why_it_stays_or_may_go():
+    top = busy()
+    top.node("t4", "theirs")
+    top.annotate("theirs", {SCALE_DOWN_DISABLED: "true"})
+    top.node("t4", "young", cards=False, age=0)
+    top.settle()
+    status = status_of(top)
+    assert by("name", status["nodes"], "state", "reason") == {
+        "young": ("booting", "it has joined, and cannot take GPU pods yet"),
+        "empty": ("free", "it is empty"),
+        "bare": ("kept", "the autoscaler will not evict a pod on it, lab/notebook"),
+        "full": ("kept", "its cards are fuller than the GPU utilisation threshold"),
+        "theirs": ("kept", f"someone else has set {SCALE_DOWN_DISABLED}"),
+    }
+    assert {node["name"] for node in status["nodes"] if node["scaleDownDisabled"]} == top.kept() - {"theirs"}
+
+
+@pytest.mark.parametrize(
+    ("min_size", "guard", "states", "free"),
+    [
+        (0, True, {"free": 2}, 2),
+        (1, True, {"free": 2}, 1),
+        (2, True, {"kept": 2}, 0),
+        (0, False, {"unguarded": 2}, 0),
+    ],
+)
+def test_no_more_nodes_count_as_free_than_can_go(min_size, guard, states, free):
+    top = Tabletop(a_pool(min_size=min_size), guard=guard)
+    top.node("t4", "a")
+    top.node("t4", "b")
+    top.settle()
+    status = status_of(top)
+    assert (status["nodeStates"], status["pools"][0]["free"]) == (states, free)
+
+
+@pytest.mark.parametrize(("replaces", "state"), [(False, "tainted"), (True, "replacing")])
+def test_a_wasteful_node_is_tainted_or_replaced(replaces, state):
+    pools = a_pool("big", cards=4, price=5.0), a_pool("small")
+    top = Tabletop(*pools, consolidation=Consolidation(replace=replaces))
+    top.node("big", "old", age=36000)
+    top.pod("left", 7000, on="old", created_at=top.clock.now - 36000)
+    top.settle()
+    (node,) = status_of(top)["nodes"]
+    assert (node["state"], node["tainted"]) == (state, True)
+    assert "cost less on other nodes" in node["reason"]
+
+
+def test_each_waiting_pod_has_its_pool_or_its_reason():
+    top = busy()
+    top.pod("huge", 20000)
+    top.pod("large", 15000, count=2)
+    top.pod("gated", 1000, gated=True)
+    top.pod("doubtful", 15000, spec={"unmodelled": ("a resource claim",)}, created_at=top.clock.now + 1)
+    top.loop()
+    status = status_of(top)
+    pods = by("pod", status["waiting"], "state", "pool", "reason")
+    assert pods.pop("default/huge") == (
+        "unplaceable",
+        None,
+        "needs 20000 MiB on one card; the largest is 15360, in pool t4",
+    )
+    assert pods.pop("default/gated") == ("skipped", None, "it has a scheduling gate")
+    assert pods.pop("default/doubtful")[0] == "open"
+    assert sorted(pods.values()) == [
+        ("fits", "t4", "node empty has room for it"),
+        ("grows", "t4", "pool t4 grows for it"),
+    ]
+
+
+@pytest.mark.parametrize("steering", [True, False])
+def test_planned_nodes_are_those_that_are_bought(steering):
+    top = Tabletop(a_pool(), steering=steering)
+    top.pod("sure", 15000)
+    top.pod("doubtful", 15000, spec={"unmodelled": ("a resource claim",)})
+    top.loop()
+    status = status_of(top)
+    assert [node["pods"] for node in status["planned"]] == [["default/sure"]] * steering
+    assert status["pools"][0]["add"] == steering
+
+
+def test_a_dry_run_says_would():
+    top = Tabletop(a_pool())
+    top.pod("model", 7000)
+    top.loop()
+    board = board_of(top, dry_run=True)
+    assert told(board) == ["pool t4: would be given a floor of 1: waiting pods need 1 more"]
+    assert board.document(Query())["waiting"][0]["reason"] == "pool t4 would grow for it"
+
+
+def test_a_pause_is_shown_and_stops_the_pool_from_growing():
+    top = Tabletop(a_pool())
+    top.pod("model", 7000)
+    top.loop()
+    top.pools["t4"].report_failure(LaunchFailure("NoCapacity", "the zone is sold out"))
+    (pool,) = status_of(top)["pools"]
+    assert ("sold out" in pool["paused"], pool["add"]) == (True, 0)
+
+
+def test_decisions_are_told_once_the_newest_first_and_only_so_many():
+    top = Tabletop(a_pool())
+    board = board_of(top)
+    top.pod("model", 7000)
+    top.loop()
+    board.watch()
+    top.loop(answer=True)
+    assert (
+        told(board)
+        == told(board)
+        == [
+            "pool t4: target went from 0 to 1",
+            "pool t4: given a floor of 1: waiting pods need 1 more",
+        ]
+    )
+    top.pod("huge", 20000, count=40)
+    top.loop()
+    assert told(board)[0] == "40 pods, such as default/huge-0: cannot run"
+    for number in range(50):
+        top.pods = {}
+        top.pod(f"huge{number}", 20000, count=5)
+        top.loop()
+        board.watch()
+    assert len(told(board)) == 200
+
+
+def test_a_stale_view_says_so_and_keeps_the_last_decision():
+    top = busy()
+    board = board_of(top)
+    assert board.document(Query())["stale"] == "there is no recent decision"
+    top.loop()
+    assert board.document(Query())["stale"] is None
+    top.clock.advance(61)
+    assert board.document(Query())["stale"] == "there is no recent decision"
+    top.loop(stale="the API server does not answer")
+    status = board.document(Query())
+    assert status["stale"].endswith("the API server does not answer")
+    assert (len(status["nodes"]), status["pools"][0]["steering"]) == (3, "open")
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("q=FULL", ["full"]),
+        ("q=model", ["full"]),
+        ("q=lab/", ["bare"]),
+        ("q=t4+note", ["bare"]),
+        ("q=nothing", []),
+        ("state=kept", ["bare", "full"]),
+        ("limit=1&nodesFrom=1", ["bare"]),
+        ("nodesFrom=9", []),
+    ],
+)
+def test_nodes_are_searched_and_paged(query, found):
+    top = busy()
+    top.settle()
+    status = status_of(top, query)
+    assert [node["name"] for node in status["nodes"]] == found
+    assert status["found"]["nodes"] == (3 if "From" in query else len(found))
+
+
+def test_reading_plans_nothing_and_changes_no_later_decision(monkeypatch):
+    def history(look):
+        top = busy()
+        board = board_of(top, setup=lambda: Setup(Resolution()))
+        top.pod("next", 15000, count=3)
+        for _ in range(5):
+            yield top.loop(answer=True), top.decision.marks, len(top.patches)
+            with monkeypatch.context() as patch:
+                patch.setattr(core.Planner, "__init__", None)
+                if look:
+                    assert told(board)
+
+    assert list(history(look=True)) == list(history(look=False))
+
+
+def test_findings_are_worked_out_aside_once_and_only_when_asked_for():
+    top, threads = busy(), []
+    top.pod("huge", 20000)
+    top.loop()
+
+    def setup():
+        threads.append(threading.current_thread())
+        config = replace(top.settings.config, silence=frozenset({"mirror-on"}))
+        return Setup(Resolution(tuple(top.provider.pools())), config, top.snapshot(), now=top.clock.now)
+
+    board = board_of(top, setup)
+    board.watch()
+    assert not threads
+    ids = {each["id"] for each in eventually(lambda: board.document(Query())["findings"])}
+    board.document(Query())
+    assert ("pod-fits-no-pool" in ids, "mirror-on" in ids) == (True, False)
+    assert [thread is threading.current_thread() for thread in threads] == [False]
+
+
+def test_no_credential_is_shown():
+    pool = a_pool()
+    account = Account("aws", credentials={"secretkey": "hunter2"})
+    top = Tabletop(replace(pool, spec=replace(pool.spec, account=account)))
+    top.loop()
+    assert "hunter2" not in str(status_of(top))
+
+
+def test_the_manual_names_every_key_and_the_page_every_state():
+    def keys(value):
+        if isinstance(value, dict):
+            return set(value).union(*map(keys, value.values()))
+        return set().union(*map(keys, value)) if isinstance(value, list | tuple) else set()
+
+    top = busy()
+    top.pod("next", 15000, count=3)
+    top.loop()
+    board = board_of(top)
+    board.watch()
+    eventually(lambda: board.document(Query())["findings"])
+    states = {*nodes.STATES, *waiting.STATES}
+    manual = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "status.md").read_text()))
+    assert (keys(board.document(Query())) | states) - manual == set()
+    script = (ROOT / "autoscaler_adapter" / "status" / "page" / "status.js").read_text()
+    assert states - set(re.findall(r"^  (\w+): \[", script, re.MULTILINE)) == set()
