@@ -17,7 +17,7 @@ def card_rows(node: Sequence[object], cards: Sequence[Mapping[str, Any]]) -> Ite
         if card["cores"]:
             memory = f"{card['usedMemoryMiB']}/{card['memoryMiB']}" if card["memoryMiB"] else "unknown"
             cores = f"{card['usedCores']}/{card['cores']}"
-        name = f"all {card['count']}" if card.get("count", 1) > 1 else number
+        name = f"{card['count']} x {card['id']}" if card.get("count", 1) > 1 else number
         bar = _bar(card["fill"]) if card["usable"] else "unusable"
         first = [""] * len(node) if number else node
         yield *first, name, bar, memory, cores, f"{card['usedSlots']}/{card['slots']}"

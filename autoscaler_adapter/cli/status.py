@@ -16,6 +16,12 @@ from autoscaler_adapter.model.address import Address
 
 _MOST_ROWS = 30
 _TIMEOUT_SECONDS = 60.0
+_WOULD = {
+    "kept": "would be kept",
+    "free": "would be freed",
+    "tainted": "would be tainted",
+    "replacing": "would be replaced",
+}
 _Document = Mapping[str, Any]
 
 
@@ -73,8 +79,8 @@ def _fetch(server: Address, query: str) -> _Document:
         connection.close()
     if reply.status != 200:
         said = shortened(body.decode(errors="replace").strip(), 200)
-        if reply.status in (400, 403):
-            raise AdapterError(f"{server} refuses the request: {said}")
+        if reply.status in (400, 403, 500):
+            raise AdapterError(f"{server} answers with HTTP status {reply.status}: {said}")
         raise _is_something_else(server, f"it answers with HTTP status {reply.status}")
     return _decoded(server, body)
 
@@ -116,8 +122,11 @@ def _print_tables(status: _Document) -> None:
     table("planned", "Planned nodes", ("node", "room", "pods", *card_map.HEADERS), cards)
     if cards := [row for node in status["nodes"] for row in _card_rows(node)]:
         render.print_table(("node", *card_map.HEADERS, "pods"), cards, title="Cards")
-    nodes = [(node["name"], node["pool"] or "-", node["state"], _why(node)) for node in status["nodes"]]
-    table("nodes", "Nodes", ("node", "pool", "would be" if status["dryRun"] else "state", "why"), nodes)
+    would = _WOULD if status["dryRun"] else {}
+    nodes = [
+        (n["name"], n["pool"] or "-", would.get(n["state"], n["state"]), _why(n)) for n in status["nodes"]
+    ]
+    table("nodes", "Nodes", ("node", "pool", "state", "why"), nodes)
     rows = [(ago(each["at"]), each["subject"], each["message"]) for each in status["decisions"]]
     table("decisions", "Recent decisions", ("age", "subject", "decision"), rows)
     keys = ("level", "id", "subject", "message")

@@ -5,6 +5,7 @@ import logging
 import socket
 import sys
 import threading
+from contextlib import nullcontext
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from importlib import resources
@@ -24,6 +25,8 @@ FILES = {
     "/status.js": ("status.js", "text/javascript"),
     "/icon.svg": ("icon.svg", "image/svg+xml"),
 }
+_LARGE_LIMIT = 100
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self';"
     " connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none';"
@@ -45,6 +48,7 @@ class StatusServer(ThreadingTCPServer):
     def __init__(self, address: Address, board: Board) -> None:
         self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         self.address, self.board = address, board
+        self.large_answer = threading.Lock()
         try:
             super().__init__((address.host, address.port), _Handler)
         except (OSError, UnicodeError) as error:
@@ -92,8 +96,15 @@ class _Handler(BaseHTTPRequestHandler):
         except ValueError as error:
             self._refuse(HTTPStatus.BAD_REQUEST, str(error))
             return
-        # `iterencode` is slower than `dumps`, which would keep every other thread waiting until it is done.
-        body = "".join(json.JSONEncoder(separators=(",", ":")).iterencode(self.server.board.document(query)))
+        # A large answer takes seconds, and several at once would crowd out planning.
+        is_large = query.limit is None or query.limit > _LARGE_LIMIT
+        try:
+            with self.server.large_answer if is_large else nullcontext():
+                # `dumps` is quicker, but keeps every other thread waiting until it is done.
+                body = "".join(_ENCODER.iterencode(self.server.board.document(query)))
+        except Exception:
+            self._refuse(HTTPStatus.INTERNAL_SERVER_ERROR, "the status failed; see the adapter's log")
+            raise
         self._send(HTTPStatus.OK, "application/json", body.encode())
 
     def _refuse(self, status: HTTPStatus, why: str) -> None:

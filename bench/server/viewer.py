@@ -10,7 +10,7 @@ import httpx
 from tests.support.browser import running_chromium
 from tests.support.processes import eventually
 
-HEADERS = ("first view", "search", "loop with a viewer", "all of status.json")
+HEADERS = ("first view", "search", "findings", "loop with a viewer", "all of status.json")
 REFRESH_SECONDS = 2
 SOUGHT = "node-7"
 SHOWS_ONLY = "text => [...document.querySelectorAll('#nodes h3')].every(h => h.textContent.includes(text))"
@@ -20,12 +20,19 @@ def measure(url, time_a_loop, turns):
     """A row under HEADERS. Nobody has looked at this server before."""
     seconds = in_a_browser(url) if shutil.which("chromium") else ("no chromium on PATH", "-")
     with httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
-        # The checks run seldom. Their first run would fall into loops with and without a viewer alike.
-        eventually(lambda: client.get("/status.json?limit=0").json()["checkedAt"], "the checks", 120, 1)
+        # The checks run seldom, and would fall into loops with and without a viewer alike.
+        checked = eventually(lambda: has_findings(client), "the checks", 120, 0.5)
         slowdown = with_and_without(client, time_a_loop, turns)
         began = time.perf_counter()
         size = len(client.get("/status.json").raise_for_status().content)
-    return *seconds, f"{slowdown:.2f}x", f"{time.perf_counter() - began:.1f} s, {size / 2**20:.0f} MiB"
+        whole = f"{time.perf_counter() - began:.1f} s, {size / 2**20:.0f} MiB"
+    return *seconds, f"within {checked:.0f} s", f"{slowdown:.2f}x", whole
+
+
+def has_findings(client):
+    """The seconds since the checks began, once they have ended."""
+    status = client.get("/status.json?limit=0").json()
+    return status["checkedAt"] and status["now"] - status["checkedAt"]
 
 
 def in_a_browser(url):

@@ -237,12 +237,12 @@ function card(each, at, isPlanned) {
     h("span.figures", null, each.usable ? figures : "unusable"));
 }
 
-function podList(name, title, entries) {
+function podList(name, title, entries, isListed = isFound) {
   if (!entries.length) return null;
   const item = ([pod, note, onCard]) => h(isFound(pod) ? "li.found" : "li", null,
     h(`i.swatch.${onCard ? colour(pod) : "none"}`), h("span", null, pod), h("small", null, note));
   const isOpen = view.opened.has(name);
-  const listed = isOpen ? entries : entries.filter(([pod]) => isFound(pod)).slice(0, 3);
+  const listed = isOpen ? entries : entries.filter(([pod]) => isListed(pod)).slice(0, 3);
   return h("div.pods", { "data-key": "pods" },
     h("button", { "data-open": name, "aria-expanded": `${isOpen}`, "aria-label": `${title} on ${name}` }, title),
     h("ul", null, listed.map(item)));
@@ -260,7 +260,7 @@ function tile(node, mark, isPlanned, ...more) {
 function planned() {
   if (!status.found.planned) return [];
   const one = (node) => tile(node, badge(ROOMS, node.room), true,
-    podList(node.name, counted(node.pods.length, "waiting pod"), node.pods.map((pod) => [pod, ""])));
+    podList(node.name, counted(node.pods.length, "waiting pod"), node.pods.map((pod) => [pod, ""]), (pod) => !words().length || isFound(pod)));
   return [heading("Planned nodes", "planned"), h("div.map", { "data-key": "map" }, shown("planned").map(one))];
 }
 
@@ -279,7 +279,7 @@ function nodes() {
       podList(node.name, counted(new Set(entries.map(([pod]) => pod)).size, "pod"), entries));
   };
   const filter = (state, text, count) => h("button", { "data-key": state, "data-state": state, "aria-pressed": `${view.state === state}` },
-    text, " ", h("span.count", null, number(count)));
+    text, !words().length && h("span.count", null, ` ${number(count)}`));
   const states = Object.keys(NODE_STATES).filter((state) => status.nodeStates[state] || state === view.state);
   const key = (kind, text) => h("span", null, h(`i.swatch.${kind}`), text);
   return [

@@ -103,6 +103,21 @@ def test_json_is_whole_unless_searched(address):
     assert (len(waiting()), waiting("--search", "next-1")) == (3, ["default/next-1"])
 
 
+def test_a_fault_in_the_status_is_answered_and_logged(caplog):
+    with serving_status(None) as address:
+        assert "HTTP status 500: the status failed" in status(address).stderr
+        eventually(lambda: "a request for the status failed" in caplog.text)
+
+
+def test_a_dry_run_says_would_in_the_terminal():
+    top = Tabletop(a_pool())
+    top.node("t4", "idle")
+    top.loop()
+    with serving_status(top, dry_run=True) as address:
+        shown = status(address).stdout
+    assert ("Would add 0 and free 1" in shown, "would be freed" in shown) == (True, True)
+
+
 def test_nothing_answers():
     result = status(f"127.0.0.1:{free_port()}")
     assert (result.exit_code, "nothing answers at 127.0.0.1" in result.stderr) == (1, True)
