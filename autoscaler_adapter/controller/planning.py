@@ -117,4 +117,7 @@ class PlanningLoop:
         last = self.core.decision
         if last is None or self.clock() - last.at > _PASS_AT_REST_SECONDS:
             return False
+        # A replacement gets its floor in the pass after its start, and in a dry run no patch brings that on.
+        if int(last.at) in last.marks.replaced.values():
+            return False
         return not any(pool.upcoming for pool in last.node_states.pools.values())

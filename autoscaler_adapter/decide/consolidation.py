@@ -25,10 +25,10 @@ _BELOW_ANY_PRIORITY = -(2**31) - 1
 class Consolidator:
     """In each pass, call `begin_pass`, `plan` for steering, `reserve`, and after the guard `finish_pass`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, dry_run: bool = False) -> None:
         self._prices = Prices()
         self._wasteful = WastefulNodes(self._prices)
-        self.replacer = Replacer(self._prices)
+        self.replacer = Replacer(self._prices, dry_run=dry_run)
         self._replaced: frozenset[str] = frozenset()
 
     def begin_pass(

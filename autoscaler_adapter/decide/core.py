@@ -39,14 +39,15 @@ class DecisionCore:
     def __init__(self, settings: Settings = Settings(), *, dry_run: bool = False) -> None:
         self.settings = settings
         self.decision: Decision | None = None
-        self.steering = SteeringPolicy()
+        self.steering = SteeringPolicy(dry_run=dry_run)
         self.bounds_policy = BoundsPolicy(dry_run=dry_run)
         self.desired_nodes = DesiredNodes()
         self._devices, self._tracker = DeviceLookup(), NodeStateTracker()
         self.hashes = self._tracker.hashes
         self._templates = ObservedTemplates()
         self._snapshot, self._guard = Snapshot(), Guard()
-        self._consolidator = Consolidator()
+        self._consolidator = Consolidator(dry_run=dry_run)
+        self._dry_run = dry_run
         self._known_broken: Mapping[str, str] = {}
 
     def begin_loop(self, report: LoopReport, states: States, now: float) -> None:
@@ -97,7 +98,8 @@ class DecisionCore:
         )
         cordon = frozenset(_showing_no_gpu(nodes) if config.mirror or config.steering else ())
         gpu_pools = {key: pool for key, pool in nodes.pools.items() if pool.pool.gpus}
-        hiding = frozenset(key for key, pool in gpu_pools.items() if _hides_room(pool, config.mirror))
+        awaits_totals = config.mirror and not self._dry_run
+        hiding = frozenset(key for key, pool in gpu_pools.items() if _hides_room(pool, awaits_totals))
         usage = {
             key: [usage for node in pool.nodes[Phase.USABLE] if (usage := planner.usage(node.name))]
             for key, pool in gpu_pools.items()

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import chain
@@ -13,7 +13,7 @@ from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import FrozenMap
-from autoscaler_adapter.model.group import Instance, InstanceState
+from autoscaler_adapter.model.group import GroupState, Instance, InstanceState
 from autoscaler_adapter.model.names import POOL_LABEL
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.pool import Pool
@@ -204,22 +204,33 @@ def without_passing_taints(pool: Pool, flags: AutoscalerFlags) -> Pool:
     return pool if kept == taints else replace(pool, template=replace(pool.template, taints=kept))
 
 
+def members_by_label(nodes: Iterable[Node], pools: Sequence[Pool]) -> dict[str, list[Node]]:
+    """Returns, by pool id, the nodes whose label names the pool."""
+    by_label: dict[str, list[Node]] = defaultdict(list)
+    for node in nodes:
+        by_label[node.labels.get(POOL_LABEL, "")].append(node)
+    members: dict[str, list[Node]] = {pool.id: [] for pool in pools}
+    for label, labelled in by_label.items():
+        if label and (owner := pool_of_label(label, pools)):
+            members[owner.id] += labelled
+    return members
+
+
+def group_of(nodes: Sequence[Node]) -> GroupState:
+    """Returns what a back end would say of a group with these nodes, and no launch under way."""
+    return GroupState(sum(not node.deleting for node in nodes), tuple(map(_machine_of, nodes)))
+
+
 def supplies_by_label(
     cluster: Cluster, pools: Sequence[Pool], now: float, config: Config = Config()
 ) -> tuple[Cluster, list[Supply]]:
     """Returns the planner's inputs with no back end to ask: a pool's labelled nodes are its machines."""
-    by_label: dict[str, list[Node]] = defaultdict(list)
-    for node in cluster.nodes.values():
-        by_label[node.labels.get(POOL_LABEL, "")].append(node)
-    members: dict[str, list[Node]] = defaultdict(list)
-    for label, nodes in by_label.items():
-        if label and (owner := pool_of_label(label, pools)):
-            members[owner.id] += nodes
-    states = {}
+    members, states = members_by_label(cluster.nodes.values(), pools), {}
     for pool in pools:
-        machines = tuple(map(_machine_of, members[pool.id]))
-        size = sum(not node.deleting for node in members[pool.id])
-        states[pool.id] = PoolState(pool, size, pool.spec.min_size, pool.spec.max_size, machines)
+        group = group_of(members[pool.id])
+        states[pool.id] = PoolState(
+            pool, group.target, pool.spec.min_size, pool.spec.max_size, group.instances
+        )
     flags = autoscaler_flags(cluster, config)
     found = NodeStateTracker().update(cluster, states, now, config.device_plugin_timeout_seconds, flags)
     return found.cluster, [

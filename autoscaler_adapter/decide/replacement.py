@@ -69,9 +69,13 @@ class Replacement:
 
 
 class Replacer:
-    """Chooses one replacement at a time, and sees it through or undoes it."""
+    """Chooses one replacement at a time, and sees it through or undoes it.
 
-    def __init__(self, prices: Prices) -> None:
+    In a dry run no node comes and none is drained, so a replacement stays at its start until the next search.
+    """
+
+    def __init__(self, prices: Prices, *, dry_run: bool = False) -> None:
+        self._dry_run = dry_run
         self.current: Replacement | None = None
         self.events: tuple[NodeEvent, ...] = ()
         """Of the latest start, and of its undoing."""
@@ -86,6 +90,9 @@ class Replacer:
         usable = {
             node.name: (node, each) for each in seen.pools.values() for node in each.nodes[Phase.USABLE]
         }
+        if self._dry_run and (self.current is None or now >= self._searched_at + _unneeded(autoscaler)):
+            self.current, self.events = None, ()
+            return frozenset()
         if self.current is None:
             recorded = {
                 name: applied.replaced_since
@@ -122,18 +129,15 @@ class Replacer:
             {key: n - seen.pools[key].state.target for key, n in current.targets.items() if key in seen.pools}
         )
         current.arrived |= not +short and all(each and each.room is Room.EXISTING for each in placed)
-        age = now - current.since
+        age = 0.0 if self._dry_run else now - current.since
         if current.arrived:
             # Pods that took the room since then are likely to end soon, as most young ones do.
             return {}
         if age < BUYING_SECONDS and all(placed) and round(plan.cost_per_hour - current.budget, 6) <= 0:
             # Nothing is bought until a restart would know what for.
             records = (applied_state(seen.cluster.nodes[name]) for name in current.nodes)
-            return (
-                Counter(plan.scale_up) | short
-                if all(each and each.replaced_since for each in records)
-                else {}
-            )
+            recorded = self._dry_run or all(each and each.replaced_since for each in records)
+            return Counter(plan.scale_up) | short if recorded else {}
         if not any(age < BUYING_SECONDS + seen.pools[key].state.provision_seconds for key in coming):
             self.undo("no room has come for its pods", autoscaler, now)
         return {}
@@ -142,6 +146,9 @@ class Replacer:
         """Gives the replacement up. Its nodes take pods again, and are not tried for a while."""
         assert self.current
         names, since, self.current = sorted(self.current.nodes), self.current.since, None
+        if self._dry_run:
+            self.events = ()
+            return
         self._rests_until |= dict.fromkeys(names, now + _UNNEEDED_TIMES * _unneeded(autoscaler))
         self.events += tuple(
             NodeEvent(name, "Warning", "ReplacementUndone", f"stays: {why}", since) for name in names

@@ -1,5 +1,6 @@
 """Decides, from a plan, which pools get a floor, which are capped and which fail open."""
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -57,8 +58,10 @@ class Steering:
 class SteeringPolicy:
     """Plans for the waiting pods, and turns the plan into an intent for each pool."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, dry_run: bool = False) -> None:
         self.fail_open = FailOpenTracker()
+        # A dry run lets no pool grow, so it says nothing that none has.
+        self._other_pools_patience = math.inf if dry_run else _OTHER_POOLS_PATIENCE_SECONDS
         self._left_alone_since: dict[str, float] = {}
 
     def steer(
@@ -199,7 +202,7 @@ class SteeringPolicy:
                 capped_only.append(pod)
                 continue
             since = self._left_alone_since[pod.uid] = before.get(pod.uid, now)
-            if now - since > _OTHER_POOLS_PATIENCE_SECONDS:
+            if now - since > self._other_pools_patience:
                 unserved.append(pod)
         return capped_only, unserved
 

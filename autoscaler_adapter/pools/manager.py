@@ -53,9 +53,13 @@ class PoolManager:
     """The node groups that are served. Given a `clock`, it starts no thread: the caller steps each group."""
 
     def __init__(
-        self, make_backend: Callable[[Pool], Backend], clock: Callable[[], float] | None = None
+        self,
+        make_backend: Callable[[Pool], Backend],
+        clock: Callable[[], float] | None = None,
+        *,
+        dry_run: bool = False,
     ) -> None:
-        self._make_backend, self._clock = make_backend, clock
+        self._make_backend, self._clock, self._dry_run = make_backend, clock, dry_run
         self._workers: dict[str, _Worker] = {}
         self._leaving: list[_Worker] = []
         self._left_out = LogOnce(log, logging.ERROR)
@@ -100,7 +104,7 @@ class PoolManager:
                 worker.group.backend = self._make_backend(pool)
             worker.group.pool = pool
             return worker
-        worker = _Worker(NodeGroup(pool, self._make_backend(pool), clock=self.now))
+        worker = _Worker(NodeGroup(pool, self._make_backend(pool), clock=self.now, dry_run=self._dry_run))
         if self._clock is None:
             worker.start()
         return worker
@@ -134,10 +138,10 @@ class PoolManager:
             worker.stop()
         self._workers, self._leaving = {}, []
 
-    def read_soon(self) -> None:
-        """Has each sound pool read its back end, unless it has just done so."""
+    def read_soon(self, fresh_seconds: float = FRESH_SECONDS) -> None:
+        """Has each sound pool read its back end, unless it has done so within this time."""
         for worker in self._workers.values():
-            if time.monotonic() - worker.stepped_at > FRESH_SECONDS and not worker.group.troubled:
+            if time.monotonic() - worker.stepped_at > fresh_seconds and not worker.group.troubled:
                 worker.wake.set()
 
     def pools(self) -> list[NodeGroup]:

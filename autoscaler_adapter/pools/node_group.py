@@ -54,13 +54,20 @@ class Backoff:
 class NodeGroup:
     """A pool's size and machines. All methods but `step` answer from memory, and are thread-safe."""
 
-    def __init__(self, pool: Pool, backend: Backend, *, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        backend: Backend,
+        *,
+        clock: Callable[[], float] = time.monotonic,
+        dry_run: bool = False,
+    ) -> None:
         self.pool = pool
         self.backend = backend
         self.default_provision_seconds = STOCK_PROVISION_SECONDS
         self.backoff = Backoff()
         self.read_at = -math.inf
-        self._clock = clock
+        self._clock, self._dry_run = clock, dry_run
         self._lock = threading.Lock()
         self._record: TargetSize | None = None
         self._group = GroupState(0)
@@ -223,7 +230,7 @@ class NodeGroup:
             now = self._clock()
             if isinstance(outcome, GroupState):
                 self._group, self._unreadable_since, self.read_at = outcome, None, now
-                self._record = self._record or TargetSize(self.pool.id, outcome, now)
+                self._record = self._record or TargetSize(self.pool.id, outcome, now, dry_run=self._dry_run)
                 self._launch_failed(self._record.record_read(outcome, now))
                 return None
             if self._unreadable_since is None:

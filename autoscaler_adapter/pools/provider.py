@@ -29,6 +29,9 @@ log = logging.getLogger(__name__)
 
 _SILENCE_SECONDS = 15.0
 """After this long with no loop, the autoscaler may have been calling another copy of the adapter."""
+_SCAN_SECONDS = 10.0
+"""The autoscaler's stock interval. A dry run asks a cloud no more often than it would."""
+_STAND_IN_SECONDS = 2.0
 
 
 class BoundsSource(Protocol):
@@ -100,6 +103,18 @@ class Provider:
             self._looped_at = now
             self._learn(report)
         self._source.begin_loop(report)
+        self._fix_bounds()
+
+    def stand_in(self) -> float:
+        """Does a loop's work for a dry run that no autoscaler calls. Returns the seconds until the next."""
+        if self._manager.now() - self._looped_at > _SILENCE_SECONDS:
+            self._manager.read_soon(_SCAN_SECONDS)
+            self._learn(report := LoopReport())
+            self._source.begin_loop(report)
+            self._fix_bounds()
+        return _STAND_IN_SECONDS
+
+    def _fix_bounds(self) -> None:
         with self._lock:
             states = self._manager.states()
             self._bounds = self._source.bounds(states)

@@ -53,7 +53,8 @@ def _recent(sizes: dict[int, float], now: float) -> dict[int, float]:
 class TargetSize:
     """A pool's target, its machines and placeholders, and the operations that its back end still owes."""
 
-    def __init__(self, pool_id: str, first: GroupState, now: float) -> None:
+    def __init__(self, pool_id: str, first: GroupState, now: float, *, dry_run: bool = False) -> None:
+        self._dry_run = dry_run
         self.target = first.target
         self.machines = Machines()
         self.placeholders = Placeholders(pool_id)
@@ -187,7 +188,8 @@ class TargetSize:
         launching = {key for key, each in before.items() if each.state is InstanceState.CREATING}
         self.machines.update(state.instances, now)
         # A launch that vanishes is still owed, so that a target that falls with it reads as a failure.
-        self._fill_gap(now, ordered=len(launching - self.machines.staying().keys()))
+        # In a dry run it was someone else's, who may have called it off.
+        self._fill_gap(now, ordered=0 if self._dry_run else len(launching - self.machines.staying().keys()))
         if not self._counts(state.target, now):
             return None
         # A back end that gives up a launch keeps the machines that run.

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from autoscaler_adapter.background import LogOnce, Loop
 from autoscaler_adapter.checks.mirror import volcano_without_mirror
@@ -14,6 +15,7 @@ from autoscaler_adapter.controller.planning import PlanningLoop
 from autoscaler_adapter.decide.core import DecisionCore
 from autoscaler_adapter.errors import InputError, UnresolvedPoolError
 from autoscaler_adapter.model.address import Address
+from autoscaler_adapter.model.names import POOL_LABEL
 from autoscaler_adapter.model.pool import Pool, Resolution
 from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.pools.manager import PoolManager
@@ -24,6 +26,7 @@ from autoscaler_adapter.sharing.dra.lookup import with_devices
 from autoscaler_adapter.status.observation import Observation
 from autoscaler_adapter.telemetry.metrics import Metrics, Reading
 from autoscaler_adapter.wiring.backends import MeasuredBackend, make_backend
+from autoscaler_adapter.wiring.dry_run import LabelledGroups, ReadOnlyBackend, labelled_nodes
 from autoscaler_adapter.wiring.pools import PoolResolver
 
 log = logging.getLogger(__name__)
@@ -44,7 +47,8 @@ class Service:
         self._resolver = resolver
         self._dry_run = dry_run
         self._metrics = Metrics(self._readings)
-        self._manager = PoolManager(self._backend)
+        self._manager = PoolManager(self._backend, dry_run=dry_run)
+        self._labelled = LabelledGroups(lambda: self._resolution.pools)
         self._core = DecisionCore(dry_run=dry_run)
         self._planning = PlanningLoop(self._core, self._manager)
         self._provider = Provider(
@@ -52,6 +56,7 @@ class Service:
         )
         self._controller: Controller | None = None
         self._following = Loop("following the inputs", self._follow_inputs)
+        self._standing_in = Loop("standing in for the autoscaler", self._provider.stand_in)
         self._resolution = Resolution()
         self._resolved_at = 0.0
         self._inputs_valid = True
@@ -79,9 +84,12 @@ class Service:
         self._connect()
         self.api.open()
         self._following.start()
+        if self._dry_run:
+            self._standing_in.start()
 
     def stop(self) -> None:
         self._following.stop()
+        self._standing_in.stop()
         # A held removal is checked against the cluster, so the controller must still be watching it.
         self._manager.drain(_DRAIN_WRITES_SECONDS)
         if self._controller:
@@ -138,6 +146,11 @@ class Service:
 
     def _backend(self, pool: Pool) -> Backend:
         backend = make_backend(pool, workload_client=self._resolver.client, claudie=self._resolver.claudie)
+        if self._dry_run and (client := self._resolver.client):
+            by_label = partial(
+                self._labelled.read, pool.id, lambda: labelled_nodes(self._planning.cache, client)
+            )
+            backend = ReadOnlyBackend(pool, backend, by_label)
         return MeasuredBackend(backend, pool.id, self._metrics)
 
     def _describe(self, kept: dict[str, Pool]) -> Iterator[tuple[str, int]]:
@@ -146,7 +159,13 @@ class Service:
         yield from ((str(note), logging.WARNING) for note in self._resolution.warnings)
         yield from ((f"pool {key} keeps its last good figures", logging.WARNING) for key in kept)
         yield f"serving {', '.join(pool.id for pool in pools) or 'no pools'}", logging.INFO
-        if simulated := [pool.id for pool in pools if pool.backend.type == "simulated"]:
+        simulated = [pool.id for pool in pools if pool.backend.type == "simulated"]
+        if simulated and self._dry_run and self._resolver.client:
+            yield (
+                f"dry run: counting the nodes labelled {POOL_LABEL} for {', '.join(simulated)}",
+                logging.INFO,
+            )
+        elif simulated:
             fix = "name one under pools.NAME.backend in Config"
             yield (
                 f"simulated, in memory, for want of a back end: {', '.join(simulated)}; {fix}",

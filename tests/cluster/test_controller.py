@@ -119,8 +119,8 @@ def test_a_dry_run_logs_its_decisions_and_writes_nothing(stage):
     stage.add_pod("running", 15000, on="a")
     stage.add_pod("model", 7000)
     with stage.adapter("--dry-run") as adapter:
-        assert adapter.autoscaler.refresh() == {"t4": (0, 10)}
-        for decision in ("node a: would patch", "pool t4: floor of 1", "pod default/model: pool t4 grows"):
+        assert adapter.autoscaler.refresh() == {"t4": (1, 10)}
+        for decision in ("node a: would patch", "pool t4: floor of 2", "pod default/model: pool t4 grows"):
             eventually(lambda decision=decision: f"dry run: {decision}" in adapter.output(), decision)
     leases = stage.client.list("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases")
     assert (stage.node("a"), stage.events()) == (node, [])

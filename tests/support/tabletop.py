@@ -53,21 +53,21 @@ def patched(node, body):
 
 
 class Tabletop:
-    def __init__(self, *pools, **config):
-        self.clock = Clock()
-        self.manager = PoolManager(lambda pool: ScriptedBackend(), self.clock)
+    def __init__(self, *pools, dry_run=False, **config):
+        self.clock, self.dry_run = Clock(), dry_run
+        self.manager = PoolManager(lambda pool: ScriptedBackend(), self.clock, dry_run=dry_run)
         self.manager.set_pools(pools)
         self.pools = {group.pool.id: group for group in self.manager.pools()}
         self.core = DecisionCore(Settings(Config(**config), HAMI))
         self.nodes, self.pods, self.patches = {}, {}, []
-        self.writes, self.stale, self.objects = True, None, {}
+        self.writes, self.stale, self.objects = not dry_run, None, {}
         self.restart()
 
     def restart(self):
-        self.core = DecisionCore(self.settings)
+        self.core = DecisionCore(self.settings, dry_run=self.dry_run)
         self.planning = PlanningLoop(self.core, self.manager, self.clock)
         self.planning.cache = self
-        self.provider = Provider(self.manager, self.planning, hashes=self.core.hashes)
+        self.provider = Provider(self.manager, self.planning, dry_run=self.dry_run, hashes=self.core.hashes)
 
     @property
     def settings(self):

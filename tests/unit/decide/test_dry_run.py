@@ -1,0 +1,171 @@
+"""A dry run that no autoscaler calls, beside another autoscaler that resizes the same groups."""
+
+import logging
+from dataclasses import replace
+
+import pytest
+
+from autoscaler_adapter.decide.fail_open import Cause
+from autoscaler_adapter.errors import DeniedError, RefusedError, TransientError
+from autoscaler_adapter.model.cluster import Node, Taint
+from autoscaler_adapter.model.config import Consolidation
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.group import GroupState, Instance, InstanceState
+from autoscaler_adapter.model.names import POOL_LABEL, TO_BE_DELETED_TAINT
+from autoscaler_adapter.model.pool import BackendSpec
+from autoscaler_adapter.wiring.dry_run import LabelledGroups, ReadOnlyBackend
+from tests.support.builders import a_pool
+from tests.support.scripted import Clock, ScriptedBackend
+from tests.support.tabletop import Tabletop
+
+HOUR = 3600
+
+
+def trial(*pools, **config):
+    return Tabletop(*(pools or [a_pool("t4")]), dry_run=True, **config)
+
+
+def watch(top, seconds=10):
+    """Lets the time pass with no call. Returns each different thing that steering said meanwhile."""
+    said = []
+    for _ in range(seconds // 10):
+        top.clock.advance(10)
+        for group in top.pools.values():
+            group.step()
+        top.provider.stand_in()
+        said += [f"{key}: {each.note}" for key, each in top.core.bounds_policy.statuses.items() if each.note]
+    return list(dict.fromkeys(said))
+
+
+@pytest.fixture
+def no_warning(caplog):
+    yield
+    assert [each.message for each in caplog.get_records("call") if each.levelno >= logging.WARNING] == []
+
+
+@pytest.mark.usefixtures("no_warning")
+def test_a_floor_stands_for_as_long_as_the_pod_waits():
+    top = trial()
+    top.node("t4", "full")
+    top.pod("running", 15000, on="full")
+    top.pod("model", 7000, count=3)
+    assert watch(top, HOUR) == ["t4: floor of 3: waiting pods need 2 more"]
+    assert top.pools["t4"].backend.writes == []
+
+
+@pytest.mark.usefixtures("no_warning")
+def test_it_follows_the_other_autoscaler_up_and_down():
+    top = trial()
+    backend = top.pools["t4"].backend
+    top.pod("model", 7000)
+    assert watch(top, 60) == ["t4: floor of 1: waiting pods need 1 more"]
+    backend.target = 2
+    assert watch(top, 180) == ["t4: capped: waiting pods need no more nodes"]
+    top.node("t4", "a", age=0)
+    top.node("t4", "b", age=0)
+    watch(top)
+    top.bind("model", "a")
+    top.change("b", taints=(Taint("DeletionCandidateOfClusterAutoscaler", "1", "PreferNoSchedule"),))
+    assert watch(top, 600) == []
+    top.change("b", taints=(Taint(TO_BE_DELETED_TAINT),), deleting=True)
+    assert watch(top) == []
+    backend.delete("b")
+    del top.nodes["b"]
+    assert watch(top, HOUR) == []
+    view = top.provider.views()["t4"]
+    assert (view.state.target, view.state.paused, view.bounds.min_size) == (1, None, 1)
+
+
+@pytest.mark.usefixtures("no_warning")
+def test_a_launch_that_the_other_autoscaler_calls_off_has_not_failed():
+    top = trial()
+    backend = top.pools["t4"].backend
+    backend.target, backend.machines = 1, [Instance("a", InstanceState.CREATING)]
+    watch(top)
+    backend.delete("a")
+    watch(top)
+    assert (top.states()["t4"].target, top.states()["t4"].paused) == (0, None)
+
+
+def test_a_machine_that_never_joins_stops_counting_as_room():
+    top = trial(a_pool("t4"), a_pool("dear", price=2.0))
+    backend = top.pools["t4"].backend
+    backend.target, backend.machines = 1, ["lost"]
+    top.pod("model", 7000)
+    assert not any("floor" in each for each in watch(top, 600))
+    assert "dear: floor of 1: waiting pods need 1 more" in watch(top, 400)
+
+
+@pytest.mark.usefixtures("no_warning")
+def test_a_pod_without_a_gpu_that_keeps_waiting_opens_no_gpu_pool():
+    top = trial(a_pool("t4"), a_pool("cpu", cards=0), mirror=False)
+    top.pod("huge", 99000)
+    top.pod("web")
+    assert watch(top, 600) == ["t4: capped: waiting pods need no more nodes"]
+
+
+def test_totals_that_are_never_written_do_not_hide_a_real_doubt():
+    top = trial(mirror=True)
+    top.node("t4", "a")
+    top.pod("refused", 7000)
+    watch(top, 60)
+    assert top.cause("t4") is Cause.STILL_WAITING
+
+
+@pytest.mark.usefixtures("no_warning")
+def test_a_replacement_is_shown_for_as_long_as_it_would_pay_and_is_never_undone():
+    top = trial(a_pool("dear", price=1.5), a_pool("spot"), consolidation=Consolidation(replace=True))
+    top.node("dear", "old", age=10 * HOUR)
+    top.pod("model", 14000, on="old", created_at=top.clock.now - 10 * HOUR)
+    for _ in range(HOUR // 20):
+        assert watch(top, 20) == ["spot: floor of 1: a replacement needs 1 more"]
+        assert [event.reason for event in top.decision.node_events] == ["Replacing"]
+    del top.pods["model"]
+    watch(top, 600)
+    assert (watch(top), top.decision.node_events, top.decision.marks.replaced) == ([], (), {})
+
+
+def test_it_stands_in_only_while_no_autoscaler_calls():
+    top = trial()
+    top.loop()
+    top.pod("model", 7000)
+    assert (watch(top), watch(top)) == ([], ["t4: floor of 1: waiting pods need 1 more"])
+
+
+def labelled(name, pool, **fields):
+    return Node(name, FrozenMap({POOL_LABEL: pool}), **fields)
+
+
+def test_labelled_nodes_give_a_pool_its_size():
+    nodes = [labelled("a", "t4"), labelled("b", "t4-abc1234"), labelled("c", "t4", deleting=True)]
+    groups = LabelledGroups(lambda: [a_pool("t4"), a_pool("empty", min_size=2)], clock := Clock())
+    assert [groups.read(key, lambda: nodes).target for key in ("t4", "empty")] == [2, 0]
+    clock.advance(2)
+    assert groups.read("t4", lambda: nodes[:1]).target == 1
+
+
+def read_only(kind):
+    backend, pool = ScriptedBackend("a"), replace(a_pool("t4"), backend=BackendSpec(kind))
+    return backend, ReadOnlyBackend(pool, backend, lambda: GroupState(7))
+
+
+def test_labels_answer_for_a_back_end_only_until_it_first_lets_us_in():
+    backend, reader = read_only("aws-asg")
+    backend.read_error = TransientError("throttled")
+    with pytest.raises(TransientError):
+        reader.read()
+    backend.read_error = DeniedError("no credentials")
+    assert reader.read().target == 7
+    backend.read_error = None
+    assert reader.read().target == 1
+    backend.read_error = DeniedError("expired")
+    with pytest.raises(DeniedError):
+        reader.read()
+
+
+def test_no_write_reaches_the_back_end():
+    backend, reader = read_only("aws-asg")
+    for write in (lambda: reader.set_target(2), lambda: reader.delete("a")):
+        with pytest.raises(RefusedError):
+            write()
+    assert backend.writes == []
