@@ -1,3 +1,11 @@
+# Installs the adapter alone, beside your autoscaler, to show what it would do: see docs/trial.md. It runs with --dry-run
+# and the status page, and may only read. Its objects' names end in -trial. `autoscaler`, `upstream` and
+# `priorityClassName` are not used.
+trial: false
+
+# Serves the status page on 127.0.0.1:8089 in the pod, for `kubectl port-forward`.
+statusPage: false
+
 # The adapter's Config, without apiVersion and kind. stateNamespace defaults to the release's namespace.
 # maxNodesTotal, expendablePodsPriorityCutoff, newPodScaleUpDelay, `mirror: false` and the keys in
 # flags.yaml also set the autoscaler's matching flags.
@@ -47,7 +55,7 @@ upstream:
 serviceAccount:
   annotations: {}
 
-# Grants the rights to resize Cluster API's MachineDeployments in these namespaces of this cluster.
+# Grants the rights to resize Cluster API's MachineDeployments in these namespaces of this cluster. A trial only reads them.
 clusterApiNamespaces: []
 
 imagePullSecrets: []

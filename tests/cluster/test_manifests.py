@@ -1,6 +1,7 @@
 """Each shipped way to install: it renders, a real API server takes it, and its pod is wired rightly."""
 
 import functools
+import itertools
 import json
 import subprocess
 
@@ -39,6 +40,7 @@ FULL_VALUES = {
     },
     "tolerations": [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}],
 }
+TRIAL_VALUES = FULL_VALUES | {"trial": True, "adapter": {"secret": "azure"}}
 
 
 def run(*argv, text=None):
@@ -70,7 +72,7 @@ INSTALLS = {
 
 @functools.cache
 def rendered(name):
-    return INSTALLS[name]()
+    return helm("scaling", TRIAL_VALUES) if name == "trial" else INSTALLS[name]()
 
 
 @pytest.fixture(params=INSTALLS)
@@ -110,7 +112,9 @@ def files_of(documents, container):
     }
 
 
-def test_the_api_server_accepts_every_field_and_the_pod_is_restricted(control_plane, documents):
+@pytest.mark.parametrize("name", [*INSTALLS, "trial"])
+def test_the_api_server_accepts_every_field_and_the_pod_is_restricted(control_plane, name):
+    documents = rendered(name)
     strictly = "?dryRun=All&fieldValidation=Strict"
     for namespace in {document["metadata"].get("namespace") for document in documents} - {None}:
         control_plane.ensure_namespace(namespace)
@@ -248,3 +252,63 @@ def test_the_no_mirror_component_mounts_the_file_that_it_names(tmp_path, base):
         "nvidia.com/gpumem"
         in files_of(documents, autoscaler)[flags_of(autoscaler)["--scheduler-config-file"]]
     )
+
+
+def options_of(documents):
+    return serve.make_context("serve", pod_of(documents)["containers"][0]["args"][1:]).params
+
+
+def test_a_trial_is_the_adapter_alone_in_a_dry_run_whatever_else_the_values_ask_for():
+    documents = rendered("trial")
+    pod, options = pod_of(documents), options_of(documents)
+    (adapter,) = pod["containers"]
+    assert (options["dry_run"], str(options["status_listen"])) == (True, "127.0.0.1:8089")
+    assert "priorityClassName" not in pod
+    assert [volume["name"] for volume in pod["volumes"]] == ["cloud", "input", "secret"]
+    assert "externalgrpc" not in files_of(documents, adapter)["/etc/autoscaler-adapter/config.yaml"]
+    annotations = of_kind(documents, "Deployment")[0]["spec"]["template"]["metadata"]["annotations"]
+    assert annotations == {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}
+
+
+def test_a_trial_may_read_what_the_adapter_reads_and_do_nothing_else():
+    def rights(documents, *names):
+        return {
+            (group, resource, verb)
+            for role in of_kind(documents, "ClusterRole", "Role")
+            if not names or (role["kind"], role["metadata"]["name"]) in names
+            for rule in role["rules"]
+            for group, resource, verb in itertools.product(
+                rule["apiGroups"], rule["resources"], rule["verbs"]
+            )
+        }
+
+    own = ("ClusterRole", "autoscaler-adapter"), ("Role", "autoscaler-adapter-cluster-api")
+    reading = {each for each in rights(rendered("full chart"), *own) if each[2] in ("get", "list", "watch")}
+    assert rights(rendered("trial")) == reading
+    assert ("cluster.x-k8s.io", "machines", "list") in reading
+
+
+def test_a_trial_shares_no_name_and_no_pod_with_another_install(documents):
+    def names(documents):
+        return {(each["kind"], each["metadata"]["name"]) for each in documents}
+
+    assert not names(rendered("trial")) & names(documents)
+    labels = of_kind(rendered("trial"), "Deployment")[0]["spec"]["template"]["metadata"]["labels"]
+    assert (
+        not of_kind(documents, "Deployment")[0]["spec"]["selector"]["matchLabels"].items() <= labels.items()
+    )
+
+
+def test_the_status_page_is_off_unless_asked_for(documents):
+    assert options_of(documents)["status_listen"] is None
+
+
+@pytest.mark.parametrize("base", ["chart", "base", "overlays/claudie", "overlays/externalgrpc"])
+def test_the_status_page_is_turned_on_for_loopback_alone(tmp_path, base):
+    (tmp_path / "manifests").symlink_to(MANIFESTS)
+    overlay = {"resources": [f"manifests/{base}"], "components": ["manifests/components/status-page"]}
+    (tmp_path / "kustomization.yaml").write_text(json.dumps(overlay))
+    options = options_of(
+        helm("kube-system", {"statusPage": True}) if base == "chart" else kustomize(tmp_path)
+    )
+    assert (options["dry_run"], str(options["status_listen"])) == (False, "127.0.0.1:8089")

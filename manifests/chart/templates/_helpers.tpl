@@ -1,13 +1,15 @@
 {{- define "adapter.name" -}}
 {{- if contains .Chart.Name .Release.Name }}{{ .Release.Name }}{{ else }}{{ .Release.Name }}-{{ .Chart.Name }}{{ end }}
+{{- if .Values.trial }}-trial{{ end }}
 {{- end }}
 
 {{- define "adapter.stateNamespace" -}}
 {{ .Values.config.stateNamespace | default .Release.Namespace }}
 {{- end }}
 
+{{/* A kustomize install selects its pods by the name alone, so a trial has another. */}}
 {{- define "adapter.selector" -}}
-app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/name: {{ .Chart.Name }}{{ if .Values.trial }}-trial{{ end }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
@@ -37,7 +39,24 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 
 {{/* Empty without an upstream provider. An upgrade with --reuse-values may lack the whole key. */}}
 {{- define "adapter.upstreamAddress" -}}
-{{- if (.Values.upstream).image }}127.0.0.1:8088{{ end }}
+{{- if and (.Values.upstream).image (not .Values.trial) }}127.0.0.1:8088{{ end }}
+{{- end }}
+
+{{- define "adapter.statusPort" -}}
+{{- if or .Values.trial .Values.statusPage }}8089{{ end }}
+{{- end }}
+
+{{/* Takes a file of rules, and gives them with only the verbs that read. */}}
+{{- define "adapter.readOnly" -}}
+{{- $rules := list }}
+{{- range $rule := fromYamlArray . }}
+{{- $verbs := list }}
+{{- range $rule.verbs }}
+{{- if has . (list "get" "list" "watch") }}{{ $verbs = append $verbs . }}{{ end }}
+{{- end }}
+{{- if $verbs }}{{ $rules = append $rules (set $rule "verbs" $verbs) }}{{ end }}
+{{- end }}
+{{- toYaml $rules }}
 {{- end }}
 
 {{- define "adapter.containerSecurity" -}}
@@ -51,12 +70,13 @@ capabilities: {drop: [ALL]}
 {{- $name := print (include "adapter.name" .root) .suffix }}
 {{- $kind := ternary "Role" "ClusterRole" (hasKey . "namespace") }}
 {{- $metadata := merge (dict "name" $name) (pick . "namespace") }}
+{{- $rules := .root.Files.Get (print "rules/" .rules ".yaml") | trim }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
 metadata: {{ toJson $metadata }}
 rules:
-{{ .root.Files.Get (print "rules/" .rules ".yaml") | trim }}
+{{ if .root.Values.trial }}{{ include "adapter.readOnly" $rules }}{{ else }}{{ $rules }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding

@@ -1,3 +1,4 @@
+{{- if not .Values.trial -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -10,3 +11,4 @@ data:
   scheduler.yaml: |
     {{- include "adapter.schedulerConfig" . | nindent 4 }}
   {{- end }}
+{{- end }}

@@ -19,6 +19,10 @@ spec:
         {{ quote $key }}: {{ quote $value }}
         {{- end }}
       annotations:
+        {{- if .Values.trial }}
+        # It must keep no node from the autoscaler that is there, and set off no alert.
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
+        {{- else }}
         cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
         kubectl.kubernetes.io/default-container: adapter
         prometheus.io/scrape: "true"
@@ -26,12 +30,15 @@ spec:
         {{- if include "adapter.withoutMirror" . }}
         checksum/scheduler-config: {{ include "adapter.schedulerConfig" . | sha256sum }}
         {{- end }}
+        {{- end }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
       serviceAccountName: {{ $name }}
+      {{- if not .Values.trial }}
       priorityClassName: {{ .Values.priorityClassName | quote }}
+      {{- end }}
       enableServiceLinks: false
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
@@ -59,6 +66,12 @@ spec:
             - --listen=127.0.0.1:8086
             - --http-listen=0.0.0.0:8087
             - --log-format=json
+            {{- with include "adapter.statusPort" . }}
+            - --status-listen=127.0.0.1:{{ . }}
+            {{- end }}
+            {{- if .Values.trial }}
+            - --dry-run
+            {{- end }}
             {{- range .Values.adapter.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -89,6 +102,7 @@ spec:
             {{- if .Values.adapter.secret }}
             - {name: cloud, mountPath: /etc/cloud-provider, readOnly: true}
             {{- end }}
+        {{- if not .Values.trial }}
         - name: cluster-autoscaler
           image: {{ .Values.autoscaler.image.repository }}:{{ .Values.autoscaler.image.tag }}
           command: [/cluster-autoscaler]
@@ -136,6 +150,7 @@ spec:
             {{- include "adapter.containerSecurity" . | nindent 12 }}
           volumeMounts:
             - {name: autoscaler, mountPath: /etc/cluster-autoscaler, readOnly: true}
+        {{- end }}
         {{- if include "adapter.upstreamAddress" . }}
         - name: provider
           image: {{ quote .Values.upstream.image }}
@@ -156,14 +171,16 @@ spec:
         - name: cloud
           secret: {secretName: {{ quote . }}}
         {{- end }}
-        {{- with (.Values.upstream).secret }}
+        {{- with and (not .Values.trial) (.Values.upstream).secret }}
         - name: provider
           secret: {secretName: {{ quote . }}}
         {{- end }}
         - name: input
           configMap: {name: {{ $name }}-input}
+        {{- if not .Values.trial }}
         - name: autoscaler
           configMap: {name: {{ $name }}-autoscaler}
+        {{- end }}
         {{- with .Values.inputSecret }}
         - name: secret
           secret: {secretName: {{ quote . }}}
