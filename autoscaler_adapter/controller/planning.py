@@ -44,7 +44,7 @@ class PlanningLoop:
         with self._passed:
             asked_at = time.monotonic()
             if report:
-                self.called_at = asked_at
+                self.called_at = asked_at if report.called else self.called_at
                 self.core.begin_loop(report, self._manager.states(), self.clock())
             if not self.loop.running:
                 self.run_pass()

@@ -109,7 +109,7 @@ class Provider:
         """Does a loop's work for a dry run that no autoscaler calls. Returns the seconds until the next."""
         if self._manager.now() - self._looped_at > _SILENCE_SECONDS:
             self._manager.read_soon(_SCAN_SECONDS)
-            self._learn(report := LoopReport())
+            self._learn(report := LoopReport(called=False))
             self._source.begin_loop(report)
             self._fix_bounds()
         return _STAND_IN_SECONDS

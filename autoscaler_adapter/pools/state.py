@@ -74,3 +74,5 @@ class LoopReport:
     """Its flags."""
     marks_shown: Mapping[str, bool] = EMPTY
     """By node name, whether its own copy of the node had the scale-down-disabled mark."""
+    called: bool = True
+    """False for a loop that a dry run makes by itself."""

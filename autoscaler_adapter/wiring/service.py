@@ -210,9 +210,10 @@ class Service:
         cluster = with_devices(inputs.cluster.completed_by(cache.snapshot()) if cache else inputs.cluster)
         pools = tuple(view.state.pool for view in self._provider.views().values())
         resolution = replace(self._resolution, pools=pools)
-        return Setup(
-            resolution, inputs.config, cluster, tuple(self._resolver.sharing_objects()[0]), time.time()
-        )
+        # In a trial, the autoscaler is meant to have another provider.
+        expected = {"autoscaler-provider"} if self._dry_run else set()
+        config = replace(inputs.config, silence=frozenset({*inputs.config.silence, *expected}))
+        return Setup(resolution, config, cluster, tuple(self._resolver.sharing_objects()[0]), time.time())
 
     def _readings(self) -> Iterator[Reading]:
         views = self._provider.views()

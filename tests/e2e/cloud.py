@@ -50,6 +50,8 @@ class Cloud:
         self.throttled = set()
         """Actions that are always throttled."""
         self.faults = 0
+        self.actions = set()
+        """Every kind of call that has come."""
         self.resizes = []
         """Each (pool, size) that was asked for."""
         self.machines = {}
@@ -106,6 +108,7 @@ class Cloud:
         """A status and a body, or None to hang up."""
         with self._lock:
             luck, query = self._random.random(), dict(parse_qsl(body.decode()))
+            self.actions.add(query.get("Action"))
             self.faults += luck < self.fault_rate
             if luck < self.fault_rate / 2 or query.get("Action") in self.throttled:
                 return 400, _THROTTLED
