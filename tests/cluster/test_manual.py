@@ -13,7 +13,7 @@ import yaml
 from autoscaler_adapter.model.names import GPU
 from tests.e2e.cloud import running_moto
 from tests.support.control_plane import running_control_plane
-from tests.support.documents import node_document, pod_document
+from tests.support.documents import node_document, pod_document, workload_document
 from tests.support.input_files import EXAMPLES, a_dynamic_pool, a_manifest
 from tests.support.manual import PAGES, shell_commands
 from tests.support.processes import require
@@ -22,6 +22,7 @@ from tests.support.shared import ROOT
 NOT_RUN = {
     "docker ": "needs an engine and a registry",
     "kubectl -n kube-system rollout status": "needs a kubelet",
+    "kubectl -n kube-system port-forward": "needs a kubelet",
     "make ": "runs this suite or a longer one; tests/unit/test_manual.py checks the targets",
     "python -m ": "takes minutes; tests/unit/test_manual.py checks the options",
 }
@@ -52,6 +53,9 @@ def shell(tmp_path_factory):
     home = tmp_path_factory.mktemp("reader")
     with running_control_plane(tmp_path_factory.mktemp("plane")) as plane, running_moto(home) as moto_url:
         plane.create(node_document("worker"), pod_document("model", {GPU: "1"}))
+        plane.create(pod_document("running", nodeName="worker"))
+        theirs = {"metadata": {"name": "cluster-autoscaler", "namespace": "kube-system"}}
+        plane.create(workload_document("Deployment") | theirs)
         furnish(home, plane.kubeconfig)
         environment = os.environ | {
             "HOME": str(home),
