@@ -5,10 +5,14 @@ BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test lint e2e bench proto clean
+.PHONY: demo demo-live test lint e2e bench proto clean
 
 demo: $(VENV)/installed
 	@$(BIN)/python -m demo.tour
+
+DEMO_PORT ?= 8089
+demo-live: $(VENV)/installed
+	@$(BIN)/python -m demo.live --port $(DEMO_PORT)
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile

@@ -7,6 +7,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import click
 import grpc
 
 from autoscaler_adapter._proto import core_v1_pb2 as core
@@ -17,6 +18,7 @@ EXAMPLES = Path(__file__).parents[1] / "manifests" / "examples"
 ADAPTER = (sys.executable, "-m", "autoscaler_adapter")
 INPUT = ("--offline", "-f", EXAMPLES / "input-manifest.yaml", "-f", EXAMPLES / "config.yaml")
 PLAN = (*ADAPTER, "plan", *INPUT, "-f", EXAMPLES / "workloads.yaml")
+SIMULATE = (*ADAPTER, "simulate", *INPUT, "--trace", EXAMPLES / "trace.csv")
 SERVICE = wire.DESCRIPTOR.services_by_name["CloudProvider"]
 RESOURCES = ("cpu", "memory", "nvidia.com/gpu", "nvidia.com/gpumem", "nvidia.com/gpucores")
 
@@ -78,7 +80,11 @@ def grow(call, scale_up):
     print_table(["pool", "target", "machine", "state"], rows)
 
 
-def main():
+@click.command(help=__doc__)
+@click.option(
+    "--page", type=click.Path(dir_okay=False, path_type=Path), default="build/demo.html", show_default=True
+)
+def main(page):
     with server() as call:
         heading("1. What a new node of each pool offers, as the cluster-autoscaler is told over gRPC")
         show_templates(call)
@@ -86,6 +92,11 @@ def main():
         subprocess.run(PLAN, check=True)
         heading("3. Growing those pools over gRPC. They are simulated, so nothing is bought")
         grow(call, json.loads(subprocess.check_output([*PLAN, "-o", "json"]))["scaleUp"])
+    heading("4. What the pods of manifests/examples/trace.csv cost over a day (autoscaler-adapter simulate)")
+    page.parent.mkdir(parents=True, exist_ok=True)
+    subprocess.run([*SIMULATE, "--html", page], check=True)
+    print(f"\nIts page, with plots: {page.resolve().as_uri()}")
+    print("For the status page of a live simulated cluster: make demo-live")
 
 
 if __name__ == "__main__":

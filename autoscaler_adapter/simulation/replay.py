@@ -41,8 +41,8 @@ _TO_BE_DELETED = Taint(TO_BE_DELETED_TAINT)
 class Replay:
     """One run. With `skip_loops` off, it makes every loop of the autoscaler: a check on the skipping."""
 
-    def __init__(self, scenario: Scenario, *, skip_loops: bool = True) -> None:
-        self._scenario, self._skip_loops = scenario, skip_loops
+    def __init__(self, scenario: Scenario, *, skip_loops: bool = True, epoch: float = EPOCH) -> None:
+        self._scenario, self._skip_loops, self._epoch = scenario, skip_loops, epoch
         self._workload, self._ledger = Workload(scenario), Ledger()
         self._cluster = SimulatedCluster(scenario.daemon_sets)
         self._autoscaler = Autoscaler(scenario, self._workload, self._cluster)
@@ -60,15 +60,15 @@ class Replay:
             key: MachineGroup(key, partial(self._launched, pool), self._deleted)
             for key, pool in self._workload.pools.items()
         }
-        self._manager = PoolManager(lambda pool: self._machines[pool.id], self._clock)
+        self._manager = PoolManager(lambda pool: self._machines[pool.id], self.clock)
         self._manager.set_pools(scenario.pools, scenario.config.failure_pause_seconds)
         self.core = DecisionCore(Settings(scenario.config, scenario.sharing))
-        planning = PlanningLoop(self.core, self._manager, self._clock)
+        planning = PlanningLoop(self.core, self._manager, self.clock)
         planning.cache = self._cluster
-        self._provider = Provider(self._manager, planning)
+        self.provider = Provider(self._manager, planning)
 
     def run(self, progress: Callable[[int], None] = lambda pods: None) -> Ledger:
-        """Returns what happened. `progress` is told how many pods have ended."""
+        """Returns what happened. After each loop, `progress` is told how many pods have ended."""
         ledger, trace = self._ledger, self._scenario.trace
         ledger.never_ran = self._workload.unplaceable()
         rows = [row for row in trace if row.name not in ledger.never_ran]
@@ -92,8 +92,8 @@ class Replay:
             self._deleted(name)
         return ledger
 
-    def _clock(self) -> float:
-        return EPOCH + self._t
+    def clock(self) -> float:
+        return self._epoch + self._t
 
     def _at(self, t: float, action: Callable[[], None]) -> None:
         heapq.heappush(self._agenda, (t, next(self._numbers), action))
@@ -130,18 +130,18 @@ class Replay:
 
     def _loop(self) -> None:
         self._ledger.loops += 1
-        self._provider.refresh(LoopReport(defaults=self._autoscaler.defaults))
-        views = self._provider.views()
+        self.provider.refresh(LoopReport(defaults=self._autoscaler.defaults))
+        views = self.provider.views()
         states = {key: view.state for key, view in views.items()}
-        while patches := self.core.patches(self._cluster.snapshot(), states, self._clock()):
+        while patches := self.core.patches(self._cluster.snapshot(), states, self.clock()):
             for node, patch in patches:
                 self._cluster.patch(node.name, patch.body)
                 if patch.body.get("spec"):
                     self._opened[self._cluster.hosts[node.name]] = None
             self._changed(LOOPS_UNTIL_SEEN + 1)
-        actions = self._autoscaler.run_once(views, self._clock())
+        actions = self._autoscaler.run_once(views, self.clock())
         for key, delta in actions.increases.items():
-            self._resize(key, partial(self._provider.increase, key, delta))
+            self._resize(key, partial(self.provider.increase, key, delta))
         for host in actions.removals:
             self._cluster.update(
                 replace(host.node, taints=(*host.node.taints, _TO_BE_DELETED), deleting=True)
@@ -150,7 +150,7 @@ class Replay:
         held = any(view.bounds.min_size > view.state.min_size for view in views.values())
         if not (held and self._t - self._changed_at < _WAITING_TIMERS_SECONDS) and self._loops_owed > 0:
             self._loops_owed -= 1
-        self._next_loop = self._loop_after(min(actions.next_timer - EPOCH, self._t + self._may_skip()))
+        self._next_loop = self._loop_after(min(actions.next_timer - self._epoch, self._t + self._may_skip()))
 
     def _may_skip(self) -> float:
         """Returns for how many seconds the core would answer as it just did, if nothing else happens."""
@@ -191,7 +191,7 @@ class Replay:
             self._leave(job, "evict")
             self._enqueue(job)
         name, key = host.node.name, host.pool.id
-        self._resize(key, partial(self._provider.delete, key, [name], unregistered=False))
+        self._resize(key, partial(self.provider.delete, key, [name], unregistered=False))
         if name in self._cluster.hosts:
             taints = tuple(taint for taint in host.node.taints if taint.key != TO_BE_DELETED_TAINT)
             self._cluster.update(replace(host.node, taints=taints, deleting=False))
@@ -209,7 +209,7 @@ class Replay:
         if name in self._launched_at:
             self._machines[pool.id].boot(name)
             self._manager.pool(pool.id).step()
-            host = self._cluster.join(name, pool, self._workload.empty_nodes[pool.id], self._clock())
+            host = self._cluster.join(name, pool, self._workload.empty_nodes[pool.id], self.clock())
             self._opened[host] = None
             self._changed()
 
@@ -229,7 +229,7 @@ class Replay:
         self._enqueue(Job(row, self._workload.pod_class(row.requests), self._workload.pod(row), row.seconds))
 
     def _enqueue(self, job: Job) -> None:
-        job.pod = self._workload.pod(job.row, str(next(self._numbers)), self._clock())
+        job.pod = self._workload.pod(job.row, str(next(self._numbers)), self.clock())
         self._cluster.enqueue(job)
         self._untried.append(job)
         self._pods_moved_at = self._t
@@ -249,7 +249,7 @@ class Replay:
                 refused.add(job.pod_class)
                 continue
             host, name = choice[0], job.row.name
-            self._ledger.waits[name] += self._clock() - job.pod.created_at
+            self._ledger.waits[name] += self.clock() - job.pod.created_at
             self._cluster.bind(job, *choice)
             self._ledger.record(self._t, "bind", pod=name, node=host.node.name, cards=list(job.shares))
             self._ledger.note_cards(self._t, host.node.name, host.info.cards)
