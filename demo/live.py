@@ -27,11 +27,11 @@ HEAD_START = 30 * MINUTE
 FLAGS = Flags(scale_down_unneeded_time=3 * MINUTE, scale_down_delay_after_add=3 * MINUTE)
 # Name, minutes between bursts, most pods in one, minutes that each runs, cards, and MiB on each card.
 WORKLOADS = (
-    ("chat", 14, 3, 25, 1, 9000),
-    ("embeddings", 10, 2, 25, 1, 3000),
-    ("notebook", 8, 1, 30, 1, 5000),
-    ("fine-tune", 45, 1, 25, 2, 14000),
-    ("evaluation", 50, 1, 15, 1, 40000),
+    ("chat", 8, 3, 30, 1, 9000),
+    ("embeddings", 7, 2, 25, 1, 3000),
+    ("notebook", 5, 1, 30, 1, 5000),
+    ("fine-tune", 30, 1, 30, 2, 14000),
+    ("evaluation", 60, 1, 15, 1, 40000),
 )
 
 

@@ -92,7 +92,7 @@ def main(page):
         subprocess.run(PLAN, check=True)
         heading("3. Growing those pools over gRPC. They are simulated, so nothing is bought")
         grow(call, json.loads(subprocess.check_output([*PLAN, "-o", "json"]))["scaleUp"])
-    heading("4. What the pods of manifests/examples/trace.csv cost over a day (autoscaler-adapter simulate)")
+    heading("4. What the pods of manifests/examples/trace.csv cost over time (autoscaler-adapter simulate)")
     page.parent.mkdir(parents=True, exist_ok=True)
     subprocess.run([*SIMULATE, "--html", page], check=True)
     print(f"\nIts page, with plots: {page.resolve().as_uri()}")
