@@ -44,7 +44,7 @@ class _Index:
 
 
 class Board:
-    """Answers for the status. `watching` keeps the recent decisions, whether or not anyone looks."""
+    """Answers for the status. Once started, it keeps the recent decisions, whether or not anyone looks."""
 
     def __init__(self, observe: Callable[[], Observation], setup: Callable[[], Setup]) -> None:
         self.watching = Loop("following decisions for the status", self.watch)
@@ -54,11 +54,16 @@ class Board:
         self._pod_names: WeakKeyDictionary[LiveNode, str] = WeakKeyDictionary()
         self._lock = threading.Lock()
 
+    def start(self) -> None:
+        """Takes its first look before it returns, so that no later change of size is missed."""
+        self.watch()
+        self.watching.start()
+
     def watch(self) -> float:
         """Takes note of what has changed. Returns the seconds until the next look."""
-        if (seen := self._observe()).started:
-            self._last = seen.decision or self._last
-            self._history.follow(seen)
+        seen = self._observe()
+        self._last = seen.decision or self._last
+        self._history.follow(seen)
         return _WATCH_SECONDS
 
     def document(self, query: Query) -> dict[str, Any]:

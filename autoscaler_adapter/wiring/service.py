@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from autoscaler_adapter.background import LogOnce, Loop
 from autoscaler_adapter.checks.mirror import volcano_without_mirror
@@ -28,6 +29,9 @@ from autoscaler_adapter.telemetry.metrics import Metrics, Reading
 from autoscaler_adapter.wiring.backends import MeasuredBackend, make_backend
 from autoscaler_adapter.wiring.dry_run import LabelledGroups, ReadOnlyBackend, labelled_nodes
 from autoscaler_adapter.wiring.pools import PoolResolver
+
+if TYPE_CHECKING:
+    from autoscaler_adapter.status.board import Board
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +59,7 @@ class Service:
             self._manager, self._planning, dry_run=dry_run, hashes=self._planning.core.hashes
         )
         self._controller: Controller | None = None
+        self._board: Board | None = None
         self._following = Loop("following the inputs", self._follow_inputs)
         self._standing_in = Loop("standing in for the autoscaler", self._provider.stand_in)
         self._resolution = Resolution()
@@ -71,9 +76,8 @@ class Service:
         from autoscaler_adapter.status.board import Board
         from autoscaler_adapter.status.server import StatusServer
 
-        board = Board(self._observe, self._setup)
-        StatusServer(address, board).start()
-        board.watching.start()
+        self._board = Board(self._observe, self._setup)
+        StatusServer(address, self._board).start()
 
     def start(self) -> None:
         self._resolve()
@@ -82,6 +86,8 @@ class Service:
             raise UnresolvedPoolError("no pool could be resolved, so there is nothing to serve")
         self._manager.wait_for_first_reads(_FIRST_ANSWER_SECONDS)
         self._connect()
+        if self._board:
+            self._board.start()
         self.api.open()
         self._following.start()
         if self._dry_run:
