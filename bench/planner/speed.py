@@ -172,13 +172,15 @@ def _measure(nodes: int, seed: int) -> dict[str, float]:
             return busy.planner().plan(pods)
 
         figures[f"{label}: plan, s"] = _seconds(plan)
+        if alike:
+            # Straight after the plan that they are compared with, as a shared machine's speed drifts.
+            figures |= _measure_deployed(busy, pods) | _measure_claimed(busy, pods)
         figures[f"{label}: peak memory, MiB"] = _peak_mib(plan)
         if len(plan().placements) != len(pods):
             raise RuntimeError("the plan leaves pods out")
         if alike:
             work = partial(scan.first_fit, copy.deepcopy(busy.free), wishes, EIGHT_CARDS)
             figures[f"{label}: plain scan, s"] = _seconds(work, repeats=1)
-            figures |= _measure_deployed(busy, pods) | _measure_claimed(busy, pods)
     figures["drains, 90 % of nodes full, s"] = _seconds(busy.review_drains)
     figures["drains, no node full, s"] = _seconds(Busy(nodes, seed, full=0).review_drains)
     return figures
