@@ -77,16 +77,19 @@ def command(
     scenario, complete = read_scenario(options, trace, boot, Flags(**flags))
     with _progress(len(scenario.trace)) as progress:
         report = simulate(scenario, progress, with_baselines=not no_baselines)
-    if output == "json":
-        render.print_json(report.figures)
-    else:
-        _print_tables(report)
-    if events:
-        _write(events, "".join(f"{json.dumps(event)}\n" for event in report.ledger.events))
-    if html:
-        from autoscaler_adapter.simulation.page import page
+    # A run takes minutes, so neither a closed pipe nor a full disk may lose all of its result.
+    try:
+        if events:
+            _write(events, "".join(f"{json.dumps(event)}\n" for event in report.ledger.events))
+        if html:
+            from autoscaler_adapter.simulation.page import page
 
-        _write(html, page(report))
+            _write(html, page(report))
+    finally:
+        if output == "json":
+            render.print_json(report.figures)
+        else:
+            _print_tables(report)
     if left_out := report.ledger.never_ran:
         log.warning("%d pod(s), such as %s, cannot run and are in no figure", len(left_out), min(left_out))
     if not complete:

@@ -1,5 +1,6 @@
 """`simulate`, from its command line to an audit of its events."""
 
+import errno
 import json
 import random
 import re
@@ -204,6 +205,15 @@ def test_the_floor_lets_a_pods_replicas_be_on_two_cards(simulate, tmp_path):
 def test_memory_beside_used_up_cores_is_stranded(simulate):
     result = simulate(HEADER.replace("\n", ",nvidia.com/gpucores\n") + "a,0,3600,1,1Gi,1,5120,100\n")
     assert result.figures["gpuMemoryGiBHours"]["stranded"] == 10
+
+
+def test_a_closed_pipe_loses_no_file(simulate, tmp_path, monkeypatch):
+    def closed(_report):
+        raise BrokenPipeError(errno.EPIPE, "Broken pipe")
+
+    monkeypatch.setattr("autoscaler_adapter.cli.simulate._print_tables", closed)
+    simulate(HEADER + "a,0,600,1,1Gi,1,900\n", f"--html={tmp_path / 'page.html'}", "-otable")
+    assert "<svg" in (tmp_path / "page.html").read_text()
 
 
 def test_the_page_has_its_plots_names_no_address_and_keeps_names_as_text(simulate, tmp_path):
