@@ -156,7 +156,8 @@ class Lenient(BaseModel):
 
     @classmethod
     def known_keys(cls) -> tuple[str, ...]:
-        return tuple(field.alias or name for name, field in cls.model_fields.items())
+        # pydantic 2.11 makes no alias until the deferred build.
+        return tuple(field.alias or to_camel(name) for name, field in cls.model_fields.items())
 
     @model_validator(mode="before")
     @classmethod

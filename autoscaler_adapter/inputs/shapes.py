@@ -26,6 +26,8 @@ _UNREAD = {
         shareProcessNamespace subdomain terminationGracePeriodSeconds""",
     _VOLCANO_JOB: "volumes priorityClassName",
     "Volume": "image",
+    "ResourceClaimStatus": "devices",
+    "Device": "nodeName",
     "Job": "activeDeadlineSeconds",
     "PodGroupSpec": "priorityClassName",
     "SchedulingCondition": "reason",
@@ -126,5 +128,6 @@ def _fields(model: Any) -> dict[str, Any]:
             for key, name in zip(model.__struct_encode_fields__, model.__struct_fields__, strict=True)
         }
     if isinstance(model, type) and issubclass(model, Lenient):
-        return {each.alias or name: each.annotation for name, each in model.model_fields.items()}
+        hints = (each.annotation for each in model.model_fields.values())
+        return dict(zip(model.known_keys(), hints, strict=True))
     return {}
