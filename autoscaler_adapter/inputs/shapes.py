@@ -128,6 +128,6 @@ def _fields(model: Any) -> dict[str, Any]:
             for key, name in zip(model.__struct_encode_fields__, model.__struct_fields__, strict=True)
         }
     if isinstance(model, type) and issubclass(model, Lenient):
-        hints = (each.annotation for each in model.model_fields.values())
-        return dict(zip(model.known_keys(), hints, strict=True))
+        types = (each.annotation for each in model.model_fields.values())
+        return dict(zip(model.known_keys(), types, strict=True))
     return {}
