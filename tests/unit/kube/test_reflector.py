@@ -6,33 +6,41 @@ import threading
 from collections import Counter, defaultdict
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
+from autoscaler_adapter.kube import store
 from autoscaler_adapter.kube.cache import ClusterCache, read_cluster
 from autoscaler_adapter.kube.client import KubeClient
 from autoscaler_adapter.kube.kubeconfig import Access
-from autoscaler_adapter.kube.store import Store
 from tests.support.documents import pod_document
 from tests.support.processes import eventually
 from tests.support.watched import watched_part
+
+# By whole path, because Volcano and KAI each have a kind named podgroups, and one named queues.
+PODS, POD_GROUPS = store.PODS.path, store.POD_GROUPS.path
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 64  # Every watch connects at once, and one that is turned away waits for seconds.
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, url = self.server, urlsplit(self.path)
-        kind = url.path.rpartition("/")[2]
-        server.lists[kind] += "watch=true" not in url.query
-        self.send_response(server.codes.get(kind, 200))
+        query, code = dict(parse_qsl(url.query)), server.codes.get(url.path, 200)
+        server.lists[url.path] += "watch" not in query
+        self.send_response(code)
         self.end_headers()
-        with suppress(ConnectionError):
-            if "watch=true" not in url.query or kind in server.codes:
-                page = {"metadata": {"resourceVersion": "1"}, "items": server.items.get(kind)}
+        with suppress(ConnectionError, queue.Empty):
+            if "watch" not in query or code != 200:
+                page = {"metadata": {"resourceVersion": "1"}, "items": server.items.get(url.path)}
                 self.wfile.write(json.dumps(page).encode())
                 return
-            server.watches[kind].append(url.query)
-            while event := server.events[kind].get():
+            server.watches[url.path].append(url.query)
+            # A real server ends a quiet watch too. One that stays open counts as silent.
+            while event := server.events[url.path].get(timeout=int(query["timeoutSeconds"])):
                 self.wfile.write(json.dumps(event).encode() + b"\n")
 
     def log_message(self, *_arguments):
@@ -41,15 +49,16 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server():
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server = Server(("127.0.0.1", 0), Handler)
     server.codes, server.items, server.lists = {}, {}, Counter()
-    server.watches, server.events = defaultdict(list), defaultdict(queue.SimpleQueue)
+    server.watches = defaultdict(list)
+    server.events = {table.kind.path: queue.SimpleQueue() for table in store.Store().tables}
     server.client = KubeClient(lambda: Access("test", f"http://127.0.0.1:{server.server_port}"))
     server.view = ClusterCache(server.client, lambda: None)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     yield server
     server.view.stop()
-    for events in list(server.events.values()):
+    for events in server.events.values():
         events.put(None)
     server.shutdown()
     server.server_close()
@@ -66,69 +75,70 @@ def names(view):
 
 
 def test_after_410_gone_the_list_is_read_again_and_replaces_the_old(server):
-    server.items["pods"] = [pod_document("old")]
+    server.items[PODS] = [pod_document("old")]
     view = started(server)
-    server.items["pods"] = [pod_document("new")]
-    server.events["pods"].put({"type": "ERROR", "object": {"code": 410}})
+    server.items[PODS] = [pod_document("new")]
+    server.events[PODS].put({"type": "ERROR", "object": {"code": 410}})
     eventually(lambda: names(view) == ["new"] and not view.stale_reason())
 
 
 def test_a_watch_goes_on_from_its_last_bookmark_with_no_new_list(server):
     started(server)
-    server.events["pods"].put({"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "77"}}})
-    server.events["pods"].put(None)
-    eventually(lambda: len(server.watches["pods"]) == 2)
-    assert "resourceVersion=77" in server.watches["pods"][1]
-    assert server.lists["pods"] == 1
+    server.events[PODS].put({"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "77"}}})
+    server.events[PODS].put(None)
+    eventually(lambda: len(server.watches[PODS]) == 2)
+    assert "resourceVersion=77" in server.watches[PODS][1]
+    assert server.lists[PODS] == 1
 
 
 def test_a_malformed_pod_affects_only_itself_and_keeps_its_last_good_state(server, caplog):
-    server.items["pods"] = [pod_document("bad", {"cpu": "lots"}), None, pod_document("good")]
+    server.items[PODS] = [pod_document("bad", {"cpu": "lots"}), None, pod_document("good")]
     view = started(server)
     for pod in (
         pod_document("good", tolerations=7),
         pod_document("good", tolerations=8),
         pod_document("last"),
     ):
-        server.events["pods"].put({"type": "MODIFIED", "object": pod})
+        server.events[PODS].put({"type": "MODIFIED", "object": pod})
     eventually(lambda: names(view) == ["good", "last"])
     assert sum("cannot read good" in message for message in caplog.messages) == 1
 
-    server.events["pods"].put({"type": "DELETED", "object": pod_document("good", tolerations=8)})
+    server.events[PODS].put({"type": "DELETED", "object": pod_document("good", tolerations=8)})
     eventually(lambda: names(view) == ["last"])
 
 
 def test_only_the_node_whose_pods_changed_gets_a_new_tuple(server):
-    server.items["pods"] = [pod_document(node, nodeName=node) for node in "ab"]
+    server.items[PODS] = [pod_document(node, nodeName=node) for node in "ab"]
     view = started(server)
     before = view.snapshot()
     assert view.snapshot() is before
 
-    server.events["pods"].put({"type": "ADDED", "object": pod_document("more", nodeName="b")})
+    server.events[PODS].put({"type": "ADDED", "object": pod_document("more", nodeName="b")})
     eventually(lambda: len(view.snapshot().pods_by_node["b"]) == 2)
     assert view.snapshot().pods_by_node["a"] is before.pods_by_node["a"]
     assert len(before.pods_by_node["b"]) == 1
 
 
 @pytest.mark.parametrize("code", [403, 404])
-def test_quotas_and_pod_groups_may_be_forbidden_or_absent(server, code):
-    server.codes = {"resourcequotas": code, "podgroups": code}
+def test_optional_kinds_may_be_forbidden_or_absent(server, code):
+    server.codes = {table.kind.path: code for table in store.Store().tables if table.kind.optional}
     assert started(server).snapshot() == watched_part(read_cluster(server.client))
 
 
 def test_pod_groups_outlast_one_refusal_but_not_many(server):
-    server.items["podgroups"] = [{"metadata": {"name": "gang"}}]
+    server.items[POD_GROUPS] = [{"metadata": {"name": "gang"}}]
     view = started(server)
-    server.codes["podgroups"] = 403
-    server.events["podgroups"].put(None)
+    assert view.snapshot().pod_groups
+    server.codes[POD_GROUPS] = 403
+    server.events[POD_GROUPS].put(None)
     eventually(lambda: not view.snapshot().pod_groups)
-    assert server.lists["podgroups"] >= 4
+    assert server.lists[POD_GROUPS] >= 4
     assert view.stale_reason() is None
 
 
 @pytest.mark.parametrize("code", [403, 429, 500])
 def test_without_pods_the_view_is_stale_until_they_can_be_listed(server, code):
-    server.codes["pods"] = code
+    server.codes[PODS] = code
     server.view.start()
     eventually(lambda: f"HTTP {code}" in server.view.stale_reason())
     assert not server.view.wait_synced(0)
@@ -141,5 +151,5 @@ def test_stopping_ends_threads_that_wait_on_a_silent_watch(server):
     view = started(server)
     watching = [thread for thread in set(threading.enumerate()) - others if thread.name.startswith("watch-")]
     view.stop()
-    assert len(watching) == len(Store().tables)
+    assert len(watching) == len(store.Store().tables)
     eventually(lambda: not any(thread.is_alive() for thread in watching), seconds=20)
