@@ -38,16 +38,12 @@ def read_cluster(client: KubeClient) -> Cluster:
 
 
 def _warn_of_missing_rights(verbs: str, kinds: Iterable[Kind[Any]]) -> None:
-    if names := sorted(_rbac_name(kind) for kind in kinds if not kind.custom):
+    if names := sorted(kind.group_resource for kind in kinds if not kind.custom):
         log.warning(
             "these credentials may not %s %s, so plans do without them; add them to the ClusterRole, "
             "as applying this version's manifests or chart does. No restart is needed",
             *(verbs, ", ".join(names)),
         )
-
-
-def _rbac_name(kind: Kind[Any]) -> str:
-    return f"{kind.name}.{kind.group}" if kind.group else kind.name
 
 
 def _listed(client: KubeClient, kind: Kind[_V], fields: str = "", containing: str = "") -> Iterator[_V]:

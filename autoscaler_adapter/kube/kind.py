@@ -36,3 +36,8 @@ class Kind(Generic[_V]):
     @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
+
+    @property
+    def group_resource(self) -> str:
+        """The name with its API group, which tells Volcano's podgroups and queues from KAI's."""
+        return f"{self.name}.{self.group}" if self.group else self.name

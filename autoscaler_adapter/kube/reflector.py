@@ -100,7 +100,7 @@ class Reflector:
                 watch.interrupt()
             opened, self.tried = time.monotonic(), True
             if self.forbidden and self.kind.optional:
-                log.info("%s may be read now", self.kind.name)
+                log.info("%s may be read now", self.kind.group_resource)
             self._refusals, self.forbidden = 0, False
             if not self._silent:
                 self._mark_current()
@@ -171,7 +171,7 @@ class Reflector:
             metadata = _metadata(raw)
             if (key := _key(metadata)) not in self._malformed:
                 self._malformed.add(key)
-                log.warning("cannot read %s among the cluster's %s: %s", key, self.kind.name, error)
+                log.warning("cannot read %s among the cluster's %s: %s", key, self.kind.group_resource, error)
             # Keep its last good state: the object still exists.
             return metadata, self._table.rows.get(key)
 
@@ -186,7 +186,7 @@ class Reflector:
             f"{self.kind.name} are being listed again" if isinstance(error, ExpiredError) else str(error)
         )
         if not isinstance(error, AdapterError):
-            problem = f"reading {self.kind.name} failed with {type(error).__name__}"
+            problem = f"reading {self.kind.group_resource} failed with {type(error).__name__}"
             if problem != self.problem and not self._stopping.is_set():
                 log.error(problem, exc_info=error)
         self._refusals = self._refusals + 1 if isinstance(error, DeniedError | NotFoundError) else 0

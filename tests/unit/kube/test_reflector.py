@@ -107,6 +107,12 @@ def test_a_malformed_pod_affects_only_itself_and_keeps_its_last_good_state(serve
     eventually(lambda: names(view) == ["last"])
 
 
+def test_a_malformed_pod_group_is_logged_with_its_api_group(server, caplog):
+    server.items[POD_GROUPS] = [{"metadata": {"name": "gang"}, "spec": {"minMember": []}}]
+    started(server)
+    assert "cannot read gang among the cluster's podgroups.scheduling.volcano.sh: " in caplog.text
+
+
 def test_only_the_node_whose_pods_changed_gets_a_new_tuple(server):
     server.items[PODS] = [pod_document(node, nodeName=node) for node in "ab"]
     view = started(server)
