@@ -61,6 +61,7 @@ class Clouds(ThreadingHTTPServer):
         self.records = []
         self.faults = []
         """(status, body) for the next requests."""
+        self.fault_headers = {}
         self.requests = []
         self.awake = threading.Event()
         self.awake.set()
@@ -107,7 +108,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append((url.path, query))
         self.server.awake.wait()
         if self.server.faults:
-            (status, body), headers = self.server.faults.pop(0), {}
+            (status, body), headers = self.server.faults.pop(0), self.server.fault_headers
         else:
             status, (body, headers) = 200, self.server.page(url.path, query)
         is_text = isinstance(body, str)

@@ -9,7 +9,7 @@ from oci.circuit_breaker import NoCircuitBreakerStrategy
 from oci.core import ComputeClient
 
 from adapter_providers.catalogue.access import CONNECT_SECONDS, READ_SECONDS, endpoint_of, error_for_status
-from autoscaler_adapter.errors import DeniedError, TransientError
+from autoscaler_adapter.errors import DeniedError, TransientError, with_retry_after
 
 
 def make_client(login: Mapping[str, str] | str, region: str) -> tuple[Any, str]:
@@ -38,6 +38,7 @@ def translated(action: str) -> Iterator[None]:
     except exceptions.ServiceError as error:
         # OCI hides a missing permission behind a 404.
         status = 403 if error.code == "NotAuthorizedOrNotFound" else error.status
-        raise error_for_status(status, f"{action}: {error.status} {error.code}") from error
+        ours = error_for_status(status, f"{action}: {error.status} {error.code}")
+        raise with_retry_after(ours, error.headers.get("Retry-After")) from error
     except OSError as error:
         raise TransientError(f"{action}: no sound answer from OCI ({type(error).__name__})") from error

@@ -162,6 +162,13 @@ def test_a_throttled_call_is_made_again(server, catalogue, cloud, path, query):
     assert query.items() <= server.requests[0][1].items()
 
 
+@pytest.mark.parametrize("cloud", ["aws", "gcp", "azure", "oci"])
+def test_retry_after_is_obeyed(server, catalogue, cloud):
+    server.faults, server.fault_headers = [THROTTLED[cloud]] * 3, {"Retry-After": "120"}
+    catalogue.instance_type(a_pool_on(account_on(cloud), BUNDLED_TYPE[cloud]))
+    assert (failure_of(catalogue).retry_after, len(server.requests)) == (120, 1)
+
+
 @pytest.mark.parametrize("cloud", BUNDLED_TYPE)
 def test_a_refusal_gives_bundled_data_and_one_notice(server, catalogue, caplog, cloud):
     server.faults = [DENIED[cloud]]
