@@ -16,7 +16,7 @@ from tests.support.adapter import input_text
 from tests.support.builders import GPUMEM, T4
 from tests.support.control_plane import running_control_plane
 from tests.support.documents import node_document, pod_document
-from tests.support.processes import Program, eventually, free_port, listens
+from tests.support.processes import Program, eventually, free_port, json_lines, listens
 from tests.support.tabletop import REGISTER, registration
 
 ACCOUNT = "autoscaler-adapter-trial"
@@ -121,12 +121,12 @@ def test_the_trial_shows_what_it_would_buy_and_free_and_neither_writes_nor_is_re
             """Waits until each pool has this target, so many nodes to add and to free, and this steering."""
 
             def matching():
+                adapter.check_alive()
                 now = status()
                 seen = {p["id"]: (p["target"], p["add"], p["free"], p["steering"]) for p in now["pools"]}
                 return seen == pools and now["checkedAt"] and now
 
-            adapter.wait_until(matching, 60)
-            return status()
+            return eventually(matching, f"{pools} (see {adapter.log})", every=0.2)
 
         shows(t4x4=(2, 0, 0, "idle"), t4=(1, 0, 1, "idle"))
         for name in ("train-0", "train-1"):
@@ -151,11 +151,10 @@ def test_the_trial_shows_what_it_would_buy_and_free_and_neither_writes_nor_is_re
         eventually(lambda: status()["podStates"] == {"grows": 1, "coming": 1}, "a plan with the new node")
         assert [each["paused"] for each in now["pools"]] == [None, None]
 
-    requests = [json.loads(line) for line in (tmp_path / "audit.log").read_text().splitlines()]
+    requests = json_lines(tmp_path / "audit.log")
     assert {each["verb"] for each in requests} == {"get", "list", "watch"}
     answered = [each for each in requests if "responseStatus" in each]
     assert {each["annotations"]["authorization.k8s.io/decision"] for each in answered} == {"allow"}
     assert [action for action in cloud.actions if not action.startswith("Describe")] == []
     assert "DescribeAutoScalingGroups" in cloud.actions
-    logged = [json.loads(line) for line in adapter.output().splitlines()]
-    assert [each for each in logged if each["level"].lower() != "info"] == []
+    assert [each for each in json_lines(adapter.log) if each["level"].lower() != "info"] == []

@@ -1,5 +1,6 @@
 """Real programs on loopback: finding, starting and waiting for them."""
 
+import json
 import os
 import random
 import shutil
@@ -43,6 +44,11 @@ def eventually(check, what="the condition", seconds=60, every=0.05):
         assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
         time.sleep(every)
     return result
+
+
+def json_lines(log):
+    """The whole lines of a log, whose writer may be in the middle of the last, or was killed there."""
+    return [json.loads(line) for line in log.read_bytes().split(b"\n")[:-1]]
 
 
 class Program:

@@ -1,4 +1,3 @@
-import json
 import socket
 
 import grpc
@@ -14,7 +13,7 @@ from autoscaler_adapter.wiring.service import Service
 from tests.support.adapter import Adapter, input_text, running_adapter
 from tests.support.commands_in_files import config, manifest
 from tests.support.pki import Authority
-from tests.support.processes import eventually, listens
+from tests.support.processes import eventually, json_lines, listens
 from tests.support.serving import SERVICE, Autoscaler
 
 
@@ -25,7 +24,7 @@ def adapter(tmp_path_factory):
 
 
 def test_it_says_in_json_that_pools_are_simulated_and_what_templates_alone_risk(adapter):
-    warnings = [line["message"] for line in map(json.loads, adapter.output().splitlines())]
+    warnings = [line["message"] for line in json_lines(adapter.log)]
     assert any("simulated" in message for message in warnings)
     assert any("up to max for a pod that no card can hold" in message for message in warnings)
 
