@@ -65,7 +65,7 @@ class Consolidation:
     """How the adapter gets rid of nodes that cost more than their pods need."""
 
     replace: bool = False
-    taint: bool = True
+    taint: bool = False
     max_nodes: int = 4
     """How many nodes are replaced at once."""
     eviction_cost: float = 1.0

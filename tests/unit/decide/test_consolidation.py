@@ -12,7 +12,7 @@ from autoscaler_adapter.model.policies import DisruptionBudget
 from tests.support.builders import GPUMEM, a_container, a_pool
 from tests.support.tabletop import Tabletop, merged
 
-REPLACE = Consolidation(replace=True)
+REPLACE = Consolidation(replace=True, taint=True)
 HOUR = 3600
 IN_DOUBT = {"unmodelled": ("a resource claim",)}
 
@@ -37,6 +37,7 @@ def add_pod(top, name, mem=None, *, spec=EMPTY, **fields):
 def big_node(small_max=10, big_min=0, **config):
     """Four cards for $5, of which one pod uses half a card. One card costs $1."""
     big = a_pool("big", cards=4, price=5.0, min_size=big_min)
+    config.setdefault("consolidation", Consolidation(taint=True))
     top = Tabletop(big, a_pool("small", max_size=small_max), **config)
     top.node("big", "old")
     top.pod("left", 7000, on="old", created_at=top.clock.now)
@@ -53,8 +54,8 @@ def test_a_small_pod_gets_a_cheap_node_and_not_the_room_on_a_wasteful_one():
 
 @pytest.mark.parametrize(
     "options",
-    [{"consolidation": Consolidation(taint=False)}, {"small_max": 0}, {"big_min": 1}, {"max_nodes_total": 1}],
-    ids=["switched off", "no cheaper node to be had", "it stays anyway", "no node to be had"],
+    [{"consolidation": Consolidation()}, {"small_max": 0}, {"big_min": 1}, {"max_nodes_total": 1}],
+    ids=["by default", "no cheaper node to be had", "it stays anyway", "no node to be had"],
 )
 def test_a_node_is_not_tainted_when(options):
     assert not tainted(big_node(**options))
@@ -90,7 +91,7 @@ def test_the_taint_is_lifted_for_the_drain_of_another_node():
 
 @pytest.mark.parametrize(("replaces", "kept"), [(False, {"old"}), (True, {"old", "cheap"})])
 def test_no_node_is_drained_onto_a_wasteful_one_that_can_be_replaced(replaces, kept):
-    top = big_node(consolidation=Consolidation(replace=replaces))
+    top = big_node(consolidation=Consolidation(replace=replaces, taint=True))
     top.pod("more", 14000, on="old", created_at=top.clock.now)
     top.node("small", "cheap")
     top.pod("light", 3000, on="cheap", created_at=top.clock.now)
