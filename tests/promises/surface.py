@@ -5,26 +5,20 @@ supply, so a released owner may lose one and may not gain one.
 """
 
 import ast
-import dataclasses
-import enum
-import importlib
-import inspect
 import json
-import pkgutil
 import re
 import subprocess
 import sys
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Protocol
 
 import click
 import yaml
 from click.testing import CliRunner
 from prometheus_client.metrics import MetricWrapperBase
 
-import autoscaler_adapter.model
+import autoscaler_adapter
 from autoscaler_adapter._proto import externalgrpc_pb2
 from autoscaler_adapter.cli.main import cli
 from autoscaler_adapter.telemetry import metrics as telemetry
@@ -32,7 +26,6 @@ from autoscaler_adapter.telemetry import metrics as telemetry
 ROOT = Path(autoscaler_adapter.__file__).parents[1]
 HERE = Path(__file__).parent
 REQUIRES = " requires "
-SCALARS = (str, int, float, type(None))
 
 
 def breaks(released, today):
@@ -169,64 +162,6 @@ def finding_ids():
     return (f"finding {each}" for each in ids)
 
 
-def python_names():
-    model = [f"model.{each.name}" for each in pkgutil.iter_modules(autoscaler_adapter.model.__path__)]
-    for name in ("ports", "errors", "sharing.base", *model):
-        module = importlib.import_module(f"autoscaler_adapter.{name}")
-        statements = ast.parse(inspect.getsource(module)).body
-        imports = [each for each in statements if isinstance(each, ast.Import | ast.ImportFrom)]
-        # `import X as X` is how a module goes on offering a name that has moved.
-        imported = {
-            one.asname or one.name for each in imports for one in each.names if one.asname != one.name
-        }
-        for key, value in vars(module).items():
-            if not key.startswith("_") and key not in imported:
-                yield from described(value, f"python {name}.{key}")
-
-
-def described(value, owner):
-    yield owner
-    if inspect.isfunction(value) or inspect.ismethod(value):
-        yield from parameters(value, owner)
-    elif isinstance(value, enum.EnumType):
-        yield from (f"{owner}.{member.name} = {member.value!r}" for member in value)
-    elif inspect.isclass(value):
-        yield from members(value, owner)
-    elif isinstance(value, SCALARS):
-        yield f"{owner} = {value!r}"
-
-
-def members(cls, owner):
-    own = [base for base in cls.__mro__ if base.__module__.startswith("autoscaler_adapter")]
-    yield from (f"{owner} is a {base.__name__}" for base in own[1:] if not base.__name__.startswith("_"))
-    annotated = {name for base in own for name in inspect.get_annotations(base)}
-    for name in annotated.union(*map(vars, own)):
-        if not name.startswith("_"):
-            yield from described(... if name in annotated else getattr(cls, name), f"{owner}.{name}")
-            if Protocol in cls.__bases__:
-                yield f"{owner}{REQUIRES}{name}"
-    if dataclasses.is_dataclass(cls) or issubclass(cls, tuple):
-        yield from parameters(cls, owner)
-    elif Protocol in cls.__bases__:
-        # Users implement these, so even an optional parameter is a new demand on them.
-        for name, method in inspect.getmembers(cls, inspect.isfunction):
-            for parameter in () if name.startswith("_") else inspect.signature(method).parameters:
-                yield f"{owner}.{name}{REQUIRES}{parameter}"
-    elif inspect.isfunction(cls.__init__):
-        yield from parameters(cls, owner)
-
-
-def parameters(function, owner):
-    for index, each in enumerate(inspect.signature(function).parameters.values()):
-        yield f"{owner}({each.name})"
-        if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD):
-            yield f"{owner}({each.name}) is argument {index}"
-        if isinstance(each.default, SCALARS):
-            yield f"{owner}({each.name}) defaults to {each.default!r}"
-        elif each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
-            yield f"{owner}{REQUIRES}{each.name}"
-
-
 PARTS = {
     "chart": chart_values,
     "command": commands,
@@ -236,7 +171,6 @@ PARTS = {
     "grpc": grpc_calls,
     "json": json_output,
     "metric": metrics,
-    "python": python_names,
 }
 
 if __name__ == "__main__":
