@@ -44,10 +44,13 @@ def admit(cluster: Cluster) -> Admission:
             refused.append(Refusal(admitted, reason))
         else:
             pods.append(admitted)
-    daemon_sets = tuple(map(plugins.daemon_set, cluster.daemon_sets))
+    daemon_sets = {key: plugins.daemon_set(each) for key, each in cluster.all(DaemonSet).items()}
     placed = Cluster.of(pods=pods)
     after = replace(
-        cluster, pods_by_node=placed.pods_by_node, unbound=placed.unbound, daemon_sets=daemon_sets
+        cluster,
+        pods_by_node=placed.pods_by_node,
+        unbound=placed.unbound,
+        objects={**cluster.objects, DaemonSet: daemon_sets},
     )
     return Admission(after, tuple(refused), tuple(plugins.notices()))
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup
+from autoscaler_adapter.model.cluster import PodGroup
 from autoscaler_adapter.model.sharing import BOOKING_MODES, SharingMode
 from autoscaler_adapter.sharing.detect.dra import DRIVER_ROLES
 
@@ -92,7 +93,7 @@ def _rights(setup: Setup) -> Iterator[Right]:
 
 
 def _rights_to_queues(setup: Setup) -> Iterator[Right]:
-    if setup.gpu_pools(SharingMode.VOLCANO) or setup.cluster.pod_groups:
+    if setup.gpu_pools(SharingMode.VOLCANO) or setup.cluster.all(PodGroup):
         yield Right("podgroups", _WATCH, "a part of a gang may get nodes", "scheduling.volcano.sh")
         beyond = "nodes may be added for pods that their queue holds back"
         yield Right("queues", _WATCH, beyond, "scheduling.volcano.sh", level=Level.WARNING)

@@ -35,7 +35,7 @@ class Setup:
         return [self.cluster.nodes[name] for name in sorted(names)]
 
     def plugins(self, role: Role) -> tuple[DaemonSet, ...]:
-        return having_role(self.cluster.daemon_sets, role)
+        return having_role(self.cluster.all(DaemonSet).values(), role)
 
     @cached_property
     def supplies(self) -> list[Supply]:
@@ -58,7 +58,7 @@ class Setup:
         forms: dict[object, tuple[str, Pod]] = {}
         pods = [pod for pod in self.cluster.pods() if not pod.deleting]
         pods += [pod for workload in self.cluster.all(Suspended).values() for pod in workload.pods]
-        for pod in pods + [daemon_set.pod for daemon_set in self.cluster.daemon_sets]:
+        for pod in pods + [daemon_set.pod for daemon_set in self.cluster.all(DaemonSet).values()]:
             name = workload_name(pod)
             forms.setdefault((name, pod.spec), (name, pod))
         return tuple(forms.values())

@@ -7,7 +7,7 @@ from pydantic import Field
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.errors import UnresolvedPoolError
-from autoscaler_adapter.model.cluster import ConfigMap
+from autoscaler_adapter.model.cluster import ConfigMap, PodGroup
 from autoscaler_adapter.sharing.base import gang_of
 from autoscaler_adapter.sharing.detect.documents import Section, read
 from autoscaler_adapter.sharing.detect.volcano_scheduler import VOLCANO_SCHEDULER_KEY
@@ -33,8 +33,8 @@ class _SchedulerFile(Section):
 
 def check_volcano(setup: Setup) -> Iterator[Finding]:
     """Yields findings for pending PodGroups without pods, and for scheduler settings that cause them."""
-    with_pods = set(map(gang_of, setup.cluster.pods())) if setup.cluster.pod_groups else set()
-    for group in setup.cluster.pod_groups:
+    with_pods = set(map(gang_of, setup.cluster.pods())) if setup.cluster.all(PodGroup) else set()
+    for group in setup.cluster.all(PodGroup).values():
         key = f"{group.namespace}/{group.name}"
         if group.phase in ("", "Pending") and key not in with_pods:
             yield finding(

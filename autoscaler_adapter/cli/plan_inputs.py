@@ -104,5 +104,5 @@ def _log_notes(resolution: Resolution, cluster: Cluster, supplies: list[Supply])
             log.warning(
                 "pool %s: %d node(s), such as %s, show no cards that can be read in mode %s; %d count as"
                 " on their way. See to %s",
-                *(pool.id, len(cardless), cardless[0], pool.sharing.mode, supply.coming, source),
+                *(pool.id, len(cardless), cardless[0], pool.sharing.mode, supply.upcoming, source),
             )

@@ -14,6 +14,7 @@ from autoscaler_adapter.cli import render
 from autoscaler_adapter.cli.options import Duration, input_options
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs.trace import read_trace
+from autoscaler_adapter.model.cluster import DaemonSet
 from autoscaler_adapter.simulation.report import Report, simulate
 from autoscaler_adapter.simulation.scenario import Flags, Scenario
 from autoscaler_adapter.simulation.tables import summary, tables
@@ -128,7 +129,7 @@ def read_scenario(options: Sources, trace: str, boot: float, flags: Flags) -> tu
     for pool in resolution.pools:
         if (limit := pool.options.provision_seconds) and boot >= limit:
             raise click.UsageError(f"pool {pool.id!r} gives up on a node after {limit:g}s; lower --boot")
-    daemon_sets = inputs.cluster.daemon_sets
+    daemon_sets = inputs.cluster.all(DaemonSet)
     scenario = Scenario(
         tuple(rows), resolution.pools, inputs.config, resolution.sharing, daemon_sets, boot, flags
     )

@@ -196,7 +196,7 @@ class SteeringPolicy:
         for pod in pods:
             usable = [supplies[key] for key in planner.usable_pools(pod)]
             others = [supply for supply in usable if supply.pool.id not in steered]
-            if len(others) == len(usable) or any(supply.coming for supply in others):
+            if len(others) == len(usable) or any(supply.upcoming for supply in others):
                 continue
             if not any(map(_can_grow, others)):
                 capped_only.append(pod)

@@ -13,12 +13,11 @@ from autoscaler_adapter.inputs.pods import Key, PodCollector
 from autoscaler_adapter.inputs.shapes import shape_of
 from autoscaler_adapter.inputs.slips import SlipFinder
 from autoscaler_adapter.inputs.yaml_reader import read_yaml
-from autoscaler_adapter.kube import custom_workloads, documents, policies
+from autoscaler_adapter.kube import custom_workloads, documents
 from autoscaler_adapter.kube.store import OBJECT_KINDS
 from autoscaler_adapter.kube.wire import ObjectError
 from autoscaler_adapter.kube.workloads import Suspended
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap, DaemonSet, Node, PodGroup
-from autoscaler_adapter.model.policies import ResourceQuota
 from autoscaler_adapter.quantity import MIB
 from autoscaler_adapter.sharing.detect import cluster_policy
 from autoscaler_adapter.sharing.detect.components import (
@@ -40,8 +39,6 @@ class ClusterBuilder:
         self._nodes: dict[Key, Node] = {}
         self._pods = PodCollector(warn)
         self._slips = SlipFinder(warn)
-        self._daemon_sets: dict[Key, DaemonSet] = {}
-        self._pod_groups: dict[Key, PodGroup] = {}
         self._config_maps: dict[Key, ConfigMap] = {}
         self._objects: dict[type, dict[str, Any]] = {}
         self._files: dict[Key, str] = {}
@@ -70,14 +67,8 @@ class ClusterBuilder:
 
     def cluster(self) -> Cluster:
         pods, suspended = self._pods.finish()
-        return Cluster.of(
-            self._nodes.values(),
-            pods,
-            daemon_sets=tuple(self._daemon_sets.values()),
-            pod_groups=tuple(self._pod_groups.values()),
-            quota_resources=policies.limited(self._objects.get(ResourceQuota, {})),
-            objects=self._objects | ({Suspended: suspended} if suspended else {}),
-        )
+        objects = self._objects | ({Suspended: suspended} if suspended else {})
+        return Cluster.of(self._nodes.values(), pods, objects=objects)
 
     def _add(self, kind: str, document: Document) -> None:
         value, key = document.value, self._key(kind, document)
@@ -85,9 +76,9 @@ class ClusterBuilder:
             case "Node":
                 self._nodes[key] = documents.node_from(value)
             case "DaemonSet":
-                self._daemon_sets[key] = with_options(documents.daemon_set_from(value), value)
+                self._put(DaemonSet, key, with_options(documents.daemon_set_from(value), value))
             case "PodGroup":
-                self._pod_groups[key] = documents.pod_group_from(value)
+                self._put(PodGroup, key, documents.pod_group_from(value))
             case "ConfigMap":
                 self._config_maps[key] = _config_map(document, self._report)
             case cluster_policy.KIND:
@@ -99,7 +90,11 @@ class ClusterBuilder:
                 self._pods.add(key, document)
                 self._declare(_schedulers(kind, document))
                 if documents.is_volcano_job(value):
-                    self._pod_groups[key] = documents.pod_group_from(value)
+                    self._put(PodGroup, key, documents.pod_group_from(value))
+
+    def _put(self, kind: type, key: Key, value: object) -> None:
+        _, namespace, name = key
+        self._objects.setdefault(kind, {})[f"{namespace}/{name}"] = value
 
     def _declare(self, components: list[DeclaredComponent]) -> None:
         for each in components:

@@ -108,16 +108,6 @@ def _queue(source: wire.Queue) -> Queue:
     return Queue(FrozenMap(limits), source.spec.parent, source.status.state or "Open")
 
 
-def limited(quotas: Mapping[str, ResourceQuota]) -> Mapping[str, frozenset[str]]:
-    """Returns, by namespace, the extended resources that the quotas limit."""
-    found: dict[str, frozenset[str]] = {}
-    for quota in quotas.values():
-        keys = (key.partition(".") for key in quota.hard)
-        if names := {name for side, _, name in keys if side in ("requests", "limits") and "/" in name}:
-            found[quota.namespace] = found.get(quota.namespace, frozenset()) | names
-    return FrozenMap(found)
-
-
 KINDS: Mapping[str, Kind[Any]] = {
     "Namespace": Kind(
         "/api/v1/namespaces", wire.Object, _namespace, True, result=Namespace, namespaced=False

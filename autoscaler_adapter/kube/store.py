@@ -9,7 +9,6 @@ from autoscaler_adapter.kube import convert, devices, kai, policies, storage, wi
 from autoscaler_adapter.kube.kind import Kind
 from autoscaler_adapter.model.cluster import Cluster, DaemonSet, Node, Pod, PodGroup
 from autoscaler_adapter.model.frozen import FrozenMap
-from autoscaler_adapter.model.policies import ResourceQuota
 
 _V = TypeVar("_V")
 
@@ -20,10 +19,17 @@ _NOT_ENDED = FrozenMap(fieldSelector="status.phase!=Succeeded,status.phase!=Fail
 
 NODES = Kind("/api/v1/nodes", wire.Node, convert.node)
 PODS = Kind("/api/v1/pods", wire.Pod, convert.pod, params=_NOT_ENDED)
-DAEMON_SETS = Kind("/apis/apps/v1/daemonsets", wire.Workload, convert.daemon_set)
-POD_GROUPS = Kind("/apis/scheduling.volcano.sh/v1beta1/podgroups", wire.PodGroup, convert.pod_group, True)
+DAEMON_SETS = Kind("/apis/apps/v1/daemonsets", wire.Workload, convert.daemon_set, result=DaemonSet)
+POD_GROUPS = Kind(
+    "/apis/scheduling.volcano.sh/v1beta1/podgroups",
+    wire.PodGroup,
+    convert.pod_group,
+    True,
+    result=PodGroup,
+    custom=True,
+)
 OBJECT_KINDS: Mapping[str, Kind[Any]] = {**policies.KINDS, **storage.KINDS, **devices.KINDS, **kai.KINDS}
-"""The kinds that fill `Cluster.objects`, by the name that a document gives in `kind`, or as KIND.GROUP."""
+"""The kinds that files and the cluster give alike, by the name in a document's `kind`, or as KIND.GROUP."""
 
 
 class Table(Generic[_V]):
@@ -113,16 +119,11 @@ class Store:
         self._lock = lock = threading.Lock()
         self._nodes = _Nodes(NODES, lock)
         self._pods = _Pods(lock)
-        self._daemon_sets: Table[DaemonSet] = Table(DAEMON_SETS, lock)
-        self._pod_groups: Table[PodGroup] = Table(POD_GROUPS, lock)
-        self._objects = [Table(kind, lock) for kind in OBJECT_KINDS.values() if kind.watched or not watching]
-        self.tables: tuple[Table[Any], ...] = (
-            self._nodes,
-            self._pods,
-            self._daemon_sets,
-            self._pod_groups,
-            *self._objects,
-        )
+        kinds = (DAEMON_SETS, POD_GROUPS, *OBJECT_KINDS.values())
+        self._objects: list[Table[Any]] = [
+            Table(kind, lock) for kind in kinds if kind.watched or not watching
+        ]
+        self.tables: tuple[Table[Any], ...] = (self._nodes, self._pods, *self._objects)
         self._cluster = Cluster(unreadable=self._unreadable())
 
     def snapshot(self) -> Cluster:
@@ -132,16 +133,10 @@ class Store:
                 cluster = replace(cluster, nodes=FrozenMap(self._nodes.rows))
             if self._pods.touched:
                 cluster = self._pods.applied_to(cluster)
-            if self._daemon_sets.touched:
-                cluster = replace(cluster, daemon_sets=tuple(self._daemon_sets.rows.values()))
-            if self._pod_groups.touched:
-                cluster = replace(cluster, pod_groups=tuple(self._pod_groups.rows.values()))
             if touched := {t.kind.result: FrozenMap(t.rows) for t in self._objects if t.touched}:
                 cluster = replace(
                     cluster, objects={**cluster.objects, **touched}, unreadable=self._unreadable()
                 )
-            if ResourceQuota in touched:
-                cluster = replace(cluster, quota_resources=policies.limited(cluster.all(ResourceQuota)))
             for table in self.tables:
                 table.touched = False
             self._cluster = cluster

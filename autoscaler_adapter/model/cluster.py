@@ -32,8 +32,8 @@ class NodeSelectorTerm:
 
 
 @dataclass(frozen=True, slots=True)
-class AntiAffinityTerm:
-    """A required anti-affinity, on any topology key."""
+class PodAffinityTerm:
+    """A required pod affinity or anti-affinity, on any topology key."""
 
     topology_key: str
     selector: tuple[Requirement, ...] | None
@@ -42,10 +42,6 @@ class AntiAffinityTerm:
     """Empty is the pod's own namespace. None is all."""
     namespace_selector: tuple[Requirement, ...] = ()
     """Unless empty, the namespaces that it selects count besides those in `namespaces`, and not the pod's."""
-
-
-PodAffinityTerm = AntiAffinityTerm
-"""Kubernetes has one type for both."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +92,7 @@ class PodSpec:
     pod_level_requests: Amounts = EMPTY
     node_selector: Mapping[str, str] = EMPTY
     node_affinity: tuple[NodeSelectorTerm, ...] | None = None
-    anti_affinity: tuple[AntiAffinityTerm, ...] = ()
+    anti_affinity: tuple[PodAffinityTerm, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
     host_ports: tuple[HostPort, ...] = ()
     scheduler_name: str = "default-scheduler"
@@ -274,12 +270,8 @@ class Cluster:
     nodes: Mapping[str, Node] = EMPTY
     pods_by_node: Mapping[str, tuple[Pod, ...]] = EMPTY
     unbound: tuple[Pod, ...] = ()
-    daemon_sets: tuple[DaemonSet, ...] = ()
-    pod_groups: tuple[PodGroup, ...] = ()
-    quota_resources: Mapping[str, frozenset[str]] = EMPTY
-    """Namespace to the extended resources that a ResourceQuota limits there."""
     objects: Mapping[Any, Mapping[str, Any]] = EMPTY
-    """The objects that pods depend on, by their type in the model. Read them with `all`."""
+    """All other objects, by their type in the model. Read them with `all`."""
     unreadable: frozenset[type] = frozenset()
     """The types of which the cluster may have objects that could not be read."""
 
@@ -302,11 +294,6 @@ class Cluster:
         return Cluster.of(
             _first_of_each((node.name, node) for each in both for node in each.nodes.values()),
             _first_of_each((pod.key, pod) for each in both for pod in each.pods()),
-            daemon_sets=_first_of_each((one.pod.key, one) for each in both for one in each.daemon_sets),
-            pod_groups=_first_of_each(
-                (f"{one.namespace}/{one.name}", one) for each in both for one in each.pod_groups
-            ),
-            quota_resources=FrozenMap({**other.quota_resources, **self.quota_resources}),
             objects={kind: {**other.all(kind), **self.all(kind)} for kind in (*self.objects, *other.objects)},
             unreadable=self.unreadable | other.unreadable,
         )

@@ -19,12 +19,12 @@ class Supply:
     max_size: int = 0
     nodes: frozenset[str] = frozenset()
     """Names of its nodes in the cluster, usable or not."""
-    coming: int = 0
-    """Upcoming nodes: requested and not usable yet. The planner places pods on them."""
+    upcoming: int = 0
+    """Nodes that are requested and not usable yet. The planner places pods on them."""
     paused: str | None = None
     """Why it must not grow now."""
     booting: frozenset[str] = frozenset()
-    """Names of the nodes that have joined, and still count among `coming`."""
+    """Names of the nodes that have joined, and still count among `upcoming`."""
 
 
 class Room(StrEnum):

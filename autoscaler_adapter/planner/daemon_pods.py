@@ -17,7 +17,7 @@ def daemon_pods(supply: Supply, info: NodeInfo, framework: Framework) -> list[Po
     state = framework.state
     selecting = (
         each
-        for each in state.cluster.daemon_sets
+        for each in state.cluster.all(DaemonSet).values()
         if not refusal(framework.checks(framework.class_of(each.pod)).node, info)
     )
     sets = [_as_admitted(each, supply, state) for each in selecting]

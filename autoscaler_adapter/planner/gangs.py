@@ -243,7 +243,7 @@ def _gangs(waiting: Mapping[str, list[Pod]], cluster: Cluster) -> list[Gang]:
             and pod.key not in keys
         ):
             (bound if pod.node_name else unplanned)[name].append(pod)
-    groups = {f"{group.namespace}/{group.name}": group for group in cluster.pod_groups}
+    groups = {f"{group.namespace}/{group.name}": group for group in cluster.all(PodGroup).values()}
     gangs = []
     for name, pods in waiting.items():
         if GANG_ANNOTATION in pods[0].annotations:

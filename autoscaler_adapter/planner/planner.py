@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
-from autoscaler_adapter.model.cluster import Cluster, Node, Pod
+from autoscaler_adapter.model.cluster import Cluster, DaemonSet, Node, Pod
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.plan import CardUsage, Placement, Plan, PlannedNode, Room, Supply
@@ -70,7 +70,11 @@ class Planner:
 
     def _prepare(self, more: Sequence[Pod]) -> None:
         """Prepares the filters, for the cluster's unbound pods and `more`."""
-        pending = [*self._cluster.unbound, *(each.pod for each in self._cluster.daemon_sets), *more]
+        pending = [
+            *self._cluster.unbound,
+            *(each.pod for each in self._cluster.all(DaemonSet).values()),
+            *more,
+        ]
         self._prepared_for = {id(pod.spec) for pod in pending}
         booting = frozenset[str]().union(*(supply.booting for supply in self._supplies))
         self._state = ClusterState(self._cluster, self._snapshot, pending, self._settings, booting)
@@ -187,7 +191,7 @@ class Planner:
     def offer_to(self, prices: Prices) -> None:
         """Tells `prices` which new nodes can be had in this pass."""
         prices.begin_pass(
-            self._supplies, self._cluster.daemon_sets, self._nodes_allowed(), lambda: self._options
+            self._supplies, self._cluster.all(DaemonSet), self._nodes_allowed(), lambda: self._options
         )
 
     def is_at_total_limit(self) -> bool:
@@ -278,7 +282,9 @@ class Planner:
             nodes = [self._nodes[name] for name in supply.nodes if name in self._nodes]
             lasting = [node for node in nodes if not node.info.node.deleting]
             usable = sum(not node.closed for node in lasting)
-            unlisted += min(max(max(supply.size, supply.coming + usable) - len(lasting), 0), supply.coming)
+            unlisted += min(
+                max(max(supply.size, supply.upcoming + usable) - len(lasting), 0), supply.upcoming
+            )
         return max(self._max_nodes_total - len(self._nodes) - unlisted, 0)
 
     def _plan_pods(self, pods: Sequence[Pod], closed: Collection[str]) -> Plan:
@@ -295,7 +301,7 @@ class Planner:
             name = load.info.node.name
             builder.place(load, name, Room.EXISTING, self._nodes[name].pool)
         builder.place_on_new_nodes(packing)
-        bought = packing.nodes() - Counter({option: option.supply.coming for option in self._options})
+        bought = packing.nodes() - Counter({option: option.supply.upcoming for option in self._options})
         unplaceable: dict[str, str] = {}
         for pod_class in packing.left:
             gpu, refusals = self._wants_gpu(pod_class), packing.refusals.get(pod_class, {})
@@ -367,7 +373,7 @@ class _PlanBuilder:
         for option, load, copies in packing.batches:
             for _ in range(copies):
                 used[option] += 1
-                beyond = used[option] - option.supply.coming
+                beyond = used[option] - option.supply.upcoming
                 room, number = (Room.NEW, beyond) if beyond > 0 else (Room.COMING, used[option])
                 # No real node has a slash in its name.
                 self.place(load, f"{option.id}/{room}-{number}", room, option.id, option)

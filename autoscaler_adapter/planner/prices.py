@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 from autoscaler_adapter.model.cluster import DaemonSet
 from autoscaler_adapter.model.plan import Supply
@@ -33,7 +33,7 @@ class Prices:
     def begin_pass(
         self,
         supplies: Sequence[Supply],
-        daemon_sets: Sequence[DaemonSet],
+        daemon_sets: Mapping[str, DaemonSet],
         nodes_allowed: int,
         options: Callable[[], Sequence[ExpansionOption]],
     ) -> None:

@@ -33,7 +33,7 @@ def purchase(
     loads: list[Load] = []
     if room:
         # A pod that no pool can serve has the first call on existing room.
-        growing = [option for option in options if option.headroom or option.supply.coming]
+        growing = [option for option in options if option.headroom or option.supply.upcoming]
         loads, wanted = use_existing(PodQueue(wanted, growing, framework), room)
     return replace(_settled(partial(_pack_upcoming_first, wanted), options, total), existing=tuple(loads))
 
@@ -50,7 +50,7 @@ def _pack_upcoming_first(
 
 def _settled(packer: _Packer, options: Sequence[ExpansionOption], total: int) -> Packing:
     """Returns the packer's answer, after putting it to the test of the next pass until that adds nothing."""
-    upcoming = Counter({option: option.supply.coming for option in options if option.supply.coming > 0})
+    upcoming = Counter({option: option.supply.upcoming for option in options if option.supply.upcoming > 0})
     limits = {option: upcoming[option] + option.headroom for option in options}
     total += upcoming.total()
     afresh = cache(lambda: packer(limits, total, Counter()))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from autoscaler_adapter.model.cluster import Cluster, Pod
+from autoscaler_adapter.model.cluster import Cluster, Pod, PodGroup
 from autoscaler_adapter.model.frozen import Amounts
 from autoscaler_adapter.model.policies import Queue
 from autoscaler_adapter.planner.queue_limits import Limit, lineage
@@ -22,7 +22,9 @@ class VolcanoQueues:
         self._limits = {
             leaf: [own[name] for name in lineage(leaf, parents) if name in own] for leaf in queues
         }
-        self._of_gangs = {(group.namespace, group.name): group.queue for group in cluster.pod_groups}
+        self._of_gangs = {
+            (group.namespace, group.name): group.queue for group in cluster.all(PodGroup).values()
+        }
         self._requests: dict[int, Amounts] = {}
 
     def limits(self, pod: Pod) -> Sequence[Limit]:

@@ -50,11 +50,11 @@ class Host:
 class SimulatedCluster:
     """Nodes and pods. What does not change stays the same object, as the core's caches need."""
 
-    def __init__(self, daemon_sets: tuple[DaemonSet, ...]) -> None:
+    def __init__(self, daemon_sets: Mapping[str, DaemonSet]) -> None:
         self.hosts: dict[str, Host] = {}
         self.waiting: list[Job] = []
         """Oldest first."""
-        self._daemon_sets = daemon_sets
+        self._objects = {DaemonSet: daemon_sets}
         self._pods: dict[str, tuple[Pod, ...]] = {}
         self._snapshot: Cluster | None = None
 
@@ -62,7 +62,7 @@ class SimulatedCluster:
         if self._snapshot is None:
             nodes = FrozenMap({name: host.node for name, host in self.hosts.items()})
             unbound = tuple(job.pod for job in self.waiting)
-            self._snapshot = Cluster(nodes, FrozenMap(self._pods), unbound, self._daemon_sets)
+            self._snapshot = Cluster(nodes, FrozenMap(self._pods), unbound, self._objects)
         return self._snapshot
 
     def stale_reason(self) -> None:

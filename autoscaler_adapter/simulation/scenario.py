@@ -1,5 +1,6 @@
 """What is simulated: a trace's pods, the pools, and the settings of the adapter and the autoscaler."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -7,7 +8,7 @@ from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.decide.node_states import without_passing_taints
 from autoscaler_adapter.model.cluster import Cluster, Container, DaemonSet, Owner, Pod, PodSpec, Toleration
 from autoscaler_adapter.model.config import Config
-from autoscaler_adapter.model.frozen import Amounts
+from autoscaler_adapter.model.frozen import EMPTY, Amounts
 from autoscaler_adapter.model.names import GPU_DOMAINS
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.pool import Pool
@@ -55,7 +56,7 @@ class Scenario:
     pools: tuple[Pool, ...]
     config: Config = Config()
     sharing: SharingSettings = SharingSettings()
-    daemon_sets: tuple[DaemonSet, ...] = ()
+    daemon_sets: Mapping[str, DaemonSet] = EMPTY
     boot_seconds: float = 180.0
     flags: Flags = Flags()
 
@@ -64,7 +65,7 @@ class Workload:
     """A scenario's pods as Kubernetes objects, and each pool's empty node."""
 
     def __init__(self, scenario: Scenario) -> None:
-        self._scenario, cluster = scenario, Cluster(daemon_sets=scenario.daemon_sets)
+        self._scenario, cluster = scenario, Cluster(objects={DaemonSet: scenario.daemon_sets})
         flags = autoscaler_flags(cluster, scenario.config)
         pools = [without_passing_taints(pool, flags) for pool in scenario.pools]
         self.pools = {pool.id: pool for pool in pools}
@@ -72,7 +73,7 @@ class Workload:
         self._tolerations = tuple(Toleration(key, "Exists") for key in taints)
         self._spec = cache(self._new_spec)
         supplies = [Supply(pool, max_size=pool.spec.max_size) for pool in pools]
-        pending = [each.pod for each in scenario.daemon_sets]
+        pending = [each.pod for each in scenario.daemon_sets.values()]
         settings = [*(pool.sharing for pool in pools), scenario.sharing]
         self._framework = Framework(ClusterState(cluster, Snapshot(), pending, settings))
         self._options = make_options(supplies, self._framework)

@@ -20,7 +20,7 @@ from autoscaler_adapter.model.cluster import Cluster, ConfigMap
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.model.providers import BACKEND_TYPES
 from autoscaler_adapter.pools.hashes import Hashes
-from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER
+from autoscaler_adapter.sharing.detect.components import FROM_CLUSTER
 from autoscaler_adapter.sharing.dra.lookup import with_devices
 from autoscaler_adapter.wiring.backends import make_backend
 from autoscaler_adapter.wiring.discovery import reason

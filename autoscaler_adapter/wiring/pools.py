@@ -252,7 +252,7 @@ class PoolResolver:
         """Returns the sharing systems' objects, from the files and the last reading of the cluster."""
         config_maps, daemon_sets = self._in_cluster or ((), ())
         files = self.inputs.cluster
-        workloads = (*files.all(DeclaredComponent).values(), *daemon_sets, *files.daemon_sets)
+        workloads = (*files.all(DeclaredComponent).values(), *daemon_sets, *files.all(DaemonSet).values())
         return (*config_maps, *self.inputs.config_maps), workloads
 
     def _with_hamis_scheduler(self, resolved: Resolution) -> Resolution:

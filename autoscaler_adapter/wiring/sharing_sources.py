@@ -13,8 +13,13 @@ from autoscaler_adapter.kube.wire import from_document, from_json
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet, Pod
 from autoscaler_adapter.model.devices import DeviceClass
 from autoscaler_adapter.sharing.detect.cluster_policy import GROUP, declared_components
-from autoscaler_adapter.sharing.detect.components import Role, having_role, role_of, with_options
-from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER
+from autoscaler_adapter.sharing.detect.components import (
+    FROM_CLUSTER,
+    Role,
+    having_role,
+    role_of,
+    with_options,
+)
 from autoscaler_adapter.sharing.detect.volcano_scheduler import VOLCANO_CONFIG_MAP, VOLCANO_SCHEDULER_KEY
 from autoscaler_adapter.sharing.kai.pods import SCHEDULER as KAI_SCHEDULER
 

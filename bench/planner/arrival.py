@@ -31,7 +31,7 @@ def play(pools: Sequence[Pool], pods: Sequence[Pod], rng: random.Random) -> Outc
     costs, nodes, empty = [], 0, 0
     while waiting or coming:
         # Nodes that are up are left out: no pod that still waits fits them.
-        supplies = [Supply(pool, coming[pool.id], NO_MAX, coming=coming[pool.id]) for pool in pools]
+        supplies = [Supply(pool, coming[pool.id], NO_MAX, upcoming=coming[pool.id]) for pool in pools]
         plan = Planner(Cluster(), supplies, sharing=pools[0].sharing).plan(waiting)
         coming.update(plan.scale_up)
         costs.append(plan.cost_per_hour)

@@ -7,6 +7,8 @@ from autoscaler_adapter.errors import ConflictError, DeniedError, NotFoundError,
 from autoscaler_adapter.kube import reflector
 from autoscaler_adapter.kube.cache import ClusterCache, read_cluster
 from autoscaler_adapter.kube.client import KubeClient, api_path
+from autoscaler_adapter.model.cluster import DaemonSet
+from autoscaler_adapter.model.policies import ResourceQuota
 from tests.e2e.relay import Relay
 from tests.support.control_plane import NOW
 from tests.support.documents import node_document, pod_document, workload_document
@@ -42,8 +44,8 @@ def test_reading_once_and_following_give_the_same_cluster(control_plane):
 
     assert cluster.pods_by_node["a"][0].spec.requests() == {"nvidia.com/gpumem": 3000}
     assert [(pod.name, pod.unschedulable, pod.admitted) for pod in cluster.unbound] == [("new", False, True)]
-    assert [each.pod.name for each in cluster.daemon_sets] == ["agent"]
-    assert cluster.quota_resources == {"default": {"nvidia.com/gpumem"}}
+    assert [each.pod.name for each in cluster.all(DaemonSet).values()] == ["agent"]
+    assert [quota.namespace for quota in cluster.all(ResourceQuota).values()] == ["default"]
     with viewing(client) as view:
         assert view.snapshot() == watched_part(cluster)
 

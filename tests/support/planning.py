@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 
 from autoscaler_adapter.decide.node_states import supplies_by_label
-from autoscaler_adapter.model.cluster import Cluster, Container, Node
+from autoscaler_adapter.model.cluster import Cluster, Container, DaemonSet, Node
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.planner.framework import Framework
@@ -53,6 +53,15 @@ def running(node, mem, card=0, name=None, cores=0, annotations=(), **fields):
     marks = {ALLOCATED: f"{node}-{card},NVIDIA,{mem},{cores}:;", **dict(annotations)}
     name = name or f"on-{node}-{card}-{mem}"
     return gpu_pod(name, mem, cores=cores, node_name=node, annotations=marks, **fields)
+
+
+def by_type(*objects):
+    """Returns DaemonSets and PodGroups as `Cluster.objects` holds them."""
+    found = {}
+    for each in objects:
+        named = each.pod if isinstance(each, DaemonSet) else each
+        found.setdefault(type(each), {})[f"{named.namespace}/{named.name}"] = each
+    return found
 
 
 def planner_of(pools, nodes=(), pods=(), *, supply=(), max_nodes_total=None, cache=None, **cluster_fields):

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from autoscaler_adapter.model.cluster import DaemonSet, Pod, PodSpec
 from autoscaler_adapter.model.frozen import FrozenMap
-from autoscaler_adapter.sharing.detect.components import DeclaredComponent, options_in
-from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER, Section
+from autoscaler_adapter.sharing.detect.components import FROM_CLUSTER, DeclaredComponent, options_in
+from autoscaler_adapter.sharing.detect.documents import Section
 from autoscaler_adapter.sharing.detect.mig_layouts import DEFAULT_LAYOUTS
 
 KIND, GROUP = "ClusterPolicy", "nvidia.com"

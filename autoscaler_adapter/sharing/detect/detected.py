@@ -10,7 +10,8 @@ from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.names import MIG_CONFIG_LABEL, MIG_DISABLED
 from autoscaler_adapter.model.sharing import SharingMode, SharingOverrides
 from autoscaler_adapter.sharing.detect.cluster_policy import without_doubles
-from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER, Installation, Warn
+from autoscaler_adapter.sharing.detect.components import FROM_CLUSTER
+from autoscaler_adapter.sharing.detect.documents import Installation, Warn
 from autoscaler_adapter.sharing.detect.dra import DraInstallation, find_dra
 from autoscaler_adapter.sharing.detect.gke import GkeInstallation, shared_by_gke
 from autoscaler_adapter.sharing.detect.mig_layouts import (

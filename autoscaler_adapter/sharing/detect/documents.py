@@ -14,7 +14,6 @@ from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
 from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.model.yaml_faults import YAML_FAULTS
-from autoscaler_adapter.sharing.detect.components import FROM_CLUSTER as FROM_CLUSTER
 from autoscaler_adapter.sharing.detect.components import unmet_selectors
 
 Warn = Callable[[str], None]

@@ -14,21 +14,14 @@ from autoscaler_adapter.model.names import GPU, MIG_CONFIG_LABEL, PLUGIN_CONFIG_
 from autoscaler_adapter.model.sharing import MigLayout, SharingMode
 from autoscaler_adapter.quantity import MAX_INT32
 from autoscaler_adapter.sharing.detect.components import (
+    FROM_CLUSTER,
     DeclaredComponent,
     Role,
     having_role,
     is_declared_in_file,
     options_of,
 )
-from autoscaler_adapter.sharing.detect.documents import (
-    FROM_CLUSTER,
-    Installation,
-    Section,
-    Warn,
-    describe,
-    mounts,
-    read,
-)
+from autoscaler_adapter.sharing.detect.documents import Installation, Section, Warn, describe, mounts, read
 from autoscaler_adapter.sharing.detect.mig_layouts import MigManager
 from autoscaler_adapter.sharing.mig_profiles import BALANCED, resource_of
 

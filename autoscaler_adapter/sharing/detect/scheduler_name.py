@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet, Pod
-from autoscaler_adapter.sharing.detect.components import Role, having_role, options_of
-from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER, Section, read
+from autoscaler_adapter.sharing.detect.components import FROM_CLUSTER, Role, having_role, options_of
+from autoscaler_adapter.sharing.detect.documents import Section, read
 from autoscaler_adapter.sharing.hami.annotations import ALLOCATED
 
 _DEFAULT_SCHEDULER = "default-scheduler"

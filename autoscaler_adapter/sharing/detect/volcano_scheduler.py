@@ -6,8 +6,8 @@ from typing import NamedTuple
 from pydantic import Field
 
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
-from autoscaler_adapter.sharing.detect.components import Role, having_role, release_of
-from autoscaler_adapter.sharing.detect.documents import FROM_CLUSTER, Section, Warn, describe, read
+from autoscaler_adapter.sharing.detect.components import FROM_CLUSTER, Role, having_role, release_of
+from autoscaler_adapter.sharing.detect.documents import Section, Warn, describe, read
 
 VOLCANO_CONFIG_MAP = "volcano-vgpu-device-config"
 VOLCANO_SCHEDULER_KEY = "volcano-scheduler.conf"

@@ -8,14 +8,14 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoscaler_adapter.kube import documents, policies
+from autoscaler_adapter.kube import documents
 from autoscaler_adapter.kube.documents import node_from, pods_from
 from autoscaler_adapter.kube.wire import ObjectError
 from autoscaler_adapter.kube.workloads import MAX_REPLICAS
 from autoscaler_adapter.model.cluster import (
-    AntiAffinityTerm,
     HostPort,
     Owner,
+    PodAffinityTerm,
     PodGroup,
     Requirement,
     SpreadConstraint,
@@ -176,7 +176,7 @@ def test_anti_affinity_takes_the_values_of_its_label_keys_from_the_pod():
         "namespaceSelector": {},
     }
     spec = spec_of(metadata={"labels": {"app": "a"}}, affinity={"podAntiAffinity": {REQUIRED: [term]}})
-    assert spec.anti_affinity == (AntiAffinityTerm("zone", (Requirement("app", "In", ("a",)),), None),)
+    assert spec.anti_affinity == (PodAffinityTerm("zone", (Requirement("app", "In", ("a",)),), None),)
     assert spec.unmodelled == ()
 
 
@@ -230,16 +230,6 @@ def test_a_daemon_set_has_its_controllers_tolerations_and_names_what_it_mounts()
     assert daemon_set.config_maps == ("a", "b")
     assert daemon_set.pod.tied_to_node
     assert "node.kubernetes.io/unschedulable" in {each.key for each in daemon_set.pod.spec.tolerations}
-
-
-def test_a_quota_names_only_extended_resources():
-    hard = dict.fromkeys(
-        ("requests.cpu", "count/pods", "requests.nvidia.com/gpu", "limits.nvidia.com/gpumem"), 1
-    )
-    _, key, quota = documents.object_from(
-        "ResourceQuota", {"metadata": {"name": "q"}, "spec": {"hard": hard}}
-    )
-    assert policies.limited({key: quota}) == {"default": {"nvidia.com/gpu", "nvidia.com/gpumem"}}
 
 
 def test_reading_files_loads_no_http_library():

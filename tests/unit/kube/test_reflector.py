@@ -14,6 +14,7 @@ from autoscaler_adapter.kube import store
 from autoscaler_adapter.kube.cache import ClusterCache, read_cluster
 from autoscaler_adapter.kube.client import KubeClient
 from autoscaler_adapter.kube.kubeconfig import Access
+from autoscaler_adapter.model.cluster import PodGroup
 from tests.support.documents import pod_document
 from tests.support.processes import eventually
 from tests.support.watched import watched_part
@@ -134,10 +135,10 @@ def test_optional_kinds_may_be_forbidden_or_absent(server, code):
 def test_pod_groups_outlast_one_refusal_but_not_many(server):
     server.items[POD_GROUPS] = [{"metadata": {"name": "gang"}}]
     view = started(server)
-    assert view.snapshot().pod_groups
+    assert view.snapshot().all(PodGroup).values()
     server.codes[POD_GROUPS] = 403
     server.events[POD_GROUPS].put(None)
-    eventually(lambda: not view.snapshot().pod_groups)
+    eventually(lambda: not view.snapshot().all(PodGroup).values())
     assert server.lists[POD_GROUPS] >= 4
     assert view.stale_reason() is None
 

@@ -3,12 +3,12 @@ from dataclasses import replace
 import pytest
 
 from autoscaler_adapter.model.cluster import (
-    AntiAffinityTerm,
     Cluster,
     DaemonSet,
     HostPort,
     NodeSelectorTerm,
     Owner,
+    PodAffinityTerm,
     Requirement,
     Taint,
     Toleration,
@@ -20,7 +20,7 @@ from autoscaler_adapter.model.plan import Room
 from autoscaler_adapter.planner.pending import waiting_pods
 from autoscaler_adapter.sharing.base import GANG_ANNOTATION
 from tests.support.builders import a_container, a_pod, a_pool
-from tests.support.planning import gpu_pod, gpu_pods, node_of, plan_of, planner_of
+from tests.support.planning import by_type, gpu_pod, gpu_pods, node_of, plan_of, planner_of
 
 POOL = a_pool()
 WEB = (Requirement("app", "In", ("web",)),)
@@ -28,7 +28,7 @@ WEB = (Requirement("app", "In", ("web",)),)
 
 def fits(pod, *hosted, **node_fields):
     """Asks both ways, as a plan sieves where `fits` does not."""
-    planner = planner_of([POOL], [node_of(POOL, "n", **node_fields)], hosted, supply={"t4": {"coming": 0}})
+    planner = planner_of([POOL], [node_of(POOL, "n", **node_fields)], hosted, supply={"t4": {"upcoming": 0}})
     placement = planner.plan([pod]).placements.get(pod.key)
     assert planner.fits(pod, "n") == bool(placement and placement.room is Room.EXISTING)
     return planner.fits(pod, "n")
@@ -100,8 +100,8 @@ def test_daemon_sets_take_their_part_of_a_new_node():
     agent = a_pod("agent", a_container(cpu=1000), owner=Owner("DaemonSet", "agent"))
     elsewhere = replace(agent, spec=replace(agent.spec, node_selector=FrozenMap(a="b")))
     pods = gpu_pods(2, cpu=2000)
-    assert plan_of([POOL], pods, daemon_sets=(DaemonSet(agent),)).scale_up == {"t4": 2}
-    assert plan_of([POOL], pods, daemon_sets=(DaemonSet(elsewhere),)).scale_up == {"t4": 1}
+    assert plan_of([POOL], pods, objects=by_type(DaemonSet(agent))).scale_up == {"t4": 2}
+    assert plan_of([POOL], pods, objects=by_type(DaemonSet(elsewhere))).scale_up == {"t4": 1}
     seen = [replace(agent, node_name="n"), *pods]
     assert plan_of([POOL], seen, [node_of(POOL, "n", cordoned=True)]).scale_up == {"t4": 2}
 
@@ -121,7 +121,7 @@ def test_host_ports(port, outcome):
 
 
 def test_anti_affinity_by_hostname_holds_both_ways_and_within_a_namespace():
-    apart = {"anti_affinity": (AntiAffinityTerm(HOSTNAME_LABEL, WEB),)}
+    apart = {"anti_affinity": (PodAffinityTerm(HOSTNAME_LABEL, WEB),)}
     web = {"labels": {"app": "web"}}
     assert not fits(gpu_pod(spec=apart), a_pod("hosted", node_name="n", **web))
     assert not fits(gpu_pod(**web), a_pod("hosted", node_name="n", spec=apart))

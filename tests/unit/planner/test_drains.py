@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from autoscaler_adapter.model.cluster import AntiAffinityTerm, Owner, Requirement, Taint
+from autoscaler_adapter.model.cluster import Owner, PodAffinityTerm, Requirement, Taint
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.model.plan import Plan
 from autoscaler_adapter.planner.drains import FOR_DELETED, FOR_DRAIN, NO_ROOM
@@ -101,7 +101,7 @@ def test_pods_that_keep_apart_cost_a_few_tries_each_not_one_for_each_node(monkey
         "try_add_prefiltered",
         lambda *arguments: tries.append(1) or try_add_prefiltered(*arguments),
     )
-    term = AntiAffinityTerm(HOSTNAME_LABEL, (Requirement("app", "Exists"),))
+    term = PodAffinityTerm(HOSTNAME_LABEL, (Requirement("app", "Exists"),))
     apart = {"spec": {"anti_affinity": (term,)}, "labels": {"app": "a"}}
     names = [f"n{at}" for at in range(100)]
     pods = [running(name, 1000 + at, **apart) for at, name in enumerate(names)]

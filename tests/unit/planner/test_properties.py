@@ -69,7 +69,7 @@ def random_case(seed):
     for pool in pools:
         coming = rng.choice([0, 0, 0, 1, 2])
         live = sum(node.labels["claudie.io/nodepool"] == pool.id for node in nodes)
-        supply[pool.id] = {"coming": coming, "size": live + coming}
+        supply[pool.id] = {"upcoming": coming, "size": live + coming}
     return pools, pods, nodes, {"supply": supply, "max_nodes_total": rng.choice([None, None, 4, 12])}
 
 

@@ -11,7 +11,7 @@ from autoscaler_adapter.model.sharing import SharingSettings
 from autoscaler_adapter.planner.snapshot import Snapshot
 from autoscaler_adapter.sharing.base import GANG_ANNOTATION
 from tests.support.builders import HAMI, L40S, a_container, a_pod, a_pool
-from tests.support.planning import gpu_pod, gpu_pods, node_of, plan_of, planner_of, running
+from tests.support.planning import by_type, gpu_pod, gpu_pods, node_of, plan_of, planner_of, running
 
 T4, T4X4 = a_pool("t4", price=0.5), a_pool("t4x4", cards=4, cpus=48, price=3.9)
 LARGE = a_pool("l40s", model=L40S, price=1.9)
@@ -77,7 +77,7 @@ def test_a_limit_on_all_nodes_makes_larger_ones_worth_their_price():
 
 
 def test_a_booting_node_counts_once_towards_the_limit_on_all_nodes():
-    booting, supply = node_of(T4, "n", cards=()), {"t4": {"size": 2, "coming": 2}}
+    booting, supply = node_of(T4, "n", cards=()), {"t4": {"size": 2, "upcoming": 2}}
     assert plan_of([T4], gpu_pods(9, 9000), [booting], supply=supply, max_nodes_total=3).scale_up == {"t4": 1}
 
 
@@ -134,7 +134,8 @@ def test_a_gang_needs_its_min_member_counting_those_that_run(min_member, bound, 
     others = [a_pod("x", annotations={GANG_ANNOTATION: "a"}, node_name="elsewhere")] * bound
     groups = (PodGroup("default", "a", min_member),)
     assert (
-        plan_of([a_pool(max_size=2)], gang("a", 3) + others, pod_groups=groups).scale_up.get("t4", 0) == nodes
+        plan_of([a_pool(max_size=2)], gang("a", 3) + others, objects=by_type(*groups)).scale_up.get("t4", 0)
+        == nodes
     )
 
 

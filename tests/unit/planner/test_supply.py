@@ -42,7 +42,7 @@ def test_only_a_node_that_never_had_cards_is_coming():
         node_of(POOL, "leaving", cards=(), deleting=True),
     ]
     _, (supply,) = supplies_by_label(Cluster.of(nodes, [running("lost", 100)]), [POOL], NOW)
-    assert (supply.size, supply.coming, len(supply.nodes)) == (4, 1, 5)
+    assert (supply.size, supply.upcoming, len(supply.nodes)) == (4, 1, 5)
 
 
 def test_nodes_like_the_template_change_nothing():

@@ -19,7 +19,7 @@ from autoscaler_adapter.model.names import HOSTNAME_LABEL, POOL_LABEL
 from autoscaler_adapter.model.plan import Plan, Room
 from autoscaler_adapter.model.policies import Namespace, ResourceQuota
 from tests.support.builders import L40S, a_container, a_pod, a_pool
-from tests.support.planning import gpu_pod, gpu_pods, node_of, plan_of, planner_of, running
+from tests.support.planning import by_type, gpu_pod, gpu_pods, node_of, plan_of, planner_of, running
 
 ZONE = "topology.kubernetes.io/zone"
 
@@ -120,7 +120,7 @@ def test_a_pod_may_need_one_that_waits_too_or_a_daemon_set_of_the_new_node():
     plan = plan_of([A], [gpu_pod("needy", **beside("cache")), gpu_pod("cache", labels={"app": "cache"})])
     assert (plan.scale_up, plan.unplaceable) == ({"a": 1}, {})
     agent = DaemonSet(a_pod("agent", labels={"app": "agent"}, owner=Owner("DaemonSet", "agent")))
-    assert plan_of([A], [gpu_pod(**beside("agent", HOSTNAME_LABEL))], daemon_sets=(agent,)).scale_up == {
+    assert plan_of([A], [gpu_pod(**beside("agent", HOSTNAME_LABEL))], objects=by_type(agent)).scale_up == {
         "a": 1
     }
 
@@ -130,7 +130,7 @@ def test_a_cheaper_pool_without_the_daemon_set_that_a_pod_needs_is_not_bought(ke
     pools = [zonal("cheap", "a", price=0.1), zonal("agent", "a")]
     spec = {"node_selector": FrozenMap({POOL_LABEL: "agent"})}
     agent = DaemonSet(a_pod("agent", labels={"app": "agent"}, owner=Owner("DaemonSet", "agent"), spec=spec))
-    assert plan_of(pools, [gpu_pod(**beside("agent", key))], daemon_sets=(agent,)).scale_up == {"agent": 1}
+    assert plan_of(pools, [gpu_pod(**beside("agent", key))], objects=by_type(agent)).scale_up == {"agent": 1}
 
 
 def test_a_group_that_needs_only_itself_starts_anywhere_and_stays_there():
@@ -205,7 +205,7 @@ def test_a_daemon_sets_live_pod_shows_what_admission_makes_of_its_template(gener
     live = replace(live, labels=FrozenMap({"pod-template-generation": "1"}))
     pods, system = [live, *gpu_pods(4, 100, cpu=1000)], node_of(a_pool("cpu", cards=0), "system")
     assert plan_of(
-        [a_pool()], pods, [system], daemon_sets=(DaemonSet(template, generation=generation),)
+        [a_pool()], pods, [system], objects=by_type(DaemonSet(template, generation=generation))
     ).scale_up == {"t4": nodes}
 
 
@@ -248,6 +248,6 @@ def test_a_plan_keeps_every_skew_and_planning_again_while_it_boots_adds_nothing(
         counts = [sum(each.pool[0] == zone for each in places) for zone in "abc"]
         assert max(counts) - min(counts) <= spec.spread[0].max_skew
         assert not spec.anti_affinity or len({each.node for each in places}) == len(places)
-    booting = {name: {"coming": count, "size": count} for name, count in plan.scale_up.items()}
+    booting = {name: {"upcoming": count, "size": count} for name, count in plan.scale_up.items()}
     again = plan_of(pools, pods[::-1], supply=booting)
     assert (again.scale_up, {each.room for each in again.placements.values()}) == ({}, {Room.COMING})
