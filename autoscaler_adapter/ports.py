@@ -3,6 +3,7 @@
 Implementations translate their SDK's exceptions into the tree in `errors`, and bound every call in time.
 """
 
+from abc import abstractmethod
 from typing import Protocol
 
 from autoscaler_adapter.model.group import GroupState
@@ -29,19 +30,24 @@ class Backend(Protocol):
 
     Building one does no I/O. A call raises TransientError where the same call should be made again
     (throttling, a time-out, a busy manager), and RefusedError where it should not.
-
-    One whose `read` may answer from an earlier listing also has `read_fresh()`, which asks the cloud now.
     """
 
+    @abstractmethod
     def read(self) -> GroupState:
         """Returns the group's target size and instances. They may lag behind a write."""
 
+    def read_fresh(self) -> GroupState:
+        """Returns the group as the cloud shows it now. Override it if `read` may use an earlier listing."""
+        return self.read()
+
+    @abstractmethod
     def set_target(self, size: int) -> None:
         """Return once the size is recorded, not once machines exist. Safe to repeat.
 
         Never removes a machine: a size below the machines that exist is a RefusedError.
         """
 
+    @abstractmethod
     def delete(self, instance_id: str) -> None:
         """Remove exactly this machine and lower the target by one.
 

@@ -105,13 +105,6 @@ class _Plugins:
         return replace(daemon_set, pod=replace(pod, spec=spec))
 
     def notices(self) -> Iterator[str]:
-        kinds = (LimitRange, PriorityClass, ResourceQuota, RuntimeClass)
-        unread = [kind.__name__ for kind in kinds if kind in self._cluster.unreadable]
-        if unread and self._reviews:
-            yield (
-                f"the cluster's objects of kind {', '.join(unread)} could not be read, so new pods are"
-                " counted without them; allow this account to list them, or give them with -f"
-            )
         for (kind, name), pod in self._missing.items():
             lacks = "priority" if kind is PriorityClass else "overhead, node selector and tolerations"
             yield (

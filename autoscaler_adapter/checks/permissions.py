@@ -6,27 +6,13 @@ from functools import partial
 
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup
+from autoscaler_adapter.kube.store import Store
 from autoscaler_adapter.model.cluster import PodGroup
 from autoscaler_adapter.model.sharing import BOOKING_MODES, SharingMode
 from autoscaler_adapter.sharing.detect.dra import DRIVER_ROLES
 
 _STATE_NAME = "autoscaler-adapter"
 _WATCH, _LIST = ("list", "watch"), ("list",)
-_NO_VOLUMES = "plans cannot tell where a pod's volumes let it run"
-_NO_ADMISSION = "plan and check overlook them for the workloads in files"
-# The adapter works without these: resource, API group, verbs and consequence.
-_OPTIONAL = (
-    ("resourcequotas", "", _WATCH, "plans overlook quotas on GPU memory"),
-    ("persistentvolumeclaims", "", _WATCH, _NO_VOLUMES),
-    ("persistentvolumes", "", _WATCH, _NO_VOLUMES),
-    ("storageclasses", "storage.k8s.io", _WATCH, _NO_VOLUMES),
-    ("csinodes", "storage.k8s.io", _WATCH, "plans overlook how many volumes a node can attach"),
-    ("namespaces", "", _WATCH, "plans cannot follow an affinity's namespaceSelector"),
-    ("poddisruptionbudgets", "policy", _WATCH, "the guard cannot tell which drains a budget forbids"),
-    ("limitranges", "", _LIST, _NO_ADMISSION),
-    ("priorityclasses", "scheduling.k8s.io", _LIST, _NO_ADMISSION),
-    ("runtimeclasses", "node.k8s.io", _LIST, _NO_ADMISSION),
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,10 +56,11 @@ def _rights(setup: Setup) -> Iterator[Right]:
     if not (config.mirror or config.steering or config.guard or config.events):
         return
     unwatched = "the adapter cannot follow the cluster, and only templates work"
-    for resource, group in (("nodes", ""), ("pods", ""), ("daemonsets", "apps")):
-        yield Right(resource, _WATCH, unwatched, group)
-    for resource, group, verbs, consequence in _OPTIONAL:
-        yield Right(resource, verbs, consequence, group, level=Level.WARNING)
+    for kind in (table.kind for table in Store(watching=False).tables if not table.kind.optional):
+        if kind.watched:
+            yield Right(kind.name, _WATCH, unwatched, kind.group)
+        else:
+            yield Right(kind.name, _LIST, "plan, explain and check cannot read the cluster", kind.group)
     yield from _rights_to_queues(setup)
     yield from _dra_rights(setup)
     if config.sharing.get("mode") not in (SharingMode.NONE, *BOOKING_MODES):

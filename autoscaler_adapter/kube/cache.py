@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from autoscaler_adapter.errors import AdapterError, DeniedError, NotFoundError, TransientError
 from autoscaler_adapter.kube import wire
@@ -24,7 +24,7 @@ _STALE_AFTER_SECONDS = _PROBE_EVERY_SECONDS + _PROBE_TIMEOUT_SECONDS
 
 def read_cluster(client: KubeClient) -> Cluster:
     """Lists the cluster's objects once. An optional kind that is forbidden or absent is skipped."""
-    store, forbidden = Store(watching=False), []
+    store = Store(watching=False)
     for table in store.tables:
         try:
             Reflector(client, table, lambda: None).load()
@@ -32,18 +32,8 @@ def read_cluster(client: KubeClient) -> Cluster:
             if not table.kind.optional:
                 raise
             if isinstance(error, DeniedError):
-                forbidden.append(table.kind)
-    _warn_of_missing_rights("list", forbidden)
+                log.warning("going on without %s: %s", table.kind.group_resource, error)
     return store.snapshot()
-
-
-def _warn_of_missing_rights(verbs: str, kinds: Iterable[Kind[Any]]) -> None:
-    if names := sorted(kind.group_resource for kind in kinds if not kind.custom):
-        log.warning(
-            "these credentials may not %s %s, so plans do without them; add them to the ClusterRole, "
-            "as applying this version's manifests or chart does. No restart is needed",
-            *(verbs, ", ".join(names)),
-        )
 
 
 def _listed(client: KubeClient, kind: Kind[_V], fields: str = "", containing: str = "") -> Iterator[_V]:
@@ -73,7 +63,6 @@ class ClusterCache:
         self._reflectors = [Reflector(client, table, self._changed) for table in self._store.tables]
         self._required = [reflector for reflector in self._reflectors if not reflector.kind.optional]
         self._answered_at = time.monotonic()
-        self._reported: set[Reflector] = set()
         self._stopping = threading.Event()
 
     def start(self) -> None:
@@ -145,12 +134,3 @@ class ClusterCache:
                 else:
                     log.info("the cluster cache is up to date again")
                 self._changed()
-            if reason is None:
-                self._report_missing_rights()
-
-    def _report_missing_rights(self) -> None:
-        """Names all the forbidden kinds in one warning, and each kind only once."""
-        if all(reflector.is_settled for reflector in self._reflectors):
-            new = {reflector for reflector in self._reflectors if reflector.forbidden} - self._reported
-            self._reported |= new
-            _warn_of_missing_rights("list and watch", (reflector.kind for reflector in new))

@@ -18,7 +18,7 @@ class Kind(Generic[_V]):
     model: type[wire.Object]
     convert: Callable[[Any], _V | None]
     optional: bool = False
-    """Whether the adapter works without it, if it is not installed or RBAC forbids it."""
+    """Whether a cluster may lack it. The adapter goes on without such a kind, also if RBAC forbids it."""
     params: Mapping[str, str] = EMPTY
     result: type = object
     """The type that `convert` returns, under which `Cluster.objects` holds it."""
@@ -26,7 +26,7 @@ class Kind(Generic[_V]):
     watched: bool = True
     """False for a kind that only bears on pods from files, which `serve` has no need of."""
     custom: bool = False
-    """Whether it is a custom resource. Most clusters lack it, so being refused it is worth no warning."""
+    """Whether it is a custom resource. Another API group may then have a kind of the same name."""
 
     @property
     def group(self) -> str:

@@ -109,16 +109,10 @@ def _queue(source: wire.Queue) -> Queue:
 
 
 KINDS: Mapping[str, Kind[Any]] = {
-    "Namespace": Kind(
-        "/api/v1/namespaces", wire.Object, _namespace, True, result=Namespace, namespaced=False
-    ),
-    "ResourceQuota": Kind("/api/v1/resourcequotas", wire.ResourceQuota, _quota, True, result=ResourceQuota),
+    "Namespace": Kind("/api/v1/namespaces", wire.Object, _namespace, result=Namespace, namespaced=False),
+    "ResourceQuota": Kind("/api/v1/resourcequotas", wire.ResourceQuota, _quota, result=ResourceQuota),
     "PodDisruptionBudget": Kind(
-        "/apis/policy/v1/poddisruptionbudgets",
-        wire.PodDisruptionBudget,
-        _budget,
-        True,
-        result=DisruptionBudget,
+        "/apis/policy/v1/poddisruptionbudgets", wire.PodDisruptionBudget, _budget, result=DisruptionBudget
     ),
     "Queue": Kind(
         "/apis/scheduling.volcano.sh/v1beta1/queues",
@@ -130,13 +124,12 @@ KINDS: Mapping[str, Kind[Any]] = {
         custom=True,
     ),
     "LimitRange": Kind(
-        "/api/v1/limitranges", wire.LimitRange, _limit_range, True, result=LimitRange, watched=False
+        "/api/v1/limitranges", wire.LimitRange, _limit_range, result=LimitRange, watched=False
     ),
     "PriorityClass": Kind(
         "/apis/scheduling.k8s.io/v1/priorityclasses",
         wire.PriorityClass,
         _priority_class,
-        True,
         result=PriorityClass,
         namespaced=False,
         watched=False,
@@ -145,7 +138,6 @@ KINDS: Mapping[str, Kind[Any]] = {
         "/apis/node.k8s.io/v1/runtimeclasses",
         wire.RuntimeClass,
         _runtime_class,
-        True,
         result=RuntimeClass,
         namespaced=False,
         watched=False,

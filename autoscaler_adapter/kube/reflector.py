@@ -34,8 +34,6 @@ class Reflector:
         self.behind_since: float | None = time.monotonic()
         """When the last watch closed, or fell silent. None while a sound one is open."""
         self.tried = False
-        self.forbidden = False
-        """Whether RBAC has refused the kind too often for that to be a passing fault."""
         self._client, self._table, self._on_change = client, table, on_change
         self._version = ""
         self._silent = False
@@ -45,11 +43,6 @@ class Reflector:
         self._malformed: set[str] = set()
         self._watch: Watch | None = None
         self._stopping = threading.Event()
-
-    @property
-    def is_settled(self) -> bool:
-        """Whether it is known if the kind may be read."""
-        return self.tried and not 0 < self._refusals < _REFUSALS_BEFORE_FORGETTING
 
     def load(self) -> bool:
         """Replaces the table with a fresh list, and returns whether that changed it."""
@@ -99,9 +92,7 @@ class Reflector:
             if self._stopping.is_set():
                 watch.interrupt()
             opened, self.tried = time.monotonic(), True
-            if self.forbidden and self.kind.optional:
-                log.info("%s may be read now", self.kind.group_resource)
-            self._refusals, self.forbidden = 0, False
+            self._refusals = 0
             if not self._silent:
                 self._mark_current()
             timed_out = False
@@ -192,7 +183,12 @@ class Reflector:
         self._refusals = self._refusals + 1 if isinstance(error, DeniedError | NotFoundError) else 0
         enough = _REFUSALS_BEFORE_FORGETTING if self._table.rows else 1
         absent = self.kind.optional and self._refusals >= enough
-        self.forbidden = isinstance(error, DeniedError) and self._refusals >= _REFUSALS_BEFORE_FORGETTING
+        if isinstance(error, DeniedError) and self._refusals == _REFUSALS_BEFORE_FORGETTING:
+            log.log(
+                logging.WARNING if self.kind.optional else logging.ERROR,
+                "the adapter's ClusterRole must let it list and watch %s: %s",
+                *(self.kind.group_resource, error),
+            )
         was_ok, self.problem, self.tried = self.problem is None, problem, True
         if (absent and self._table.set_loaded(False) | self._remove(set(self._table.rows))) or (
             was_ok and not self.kind.optional

@@ -218,17 +218,12 @@ _GROUP = "/apis/storage.k8s.io/v1"
 
 KINDS: Mapping[str, Kind[Any]] = {
     "PersistentVolumeClaim": Kind(
-        "/api/v1/persistentvolumeclaims",
-        PersistentVolumeClaim,
-        _claim,
-        True,
-        result=storage.PersistentVolumeClaim,
+        "/api/v1/persistentvolumeclaims", PersistentVolumeClaim, _claim, result=storage.PersistentVolumeClaim
     ),
     "PersistentVolume": Kind(
         "/api/v1/persistentvolumes",
         PersistentVolume,
         _volume,
-        True,
         result=storage.PersistentVolume,
         namespaced=False,
     ),
@@ -236,9 +231,8 @@ KINDS: Mapping[str, Kind[Any]] = {
         f"{_GROUP}/storageclasses",
         StorageClass,
         _storage_class,
-        True,
         result=storage.StorageClass,
         namespaced=False,
     ),
-    "CSINode": Kind(f"{_GROUP}/csinodes", CSINode, _csi_node, True, result=storage.CSINode, namespaced=False),
+    "CSINode": Kind(f"{_GROUP}/csinodes", CSINode, _csi_node, result=storage.CSINode, namespaced=False),
 }

@@ -143,4 +143,4 @@ class Store:
             return cluster
 
     def _unreadable(self) -> frozenset[type]:
-        return frozenset(t.kind.result for t in self._objects if not (t.loaded or t.kind.custom))
+        return frozenset(t.kind.result for t in self._objects if t.kind.optional and not t.loaded)

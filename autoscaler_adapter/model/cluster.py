@@ -273,7 +273,7 @@ class Cluster:
     objects: Mapping[Any, Mapping[str, Any]] = EMPTY
     """All other objects, by their type in the model. Read them with `all`."""
     unreadable: frozenset[type] = frozenset()
-    """The types of which the cluster may have objects that could not be read."""
+    """The optional types that the cluster does not serve, or that could not be read."""
 
     def all(self, kind: type[_T]) -> Mapping[str, _T]:
         """Returns the objects of one type, by `namespace/name` or, if they have no namespace, by name."""

@@ -224,8 +224,7 @@ class NodeGroup:
         self.backend.delete(operation.instance_id)
 
     def _read(self, *, fresh: bool = False) -> AdapterError | None:
-        read = self.backend.read
-        outcome = self._call("read", getattr(self.backend, "read_fresh", read) if fresh else read)
+        outcome = self._call("read", self.backend.read_fresh if fresh else self.backend.read)
         with self._lock:
             now = self._clock()
             if isinstance(outcome, GroupState):

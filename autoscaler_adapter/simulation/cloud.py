@@ -5,9 +5,10 @@ from itertools import count
 
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState
+from autoscaler_adapter.ports import Backend
 
 
-class MachineGroup:
+class MachineGroup(Backend):
     """One pool's Backend. It reports each launch and deletion by the machine's name."""
 
     def __init__(self, pool_id: str, launched: Callable[[str], None], deleted: Callable[[str], None]) -> None:

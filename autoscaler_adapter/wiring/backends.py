@@ -41,9 +41,8 @@ class MeasuredBackend:
             return self._backend.read()
 
     def read_fresh(self) -> GroupState:
-        read: Callable[[], GroupState] = getattr(self._backend, "read_fresh", self._backend.read)
         with self._measuring("read"):
-            return read()
+            return self._backend.read_fresh()
 
     def set_target(self, size: int) -> None:
         with self._measuring("set_target"):

@@ -53,7 +53,7 @@ class LabelledGroups:
             return group_of(self._members.get(pool_id, ()))
 
 
-class ReadOnlyBackend:
+class ReadOnlyBackend(Backend):
     """Reads a back end. Labels answer for a simulated one, and for one that has never let us in."""
 
     def __init__(self, pool: Pool, backend: Backend, by_label: Callable[[], GroupState]) -> None:

@@ -5,9 +5,10 @@ import itertools
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.group import GroupState, Instance
 from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.ports import Backend
 
 
-class SimulatedBackend:
+class SimulatedBackend(Backend):
     """A back end in memory. It starts at the pool's minimum, adds machines at once, and reuses no id."""
 
     def __init__(self, pool: Pool) -> None:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from autoscaler_adapter.kube.cache import ClusterCache
 from autoscaler_adapter.kube.client import KubeClient
 from autoscaler_adapter.sharing.dra.lookup import is_readable, with_devices
-from tests.cluster.test_rbac import RELEASED_RULES, ROLE
+from tests.cluster.test_rbac import withdraw
 from tests.support.commands_in_files import (
     config,
     daemon_set,
@@ -90,8 +90,14 @@ def test_the_watches_follow_slices_claims_and_templates(control_plane):
 
 def test_an_install_without_the_rights_works_and_lacks_them_only_once_a_driver_runs(control_plane):
     kubeconfig = control_plane.shipped_kubeconfig()
-    control_plane.client.patch(ROLE, {"rules": RELEASED_RULES})
-    eventually(lambda: not control_plane.allows("autoscaler-adapter", "list", "namespaces"), "the old role")
+    withdraw(
+        control_plane,
+        kubeconfig,
+        "deviceclasses",
+        "resourceclaims",
+        "resourceclaimtemplates",
+        "resourceslices",
+    )
     control_plane.create(device_class())
     assert_works_without_dra(control_plane, kubeconfig)
 

@@ -1,15 +1,14 @@
 """The shipped rights are enough for the adapter, and it has no others."""
 
 import sys
-import time
 
 import yaml
 
-from autoscaler_adapter.kube import cache, reflector
+from autoscaler_adapter.kube import cache
 from autoscaler_adapter.kube.client import KubeClient
 from autoscaler_adapter.wiring.sharing_sources import read_sharing_sources
 from tests.e2e.shapes import GPU, GPUMEM, SHAPES
-from tests.support.commands_in_files import config, findings, manifest
+from tests.support.commands_in_files import config, findings, manifest, run
 from tests.support.control_plane import RBAC
 from tests.support.documents import node_document, pod_document
 from tests.support.processes import Program, eventually, free_port
@@ -41,16 +40,6 @@ EVERYWHERE = {
     "events": {"create"},
 }
 
-RELEASED_RULES = [
-    {"apiGroups": [""], "resources": ["nodes", "pods", "resourcequotas"], "verbs": ["list", "watch"]},
-    {"apiGroups": ["apps"], "resources": ["daemonsets"], "verbs": ["list", "watch"]},
-    {"apiGroups": ["scheduling.volcano.sh"], "resources": ["podgroups"], "verbs": ["list", "watch"]},
-    {"apiGroups": [""], "resources": ["nodes", "nodes/status"], "verbs": ["patch"]},
-    {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]},
-    {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},
-    {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list"]},
-]
-"""The ClusterRole of f397ced."""
 ROLE = "/apis/rbac.authorization.k8s.io/v1/clusterroles/autoscaler-adapter"
 
 
@@ -78,39 +67,34 @@ def test_the_adapter_has_these_rights_and_no_others(control_plane):
     }
 
 
-def test_the_released_rights_still_work_with_one_warning_until_more_are_granted(
-    control_plane, caplog, monkeypatch
-):
-    monkeypatch.setattr(reflector, "_ABSENT_RETRY_SECONDS", 0.1)
-    monkeypatch.setattr(cache, "_PROBE_EVERY_SECONDS", 0.1)
-    kubeconfig = control_plane.shipped_kubeconfig()
-    control_plane.client.patch(ROLE, {"rules": RELEASED_RULES})
-    eventually(lambda: not control_plane.allows("autoscaler-adapter", "list", "namespaces"), "the old role")
-    found = findings(manifest(), config("none"), options=["--offline", "--kubeconfig", str(kubeconfig)])
-    assert [(each["id"], each["level"]) for each in found] == [("rbac-missing", "warning")] * 9
+def withdraw(plane, kubeconfig, *resources):
+    """Gives the adapter the shipped ClusterRole without these resources."""
+    shipped = next(each for each in yaml.safe_load_all(RBAC.read_text()) if each["kind"] == "ClusterRole")
+    rules = [rule | {"resources": sorted({*rule["resources"]} - {*resources})} for rule in shipped["rules"]]
+    plane.client.patch(ROLE, {"rules": [rule for rule in rules if rule["resources"]]})
+    client = KubeClient.from_kubeconfig(kubeconfig)
+    eventually(lambda: rights(client, "default").keys().isdisjoint(resources), "the new role")
 
-    def warnings():
-        return [message for message in caplog.messages if "may not list and watch" in message]
+
+def test_a_forbidden_built_in_kind_is_an_error_that_names_the_right_until_it_is_granted(
+    control_plane, caplog
+):
+    kubeconfig = control_plane.shipped_kubeconfig()
+    withdraw(control_plane, kubeconfig, "namespaces")
+    options = ["--offline", "--kubeconfig", str(kubeconfig)]
+    found = findings(manifest(), config("none"), options=options)
+    assert ("error", "RBAC namespaces") in [(each["level"], each["subject"]) for each in found]
+    planned = run("plan", manifest(), config("none"), options=options)
+    assert planned.exit_code == 1
+    assert 'cannot list resource "namespaces"' in planned.stderr
 
     view = cache.ClusterCache(KubeClient.from_kubeconfig(kubeconfig), lambda: None)
     view.start()
     try:
+        eventually(lambda: "ClusterRole must let it list and watch namespaces" in caplog.text, "the error")
+        assert "namespaces" in view.stale_reason()
+        withdraw(control_plane, kubeconfig)
         assert view.wait_synced(60)
-        control_plane.create(pod_document("new"))
-        eventually(lambda: view.snapshot().unbound and warnings(), "the pod and the warning")
-        time.sleep(0.5)  # several more refusals and probes
-        (warning,) = warnings()
-        assert "namespaces, " in warning
-        assert "poddisruptionbudgets.policy" in warning
-        assert "ClusterRole" in warning
-        assert "queues" not in warning
-        assert view.snapshot().unreadable
-        assert view.stale_reason() is None
-
-        shipped = next(each for each in yaml.safe_load_all(RBAC.read_text()) if each["kind"] == "ClusterRole")
-        control_plane.client.patch(ROLE, {"rules": shipped["rules"]})
-        eventually(lambda: not view.snapshot().unreadable, "every kind")
-        assert warnings() == [warning]
     finally:
         view.stop()
 

@@ -21,6 +21,7 @@ from autoscaler_adapter.model.pool import BackendSpec, ScalingOptions
 from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.provider import Provider
 from autoscaler_adapter.pools.state import LoopReport
+from autoscaler_adapter.ports import Backend
 from autoscaler_adapter.sharing.hami.annotations import ALLOCATED
 from tests.support.builders import HAMI, a_pool
 from tests.support.planning import gpu_pod, node_of
@@ -39,7 +40,7 @@ _FLAGS = ScalingOptions(0.5, 0.5, UNNEEDED_SECONDS, 1200, 900)
 _POOL = a_pool("t4", max_size=MAX_SIZE, backend=BackendSpec("aws-asg", "group"))
 
 
-class Cloud:
+class Cloud(Backend):
     """One group, behind calls that may be throttled, lose their reply or lag."""
 
     def __init__(self, world):

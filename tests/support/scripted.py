@@ -2,6 +2,7 @@
 
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.group import GroupState, Instance
+from autoscaler_adapter.ports import Backend
 
 
 class Clock:
@@ -15,7 +16,7 @@ class Clock:
         self.now += seconds
 
 
-class ScriptedBackend:
+class ScriptedBackend(Backend):
     """Machines come only on `launch`."""
 
     def __init__(self, *machines):

@@ -40,12 +40,6 @@ class InterPodAffinity(Filter):
     def prepare(self, pod: Pod) -> Iterable[Check]:
         return self._all_checks(pod) if self._terms or pod.spec.affinity else ()
 
-    def unmodelled(self, pod: Pod) -> Iterable[str]:
-        if Namespace not in self.state.cluster.unreadable:
-            return ()
-        terms = (*pod.spec.affinity, *pod.spec.anti_affinity, *(each.term for each in self._aimed_at(pod)))
-        return ["affinity by namespace labels"] * any(term.namespace_selector for term in terms)
-
     def _all_checks(self, pod: Pod) -> Iterator[Check]:
         own = _anti_terms(pod)
         others = [each for each in self._aimed_at(pod) if self._selects(each, pod)]
@@ -103,11 +97,9 @@ class InterPodAffinity(Filter):
         return found
 
     def _selects_all(self, terms: Sequence[_Term], pod: Pod) -> bool:
-        # What is unknown must rule no node out, so here a namespace that cannot be read is taken to match.
-        unknown = Namespace in self.state.cluster.unreadable
-        return all(self._selects(each, pod, unknown) for each in terms)
+        return all(self._selects(each, pod) for each in terms)
 
-    def _selects(self, owned: _Term, pod: Pod, any_labels: bool = False) -> bool:
+    def _selects(self, owned: _Term, pod: Pod) -> bool:
         term = owned.term
         if term.selector is None or not matches_labels(term.selector, pod.labels):
             return False
@@ -117,7 +109,7 @@ class InterPodAffinity(Filter):
             return not term.namespaces and pod.namespace == owned.home
         namespace = self.state.cluster.all(Namespace).get(pod.namespace)
         labels = namespace.labels if namespace else {_NAME_LABEL: pod.namespace}
-        return any_labels or matches_labels(term.namespace_selector, labels)
+        return matches_labels(term.namespace_selector, labels)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,8 @@
 """A pod's volume claims. See docs/volumes.md."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 
 from autoscaler_adapter.model.cluster import Node, Pod
-from autoscaler_adapter.model.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
 from autoscaler_adapter.planner.filters.base import Check, Filter, Refused, Scope
 from autoscaler_adapter.planner.filters.volume_binding import Bindings, node_checks
 from autoscaler_adapter.planner.filters.volume_claims import Claims, claim_keys, described
@@ -12,15 +11,12 @@ from autoscaler_adapter.planner.node_info import NodeInfo
 from autoscaler_adapter.planner.state import ClusterState
 from autoscaler_adapter.sharing.base import Misfit
 
-_KINDS = (PersistentVolumeClaim, PersistentVolume, StorageClass, CSINode)
-
 
 class Volumes(Filter):
     """Keeps a pod to the nodes that can mount all its claims."""
 
     def __init__(self, state: ClusterState) -> None:
         super().__init__(state)
-        self._readable = state.cluster.unreadable.isdisjoint(_KINDS)
         self._claims = Claims(state)
         self._bindings = Bindings(state)
         self._limits = AttachLimits(state.cluster, self._claims)
@@ -28,10 +24,10 @@ class Volumes(Filter):
     def pod_key(self, pod: Pod) -> Hashable:
         if not (pod.claims or pod.spec.claim_templates):
             return None
-        return self._claims.of(pod) if self._readable else True
+        return self._claims.of(pod)
 
     def prepare(self, pod: Pod) -> Iterator[Check]:
-        if not (self._readable and (needs := self._claims.of(pod))):
+        if not (needs := self._claims.of(pod)):
             return
         if fault := next((need.fault for need in needs if need.fault), None):
             yield Refused(Misfit("volume claim", fault))
@@ -44,11 +40,8 @@ class Volumes(Filter):
         yield from self._bindings.checks(needs)
         yield from self._limits.checks(needs)
 
-    def unmodelled(self, pod: Pod) -> Iterable[str]:
-        return ["a persistent volume claim"] if not self._readable and claim_keys(pod) else []
-
     def notices(self, pod: Pod) -> Iterator[str]:
-        if self._readable and (needs := self._claims.of(pod)):
+        if needs := self._claims.of(pod):
             names = [described(name, None) for name in pod.claims]
             names += [described("", template) for template in pod.spec.claim_templates]
             for name, need in zip(names, needs, strict=True):

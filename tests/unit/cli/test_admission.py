@@ -1,12 +1,7 @@
 import json
-from dataclasses import replace
 
 import pytest
 
-from autoscaler_adapter.admission.chain import admit
-from autoscaler_adapter.kube.documents import pods_from
-from autoscaler_adapter.model.cluster import Cluster
-from autoscaler_adapter.model.policies import LimitRange
 from tests.support.commands_in_files import (
     daemon_set,
     deployment,
@@ -93,13 +88,6 @@ def test_a_class_that_is_not_given_gets_one_notice(kind):
     result = run("plan", manifest(), deployment(CARD, 2, **field), deployment(CARD, name="other", **field))
     assert result.stderr.count(f"{kind} own is not given") == 1
     assert json.loads(result.stdout)["scaleUp"] == {"gpu": 3}
-
-
-def test_a_kind_that_cannot_be_read_gets_a_notice_only_where_a_pod_is_new():
-    [new] = pods_from(pod_document())
-    [notice] = admit(Cluster.of(pods=[new], unreadable=frozenset({LimitRange}))).notices
-    assert "LimitRange could not be read" in notice
-    assert not admit(Cluster.of(pods=[replace(new, exists=True)], unreadable=frozenset({LimitRange}))).notices
 
 
 def test_a_daemon_sets_defaults_take_room_on_new_nodes():

@@ -145,8 +145,6 @@ def test_a_namespace_selector_goes_by_the_namespaces_labels(labels, fits):
     pod = gpu_pod(**beside("cache", namespace_selector=(Requirement("team", "In", ("ml",)),)))
     objects = {Namespace: {"other": Namespace(labels)}}
     assert planner_of([A], [node_of(A, "n")], [hosted, pod], objects=objects).fits(pod, "n") is fits
-    blind = plan_of([A], [hosted, pod], [node_of(A, "n")], unreadable=frozenset({Namespace}))
-    assert blind.placements[pod.key].unmodelled == ("affinity by namespace labels",)
 
 
 def test_a_pool_over_several_zones_promises_none():

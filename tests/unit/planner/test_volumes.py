@@ -8,7 +8,7 @@ from autoscaler_adapter.kube import documents
 from autoscaler_adapter.kube.wire import ObjectError
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
-from autoscaler_adapter.model.storage import ZONE_LABEL, ClaimSpec, ClaimTemplate, PersistentVolume
+from autoscaler_adapter.model.storage import ZONE_LABEL, ClaimSpec, ClaimTemplate
 from autoscaler_adapter.planner.snapshot import Snapshot
 from tests.support.builders import a_pool
 from tests.support.planning import gpu_pod, node_of, planner_of, running
@@ -253,11 +253,6 @@ def test_new_nodes_have_the_attach_limit_of_their_pools_live_node(shared, bought
     given = [csi_node("a1", 2), *(each for name in names for each in bound(name, "a"))]
     pods = [user(f"pod-{at}", name) for at, name in enumerate(names)]
     assert plan_with(given, [*pods, running("a1", 15360)], NODES[:1]).scale_up == bought
-
-
-def test_without_the_right_to_read_volumes_a_claim_is_a_doubt_and_no_refusal():
-    plan = plan_with([], [user()], unreadable=frozenset({PersistentVolume}))
-    assert plan.placements["default/pod"].unmodelled == ("a persistent volume claim",)
 
 
 def test_a_pod_is_not_judged_by_the_claim_of_a_pod_of_an_earlier_pass():

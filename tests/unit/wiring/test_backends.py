@@ -14,6 +14,7 @@ from tests.contract.harness import Faults, contract_pool
 from tests.support.fake_gcp import REGION, ZONES, FakeCompute, regional, zonal
 from tests.support.gcp_server import serving_compute
 from tests.support.moto_server import Moto
+from tests.support.scripted import ScriptedBackend
 
 
 def test_a_simulated_pool_starts_at_its_minimum():
@@ -72,7 +73,7 @@ def test_an_instance_group_is_in_the_pools_zone_unless_config_names_a_place(monk
 
 
 def test_a_fresh_read_is_forwarded_and_falls_back_on_read():
-    plain = SimpleNamespace(read=lambda: "listed")
+    plain = ScriptedBackend()
     sharing = SimpleNamespace(read=lambda: "listed", read_fresh=lambda: "asked now")
-    assert MeasuredBackend(plain, "a", Metrics(tuple)).read_fresh() == "listed"
+    assert MeasuredBackend(plain, "a", Metrics(tuple)).read_fresh() == plain.read()
     assert MeasuredBackend(sharing, "a", Metrics(tuple)).read_fresh() == "asked now"
