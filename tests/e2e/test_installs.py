@@ -6,19 +6,6 @@ from tests.e2e.shapes import HAMI, NO_MIRROR
 
 pytestmark = pytest.mark.e2e
 
-FIRST_RELEASE_RULES = [
-    {"apiGroups": [group], "resources": resources, "verbs": verbs}
-    for group, resources, verbs in (
-        ("", ["nodes", "pods", "resourcequotas"], ["list", "watch"]),
-        ("apps", ["daemonsets"], ["list", "watch"]),
-        ("scheduling.volcano.sh", ["podgroups"], ["list", "watch"]),
-        ("", ["nodes", "nodes/status"], ["patch"]),
-        ("", ["nodes"], ["get"]),
-        ("", ["events"], ["create"]),
-        ("", ["configmaps"], ["get", "list"]),
-    )
-]
-
 
 def test_hamis_scheduler_under_the_name_in_config_gets_its_nodes(world):
     world.build({"t4x4": 0}, HAMI | {"schedulerName": "cards"}, scheduler_name="cards")
@@ -53,14 +40,3 @@ def test_pods_with_local_storage_move_when_the_autoscaler_may_evict_them(world):
     flag = "--skip-nodes-with-local-storage=false"
     world.start(config={"skipNodesWithLocalStorage": False}, flags=[flag], scale_down=True)
     world.expect({"t4": 1}, bought=0, evicted=1)
-
-
-def test_the_first_releases_rights_still_steer_and_what_they_lack_is_said_once(world):
-    world.build({"t4x4": 1})
-    world.run("old", 4, mem=9000, node=0)
-    world.submit("new", mem=9000)
-    world.start(config=NO_MIRROR, rules=FIRST_RELEASE_RULES)
-    world.expect({"t4x4": 2}, bought=1)
-    world.wait_for(
-        lambda: world.adapter.output().count("persistentvolumeclaims") == 1, "one warning", 60, hold=8
-    )

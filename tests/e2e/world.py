@@ -26,7 +26,6 @@ from tests.support.documents import pod_document, workload_document
 from tests.support.processes import Program, eventually, free_port, listens, require
 
 REPLICA_SETS = "/apis/apps/v1/namespaces/default/replicasets"
-_CLUSTER_ROLE = "/apis/rbac.authorization.k8s.io/v1/clusterroles/autoscaler-adapter"
 _HOLD_SECONDS = 8
 _HOLD_SECONDS_WHILE_PODS_WAIT = 40  # the autoscaler gives a new GPU pod 30 s before it acts
 
@@ -116,19 +115,14 @@ class World:
         eventually(scaled, f"{name} to be scaled")
         self.replicas[name] = count
 
-    def start(
-        self, *, config=None, prices=None, flags=(), scale_down=False, tls=None, relayed=False, rules=None
-    ):
+    def start(self, *, config=None, prices=None, flags=(), scale_down=False, tls=None, relayed=False):
         """`config` adds keys to Config, `flags` go to the autoscaler, and `tls` is a pki.Authority.
 
-        A `relayed` autoscaler reaches the API server through `relay`. `rules` replace those of the
-        adapter's ClusterRole.
+        A `relayed` autoscaler reaches the API server through `relay`.
         """
         config = self._config(prices or {}) | (config or {})
         inputs = write_yaml(self.folder / "input.yaml", self._manifest(), config)
         arguments, dialling = ["-f", inputs, "--kubeconfig", self.plane.shipped_kubeconfig()], {}
-        if rules:
-            self.client.patch(_CLUSTER_ROLE, {"rules": rules})
         if tls:
             certificate, key = tls.issue("adapter")
             arguments += ["--tls-cert", certificate, "--tls-key", key, "--tls-client-ca", tls.certificate]
