@@ -10,9 +10,9 @@ from autoscaler_adapter.cli import render
 from autoscaler_adapter.cli.options import input_options
 from autoscaler_adapter.cli.plan_inputs import Situation, read_situation
 from autoscaler_adapter.errors import InputError, Problem
-from autoscaler_adapter.inputs.schema import suggestion
 from autoscaler_adapter.model.cluster import Pod
 from autoscaler_adapter.model.plan import Room, Supply
+from autoscaler_adapter.model.text import suggestion
 from autoscaler_adapter.sharing.base import Misfit
 from autoscaler_adapter.wiring.pools import Sources
 

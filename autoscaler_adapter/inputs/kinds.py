@@ -4,11 +4,11 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from autoscaler_adapter.inputs.config import API_VERSION
 from autoscaler_adapter.inputs.document import Document, Report
-from autoscaler_adapter.inputs.schema import resembles, shown
 from autoscaler_adapter.kube import custom_workloads, documents
 from autoscaler_adapter.kube.store import OBJECT_KINDS
+from autoscaler_adapter.model.config import API_VERSION
+from autoscaler_adapter.model.text import resembles, shown
 from autoscaler_adapter.sharing.detect import cluster_policy
 
 _MAIN_KINDS = (

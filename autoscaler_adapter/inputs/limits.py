@@ -19,8 +19,6 @@ SETTINGS_VALUES = 200_000
 """In one InputManifest, Config or Secret."""
 CONFIG_MAP_BYTES = MIB
 """Kubernetes' own limit. The files inside one are parsed too."""
-CARDS = 1024
-"""GPUs on one node. The planner keeps state for each."""
 LISTED_PROBLEMS = 200
 
 TOO_MANY_OBJECTS = f"is past the limit of {OBJECTS:,} objects"

@@ -10,17 +10,17 @@ from pathlib import Path
 
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs import limits
-from autoscaler_adapter.inputs.config import ConfigDocument
 from autoscaler_adapter.inputs.document import Document
 from autoscaler_adapter.inputs.files import InputFiles, decode, display_name
 from autoscaler_adapter.inputs.kinds import KindReader
 from autoscaler_adapter.inputs.manifest import ManifestReader, Secrets
 from autoscaler_adapter.inputs.objects import ClusterBuilder
 from autoscaler_adapter.inputs.reader import read_documents
-from autoscaler_adapter.inputs.schema import shown, suggestion, validated
+from autoscaler_adapter.inputs.schema import validated
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.pool import PoolSpec
+from autoscaler_adapter.model.text import shown, suggestion
 
 log = logging.getLogger(__name__)
 
@@ -160,8 +160,7 @@ class _Loader:
                 if name.strip() not in pool_names:
                     message = f"the manifest has no such dynamic pool; {suggestion(name, pool_names)}"
                     self._report(document.problem(("pools", name), message))
-        checked = validated(ConfigDocument, written, document, (), self._report)
-        return checked.config() if checked else Config()
+        return validated(Config, written, document, (), self._report) or Config()
 
     @contextmanager
     def _reporting_refusals(self) -> Iterator[None]:

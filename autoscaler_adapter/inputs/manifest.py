@@ -12,7 +12,11 @@ from pydantic import AfterValidator, Field
 from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.document import Document, FieldPath, Report
 from autoscaler_adapter.inputs.files import decode
-from autoscaler_adapter.inputs.schema import (
+from autoscaler_adapter.inputs.schema import validated
+from autoscaler_adapter.inputs.shapes import outlined
+from autoscaler_adapter.inputs.slips import SlipFinder
+from autoscaler_adapter.model.claudie import pool_spec, sanitised
+from autoscaler_adapter.model.fields import (
     Count,
     Lenient,
     Name,
@@ -20,17 +24,11 @@ from autoscaler_adapter.inputs.schema import (
     Text,
     label_value,
     qualified_name,
-    resembles,
-    shown,
-    suggestion,
-    validated,
     whole,
 )
-from autoscaler_adapter.inputs.shapes import outlined
-from autoscaler_adapter.inputs.slips import SlipFinder
-from autoscaler_adapter.model.claudie import pool_spec, sanitised
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.pool import Account, MachineSpec, PoolSpec
+from autoscaler_adapter.model.text import resembles, shown, suggestion
 
 _VALUES_OF_A_POOL = 20
 _Section = TypeVar("_Section", bound=Lenient)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, get_args, get_origin, get_type_hints
 
-from autoscaler_adapter.inputs.schema import Lenient
 from autoscaler_adapter.kube import documents, wire
+from autoscaler_adapter.model.fields import Lenient
 
 _VOLCANO_JOB = "Volcano Job"
 _WORKLOAD_FIELDS = {

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+CARDS_LIMIT = 1024
+"""The most GPUs that input may give one node. The planner keeps state for each."""
 SPOT_SHARE = 0.5
 """Of the list price, where no spot price is listed. It errs high."""
 

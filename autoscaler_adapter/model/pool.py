@@ -2,8 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import Field
 
 from autoscaler_adapter.model.cluster import Node, Taint
+from autoscaler_adapter.model.fields import Duration, Section, Share
 from autoscaler_adapter.model.frozen import EMPTY, Amounts
 from autoscaler_adapter.model.machine import Gpus
 from autoscaler_adapter.model.sharing import SharingSettings
@@ -36,15 +40,15 @@ class MachineSpec:
 
 
 @dataclass(frozen=True, slots=True)
-class ScalingOptions:
-    """The autoscaler's options for one node group. None leaves its default."""
+class ScalingOptions(Section):
+    """The autoscaler's options for one node group, in place of its flags of the same names."""
 
-    utilization_threshold: float | None = None
-    gpu_utilization_threshold: float | None = None
-    unneeded_seconds: float | None = None
-    unready_seconds: float | None = None
-    provision_seconds: float | None = None
-    ignore_daemon_sets: bool | None = None
+    utilization_threshold: Annotated[Share | None, Field(alias="scaleDownUtilizationThreshold")] = None
+    gpu_utilization_threshold: Annotated[Share | None, Field(alias="scaleDownGpuUtilizationThreshold")] = None
+    unneeded_seconds: Annotated[Duration | None, Field(alias="scaleDownUnneededTime")] = None
+    unready_seconds: Annotated[Duration | None, Field(alias="scaleDownUnreadyTime")] = None
+    provision_seconds: Annotated[Duration | None, Field(alias="maxNodeProvisionTime")] = None
+    ignore_daemon_sets: Annotated[bool | None, Field(alias="ignoreDaemonSetsUtilization")] = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,17 +57,25 @@ class BackendSpec:
 
     type: str = "simulated"
     name: str = ""
+    """Of the group or the MachineDeployment, or an upstream node group's id."""
     region: str = ""
+    """AWS, or a regional group on GCP."""
     zone: str = ""
+    """GCP."""
     project: str = ""
+    """GCP."""
     namespace: str = ""
+    """Cluster API."""
     kubeconfig: str = ""
-    """Cluster API's management cluster. Empty is the workload cluster."""
+    """Cluster API: the management cluster's, if that is not the workload cluster."""
     address: str = ""
-    """An upstream externalgrpc provider. The next three are the paths of PEM files for mutual TLS."""
+    """externalgrpc: where the upstream provider listens."""
     cert: str = ""
+    """externalgrpc: the file of the adapter's client certificate. Needed off loopback."""
     key: str = ""
+    """externalgrpc: the file of that certificate's key."""
     cacert: str = ""
+    """externalgrpc: the file of the authority that signed the provider's certificate."""
     resource_group: str = ""
     """Azure."""
 

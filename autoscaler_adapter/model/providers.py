@@ -26,8 +26,6 @@ class BackendType(NamedTuple):
     """Returns where a group's name is unique, so that two pools never resize one group."""
     discovery: str = ""
     """Makes a `PoolSource` from a DiscoverySpec, and likewise a KubeClient."""
-    discovery_keys: tuple[str, ...] = ()
-    """The fields of DiscoverySpec that it reads. Config refuses the others."""
     reads_nodes: bool = False
     """`backend` also takes the workload cluster's KubeClient, or None."""
 
@@ -84,7 +82,6 @@ BACKEND_TYPES = {
         "adapter_providers.aws.backend:for_pool",
         lambda backend, account: (backend.region or account.region,),
         "adapter_providers.aws.discovery:for_search",
-        ("region", "tags"),
     ),
     "gcp-instance-group": BackendType(
         "cloud",
@@ -94,28 +91,24 @@ BACKEND_TYPES = {
             backend.zone or backend.region or account.zone or account.region,
         ),
         "adapter_providers.gcp.discovery:for_search",
-        ("project", "zone", "region", "name_prefix", "min_size", "max_size"),
     ),
     "azure-scale-set": BackendType(
         "cloud",
         "adapter_providers.azure.backend:for_pool",
         lambda backend, _: (backend.resource_group.lower(),),
         "adapter_providers.azure.discovery:for_search",
-        ("resource_group", "tags", "name_prefix", "min_size", "max_size"),
     ),
     "cluster-api": BackendType(
         "kubernetes",
         "adapter_providers.cluster_api.backend:MachineDeploymentBackend",
         lambda backend, _: (backend.namespace or "default", backend.kubeconfig),
         "adapter_providers.cluster_api.discovery:MachineDeploymentSource",
-        ("namespace", "cluster_name", "labels", "kubeconfig"),
     ),
     "externalgrpc": BackendType(
         "cloud",
         "adapter_providers.externalgrpc.backend:for_pool",
         lambda backend, _: (backend.address.replace("localhost:", "127.0.0.1:"),),
         "adapter_providers.externalgrpc.discovery:for_search",
-        ("address", "cert", "key", "cacert"),
         reads_nodes=True,
     ),
 }

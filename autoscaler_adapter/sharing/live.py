@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.mig_profiles import parse_profile
 from autoscaler_adapter.model.names import GPU, HAMI_REGISTER, VOLCANO_REGISTER
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.model.sharing import (
@@ -15,7 +16,6 @@ from autoscaler_adapter.model.sharing import (
 )
 from autoscaler_adapter.sharing.feature_labels import COUNT_LABEL, label_number
 from autoscaler_adapter.sharing.hami.annotations import parse_register
-from autoscaler_adapter.sharing.mig_profiles import parse_profile
 from autoscaler_adapter.sharing.modes import sharing_for
 
 _SHARED, _MIG = ".shared", "nvidia.com/mig-"

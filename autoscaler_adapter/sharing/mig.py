@@ -8,6 +8,14 @@ from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.frozen import Amounts
 from autoscaler_adapter.model.machine import GpuModel, Gpus
+from autoscaler_adapter.model.mig_profiles import (
+    KNOWN_PROFILES,
+    Profile,
+    instances_per_card,
+    layouts_of,
+    parse_profile,
+    resource_of,
+)
 from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.sharing import Card, Cards, SharingSettings
 from autoscaler_adapter.sharing.feature_labels import (
@@ -21,14 +29,6 @@ from autoscaler_adapter.sharing.feature_labels import (
     product_label,
 )
 from autoscaler_adapter.sharing.mig_cards import card_layouts
-from autoscaler_adapter.sharing.mig_profiles import (
-    KNOWN_PROFILES,
-    Profile,
-    instances_per_card,
-    layouts_of,
-    parse_profile,
-    resource_of,
-)
 from autoscaler_adapter.sharing.slots import SlotSharing, split_slots
 
 _STATE_LABEL = "nvidia.com/mig.config.state"

@@ -6,9 +6,9 @@ from dataclasses import replace
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.machine import GpuModel, Gpus
+from autoscaler_adapter.model.mig_profiles import PCI_IDS, pci_ids_of
 from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.sharing import MigLayout, SharingMode, SharingSettings
-from autoscaler_adapter.sharing.mig_profiles import PCI_IDS, pci_ids_of
 
 _NVIDIA = 0x10DE
 
@@ -50,17 +50,6 @@ def card_layouts(settings: SharingSettings, gpus: Gpus) -> list[Mapping[str, int
             )
         cards.append(matching[-1] if matching else None)
     return cards
-
-
-def parse_device_filter(text: str) -> str:
-    """Returns a PCI id such as `0x20B010DE`, with any subsystem after a colon. Raises ValueError."""
-    try:
-        parts = [int(part, 0) for part in text.split(":")]
-    except ValueError:
-        parts = []
-    if not 1 <= len(parts) <= 2 or not all(0 <= part < 2**32 for part in parts):
-        raise ValueError('is not a PCI id; write one such as "0x20B010DE"')
-    return ":".join(f"0x{part:08X}" for part in parts)
 
 
 def _passes_filter(rule: MigLayout, model: GpuModel) -> bool:

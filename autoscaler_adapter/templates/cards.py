@@ -3,8 +3,7 @@
 import re
 from dataclasses import replace
 
-from autoscaler_adapter.inputs.limits import CARDS
-from autoscaler_adapter.model.machine import GpuModel, Gpus
+from autoscaler_adapter.model.machine import CARDS_LIMIT, GpuModel, Gpus
 from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.sharing import BOOKING_MODES, PLAIN_MODES, SharingMode, SharingSettings
 from autoscaler_adapter.ports import Catalogue
@@ -17,8 +16,8 @@ _UNKNOWN_MODEL = GpuModel("")
 
 def may_have_cards(draft: Draft) -> bool:
     """Returns whether Config, the catalogue or the pool's spec suggests that its nodes have GPUs."""
-    if draft.config.gpu_count is not None:
-        return draft.config.gpu_count > 0
+    if draft.config.gpu.count is not None:
+        return draft.config.gpu.count > 0
     listed = draft.listed is not None and draft.listed.gpu_count != 0
     return listed or bool(draft.spec.machine.gpu_count or draft.spec.resources.get(GPU))
 
@@ -30,7 +29,7 @@ def cards(draft: Draft, catalogue: Catalogue, mode: SharingMode) -> Gpus | None:
         return None
     model = _model(draft, catalogue)
     memory_mib = draft.first(
-        "gpu memory", (draft.config.gpu_memory_mib, CONFIG), (model.memory_mib, "the table of cards")
+        "gpu memory", (draft.config.gpu.memory_mib, CONFIG), (model.memory_mib, "the table of cards")
     )
     if memory_mib is None:
         loss = (
@@ -55,7 +54,7 @@ def advertised(draft: Draft, gpus: Gpus, settings: SharingSettings) -> dict[str,
     derived = dict(sharing_for(settings).capacity(gpus))
     for name, amount in derived.items():
         stated = draft.spec.resources.get(name, amount)
-        if stated != amount and not (name == GPU and stated == gpus.count) and draft.config.gpu_count is None:
+        if stated != amount and not (name == GPU and stated == gpus.count) and draft.config.gpu.count is None:
             draft.warn(
                 "stated-resource-ignored",
                 f"{draft.spec.origin} states {stated} {name}, and {gpus.count} card(s) under "
@@ -70,7 +69,7 @@ def _count(draft: Draft, mode: SharingMode) -> int | None:
     stated = None if listed and mode not in PLAIN_MODES else draft.spec.resources.get(GPU)
     count = draft.first(
         "gpu count",
-        (draft.config.gpu_count, CONFIG),
+        (draft.config.gpu.count, CONFIG),
         (draft.spec.machine.gpu_count or None, draft.machine_origin),
         (stated, draft.spec.origin),
         draft.from_catalogue("gpu_count"),
@@ -84,14 +83,16 @@ def _count(draft: Draft, mode: SharingMode) -> int | None:
         )
     elif (
         not count
-        and draft.config.gpu_count is None
-        and (draft.config.gpu_model or draft.config.gpu_memory_mib)
+        and draft.config.gpu.count is None
+        and (draft.config.gpu.model or draft.config.gpu.memory_mib)
     ):
         draft.fail(
             "gpu-count-unknown", f"Config describes its cards, and nothing says how many it has; {fix}"
         )
-    elif count and count > CARDS:
-        draft.fail("gpu-count-too-large", f"{count} cards on one node is past the limit of {CARDS}; {fix}")
+    elif count and count > CARDS_LIMIT:
+        draft.fail(
+            "gpu-count-too-large", f"{count} cards on one node is past the limit of {CARDS_LIMIT}; {fix}"
+        )
         return None
     elif count is not None and not _attaches_cards(draft):
         draft.note_contradiction("gpu count", count, listed)
@@ -106,7 +107,7 @@ def _attaches_cards(draft: Draft) -> bool:
 
 def _model(draft: Draft, catalogue: Catalogue) -> GpuModel:
     listed = draft.listed.gpu_model if draft.listed else None
-    if name := draft.config.gpu_model:
+    if name := draft.config.gpu.model:
         draft.origins["gpu model"] = CONFIG
         model = catalogue.gpu_model(name)
         if listed and _describes(model.name if model else name, listed):

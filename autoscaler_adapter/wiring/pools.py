@@ -13,13 +13,13 @@ from autoscaler_adapter.background import LogOnce
 from autoscaler_adapter.errors import AdapterError, InputError, Problem
 from autoscaler_adapter.inputs.files import display_name
 from autoscaler_adapter.inputs.load import Inputs, load_inputs
-from autoscaler_adapter.inputs.schema import suggestion
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet, Pod
 from autoscaler_adapter.model.config import DiscoverySpec
 from autoscaler_adapter.model.devices import DeviceClass
 from autoscaler_adapter.model.pool import PoolNote, PoolSpec, Resolution
 from autoscaler_adapter.model.providers import BACKEND_TYPES
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
+from autoscaler_adapter.model.text import suggestion
 from autoscaler_adapter.pools.hashes import with_hashes
 from autoscaler_adapter.ports import PoolSource
 from autoscaler_adapter.sharing.detect import detect

@@ -99,6 +99,8 @@ def config_keys(schema=None, path="config "):
             yield from config_keys(schema[key], path + step)
     yield from (f"{path.rstrip()}{REQUIRES}{key}" for key in schema.get("required", ()))
     yield from (f"{path} may be {value}" for value in schema.get("enum", ()))
+    if "const" in schema:
+        yield f"{path} may be {schema['const']}"
     if "default" in schema:
         yield f"{path} defaults to {schema['default']}"
 

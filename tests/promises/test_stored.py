@@ -13,7 +13,7 @@ from autoscaler_adapter.controller.state_store import StateStore
 from autoscaler_adapter.decide.patches import AppliedState, applied_state
 from autoscaler_adapter.inputs.load import load_inputs
 from autoscaler_adapter.model.cluster import Node, Taint
-from autoscaler_adapter.model.config import Config, DiscoverySpec, PoolConfig
+from autoscaler_adapter.model.config import AwsSearch, ClusterApiSearch, Config, GcpSearch, Gpu, PoolConfig
 from autoscaler_adapter.model.pool import BackendSpec, ScalingOptions
 from tests.support.shared import ROOT
 
@@ -52,9 +52,7 @@ def test_a_config_with_every_key():
         architecture="arm64",
         root_disk_gb=200,
         max_pods=58,
-        gpu_count=2,
-        gpu_model="A100-80GB",
-        gpu_memory_mib=81920,
+        gpu=Gpu(2, "A100-80GB", 81920),
         sharing={"mode": "mig", "profiles": {"1g.10gb": 2, "2g.20gb": None}},
         labels={"team": "ml"},
         taints=(Taint("dedicated", "gpu", "NoExecute"),),
@@ -68,12 +66,9 @@ def test_a_config_with_every_key():
         priority=5,
     )
     discovery = (
-        DiscoverySpec("aws-asg", region="eu-central-1", tags={"cluster": "main", "gpu": ""}),
-        DiscoverySpec(
-            "gcp-instance-group", project="research", zone=zone, name_prefix="gpu-", min_size=1, max_size=9
-        ),
-        DiscoverySpec(
-            "cluster-api",
+        AwsSearch(region="eu-central-1", tags={"cluster": "main", "gpu": ""}),
+        GcpSearch(project="research", zone=zone, name_prefix="gpu-", min_size=1, max_size=9),
+        ClusterApiSearch(
             namespace="clusters",
             cluster_name="main",
             labels={"gpu": "on"},

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.machine import Gpus
+from autoscaler_adapter.model.mig_profiles import parse_profile
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
 from autoscaler_adapter.sharing.detect.documents import Installation, Warn
 from autoscaler_adapter.sharing.detect.nvidia import NvidiaInstallation
 from autoscaler_adapter.sharing.feature_labels import label_number
-from autoscaler_adapter.sharing.mig_profiles import parse_profile
 
 _STRATEGY = "cloud.google.com/gke-gpu-sharing-strategy"
 _CLIENTS = "cloud.google.com/gke-max-shared-clients-per-gpu"

@@ -8,12 +8,11 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
+from autoscaler_adapter.model.mig_profiles import BALANCED, parse_device_filter, parse_profile
 from autoscaler_adapter.model.names import MIG_CONFIG_LABEL, MIG_DISABLED
 from autoscaler_adapter.model.sharing import MigLayout
 from autoscaler_adapter.sharing.detect.components import FROM_CLUSTER, Role, having_role, is_declared_in_file
 from autoscaler_adapter.sharing.detect.documents import Section, Warn, describe, mounts, read
-from autoscaler_adapter.sharing.mig_cards import parse_device_filter
-from autoscaler_adapter.sharing.mig_profiles import BALANCED, parse_profile
 
 LAYOUTS_KEY = "config.yaml"
 DEFAULT_LAYOUTS = "default-mig-parted-config"

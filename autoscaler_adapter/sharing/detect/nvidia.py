@@ -10,6 +10,7 @@ from pydantic import Field
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
 from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.mig_profiles import BALANCED, resource_of
 from autoscaler_adapter.model.names import GPU, MIG_CONFIG_LABEL, PLUGIN_CONFIG_LABEL
 from autoscaler_adapter.model.sharing import MigLayout, SharingMode
 from autoscaler_adapter.quantity import MAX_INT32
@@ -23,7 +24,6 @@ from autoscaler_adapter.sharing.detect.components import (
 )
 from autoscaler_adapter.sharing.detect.documents import Installation, Section, Warn, describe, mounts, read
 from autoscaler_adapter.sharing.detect.mig_layouts import MigManager
-from autoscaler_adapter.sharing.mig_profiles import BALANCED, resource_of
 
 CONFIG_LABEL = PLUGIN_CONFIG_LABEL
 

@@ -17,12 +17,12 @@ from autoscaler_adapter.model.devices import (
 )
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.machine import GpuModel, Gpus
+from autoscaler_adapter.model.mig_profiles import Profile, instances_per_card, placements_of
 from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB, SharingSettings
 from autoscaler_adapter.quantity import MIB
 from autoscaler_adapter.sharing.dra.cards import attribute_of, memory_mib_of
 from autoscaler_adapter.sharing.feature_labels import family_of, labelled_model, model_named
 from autoscaler_adapter.sharing.mig_cards import card_layouts
-from autoscaler_adapter.sharing.mig_profiles import Profile, instances_per_card, placements_of
 
 _STANDARD = "resource.kubernetes.io"
 _SAME_ON_A_NODE = (

@@ -9,7 +9,7 @@ from adapter_providers.aws.launch import Launches
 from adapter_providers.groups.hints import Hints
 from adapter_providers.groups.pool_builder import Memo, PoolBuilder
 from autoscaler_adapter.errors import RefusedError, TransientError
-from autoscaler_adapter.model.config import DiscoverySpec
+from autoscaler_adapter.model.config import AwsSearch
 from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, PoolSpec
 
 _TEMPLATE_TAG = "k8s.io/cluster-autoscaler/node-template/"
@@ -147,6 +147,6 @@ def _add_nodegroup(nodegroup: Reply, hints: Hints) -> None:
     )
 
 
-def for_search(spec: DiscoverySpec) -> AutoScalingGroupSource:
+def for_search(spec: AwsSearch) -> AutoScalingGroupSource:
     """Returns the source for one entry of Config's `discovery`."""
     return AutoScalingGroupSource(api_for(Account("aws"), spec.region), spec.tags)

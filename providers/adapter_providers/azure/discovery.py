@@ -10,7 +10,7 @@ from adapter_providers.groups.accounts import shared
 from adapter_providers.groups.hints import Hints
 from adapter_providers.groups.pool_builder import PoolBuilder
 from autoscaler_adapter.errors import RefusedError
-from autoscaler_adapter.model.config import DiscoverySpec
+from autoscaler_adapter.model.config import AzureSearch
 from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, PoolSpec
 from autoscaler_adapter.model.providers import DISK_DRIVERS
 from autoscaler_adapter.model.storage import ZONE_LABEL
@@ -22,7 +22,7 @@ _AKS = "kubernetes.azure.com/"
 class ScaleSetSource:
     """A source of pools: the scale sets of one resource group that match a search."""
 
-    def __init__(self, api: Api, resource_group: str, search: DiscoverySpec) -> None:
+    def __init__(self, api: Api, resource_group: str, search: AzureSearch) -> None:
         self._api = api
         self._resource_group = resource_group
         self._search = search
@@ -132,7 +132,7 @@ def _add_template_tags(tags: Mapping[str, str], hints: Hints) -> None:
             hints.warnings.append(f"skipping its tag {tag!r}: it names no label, taint, resource or option")
 
 
-def for_search(spec: DiscoverySpec) -> ScaleSetSource:
+def for_search(spec: AzureSearch) -> ScaleSetSource:
     """Returns the source for one entry of Config's `discovery`."""
     settings = settings_of(Account("azure"))
     if not (resource_group := spec.resource_group or settings.resource_group):

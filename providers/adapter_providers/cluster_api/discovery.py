@@ -12,7 +12,7 @@ from adapter_providers.groups.hints import Hints
 from adapter_providers.groups.pool_builder import Memo, PoolBuilder
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.kube.client import Json, KubeClient
-from autoscaler_adapter.model.config import DiscoverySpec
+from autoscaler_adapter.model.config import ClusterApiSearch
 from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, PoolSpec
 
 _CAPACITY = "capacity.cluster-autoscaler.kubernetes.io/"
@@ -29,7 +29,7 @@ class MachineDeploymentSource:
     """A source of pools: the MachineDeployments that have the autoscaler's size annotations."""
 
     def __init__(
-        self, spec: DiscoverySpec, client: KubeClient, clock: Callable[[], float] = time.monotonic
+        self, spec: ClusterApiSearch, client: KubeClient, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._spec = spec
         self._api = shared(Api, client, spec.namespace, clock)

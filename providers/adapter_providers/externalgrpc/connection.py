@@ -14,7 +14,7 @@ from autoscaler_adapter._proto import externalgrpc_pb2 as wire
 from autoscaler_adapter.background import LogOnce
 from autoscaler_adapter.errors import AdapterError, DeniedError, RefusedError, TransientError, shortened
 from autoscaler_adapter.model.address import Address
-from autoscaler_adapter.model.config import DiscoverySpec
+from autoscaler_adapter.model.config import UpstreamSearch
 from autoscaler_adapter.model.pool import BackendSpec
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Upstream:
     cacert: str = ""
 
     @classmethod
-    def of(cls, spec: BackendSpec | DiscoverySpec) -> Self:
+    def of(cls, spec: BackendSpec | UpstreamSearch) -> Self:
         return cls(spec.address, spec.cert, spec.key, spec.cacert)
 
 

@@ -15,7 +15,7 @@ from adapter_providers.groups.pool_builder import Memo, PoolBuilder
 from autoscaler_adapter._proto import core_v1_pb2 as core
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
 from autoscaler_adapter.errors import RefusedError, TransientError
-from autoscaler_adapter.model.config import DiscoverySpec
+from autoscaler_adapter.model.config import UpstreamSearch
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import GPU, HOSTNAME_LABEL
 from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, MachineSpec, PoolSpec
@@ -120,7 +120,7 @@ class NodeGroupSource:
         return defaults
 
 
-def for_search(spec: DiscoverySpec) -> NodeGroupSource:
+def for_search(spec: UpstreamSearch) -> NodeGroupSource:
     upstream = Upstream.of(spec)
     return NodeGroupSource(upstream, shared(connect, upstream))
 

@@ -8,7 +8,7 @@ from adapter_providers.gcp.launch import Launches, add_settings, zones_of
 from adapter_providers.groups.hints import Hints
 from adapter_providers.groups.pool_builder import PoolBuilder
 from autoscaler_adapter.errors import RefusedError
-from autoscaler_adapter.model.config import DiscoverySpec
+from autoscaler_adapter.model.config import GcpSearch
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, MachineSpec, PoolSpec
 
@@ -16,7 +16,7 @@ from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, Machi
 class InstanceGroupSource:
     """A source of pools: the managed instance groups whose names have a prefix."""
 
-    def __init__(self, api: Api, search: DiscoverySpec, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, api: Api, search: GcpSearch, clock: Callable[[], float] = time.monotonic) -> None:
         self._api = api
         self._search = search
         self._launches = Launches(api, clock)
@@ -67,6 +67,6 @@ def _region_of(group: Reply) -> str:
     )
 
 
-def for_search(spec: DiscoverySpec) -> InstanceGroupSource:
+def for_search(spec: GcpSearch) -> InstanceGroupSource:
     """Returns the source for one entry of Config's `discovery`."""
     return InstanceGroupSource(api_for(Account("gcp"), spec.project), spec)

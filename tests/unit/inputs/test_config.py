@@ -7,7 +7,15 @@ import pytest
 import yaml
 
 from autoscaler_adapter.inputs.config import json_schema
-from autoscaler_adapter.model.config import Config, DiscoverySpec, PoolConfig
+from autoscaler_adapter.model.config import (
+    AwsSearch,
+    AzureSearch,
+    ClusterApiSearch,
+    Config,
+    GcpSearch,
+    PoolConfig,
+    UpstreamSearch,
+)
 from autoscaler_adapter.model.pool import BackendSpec, ScalingOptions
 from autoscaler_adapter.model.sharing import SharingSettings
 from tests.support.input_files import EXAMPLES, a_config, a_manifest
@@ -71,7 +79,7 @@ skipNodesWithCustomControllerPods: false
 blockingSystemPodDisruptionTimeout: 5m
 minReplicaCount: 2
 maxNodeStartupTime: 5m
-consolidation: {replace: true, taint: false, maxNodes: 2, evictionCost: 0.5, gpuUtilizationThreshold: 0.4}
+consolidation: {replace: true, taint: true, maxNodes: 2, evictionCost: 0.5, gpuUtilizationThreshold: 0.4}
 headroom:
   - pods: 2
     resources: {nvidia.com/gpu: 1, cpu: 500m}
@@ -89,7 +97,7 @@ def unset(value, default):
 def test_config_can_set_every_field_of_the_model(folder):
     config = folder.load(EVERYTHING).config
     pool = config.pools["gpu"]
-    assert not unset(config, Config())
+    assert unset(config, Config()) == {"api_version", "kind", "metadata"}
     detected_only = {"node_overrides", "version_stated", "scheduler_reads_config"}
     detected_only |= {"extended_resources", "devices", "one_claim_a_device", "has_memory_label"}
     # The tests of MIG, Volcano and DRA set these.
@@ -99,7 +107,14 @@ def test_config_can_set_every_field_of_the_model(folder):
     assert not unset(pool, PoolConfig())
     assert not unset(pool.backend, BackendSpec())
     assert not unset(pool.options, ScalingOptions())
-    assert not set.intersection(*(unset(search, DiscoverySpec("")) for search in config.discovery))
+    assert [type(search) for search in config.discovery] == [
+        AwsSearch,
+        GcpSearch,
+        ClusterApiSearch,
+        UpstreamSearch,
+        AzureSearch,
+    ]
+    assert hash(config) == hash(folder.load(EVERYTHING).config)
 
 
 def test_values_arrive_in_the_models_units(folder):
@@ -149,7 +164,12 @@ def test_a_key_with_no_value_is_unset(folder):
         ({"pools": {"gpu": {"reserved": {"memory": "1GB"}}}}, "pools.gpu.reserved.memory", "4Gi"),
         ({"pools": {"gpu": {"extraResources": {"cpu": 1}}}}, "pools.gpu.extraResources.cpu", "vcpus"),
         ({"discovery": [{"type": "aws-asg"}]}, "discovery[0]", "every group"),
-        ({"discovery": [{"type": "cluster-api", "tags": {"a": "b"}}]}, "discovery[0]", "has no tags"),
+        ({"discovery": [{"type": "cluster-api", "tags": {"a": "b"}}]}, "discovery[0].tags", "unknown key"),
+        ({"discovery": [{"type": "aws"}]}, "discovery[0].type", "'aws-asg'"),
+        ({"discovery": [{"region": "r"}]}, "discovery[0].type", "is missing"),
+        ({"discovery": ["aws-asg"]}, "discovery[0]", "must be a mapping"),
+        ({"silence": "whole-card"}, "silence", "must be a list"),
+        ({"pools": {"gpu": {"max_pods": 5}}}, "pools.gpu.max_pods", "did you mean maxPods?"),
     ],
 )
 def test_a_fault_names_its_field_and_the_fix(folder, keys, field, said):

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from autoscaler_adapter.errors import RefusedError
-from autoscaler_adapter.model.config import DiscoverySpec
+from autoscaler_adapter.model.config import AwsSearch, GcpSearch
 from autoscaler_adapter.model.pool import Account, BackendSpec
 from autoscaler_adapter.telemetry.metrics import Metrics
 from autoscaler_adapter.wiring.backends import MeasuredBackend, make_backend, make_source
@@ -53,7 +53,7 @@ def test_a_discovered_auto_scaling_group_can_be_resized(monkeypatch):
     moto = Moto(monkeypatch)
     moto.add_group("gpu", tags={"ours": "yes"})
     monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-    (spec,) = make_source(DiscoverySpec("aws-asg", tags={"ours": ""})).discover().pools
+    (spec,) = make_source(AwsSearch(tags={"ours": ""})).discover().pools
     make_backend(replace(contract_pool(spec.backend), spec=spec)).set_target(2)
     assert len(moto.group("gpu")["Instances"]) == 2
 
@@ -66,9 +66,7 @@ def test_an_instance_group_is_in_the_pools_zone_unless_config_names_a_place(monk
         for size, place in enumerate(({}, {"zone": ZONES[1]}, {"region": REGION})):
             pool = contract_pool(BackendSpec("gcp-instance-group", **place), account=account)
             assert make_backend(pool).read().target == size
-        (spec,) = (
-            make_source(DiscoverySpec("gcp-instance-group", name_prefix="g", zone=ZONES[1])).discover().pools
-        )
+        (spec,) = make_source(GcpSearch(name_prefix="g", zone=ZONES[1])).discover().pools
         assert make_backend(replace(pool, spec=spec, backend=spec.backend)).read().target == 1
 
 

@@ -11,7 +11,7 @@ from botocore.exceptions import ClientError
 from adapter_providers.gcp.api import Api
 from adapter_providers.gcp.backend import InstanceGroupBackend
 from autoscaler_adapter.errors import NotFoundError, RefusedError, TransientError
-from autoscaler_adapter.model.config import DiscoverySpec
+from autoscaler_adapter.model.config import AwsSearch
 from autoscaler_adapter.model.pool import Account, BackendSpec
 from autoscaler_adapter.wiring.backends import make_backend, make_source
 from tests.contract.harness import Clock, Fault, Faults, FaultyCalls, contract_pool
@@ -73,7 +73,7 @@ def test_checks_before_a_write_see_what_the_listing_has_not(aws):
 
 def test_retry_after_stops_every_pool_and_search_of_an_aws_account(aws):
     first, second = (make_backend(contract_pool(BackendSpec("aws-asg", name, REGION))) for name in "ab")
-    source = make_source(DiscoverySpec("aws-asg", region=REGION, tags={"ours": ""}))
+    source = make_source(AwsSearch(region=REGION, tags={"ours": ""}))
     metadata = {"HTTPStatusCode": 400, "HTTPHeaders": {"retry-after": "200"}}
     aws.error = ClientError({"Error": {"Code": "Throttling"}, "ResponseMetadata": metadata}, "Call")
     for call in (first.read, second.read, first.read, lambda: second.set_target(2), source.discover):

@@ -238,7 +238,7 @@ def test_fifty_pools_at_rest_share_two_listings_a_minute(in_memory):
 def test_the_sdk_is_not_imported_before_the_first_call():
     script = (
         "import sys, adapter_providers.azure.backend, adapter_providers.azure.discovery as found;"
-        "found.for_search(found.DiscoverySpec('azure-scale-set', resource_group='group'));"
+        "found.for_search(found.AzureSearch(resource_group='group'));"
         "sys.exit('azure' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

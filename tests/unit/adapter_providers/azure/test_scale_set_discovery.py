@@ -8,7 +8,7 @@ from adapter_providers.azure.discovery import ScaleSetSource, for_search
 from autoscaler_adapter.cli.main import cli
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.cluster import Taint
-from autoscaler_adapter.model.config import DiscoverySpec
+from autoscaler_adapter.model.config import AzureSearch
 from autoscaler_adapter.model.pool import BackendSpec, ScalingOptions
 from autoscaler_adapter.model.providers import group_key
 from tests.support.builders import a_pool
@@ -22,7 +22,7 @@ AKS = "kubernetes.azure.com/"
 
 
 def discover(azure, **fields):
-    search = DiscoverySpec("azure-scale-set", **{"tags": OURS} | fields)
+    search = AzureSearch(**{"tags": OURS} | fields)
     return ScaleSetSource(azure.api, GROUP, search).discover()
 
 
@@ -157,7 +157,7 @@ def test_a_manifests_pool_resizes_the_set_that_config_names(azure):
 
 def test_a_search_needs_a_resource_group():
     with pytest.raises(RefusedError, match="ARM_RESOURCE_GROUP"):
-        for_search(DiscoverySpec("azure-scale-set", tags=OURS))
+        for_search(AzureSearch(tags=OURS))
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pytest
 from adapter_providers.cluster_api.discovery import MachineDeploymentSource
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.cluster import Taint
-from autoscaler_adapter.model.config import DiscoverySpec
+from autoscaler_adapter.model.config import ClusterApiSearch
 from autoscaler_adapter.model.pool import Account, BackendSpec, MachineSpec, ScalingOptions
 from autoscaler_adapter.quantity import GIB
 from tests.support.cluster_api import GROUP, INFRASTRUCTURE, MAX_SIZE, MIN_SIZE, Controllers, MemoryServer
@@ -17,9 +17,7 @@ def capacity(**stated):
 
 
 def discover(fake, **spec):
-    return MachineDeploymentSource(
-        DiscoverySpec("cluster-api", namespace="fleet", **spec), fake.client
-    ).discover()
+    return MachineDeploymentSource(ClusterApiSearch(namespace="fleet", **spec), fake.client).discover()
 
 
 def machine_of(fake, kind, spec, status=None, **machine):

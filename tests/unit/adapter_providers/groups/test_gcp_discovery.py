@@ -4,7 +4,7 @@ from adapter_providers.gcp.backend import InstanceGroupBackend
 from adapter_providers.gcp.discovery import InstanceGroupSource
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.cluster import Taint
-from autoscaler_adapter.model.config import Config, DiscoverySpec, PoolConfig
+from autoscaler_adapter.model.config import Config, GcpSearch, PoolConfig
 from autoscaler_adapter.model.pool import BackendSpec, MachineSpec, ScalingOptions
 from autoscaler_adapter.quantity import MIB
 from autoscaler_adapter.templates.layers import SharingLayers
@@ -23,9 +23,7 @@ arch=arm64;autoscaling_options=scaledownunneededtime=5m
 
 
 def source(gcp, **fields):
-    search = DiscoverySpec(
-        "gcp-instance-group", **{"name_prefix": "k8s-", "min_size": 1, "max_size": 5} | fields
-    )
+    search = GcpSearch(**{"name_prefix": "k8s-", "min_size": 1, "max_size": 5} | fields)
     return InstanceGroupSource(gcp.api, search)
 
 

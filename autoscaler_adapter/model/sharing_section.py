@@ -5,22 +5,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from autoscaler_adapter.inputs.schema import (
-    Count,
-    Strict,
-    from_text,
-    qualified_name,
-    shown,
-    suggestion,
-    whole,
-)
 from autoscaler_adapter.model.devices import Attributes, Version
+from autoscaler_adapter.model.fields import Count, Strict, from_text, qualified_name, whole
 from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.mig_profiles import BALANCED, parse_device_filter, parse_profile, resource_of
 from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.sharing import MigLayout, SharingMode, SharingOverrides
+from autoscaler_adapter.model.text import shown, suggestion
 from autoscaler_adapter.quantity import MAX_INT32
-from autoscaler_adapter.sharing.mig_cards import parse_device_filter
-from autoscaler_adapter.sharing.mig_profiles import BALANCED, parse_profile, resource_of
 
 _GPU_POLICIES = ("binpack", "spread", "mutex", "numa", "topology-aware")
 

@@ -111,6 +111,17 @@ def parse_profile(text: str) -> Profile | None:
     return Profile(int(match[1]), int(match[2]), suffix)
 
 
+def parse_device_filter(text: str) -> str:
+    """Returns a PCI id such as `0x20B010DE`, with any subsystem after a colon. Raises ValueError."""
+    try:
+        parts = [int(part, 0) for part in text.split(":")]
+    except ValueError:
+        parts = []
+    if not 1 <= len(parts) <= 2 or not all(0 <= part < 2**32 for part in parts):
+        raise ValueError('is not a PCI id; write one such as "0x20B010DE"')
+    return ":".join(f"0x{part:08X}" for part in parts)
+
+
 def resource_of(profile: str) -> str:
     """Returns the profile's resource name under the `mixed` strategy."""
     return "nvidia.com/mig-" + profile.replace("+", ".")
