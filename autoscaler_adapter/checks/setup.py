@@ -9,9 +9,11 @@ from autoscaler_adapter.decide.node_states import supplies_by_label
 from autoscaler_adapter.kube.workloads import Suspended
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap, DaemonSet, Node, Pod
 from autoscaler_adapter.model.config import Config
+from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.pool import Pool, Resolution
 from autoscaler_adapter.model.sharing import SharingMode
+from autoscaler_adapter.pools.state import States
 from autoscaler_adapter.sharing.detect.components import Role, having_role
 
 
@@ -24,6 +26,8 @@ class Setup:
     cluster: Cluster = field(default_factory=Cluster)
     config_maps: tuple[ConfigMap, ...] = ()
     now: float = 0.0
+    states: States = EMPTY
+    """Of the pools whose back ends were read."""
 
     def gpu_pools(self, *modes: SharingMode) -> list[Pool]:
         """Returns the GPU pools in one of the sharing modes, or all of them if no mode is given."""
@@ -39,7 +43,7 @@ class Setup:
 
     @cached_property
     def supplies(self) -> list[Supply]:
-        return supplies_by_label(self.cluster, self.resolution.pools, self.now, self.config)[1]
+        return supplies_by_label(self.cluster, self.resolution.pools, self.now, self.config, self.states)[1]
 
     @cached_property
     def autoscalers(self) -> list[tuple[str, Pod, Mapping[str, str]]]:

@@ -10,6 +10,7 @@ from autoscaler_adapter.admission.chain import Refusal, admit
 from autoscaler_adapter.decide.node_states import supplies_by_label
 from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.config import Config
+from autoscaler_adapter.model.names import POOL_LABEL
 from autoscaler_adapter.model.plan import Plan, Supply
 from autoscaler_adapter.model.pool import Resolution
 from autoscaler_adapter.model.sharing import SharingMode
@@ -19,6 +20,8 @@ from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.sharing.dra.lookup import with_devices
 from autoscaler_adapter.sharing.live import has_cards
 from autoscaler_adapter.simulation.whole_cards import plan_on_whole_cards
+from autoscaler_adapter.wiring import discovery
+from autoscaler_adapter.wiring.pool_states import read_states, shows_machines
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
 
 log = logging.getLogger(__name__)
@@ -53,7 +56,14 @@ def read_situation(options: Sources) -> Situation:
         cluster, now = _with_files(read_cluster(client), cluster), time.time()
     admission = admit(cluster)
     cluster = with_devices(admission.cluster)
-    seen, supplies = supplies_by_label(cluster, resolution.pools, time.time(), config)
+    asked = resolution.pools if shows_machines(resolver) else ()
+    states, failures = read_states(resolver, asked, offline=options.offline)
+    for pool, error in failures:
+        log.warning(
+            "pool %s: its back end could not be read (%s), so only the nodes labelled %s count as its own",
+            *(pool.id, discovery.reason(error), POOL_LABEL),
+        )
+    seen, supplies = supplies_by_label(cluster, resolution.pools, time.time(), config, states)
     _log_notes(resolution, cluster, supplies)
     planner = Planner(seen, supplies, sharing=resolution.sharing, max_nodes_total=config.max_nodes_total)
     waiting = waiting_pods(cluster, config, now)

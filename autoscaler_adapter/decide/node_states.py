@@ -12,7 +12,7 @@ from autoscaler_adapter.decide.patches import applied_state
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod
 from autoscaler_adapter.model.config import Config
-from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState
 from autoscaler_adapter.model.names import POOL_LABEL
 from autoscaler_adapter.model.plan import Supply
@@ -222,20 +222,23 @@ def group_of(nodes: Sequence[Node]) -> GroupState:
 
 
 def supplies_by_label(
-    cluster: Cluster, pools: Sequence[Pool], now: float, config: Config = Config()
+    cluster: Cluster, pools: Sequence[Pool], now: float, config: Config = Config(), read: States = EMPTY
 ) -> tuple[Cluster, list[Supply]]:
-    """Returns the planner's inputs with no back end to ask: a pool's labelled nodes are its machines."""
+    """Returns the planner's inputs. A pool that is not in `read` has its labelled nodes as machines."""
     members, states = members_by_label(cluster.nodes.values(), pools), {}
     for pool in pools:
         group = group_of(members[pool.id])
-        states[pool.id] = PoolState(
-            pool, group.target, pool.spec.min_size, pool.spec.max_size, group.instances
+        states[pool.id] = (
+            replace(read[pool.id], pool=pool)
+            if pool.id in read
+            else PoolState(pool, group.target, pool.spec.min_size, pool.spec.max_size, group.instances)
         )
     flags = autoscaler_flags(cluster, config)
     found = NodeStateTracker().update(cluster, states, now, config.device_plugin_timeout_seconds, flags)
+    supplies = (found.pools[pool.id].supply() for pool in pools)
     return found.cluster, [
-        replace(each.supply(), pool=as_seen_live(each.pool, members[each.pool.id])[0])
-        for each in (found.pools[pool.id] for pool in pools)
+        replace(each, pool=as_seen_live(each.pool, [cluster.nodes[name] for name in sorted(each.nodes)])[0])
+        for each in supplies
     ]
 
 

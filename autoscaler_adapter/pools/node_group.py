@@ -225,16 +225,21 @@ class NodeGroup:
 
     def _read(self, *, fresh: bool = False) -> AdapterError | None:
         outcome = self._call("read", self.backend.read_fresh if fresh else self.backend.read)
+        if isinstance(outcome, GroupState):
+            self.record_read(outcome)
+            return None
+        with self._lock:
+            if self._unreadable_since is None:
+                self._unreadable_since = self._clock()
+        return outcome
+
+    def record_read(self, group: GroupState) -> None:
+        """Takes in what the back end has just answered."""
         with self._lock:
             now = self._clock()
-            if isinstance(outcome, GroupState):
-                self._group, self._unreadable_since, self.read_at = outcome, None, now
-                self._record = self._record or TargetSize(self.pool.id, outcome, now, dry_run=self._dry_run)
-                self._launch_failed(self._record.record_read(outcome, now))
-                return None
-            if self._unreadable_since is None:
-                self._unreadable_since = now
-            return outcome
+            self._group, self._unreadable_since, self.read_at = group, None, now
+            self._record = self._record or TargetSize(self.pool.id, group, now, dry_run=self._dry_run)
+            self._launch_failed(self._record.record_read(group, now))
 
     def _call(self, action: str, call: Callable[[], _T]) -> _T | AdapterError:
         try:

@@ -4,9 +4,9 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from typing import TYPE_CHECKING
 
 from autoscaler_adapter.admission.chain import admit
@@ -18,12 +18,11 @@ from autoscaler_adapter.checks.setup import Setup, pool_name, workload_name
 from autoscaler_adapter.errors import AdapterError, DeniedError, InputError, RefusedError
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap
 from autoscaler_adapter.model.pool import Pool
-from autoscaler_adapter.model.providers import BACKEND_TYPES
 from autoscaler_adapter.pools.hashes import Hashes
 from autoscaler_adapter.sharing.detect.components import FROM_CLUSTER
 from autoscaler_adapter.sharing.dra.lookup import with_devices
-from autoscaler_adapter.wiring.backends import make_backend
 from autoscaler_adapter.wiring.discovery import reason
+from autoscaler_adapter.wiring.pool_states import missing_backends, read_states, shows_machines
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
 
 if TYPE_CHECKING:
@@ -32,7 +31,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-_PARALLEL_READS = 8
 
 
 def run_checks(sources: Sources, silenced: Collection[str] = ()) -> list[Finding]:
@@ -43,11 +41,15 @@ def run_checks(sources: Sources, silenced: Collection[str] = ()) -> list[Finding
         resolver.claudie.forbid_writes()
     inputs = resolver.inputs
     setup = Setup(resolver.resolve(), inputs.config, inputs.cluster, inputs.config_maps, time.time())
-    findings = [*_catalogue_failures(resolver), *_backend_failures(resolver, setup, sources)]
+    states, failures = read_states(resolver, setup.resolution.pools, offline=sources.offline)
+    if shows_machines(resolver):
+        setup = replace(setup, states=states)
+    findings = [*_catalogue_failures(resolver), *starmap(_backend_failure, failures)]
     if client := resolver.client:
         setup = _with_cluster(setup, client, findings)
+        errors = (*setup.resolution.errors, *missing_backends(setup.resolution.pools, inputs.config).values())
         pools = tuple(Hashes().learn(pool, setup.nodes_of(pool)) for pool in setup.resolution.pools)
-        setup = replace(setup, resolution=replace(setup.resolution, pools=pools))
+        setup = replace(setup, resolution=replace(setup.resolution, pools=pools, errors=errors))
     setup = replace(setup, cluster=with_devices(_admitted(setup.cluster)))
     return reported([*findings, *check_setup(setup)], {*silenced, *inputs.config.silence})
 
@@ -123,36 +125,15 @@ def _catalogue_failures(resolver: PoolResolver) -> Iterator[Finding]:
         )
 
 
-def _backend_failures(resolver: PoolResolver, setup: Setup, sources: Sources) -> list[Finding]:
-    """Reads each pool's back end, if it can be reached, and returns a finding for each failure."""
-    reachable = {
-        "cloud": not sources.offline,
-        "claudie": resolver.claudie or resolver.client,
-        "kubernetes": resolver.client,
-    }
-    pools = [
-        pool
-        for pool in setup.resolution.pools
-        if reachable.get(peer := BACKEND_TYPES[pool.backend.type].talks_to)
-        or (peer == "kubernetes" and pool.backend.kubeconfig)
-    ]
-    with ThreadPoolExecutor(_PARALLEL_READS) as readers:
-        return list(filter(None, readers.map(partial(_backend_failure, resolver), pools)))
-
-
-def _backend_failure(resolver: PoolResolver, pool: Pool) -> Finding | None:
-    try:
-        make_backend(pool, workload_client=resolver.client, claudie=resolver.claudie).read()
-    except Exception as error:
-        is_denied = isinstance(error, DeniedError)
-        return finding(
-            "backend-denied" if is_denied else "backend-unreadable",
-            Level.ERROR if isinstance(error, RefusedError) else Level.WARNING,
-            pool_name(pool),
-            fault=f"its {pool.backend.type} back end could not be read ({reason(error)})",
-            consequence="the pool cannot be scaled",
-            fix="give the adapter's account the credentials and that permission"
-            if is_denied
-            else f"see that the group exists as pools.{pool.spec.name}.backend in Config names it",
-        )
-    return None
+def _backend_failure(pool: Pool, error: Exception) -> Finding:
+    is_denied = isinstance(error, DeniedError)
+    return finding(
+        "backend-denied" if is_denied else "backend-unreadable",
+        Level.ERROR if isinstance(error, RefusedError) else Level.WARNING,
+        pool_name(pool),
+        fault=f"its {pool.backend.type} back end could not be read ({reason(error)})",
+        consequence="the pool cannot be scaled",
+        fix="give the adapter's account the credentials and that permission"
+        if is_denied
+        else f"see that the group exists as pools.{pool.spec.name}.backend in Config names it",
+    )

@@ -28,6 +28,7 @@ from autoscaler_adapter.status.observation import Observation
 from autoscaler_adapter.telemetry.metrics import Metrics, Reading
 from autoscaler_adapter.wiring.backends import MeasuredBackend, make_backend
 from autoscaler_adapter.wiring.dry_run import LabelledGroups, ReadOnlyBackend, labelled_nodes
+from autoscaler_adapter.wiring.pool_states import missing_backends
 from autoscaler_adapter.wiring.pools import PoolResolver
 
 if TYPE_CHECKING:
@@ -122,6 +123,10 @@ class Service:
 
     def _resolve(self) -> None:
         resolution = self._resolver.resolve()
+        if self._resolver.client and not self._dry_run:
+            missing = missing_backends(resolution.pools, self._resolver.inputs.config)
+            sound = tuple(pool for pool in resolution.pools if pool.id not in missing)
+            resolution = replace(resolution, pools=sound, errors=(*resolution.errors, *missing.values()))
         self._resolved_at = time.monotonic()
         served = {pool.id: pool for pool in self._provider.pools()}
         # An unchanged pool stays the same object, which is what the caches go by.
@@ -172,9 +177,9 @@ class Service:
                 logging.INFO,
             )
         elif simulated:
-            fix = "name one under pools.NAME.backend in Config"
+            fix = "name a real back end under pools.NAME.backend in Config"
             yield (
-                f"simulated, in memory, for want of a back end: {', '.join(simulated)}; {fix}",
+                f"simulated, in memory, with no machines: {', '.join(simulated)}; {fix}",
                 logging.WARNING,
             )
         shared = [pool.id for pool in pools if pool.gpus and pool.sharing.mode is not SharingMode.NONE]
@@ -214,12 +219,13 @@ class Service:
     def _setup(self) -> Setup:
         inputs, cache = self._resolver.inputs, self._planning.cache
         cluster = with_devices(inputs.cluster.completed_by(cache.snapshot()) if cache else inputs.cluster)
-        pools = tuple(view.state.pool for view in self._provider.views().values())
-        resolution = replace(self._resolution, pools=pools)
+        states = {key: view.state for key, view in self._provider.views().items()}
+        resolution = replace(self._resolution, pools=tuple(state.pool for state in states.values()))
         # In a trial, the autoscaler is meant to have another provider.
         expected = {"autoscaler-provider"} if self._dry_run else set()
         config = replace(inputs.config, silence=frozenset({*inputs.config.silence, *expected}))
-        return Setup(resolution, config, cluster, tuple(self._resolver.sharing_objects()[0]), time.time())
+        config_maps = tuple(self._resolver.sharing_objects()[0])
+        return Setup(resolution, config, cluster, config_maps, time.time(), states)
 
     def _readings(self) -> Iterator[Reading]:
         views = self._provider.views()

@@ -48,7 +48,12 @@ def inputs(nodes):
             "metadata": {"name": "bench"},
             "spec": spec,
         },
-        {"apiVersion": "autoscaler-adapter/v1", "kind": "Config", "sharing": {"mode": "hami"}},
+        {
+            "apiVersion": "autoscaler-adapter/v1",
+            "kind": "Config",
+            "sharing": {"mode": "hami"},
+            "pools": {each["name"]: {"backend": {"type": "simulated"}} for each in pools},
+        },
     ]
 
 

@@ -31,7 +31,9 @@ def detected(control_plane):
 
 
 def checked(kubeconfig, *documents):
-    return findings(manifest(), *documents, options=["--offline", "--kubeconfig", str(kubeconfig)])
+    return findings(
+        manifest(), *documents, options=["--offline", "--silence=no-backend", f"--kubeconfig={kubeconfig}"]
+    )
 
 
 @pytest.fixture

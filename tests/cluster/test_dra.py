@@ -47,7 +47,11 @@ def live(kubeconfig):
 
 def errors(kubeconfig, *documents):
     found = findings(manifest(), *documents, **live(kubeconfig))
-    return [(each["id"], each["subject"]) for each in found if each["level"] == "error"]
+    return [
+        (each["id"], each["subject"])
+        for each in found
+        if each["level"] == "error" and each["id"] != "no-backend"
+    ]
 
 
 def assert_works_without_dra(plane, kubeconfig):

@@ -120,6 +120,8 @@ def test_they_are_enough_to_hold_the_lease_mirror_a_node_and_explain_a_pod(contr
         {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"},
     )
     client.patch("/api/v1/namespaces/default/pods/huge/status", {"status": {"conditions": [refusal]}})
+    simulated = config(top={"pools": {"t4x4": {"backend": {"type": "simulated"}}}})
+    (settings := tmp_path / "config.yaml").write_text(yaml.safe_dump(simulated))
     serve = Program(
         tmp_path / "serve.log",
         *(
@@ -129,6 +131,8 @@ def test_they_are_enough_to_hold_the_lease_mirror_a_node_and_explain_a_pod(contr
             "serve",
             "-f",
             example,
+            "-f",
+            settings,
             "--offline",
             "--sharing",
             "hami",

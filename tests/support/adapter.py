@@ -25,6 +25,7 @@ def input_text(max_size=10, min_size=0, server_type="g4dn.xlarge", **config):
     }
     manifest = {"apiVersion": "claudie.io/v1beta1", "kind": "InputManifest", "spec": spec}
     settings = {"apiVersion": "autoscaler-adapter/v1", "kind": "Config", "sharing": {"mode": "hami"}}
+    settings["pools"] = {"t4": {"backend": {"type": "simulated"}}}
     return yaml.safe_dump_all([manifest | {"metadata": {"name": "test"}}, settings | config])
 
 
