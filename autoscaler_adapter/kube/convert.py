@@ -10,19 +10,11 @@ from autoscaler_adapter.kube.resize import with_held_resources
 from autoscaler_adapter.kube.selectors import label_selector
 from autoscaler_adapter.kube.values import amounts, seconds, shared, text, text_map
 from autoscaler_adapter.kube.wire import ObjectError
-from autoscaler_adapter.model.cluster import (
-    DaemonSet,
-    Node,
-    Owner,
-    Pod,
-    PodGroup,
-    SubGroupPolicy,
-    Taint,
-    Toleration,
-)
+from autoscaler_adapter.model.cluster import DaemonSet, Node, Owner, Pod, PodGroup, SubGroupPolicy
 from autoscaler_adapter.model.devices import PodResourceClaim
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import KAI_ANNOTATIONS, KAI_POD_GROUP, OWN_PREFIX, TO_BE_DELETED_TAINT
+from autoscaler_adapter.model.taints import Taint, Toleration
 
 _SHARING_DOMAINS = (".hami.io", ".volcano.sh", ".nvidia.com", ".scheduling.k8s.io")
 _KEPT_DOMAINS = (*_SHARING_DOMAINS, ".cluster-autoscaler.kubernetes.io", "." + OWN_PREFIX.rstrip("/"))

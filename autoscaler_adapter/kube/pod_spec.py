@@ -15,11 +15,11 @@ from autoscaler_adapter.model.cluster import (
     PodSpec,
     Requirement,
     SpreadConstraint,
-    Toleration,
 )
 from autoscaler_adapter.model.devices import UNRESOLVED_CLAIM
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.storage import ClaimTemplate
+from autoscaler_adapter.model.taints import Toleration
 
 _TRUE_IN_GO = frozenset({"1", "t", "T", "true", "True", "TRUE"})
 

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterable, Mapping
 
-from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.names import POOL_LABEL
 from autoscaler_adapter.model.pool import Account, BackendSpec, MachineSpec, PoolSpec
+from autoscaler_adapter.model.taints import Taint
 
 _SPOT = "claudie.io/spot"
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"

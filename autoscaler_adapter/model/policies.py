@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from autoscaler_adapter.model.cluster import Requirement, Toleration
+from autoscaler_adapter.model.cluster import Requirement
 from autoscaler_adapter.model.frozen import EMPTY, Amounts
+from autoscaler_adapter.model.taints import Toleration
 
 
 @dataclass(frozen=True, slots=True)

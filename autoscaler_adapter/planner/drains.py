@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
-from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.names import TO_BE_DELETED_TAINT
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.framework import Framework, refusal
 from autoscaler_adapter.planner.node_info import NodeInfo, score

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from autoscaler_adapter.model.cluster import Node, NodeSelectorTerm, Requirement, Taint
+from autoscaler_adapter.model.cluster import Node, NodeSelectorTerm, Requirement
 from autoscaler_adapter.model.names import IDLE_TAINT
-from autoscaler_adapter.model.taints import compares
+from autoscaler_adapter.model.taints import Taint, compares
 
 NAME_FIELD = "metadata.name"
 

@@ -12,12 +12,13 @@ from autoscaler_adapter.controller.planning import PlanningLoop
 from autoscaler_adapter.decide.core import DecisionCore
 from autoscaler_adapter.decide.decision import Settings
 from autoscaler_adapter.errors import AdapterError, RefusedError, TransientError
-from autoscaler_adapter.model.cluster import Cluster, Owner, Taint
+from autoscaler_adapter.model.cluster import Cluster, Owner
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState
 from autoscaler_adapter.model.names import SCALE_DOWN_DISABLED, TO_BE_DELETED_TAINT
 from autoscaler_adapter.model.pool import BackendSpec, ScalingOptions
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.provider import Provider
 from autoscaler_adapter.pools.state import LoopReport

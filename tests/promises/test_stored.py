@@ -12,9 +12,10 @@ from adapter_providers.catalogue.snapshot import PriceList
 from autoscaler_adapter.controller.state_store import StateStore
 from autoscaler_adapter.decide.patches import AppliedState, applied_state
 from autoscaler_adapter.inputs.load import load_inputs
-from autoscaler_adapter.model.cluster import Node, Taint
+from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.config import AwsSearch, ClusterApiSearch, Config, GcpSearch, Gpu, PoolConfig
 from autoscaler_adapter.model.pool import BackendSpec, ScalingOptions
+from autoscaler_adapter.model.taints import Taint
 from tests.support.shared import ROOT
 
 V1 = ROOT / "tests/promises/stored/v1"

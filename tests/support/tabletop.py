@@ -7,10 +7,11 @@ from autoscaler_adapter.controller.planning import PlanningLoop
 from autoscaler_adapter.decide.core import DecisionCore
 from autoscaler_adapter.decide.decision import Settings
 from autoscaler_adapter.errors import TransientError
-from autoscaler_adapter.model.cluster import Cluster, Node, Owner, Taint
+from autoscaler_adapter.model.cluster import Cluster, Node, Owner
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.names import GPU, HOSTNAME_LABEL, POOL_LABEL, SCALE_DOWN_DISABLED
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.provider import Provider
 from autoscaler_adapter.pools.state import LoopReport

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from autoscaler_adapter.model.cluster import Pod, Toleration
-from autoscaler_adapter.model.taints import untolerated
+from autoscaler_adapter.model.cluster import Pod
+from autoscaler_adapter.model.taints import Toleration, untolerated
 from autoscaler_adapter.planner.filters.base import Check, Filter
 from autoscaler_adapter.planner.node_info import NodeInfo
 from autoscaler_adapter.planner.selectors import lasting_taints

@@ -13,9 +13,9 @@ from adapter_providers.claudie.state import (
 )
 from autoscaler_adapter._proto import claudie_spec_pb2 as wire
 from autoscaler_adapter.model.claudie import pool_spec
-from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.pool import Account, BackendSpec, MachineSpec, PoolSpec
+from autoscaler_adapter.model.taints import Taint
 
 _STAGES = {wire.Node.PREPARING: Stage.COMING, wire.Node.MARKED_FOR_DELETION: Stage.MARKED}
 _OUT_OF_CAPACITY = re.compile(

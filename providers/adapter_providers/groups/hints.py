@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.pool import PoolSpec, ScalingOptions
 from autoscaler_adapter.model.providers import DISK_DRIVERS
 from autoscaler_adapter.model.storage import REGION_LABEL, ZONE_LABEL, ZONE_SEPARATOR
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.quantity import parse_amount, parse_duration
 
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")

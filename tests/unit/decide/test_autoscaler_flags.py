@@ -5,8 +5,9 @@ import pytest
 from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.decide.node_states import Phase
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
-from autoscaler_adapter.model.cluster import Cluster, Container, Taint
+from autoscaler_adapter.model.cluster import Cluster, Container
 from autoscaler_adapter.model.config import Config
+from autoscaler_adapter.model.taints import Taint
 from tests.support.builders import a_pod, a_pool
 from tests.support.commands_in_files import config, deployment, manifest, nvidia, run, scale_up
 from tests.support.tabletop import Tabletop

@@ -4,10 +4,11 @@ from dataclasses import replace
 import pytest
 
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
-from autoscaler_adapter.model.cluster import Cluster, Owner, Requirement, Taint
+from autoscaler_adapter.model.cluster import Cluster, Owner, Requirement
 from autoscaler_adapter.model.names import IDLE_TAINT, KEEP_ANNOTATION, SCALE_DOWN_DISABLED
 from autoscaler_adapter.model.policies import DisruptionBudget
 from autoscaler_adapter.model.pool import ScalingOptions
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.planner.drain_rules import Drain, DrainContext, drain_of
 from tests.support.builders import a_pod, a_pool
 from tests.support.tabletop import Tabletop, merged

@@ -4,7 +4,7 @@ import pytest
 
 from autoscaler_adapter.errors import InputError
 from autoscaler_adapter.inputs.load import load_inputs
-from autoscaler_adapter.model.cluster import Taint
+from autoscaler_adapter.model.taints import Taint
 from tests.support.input_files import a_config, a_dynamic_pool, a_manifest
 
 

@@ -10,13 +10,12 @@ from autoscaler_adapter.model.cluster import (
     Owner,
     PodAffinityTerm,
     Requirement,
-    Taint,
-    Toleration,
 )
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import HOSTNAME_LABEL, IDLE_TAINT
 from autoscaler_adapter.model.plan import Room
+from autoscaler_adapter.model.taints import Taint, Toleration
 from autoscaler_adapter.planner.pending import waiting_pods
 from autoscaler_adapter.sharing.base import GANG_ANNOTATION
 from tests.support.builders import a_container, a_pod, a_pool

@@ -1,8 +1,9 @@
 from dataclasses import replace
 
-from autoscaler_adapter.model.cluster import Owner, PodAffinityTerm, Requirement, Taint
+from autoscaler_adapter.model.cluster import Owner, PodAffinityTerm, Requirement
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.model.plan import Plan
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.planner.drains import FOR_DELETED, FOR_DRAIN, NO_ROOM
 from autoscaler_adapter.planner.framework import Framework
 from tests.support.builders import a_container, a_pod, a_pool

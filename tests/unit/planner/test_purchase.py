@@ -2,12 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from autoscaler_adapter.model.cluster import PodGroup, Taint
+from autoscaler_adapter.model.cluster import PodGroup
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.machine import GpuModel
 from autoscaler_adapter.model.names import POOL_LABEL
 from autoscaler_adapter.model.plan import Room
 from autoscaler_adapter.model.sharing import SharingSettings
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.planner.snapshot import Snapshot
 from autoscaler_adapter.sharing.base import GANG_ANNOTATION
 from tests.support.builders import HAMI, L40S, a_container, a_pod, a_pool

@@ -6,18 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from autoscaler_adapter.model.cluster import (
-    DaemonSet,
-    Owner,
-    PodAffinityTerm,
-    Requirement,
-    SpreadConstraint,
-    Taint,
-)
+from autoscaler_adapter.model.cluster import DaemonSet, Owner, PodAffinityTerm, Requirement, SpreadConstraint
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import HOSTNAME_LABEL, POOL_LABEL
 from autoscaler_adapter.model.plan import Plan, Room
 from autoscaler_adapter.model.policies import Namespace, ResourceQuota
+from autoscaler_adapter.model.taints import Taint
 from tests.support.builders import L40S, a_container, a_pod, a_pool
 from tests.support.planning import by_type, gpu_pod, gpu_pods, node_of, plan_of, planner_of, running
 

@@ -8,11 +8,11 @@ import pytest
 from autoscaler_adapter._proto import core_v1_pb2 as core
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
 from autoscaler_adapter.errors import DeniedError, OutOfCapacityError
-from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.group import Instance
 from autoscaler_adapter.model.names import GPU, GPU_LABEL, POOL_LABEL, SCALE_DOWN_DISABLED
 from autoscaler_adapter.model.pool import ScalingOptions
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.rpc.api import ProviderApi
 from tests.support.builders import GPUMEM, a_pool
 from tests.support.scripted import ScriptedBackend

@@ -2,11 +2,11 @@ import csv
 
 import pytest
 
-from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.config import Config, PoolConfig
 from autoscaler_adapter.model.names import GPU, GPU_LABEL, POOL_LABEL
 from autoscaler_adapter.model.pool import Account, MachineSpec, ScalingOptions
 from autoscaler_adapter.model.sharing import SharingMode
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.quantity import GIB, MIB
 from autoscaler_adapter.templates.host import memory_capacity_mib
 from autoscaler_adapter.templates.layers import SharingLayers

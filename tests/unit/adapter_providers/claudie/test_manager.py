@@ -11,9 +11,9 @@ from adapter_providers.claudie.client import Client
 from adapter_providers.claudie.environment import read_settings
 from adapter_providers.claudie.manager import Manager
 from autoscaler_adapter.errors import AdapterError, InputError, RefusedError, TransientError
-from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.names import GPU, GPU_LABEL, HOSTNAME_LABEL
 from autoscaler_adapter.model.providers import CLOUD_TYPES
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.quantity import GIB
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
 from tests.contract.harness import Clock

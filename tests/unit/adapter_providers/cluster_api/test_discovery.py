@@ -2,9 +2,9 @@ import pytest
 
 from adapter_providers.cluster_api.discovery import MachineDeploymentSource
 from autoscaler_adapter.errors import RefusedError
-from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.config import ClusterApiSearch
 from autoscaler_adapter.model.pool import Account, BackendSpec, MachineSpec, ScalingOptions
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.quantity import GIB
 from tests.support.cluster_api import GROUP, INFRASTRUCTURE, MAX_SIZE, MIN_SIZE, Controllers, MemoryServer
 

@@ -7,8 +7,8 @@ from grpc import StatusCode
 
 from autoscaler_adapter.errors import InputError
 from autoscaler_adapter.inputs.load import load_inputs
-from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.pool import ScalingOptions
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.quantity import GIB, MIB
 from autoscaler_adapter.wiring.backends import make_backend
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources

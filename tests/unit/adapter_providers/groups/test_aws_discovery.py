@@ -11,8 +11,8 @@ from adapter_providers.aws.client import make_client
 from adapter_providers.aws.discovery import AutoScalingGroupSource
 from adapter_providers.aws.launch import Launches
 from autoscaler_adapter.errors import RefusedError, TransientError
-from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.pool import Account, BackendSpec, ScalingOptions
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.quantity import GIB
 from tests.contract.harness import Clock, Fault, Faults
 from tests.support.catalogue_server import sample_of

@@ -3,9 +3,9 @@ import pytest
 from adapter_providers.gcp.backend import InstanceGroupBackend
 from adapter_providers.gcp.discovery import InstanceGroupSource
 from autoscaler_adapter.errors import RefusedError
-from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.config import Config, GcpSearch, PoolConfig
 from autoscaler_adapter.model.pool import BackendSpec, MachineSpec, ScalingOptions
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.quantity import MIB
 from autoscaler_adapter.templates.layers import SharingLayers
 from autoscaler_adapter.templates.resolve import resolve_pools
