@@ -3,64 +3,83 @@
 import logging
 import math
 import signal
+import sys
 import threading
 import time
+from collections.abc import Callable
+from contextlib import suppress
 
 import click
 
 from autoscaler_adapter.cli.options import Duration
+from autoscaler_adapter.errors import DeniedError, NotFoundError
 from autoscaler_adapter.kube.reflector import Reflector
-from autoscaler_adapter.simulation.recording import Recording, as_csv
+from autoscaler_adapter.simulation.recording import Recording, TraceWriter
 from autoscaler_adapter.wiring.pools import Sources, connect
 
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.2
 _BLIND_SECONDS = 5.0
+_CLAIM_RIGHTS = "grant list and watch on resourceclaims, resourceclaimtemplates and deviceclasses"
 
 
 @click.command("record")
-@click.option("--kubeconfig", metavar="FILE", help="The cluster. It needs only to list and watch pods.")
+@click.option("--kubeconfig", metavar="FILE", help="The cluster. It is only read.")
 @click.option("--in-cluster", is_flag=True, help="The cluster is the one that this pod runs in.")
 @click.option("--duration", type=Duration(), help="Stop after this long.  [default: at Ctrl-C or SIGTERM]")
 def command(kubeconfig: str | None, in_cluster: bool, duration: float | None) -> None:
-    """Watch a cluster's pods, and print them as a trace for `simulate` when it stops. Changes nothing."""
+    """Watch a cluster's pods, and print each as it ends, as a trace for `simulate`. Changes nothing."""
     if (kubeconfig is not None) == in_cluster:
         raise click.UsageError("name the cluster with either --kubeconfig FILE or --in-cluster")
     client = connect(Sources(kubeconfig=kubeconfig, in_cluster=in_cluster))
     assert client
     recording, signals = Recording(time.monotonic), list[int]()
-    reflector = Reflector(client, recording, lambda: None)
-    reflector.load()
+    pods = Reflector(client, recording, lambda: None)
+    claims = [Reflector(client, table, lambda: None) for table in recording.claim_tables]
+    pods.load()
+    for reflector in claims:
+        # Only pods with resource claims need these, and those pods are reported if it stays so.
+        with suppress(DeniedError, NotFoundError):
+            reflector.load()
     # The handlers stay until the trace is out, so that a second Ctrl-C loses nothing.
     stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     before = {each: signal.signal(each, lambda number, _: signals.append(number)) for each in stops}
     try:
-        recording.begin()
-        click.echo("Recording. The trace is printed at the end; Ctrl-C ends it.", err=True)
-        blind = _watch(reflector, math.inf if duration is None else duration, signals)
-        rows, never_bound = recording.trace()
-        click.echo(as_csv(rows), nl=False)
+        writer = TraceWriter(sys.stdout, recording.begin())
+        writer.write(recording.take_rows())
+        click.echo("Recording. Each pod is printed as it ends, and the rest at Ctrl-C.", err=True)
+        if recording.lacks_claims:
+            log.warning("pods with resource claims will be left out; %s", _CLAIM_RIGHTS)
+        for reflector in (pods, *claims):
+            threading.Thread(target=reflector.run, name=f"watch-{reflector.kind.name}", daemon=True).start()
+        seconds = math.inf if duration is None else duration
+        blind = _watch(pods, seconds, signals, lambda: writer.write(recording.take_rows()))
+        writer.write(recording.take_rows(cut_off=True))
     finally:
+        for reflector in (pods, *claims):
+            reflector.stop()
         for each, handler in before.items():
             signal.signal(each, handler)
-    if never_bound:
-        log.warning("%d pod(s) never had a node, and are left out", never_bound)
+    if recording.never_bound:
+        log.warning("%d pod(s) never had a node, and are left out", recording.never_bound)
     if blind > _BLIND_SECONDS:
         log.warning("pods could not be watched for %.0f s in all; short ones may be missing", blind)
+    if count := recording.unknown_claims:
+        log.error("%d pod(s) are left out, as their resource claims were not read; %s", count, _CLAIM_RIGHTS)
+        raise SystemExit(1)
 
 
-def _watch(reflector: Reflector, seconds: float, signals: list[int]) -> float:
+def _watch(reflector: Reflector, seconds: float, signals: list[int], write_rows: Callable[[], None]) -> float:
     """Returns, once the time is up or a signal has come, for how long the watch was down."""
-    threading.Thread(target=reflector.run, name="watch-pods", daemon=True).start()
     deadline, blind, told = time.monotonic() + seconds, 0.0, False
     while not signals and time.monotonic() < deadline:
         time.sleep(_LOOK_SECONDS)
+        write_rows()
         since = reflector.behind_since
         blind += _LOOK_SECONDS * (since is not None)
         down = since is not None and time.monotonic() - since > _BLIND_SECONDS
         if down and not told:
             log.warning("cannot watch pods, and will keep trying: %s", reflector.problem or "no answer")
         told = down
-    reflector.stop()
     return blind

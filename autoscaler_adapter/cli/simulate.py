@@ -3,8 +3,9 @@
 import json
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,20 @@ import click
 from autoscaler_adapter.cli import render
 from autoscaler_adapter.cli.options import Duration, input_options
 from autoscaler_adapter.errors import InputError, Problem
+from autoscaler_adapter.inputs.files import display_name
 from autoscaler_adapter.inputs.trace import read_trace
 from autoscaler_adapter.model.cluster import DaemonSet
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.pool import Resolution
+from autoscaler_adapter.model.trace import TracePod
 from autoscaler_adapter.simulation.report import Report, simulate
 from autoscaler_adapter.simulation.scenario import Flags, Scenario
+from autoscaler_adapter.simulation.sharing_mode import (
+    SHARED_RESOURCES,
+    plain_settings,
+    unmet_hints,
+    without_mode,
+)
 from autoscaler_adapter.simulation.tables import summary, tables
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
 
@@ -91,7 +102,11 @@ def command(
             render.print_json(report.figures)
         else:
             _print_tables(report)
-    if left_out := report.ledger.never_ran:
+    left_out = report.ledger.never_ran
+    if not report.figures["pods"]:
+        log.error("no pod could run; such as %s: %s", *min(left_out.items()))
+        raise SystemExit(1)
+    if left_out:
         log.warning("%d pod(s), such as %s, cannot run and are in no figure", len(left_out), min(left_out))
     if not complete:
         raise SystemExit(1)
@@ -118,12 +133,14 @@ def _write(path: Path, text: str) -> None:
 def read_scenario(options: Sources, trace: str, boot: float, flags: Flags) -> tuple[Scenario, bool]:
     """Returns the scenario, and whether every pool was resolved."""
     resolver = PoolResolver(options)
-    resolution, inputs = resolver.resolve(), resolver.inputs
+    resolution = resolver.resolve()
+    names = {name for pool in resolution.pools for name in pool.template.allocatable}
+    rows = read_trace(trace, names | SHARED_RESOURCES.keys())
+    resolution, inputs = _in_the_traces_mode(resolver, resolution, trace, rows), resolver.inputs
     for note in resolution.warnings:
         log.warning("%s", note)
     for note in resolution.errors:
         log.error("%s", note)
-    rows = read_trace(trace, {name for pool in resolution.pools for name in pool.template.allocatable})
     if not resolution.pools:
         raise click.UsageError("there is no pool to replay the trace on; give an InputManifest with -f")
     for pool in resolution.pools:
@@ -134,6 +151,26 @@ def read_scenario(options: Sources, trace: str, boot: float, flags: Flags) -> tu
         tuple(rows), resolution.pools, inputs.config, resolution.sharing, daemon_sets, boot, flags
     )
     return scenario, not resolution.errors
+
+
+def _in_the_traces_mode(
+    resolver: PoolResolver, resolution: Resolution, trace: str, rows: Sequence[TracePod]
+) -> Resolution:
+    """Returns the pools in the sharing mode that the trace needs. Raises InputError if that is not plain."""
+    hints, pools, config = unmet_hints(rows, resolution.pools), resolution.pools, resolver.inputs.config
+    if (settings := plain_settings(hints)) and without_mode(pools) == [pool for pool in pools if pool.gpus]:
+        sharing = FrozenMap({**settings, **config.sharing, "mode": settings["mode"]})
+        resolver.inputs = replace(resolver.inputs, config=replace(config, sharing=sharing))
+        resolution = resolver.resolve()
+        log.warning(
+            "no sharing mode is set; taking %s, as the trace has %s", settings["mode"], hints[0].request
+        )
+    if hints := unmet_hints(rows, resolution.pools):
+        advice = "; ".join({hint.modes: hint.advice() for hint in hints}.values())
+        pool = without_mode(resolution.pools)[0].id
+        message = f"{advice}. Pool {pool!r} has no mode; set one in Config, for all pools or for each"
+        raise InputError([Problem(display_name(trace), None, "", message)])
+    return resolution
 
 
 @contextmanager

@@ -4,22 +4,34 @@ import csv
 import io
 import math
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs.files import InputFiles, decode, display_name
+from autoscaler_adapter.inputs.trace_claims import claim_from
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import GPU
-from autoscaler_adapter.model.trace import COLUMNS, TracePod
+from autoscaler_adapter.model.trace import (
+    COLUMNS,
+    DEVICE_REQUESTS,
+    KAI_COLUMNS,
+    OTHER_RESOURCES,
+    VERSION,
+    VERSION_COLUMN,
+    TracePod,
+)
 from autoscaler_adapter.quantity import parse_amount, parse_quantity
 
 _HEADER = f"{','.join(COLUMNS)},cpu,memory,{GPU}"
 _BUILT_IN = ("cpu", "memory", "ephemeral-storage", "hugepages-2Mi", "hugepages-1Gi")
+_OPTIONAL = (*KAI_COLUMNS, DEVICE_REQUESTS, OTHER_RESOURCES, VERSION_COLUMN)
 _MOST_PROBLEMS = 20
+_LONGEST_HEADER = 1000
+"""How much of the header is sniffed. The time for that grows with its square."""
 _LONGEST_SECONDS = 10 * 365 * 86400
 _LATEST_START = 10**10
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
+NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 _QUANTITY = re.compile(r"[0-9][0-9.,]* ?[a-zA-Z%]{0,3}")
 _REMARKS = " remarks"
 """No header is this, as cells are stripped."""
@@ -32,14 +44,18 @@ def read_trace(name: str, resources: Collection[str] = ()) -> list[TracePod]:
     file = display_name(name)
     text = decode(InputFiles([name]).read(name))
     first = next((line for line in text.splitlines() if line.strip(' \t,;"')), "")
-    delimiter = max(",;\t", key=first.count)
+    try:
+        delimiter = csv.Sniffer().sniff(first[:_LONGEST_HEADER], ",;\t").delimiter
+    except csv.Error:
+        delimiter = ","  # A header of one column is refused below, with its fix.
     (line, header), *rows = list(_rows(file, text, delimiter)) or [(1, [])]
+    _check_version(file, header, rows)
     numeric = {at for _, cells in rows for at, cell in enumerate(cells) if _QUANTITY.fullmatch(cell)}
     columns = _columns(file, line, header, numeric, (*_BUILT_IN, GPU, *resources))
     pods, lines, problems = list[TracePod](), dict[str, int](), list[Problem]()
     for line, cells in rows:
         try:
-            pod = _pod(columns, cells, delimiter)
+            pod = _pod(_by_column(columns, cells, delimiter), delimiter)
             if (earlier := lines.setdefault(pod.name, line)) != line:
                 raise _CellError(
                     "name", f"{pod.name[:80]!r} is also on line {earlier}; give each pod its own"
@@ -75,11 +91,22 @@ def _rows(file: str, text: str, delimiter: str) -> Iterator[tuple[int, list[str]
         raise InputError([Problem(file, line, "", f"is not CSV ({error}); close its quotes")]) from None
 
 
+def _check_version(file: str, header: Sequence[str], rows: Sequence[tuple[int, list[str]]]) -> None:
+    names = [cell.lower() for cell in header]
+    for line, cells in rows if VERSION_COLUMN in names else ():
+        cell = dict(zip(names, cells, strict=False)).get(VERSION_COLUMN, "")
+        if cell and not (NUMBER.fullmatch(number := cell.replace(",", ".")) and float(number) <= VERSION):
+            message = (
+                f"is {cell[:40]!r}, and this release reads up to {VERSION}; use the release that wrote it"
+            )
+            raise InputError([Problem(file, line, VERSION_COLUMN, message)])
+
+
 def _columns(
     file: str, line: int, header: Sequence[str], numeric: Collection[int], resources: Sequence[str]
 ) -> list[str]:
     """Returns each column's name. One that names no resource and holds no quantity is for remarks."""
-    known = {name.lower(): name for name in (*COLUMNS, *resources)}
+    known = {name.lower(): name for name in (*COLUMNS, *_OPTIONAL, *resources)}
     columns = [known.get(cell.lower(), cell.removeprefix("'")) for cell in header]
     if missing := [name for name in COLUMNS if name not in columns]:
         message = f"has no column {' or '.join(missing)}; save it as CSV, with a first row such as {_HEADER}"
@@ -101,7 +128,7 @@ def _columns(
     return columns
 
 
-def _pod(columns: Sequence[str], cells: Sequence[str], delimiter: str) -> TracePod:
+def _by_column(columns: Sequence[str], cells: Sequence[str], delimiter: str) -> dict[str, str]:
     if len(cells) < len(columns) and set(columns[len(cells) :]) - {"", _REMARKS}:
         raise _CellError("", f"has {len(cells)} of {len(columns)} cells; add the rest, which may be empty")
     row = dict(zip(columns, cells, strict=False))
@@ -109,20 +136,51 @@ def _pod(columns: Sequence[str], cells: Sequence[str], delimiter: str) -> TraceP
         raise _CellError(
             "", f"has a cell under no column's name; remove it, or quote a {delimiter!r} in a cell"
         )
+    return row
+
+
+def _pod(row: dict[str, str], delimiter: str) -> TracePod:
     # The apostrophe is how a spreadsheet is told that a cell is text.
     if not (name := row.pop("name").removeprefix("'")):
         raise _CellError("name", "is empty; give the pod a name")
     values: dict[str, float] = {}
+    share, claim = {}, None
     for column, cell in row.items():
         try:
             if column in COLUMNS:
                 values[column] = _seconds(_with_point(cell, delimiter), column)
-            elif cell and column != _REMARKS:
+            elif not cell or column in (_REMARKS, VERSION_COLUMN):
+                continue
+            elif column in KAI_COLUMNS:
+                share[column] = _share(_with_point(cell, delimiter))
+            elif column == DEVICE_REQUESTS:
+                claim = claim_from(cell)
+            elif column == OTHER_RESOURCES:
+                values |= _other_resources(cell.removeprefix("'"), row)
+            else:
                 values[column] = _amount(_with_point(cell, delimiter), column)
         except ValueError as error:
             raise _CellError(column, str(error)) from None
     start, seconds = values.pop("start"), values.pop("seconds")
-    return TracePod(name, start, seconds, FrozenMap({key: int(n) for key, n in values.items() if n}))
+    requests = FrozenMap({key: int(n) for key, n in values.items() if n})
+    return TracePod(name, start, seconds, requests, FrozenMap(share), claim)
+
+
+def _share(cell: str) -> str:
+    """Returns a KAI annotation's value. A spreadsheet may have given a whole number decimals."""
+    if not NUMBER.fullmatch(cell):
+        raise ValueError(f"{cell[:40]!r} is not a number; write a fraction such as 0.5, or MiB such as 4000")
+    return re.sub(r"\.0*$", "", cell)
+
+
+def _other_resources(cell: str, row: Mapping[str, str]) -> dict[str, int]:
+    amounts = {}
+    for pair in cell.split():
+        name, _, amount = pair.partition("=")
+        if not (name and amount) or name in amounts or row.get(name):
+            raise ValueError(f"cannot take {pair[:80]!r}; give each resource once, as in example.com/nic=1")
+        amounts[name] = _amount(amount, name)
+    return amounts
 
 
 def _with_point(cell: str, delimiter: str) -> str:
@@ -137,7 +195,7 @@ def _with_point(cell: str, delimiter: str) -> str:
 
 
 def _seconds(cell: str, column: str) -> float:
-    if not _NUMBER.fullmatch(cell):
+    if not NUMBER.fullmatch(cell):
         raise ValueError(f"{cell[:40]!r} is not a number of seconds; write one such as 0 or 3600")
     if (seconds := float(cell)) < 0:
         raise ValueError(f"{cell[:40]!r} is negative; write 0 or more")

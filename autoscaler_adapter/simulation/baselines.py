@@ -11,7 +11,7 @@ from autoscaler_adapter.simulation.whole_cards import on_whole_cards, unshared, 
 def node_per_pod(rows: Iterable[TracePod], workload: Workload) -> float:
     """Returns the dollars for each pod alone on the cheapest node that holds it, for just its own time."""
     return sum(
-        row.seconds / 3600 * min(pool.price_per_hour for pool in workload.usable_pools(row.requests))
+        row.seconds / 3600 * min(pool.price_per_hour for pool in workload.usable_pools(row.needs))
         for row in rows
     )
 

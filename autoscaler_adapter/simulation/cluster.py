@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from autoscaler_adapter.model.cluster import Cluster, DaemonSet, Node, Owner, Pod, Taint
+from autoscaler_adapter.model.devices import PodResourceClaim
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.model.pool import Pool
@@ -13,7 +14,8 @@ from autoscaler_adapter.model.sharing import Card
 from autoscaler_adapter.model.trace import TracePod
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.node_info import NodeInfo, score
-from autoscaler_adapter.simulation.device_plugin import allocation, registered
+from autoscaler_adapter.sharing.modes import sharing_for
+from autoscaler_adapter.simulation.device_plugin import allocated_devices, allocation, gpu_groups, registered
 
 _V = TypeVar("_V")
 
@@ -136,6 +138,12 @@ class SimulatedCluster:
         }
         annotations = allocation(list(job.shares.values()), host.pool.sharing)
         job.pod = replace(job.pod, node_name=host.node.name, unschedulable=False, annotations=annotations)
+        if job.row.annotations:
+            labels = gpu_groups(list(job.shares.values()))
+            job.pod = replace(job.pod, annotations=job.row.annotations, labels=labels)
+        if results := [(job.pod.key, each) for each in allocated_devices(host.info.cards, after.cards)]:
+            job.pod = replace(job.pod, resource_claims=(PodResourceClaim(job.pod.name),))
+            self.update(replace(host.node, allocations=(*host.node.allocations, *results)))
         job.host = host
         self.dequeue(job)
         host.jobs.append(job)
@@ -151,6 +159,12 @@ class SimulatedCluster:
         for at, share in job.shares.items():
             cards[at] = cards[at].booked(-share.used_slots, -share.used_memory_mib, -share.used_cores)
         host.jobs.remove(job)
+        if host.node.devices:
+            kept = tuple(each for each in host.node.allocations if each[0] != job.pod.key)
+            self.update(replace(host.node, allocations=kept))
+            cards = list(
+                sharing_for(host.pool.sharing).live_cards(host.node, [each.pod for each in host.jobs])
+            )
         host.requested.subtract(job.pod_class.requests)
         self._booked(host, replace(host.info, free=free, cards=tuple(cards)))
 

@@ -1,14 +1,16 @@
 """What a sharing system writes on nodes and pods, for the decision core to read as in a real cluster."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from autoscaler_adapter.model.cluster import Node
+from autoscaler_adapter.model.devices import AllocatedDevice
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.names import HAMI_REGISTER, VOLCANO_REGISTER
 from autoscaler_adapter.model.sharing import Card, Cards, SharingMode, SharingSettings
 from autoscaler_adapter.sharing.hami.annotations import ALLOCATED as HAMI_ALLOCATED
+from autoscaler_adapter.sharing.kai.pods import GROUP_LABEL
 from autoscaler_adapter.sharing.modes import sharing_for
 from autoscaler_adapter.sharing.volcano.system import ALLOCATED as VOLCANO_ALLOCATED
 
@@ -45,6 +47,21 @@ def allocation(shares: Sequence[Card], settings: SharingSettings) -> Mapping[str
     unit = max(settings.gpu_memory_factor, 1) if settings.mode is SharingMode.VOLCANO else 1
     text = "".join(f"{card.id},NVIDIA,{card.used_memory_mib // unit},{card.used_cores}:" for card in shares)
     return FrozenMap({key: f"{text};"})
+
+
+def gpu_groups(shares: Sequence[Card]) -> Mapping[str, str]:
+    """Returns the labels by which KAI tells which cards a pod with these shares is on."""
+    return FrozenMap({f"{GROUP_LABEL}/{card.index}": card.id for card in shares})
+
+
+def allocated_devices(before: Cards, after: Cards) -> Iterator[AllocatedDevice]:
+    """Yields the results of the DRA allocation that made `after` of `before`."""
+    for old, new in zip(before, after, strict=True):
+        if old.dra and new.dra:
+            for name, total in new.dra.consumed.items():
+                if total != (earlier := old.dra.consumed.get(name)):
+                    more = FrozenMap({key: n - (earlier or {}).get(key, 0) for key, n in total.items()})
+                    yield AllocatedDevice("", "", name, more)
 
 
 def _hami_entry(card: Card) -> dict[str, object]:

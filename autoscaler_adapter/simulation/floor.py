@@ -9,8 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from autoscaler_adapter.model.frozen import Amounts
-from autoscaler_adapter.model.trace import TracePod
+from autoscaler_adapter.model.trace import Needs, TracePod
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.node_info import NodeInfo
 from autoscaler_adapter.simulation.scenario import Workload
@@ -25,21 +24,21 @@ def floor(rows: Iterable[TracePod], workload: Workload) -> float:
     """Returns the bound, in dollars, for pods that each fit some pool."""
     import highspy
 
-    hours, pods = defaultdict[Amounts, float](float), Counter[Amounts]()
+    hours, pods = defaultdict[Needs, float](float), Counter[Needs]()
     for row in rows:
-        hours[row.requests] += row.seconds / 3600
-        pods[row.requests] += 1
+        hours[row.needs] += row.seconds / 3600
+        pods[row.needs] += 1
     solver: Any = highspy.Highs()  # type: ignore[no-untyped-call]
     solver.setOptionValue("output_flag", False)
     node_hours = {key: solver.addVariable(obj=pool.price_per_hour) for key, pool in workload.pools.items()}
     used: dict[tuple[str, Hashable], list[Any]] = defaultdict(list)
-    for requests, needed in hours.items():
-        spent = {pool.id: solver.addVariable() for pool in workload.usable_pools(requests)}
+    for needs, needed in hours.items():
+        spent = {pool.id: solver.addVariable() for pool in workload.usable_pools(needs)}
         solver.addConstr(solver.qsum(spent.values()) >= needed)
         for key, pod_hours in spent.items():
             # A node cannot hold more such pods than the trace has.
-            solver.addConstr(pod_hours <= pods[requests] * node_hours[key])
-            for limit, share in _shares(workload.pod_class(requests), workload.empty_nodes[key]).items():
+            solver.addConstr(pod_hours <= pods[needs] * node_hours[key])
+            for limit, share in _shares(workload.pod_class(needs), workload.empty_nodes[key]).items():
                 used[key, limit].append(share * pod_hours)
     for (key, _), terms in used.items():
         solver.addConstr(solver.qsum(terms) <= node_hours[key])

@@ -1,30 +1,47 @@
-"""Follows a live cluster's pods, and writes them as a trace."""
+"""Follows a live cluster's pods, and writes each as a row of a trace when it ends."""
 
 import csv
-import io
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any, TextIO
 
+from autoscaler_adapter.inputs.trace import NUMBER
+from autoscaler_adapter.inputs.trace_claims import claim_cell
+from autoscaler_adapter.kube import devices
 from autoscaler_adapter.kube.store import PODS, Table
-from autoscaler_adapter.model.cluster import Pod
-from autoscaler_adapter.model.frozen import Amounts, FrozenMap
-from autoscaler_adapter.model.trace import COLUMNS, TracePod
+from autoscaler_adapter.model.cluster import Cluster, Pod
+from autoscaler_adapter.model.devices import UNRESOLVED_CLAIM, DeviceClaim
+from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.names import GPU
+from autoscaler_adapter.model.trace import (
+    COLUMNS,
+    DEVICE_REQUESTS,
+    KAI_COLUMNS,
+    OTHER_RESOURCES,
+    VERSION,
+    VERSION_COLUMN,
+    TracePod,
+)
 from autoscaler_adapter.quantity import format_amount
+from autoscaler_adapter.sharing.dra.lookup import with_devices
+from autoscaler_adapter.sharing.kai.pods import is_reservation, is_scaling_pod
 
 _NOT_TEXT = re.compile(r"[^a-z]|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/][-/0-9]*$", re.I)
 """Matches a cell that a spreadsheet would take as a formula, a number or a date."""
+_CLAIM_KINDS = ("DeviceClass", "ResourceClaim", "ResourceClaimTemplate")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Life:
     name: str
     appeared: float
-    requests: Amounts
+    pod: Pod
     bound: float | None = None
     ended: float | None = None
+    claim: DeviceClaim | None = None
 
 
 class Recording(Table[Pod]):
@@ -32,65 +49,113 @@ class Recording(Table[Pod]):
 
     def __init__(self, clock: Callable[[], float]) -> None:
         super().__init__(PODS, threading.Lock())
+        self.claim_tables = [Table[Any](devices.KINDS[name], self._lock) for name in _CLAIM_KINDS]
+        """The tables of DRA's objects, each for a Reflector of its own to fill."""
+        self.never_bound = self.unknown_claims = 0
+        """How many pods were left out for each of these reasons."""
         self._clock = clock
         self._began: float | None = None
-        self._lives: list[_Life] = []
         self._current: dict[str, _Life] = {}
+        self._ended: list[_Life] = []
+        self._to_look_up: set[_Life] = set()
         self._names = Counter[str]()
 
-    def begin(self) -> None:
-        """Starts the clock. The pods that are there already appear at 0."""
+    def begin(self) -> set[str]:
+        """Starts the clock, with the present pods at 0. Returns the resources that they ask for."""
         self._began = self._clock()
+        return {name for life in self._current.values() for name in life.pod.spec.requests()}
 
-    def trace(self) -> tuple[list[TracePod], int]:
-        """Returns the pods that have had a node, cut off now, and how many others there were."""
+    @property
+    def lacks_claims(self) -> bool:
+        """Whether a running pod has a resource claim that has not been read."""
+        return bool(self._to_look_up)
+
+    def take_rows(self, *, cut_off: bool = False) -> list[TracePod]:
+        """Returns the pods that have ended since the last call and, with `cut_off`, those that still run."""
         with self._lock:
-            now = self._now()
-            rows = [
-                TracePod(life.name, life.appeared, (life.ended or now) - life.bound, life.requests)
-                for life in self._lives
-                if life.bound is not None
-            ]
-            return rows, len(self._lives) - len(rows)
+            self._look_up_claims()
+            for key in list(self._current) if cut_off else ():
+                self._end(key)
+            ended, self._ended, rows = self._ended, [], []
+            for life in ended:
+                if life.bound is None or life.ended is None:
+                    self.never_bound += 1
+                elif life in self._to_look_up:
+                    self.unknown_claims += 1
+                else:
+                    pod, seconds = life.pod, life.ended - life.bound
+                    requests = FrozenMap({name: n for name, n in pod.spec.requests().items() if n})
+                    share = FrozenMap(
+                        {key: text for key, text in pod.annotations.items() if key in KAI_COLUMNS}
+                    )
+                    rows.append(TracePod(life.name, life.appeared, seconds, requests, share, life.claim))
+                self._to_look_up.discard(life)
+            return rows
+
+    def _look_up_claims(self) -> None:
+        """Notes what running pods' claims ask for. That cannot wait, as a claim is deleted with its pod."""
+        objects = {table.kind.result: table.rows for table in self.claim_tables}
+        for life in list(self._to_look_up):
+            (pod,) = with_devices(Cluster.of([], [life.pod], objects=objects)).pods()
+            claims = pod.spec.device_claims
+            if UNRESOLVED_CLAIM not in pod.spec.unmodelled and not any(each.fault for each in claims):
+                requests = tuple(request for each in claims for request in each.requests)
+                life.claim = DeviceClaim(requests) if requests else None
+                self._to_look_up.remove(life)
 
     def _now(self) -> float:
         return 0.0 if self._began is None else self._clock() - self._began
 
+    def _end(self, key: str) -> None:
+        life = self._current.pop(key)
+        life.ended = self._now()
+        self._ended.append(life)
+
     def _swap(self, key: str, old: Pod | None, new: Pod | None) -> bool:
-        now = self._now()
         if key in self._current and not (old and new and old.uid == new.uid):
-            self._current.pop(key).ended = now
-        if new and not new.tied_to_node:
-            requests = FrozenMap({name: amount for name, amount in new.spec.requests().items() if amount})
+            self._end(key)
+        # KAI's own pods stand for the shares, which would then count twice.
+        if new and not (new.tied_to_node or is_reservation(new) or is_scaling_pod(new)):
             if (life := self._current.get(key)) is None:
                 # A StatefulSet's pod comes back under the same name.
                 self._names[key] += 1
                 name = key if self._names[key] == 1 else f"{key}#{self._names[key]}"
-                life = self._current[key] = _Life(name, now, requests)
-                self._lives.append(life)
-            life.requests = requests
+                life = self._current[key] = _Life(name, self._now(), new)
+            life.pod = new
             if new.node_name and life.bound is None:
-                life.bound = now
+                life.bound = self._now()
+                if not all(each.extended for each in new.resource_claims):
+                    self._to_look_up.add(life)
         return super()._swap(key, old, new)
 
 
-def as_csv(rows: Sequence[TracePod]) -> str:
-    """Returns the trace's text."""
-    resources = [
-        "cpu",
-        "memory",
-        *sorted({name for row in rows for name in row.requests} - {"cpu", "memory"}),
-    ]
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*COLUMNS, *map(_as_text, resources)])
-    for row in rows:
-        amounts = (
-            format_amount(name, row.requests[name]) if name in row.requests else "" for name in resources
-        )
-        writer.writerow([_as_text(row.name), round(row.start), max(round(row.seconds), 1), *amounts])
-    return text.getvalue()
+class TraceWriter:
+    """Writes a trace row by row. A resource that has no column of its own goes into `other-resources`."""
+
+    def __init__(self, stream: TextIO, resources: Iterable[str] = ()) -> None:
+        self._stream, self._writer = stream, csv.writer(stream, lineterminator="\n")
+        self._resources = list(dict.fromkeys(["cpu", "memory", GPU, *sorted(resources)]))
+        last = OTHER_RESOURCES, *KAI_COLUMNS, DEVICE_REQUESTS, VERSION_COLUMN
+        self._write([*COLUMNS, *map(_as_text, self._resources), *last])
+
+    def write(self, rows: Iterable[TracePod]) -> None:
+        for row in rows:
+            amounts = {name: format_amount(name, amount) for name, amount in row.requests.items()}
+            cells = [_as_text(row.name), round(row.start), max(round(row.seconds), 1)]
+            cells += [amounts.pop(name, "") for name in self._resources]
+            cells.append(_as_text(" ".join(f"{name}={amount}" for name, amount in sorted(amounts.items()))))
+            cells += [_as_number(row.annotations.get(key, "")) for key in KAI_COLUMNS]
+            self._write([*cells, claim_cell(row.claim) if row.claim else "", VERSION])
+
+    def _write(self, cells: Iterable[object]) -> None:
+        self._writer.writerow(cells)
+        self._stream.flush()
 
 
 def _as_text(cell: str) -> str:
     return f"'{cell}" if _NOT_TEXT.match(cell) else cell
+
+
+def _as_number(annotation: str) -> str:
+    """Returns the annotation if it is a number. Anyone may write one, and KAI gives a share for no other."""
+    return annotation if NUMBER.fullmatch(annotation) else ""

@@ -226,7 +226,7 @@ class Replay:
 
     def _arrive(self, row: TracePod) -> None:
         self._ledger.waits[row.name] = 0.0
-        self._enqueue(Job(row, self._workload.pod_class(row.requests), self._workload.pod(row), row.seconds))
+        self._enqueue(Job(row, self._workload.pod_class(row.needs), self._workload.pod(row), row.seconds))
 
     def _enqueue(self, job: Job) -> None:
         job.pod = self._workload.pod(job.row, str(next(self._numbers)), self.clock())

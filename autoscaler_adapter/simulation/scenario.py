@@ -8,12 +8,12 @@ from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.decide.node_states import without_passing_taints
 from autoscaler_adapter.model.cluster import Cluster, Container, DaemonSet, Owner, Pod, PodSpec, Toleration
 from autoscaler_adapter.model.config import Config
-from autoscaler_adapter.model.frozen import EMPTY, Amounts
+from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.names import GPU_DOMAINS
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.model.sharing import SharingSettings
-from autoscaler_adapter.model.trace import TracePod
+from autoscaler_adapter.model.trace import Needs, TracePod
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.framework import Framework
 from autoscaler_adapter.planner.node_info import NodeInfo
@@ -21,6 +21,7 @@ from autoscaler_adapter.planner.options import Footprint, make_options
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.snapshot import Snapshot
 from autoscaler_adapter.planner.state import ClusterState
+from autoscaler_adapter.sharing.kai.pods import SCHEDULER as KAI_SCHEDULER
 
 NAMESPACE = "trace"
 
@@ -83,24 +84,25 @@ class Workload:
             cluster, supplies, sharing=scenario.sharing, max_nodes_total=scenario.config.max_nodes_total
         )
         self.pod_class = cache(self._new_class)
-        """Returns the class of the pods that have these requests."""
+        """Returns the class of the pods that have these needs."""
 
     def pod(self, row: TracePod, uid: str = "", created_at: float = 0.0) -> Pod:
         """Returns the row as a waiting pod. It has a controller, so that the autoscaler may evict it."""
         return Pod(
             NAMESPACE,
             row.name,
-            self._spec(row.requests),
+            self._spec(row.needs),
             uid,
+            annotations=row.annotations,
             owner=Owner("Job", row.name),
             created_at=created_at,
             unschedulable=True,
             admitted=False,
         )
 
-    def usable_pools(self, requests: Amounts) -> list[Pool]:
+    def usable_pools(self, needs: Needs) -> list[Pool]:
         """Returns the pools that may have a node, and whose empty node holds such a pod."""
-        pod_class = self.pod_class(requests)
+        pod_class = self.pod_class(needs)
         return [
             option.supply.pool
             for option in self._options
@@ -111,18 +113,22 @@ class Workload:
         """Returns, by name, the pods that fit no pool, and why."""
 
         @cache
-        def reason(requests: Amounts) -> str | None:
-            return next(iter(self._planner.plan([self.pod_class(requests).pod]).unplaceable.values()), None)
+        def reason(needs: Needs) -> str | None:
+            return next(iter(self._planner.plan([self.pod_class(needs).pod]).unplaceable.values()), None)
 
-        return {row.name: why for row in self._scenario.trace if (why := reason(row.requests))}
+        return {row.name: why for row in self._scenario.trace if (why := reason(row.needs))}
 
-    def _new_class(self, requests: Amounts) -> PodClass:
-        return self._framework.class_of(self.pod(TracePod("", 0, 0, requests)))
+    def _new_class(self, needs: Needs) -> PodClass:
+        return self._framework.class_of(self.pod(TracePod("", 0, 0, *needs)))
 
-    def _new_spec(self, requests: Amounts) -> PodSpec:
-        spec = PodSpec((Container("main", requests=requests, limits=requests),))
+    def _new_spec(self, needs: Needs) -> PodSpec:
+        requests, share, claim = needs
+        container = Container("main", requests=requests, limits=requests)
+        spec = PodSpec((container,), device_claims=(claim,) if claim else ())
+        if share:
+            spec = replace(spec, scheduler_name=KAI_SCHEDULER)
         if any(name.startswith("volcano.sh/") for name in requests):
             spec = replace(spec, scheduler_name="volcano")
         # A trace has no tolerations, and GPU pools are tainted to keep other pods off.
-        wants_gpu = any(name.startswith(GPU_DOMAINS) for name in requests)
+        wants_gpu = share or claim or any(name.startswith(GPU_DOMAINS) for name in requests)
         return replace(spec, tolerations=self._tolerations) if wants_gpu else spec

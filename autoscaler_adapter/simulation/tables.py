@@ -17,6 +17,8 @@ class Table(NamedTuple):
 
 def summary(figures: Figures) -> str:
     """Returns the result in two sentences."""
+    if not figures["pods"]:
+        return "No pod of the trace could run, so there is no bill."
     pods = f"{figures['pods']:,} pod{'s' * (figures['pods'] != 1)}"
     return (
         f"The bill for {pods} is {_dollars(figures['cost'])}. Their mean wait is"
@@ -27,6 +29,17 @@ def summary(figures: Figures) -> str:
 
 def tables(figures: Figures) -> Iterator[Table]:
     """Yields the bill beside its baselines, the pools, the card memory, and the pods that cannot run."""
+    if figures["pods"]:
+        yield from _bill(figures)
+    by_reason = defaultdict(list)
+    for each in figures["unplaceable"]:
+        by_reason[each["reason"]].append(each["pod"])
+    if by_reason:
+        rows = [(f"{len(pods):,}", pods[0], reason) for reason, pods in by_reason.items()]
+        yield Table("Cannot run", ("pods", "such as", "reason"), rows)
+
+
+def _bill(figures: Figures) -> Iterator[Table]:
     yield Table("The bill", ("run", "cost", "times the floor", "evictions", "mean wait"), _runs(figures))
     pools = [
         (
@@ -40,12 +53,6 @@ def tables(figures: Figures) -> Iterator[Table]:
     names = {"paid": "paid for", "used": "booked by pods", "stranded": "stranded"}
     rows = [(name, f"{memory[key]:,.1f}", _share(memory[key], memory["paid"])) for key, name in names.items()]
     yield Table("GPU memory", ("memory", "GiB hours", "share"), rows)
-    by_reason = defaultdict(list)
-    for each in figures["unplaceable"]:
-        by_reason[each["reason"]].append(each["pod"])
-    if by_reason:
-        rows = [(f"{len(pods):,}", pods[0], reason) for reason, pods in by_reason.items()]
-        yield Table("Cannot run", ("pods", "such as", "reason"), rows)
 
 
 def _runs(figures: Figures) -> list[Sequence[str]]:

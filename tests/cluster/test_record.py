@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import pytest
 from click.testing import CliRunner
@@ -11,6 +12,7 @@ from click.testing import CliRunner
 from autoscaler_adapter.cli.main import cli
 from autoscaler_adapter.inputs.trace import read_trace
 from autoscaler_adapter.model.names import GPU
+from tests.support import dra
 from tests.support.builders import GPUMEM
 from tests.support.documents import pod_document
 from tests.support.processes import eventually
@@ -75,6 +77,54 @@ def test_an_interrupted_recording_has_every_pod_that_ran(control_plane, tmp_path
     assert pods["stays"].seconds > max(pods[name].seconds for name in ("finishes", "again", "again#2"))
     assert (pods["stays"].requests[GPUMEM], pods["again#2"].requests[GPU]) == (3000, 2)
     assert "1 pod(s) never had a node" in notices
+
+
+@contextmanager
+def recording(kubeconfig, trace):
+    command = [sys.executable, "-m", "autoscaler_adapter", "record", f"--kubeconfig={kubeconfig}"]
+    with (
+        trace.open("w") as file,
+        subprocess.Popen(command, stdout=file, stderr=subprocess.PIPE, text=True) as recorder,
+    ):
+        try:
+            assert "Recording" in recorder.stderr.readline()
+            yield
+        finally:
+            recorder.kill()
+
+
+def test_a_kill_loses_only_the_pods_that_still_run(control_plane, tmp_path):
+    trace = tmp_path / "trace.csv"
+    control_plane.create(pod_document("stays", {}, nodeName="n"))
+    with recording(control_plane.kubeconfig, trace):
+        control_plane.create(pod_document("late", {GPU: "1", GPUMEM: "3000"}, nodeName="n"))
+        control_plane.client.delete(f"{PODS}/late", {"gracePeriodSeconds": "0"})
+        eventually(lambda: "default/late" in trace.read_text())
+    (pod,) = read_trace(str(trace))
+    assert (pod.name, pod.requests[GPU], pod.requests[GPUMEM]) == ("default/late", 1, 3000)
+
+
+def test_the_shares_of_dra_and_kai_pods_are_recorded(control_plane, tmp_path):
+    selector, share = f"{dra.attribute('productName')} == 'Tesla T4'", {"gpu-fraction": "0.25"}
+    control_plane.create(
+        dra.device_class(),
+        dra.claim_template(dra.exactly(selector, count=2)),
+        pod_document("claims", {}, nodeName="n", **dra.from_template()),
+        pod_document("shares", {}, {"annotations": share}, nodeName="n", schedulerName="kai-scheduler"),
+        pod_document("reserves", {GPU: "1"}, {"labels": {"app": "kai-resource-reservation"}}, nodeName="n"),
+    )
+    result = CliRunner().invoke(cli, ["record", f"--kubeconfig={control_plane.kubeconfig}", "--duration=0s"])
+    (tmp_path / "trace.csv").write_text(result.stdout)
+    claims, shares = read_trace(str(tmp_path / "trace.csv"))
+    ((request,),) = claims.claim.requests
+    assert (request.device_class, request.devices, request.selectors[1:]) == (dra.NVIDIA, 2, (selector,))
+    assert (result.exit_code, shares.annotations) == (0, share)
+
+    kubeconfig = kubeconfig_of(control_plane, "pods-only", ["list", "watch"])
+    result = CliRunner().invoke(cli, ["record", f"--kubeconfig={kubeconfig}", "--duration=0s"])
+    assert (result.exit_code, "default/claims" in result.stdout) == (1, False)
+    assert "default/shares" in result.stdout
+    assert "grant list and watch on resourceclaims" in result.stderr
 
 
 def test_it_stops_by_itself_after_its_duration(control_plane):

@@ -1,9 +1,11 @@
+import io
+
 import pytest
 
 from autoscaler_adapter.errors import InputError
 from autoscaler_adapter.inputs.trace import read_trace
 from autoscaler_adapter.model.trace import TracePod
-from autoscaler_adapter.simulation.recording import as_csv
+from autoscaler_adapter.simulation.recording import TraceWriter
 
 CLEAN = "name,start,seconds,cpu,memory,nvidia.com/gpu\ncafé,0,60.5,500m,1Gi,1\nb,30,1200,1.5,512Mi,\n"
 PODS = [
@@ -76,6 +78,32 @@ def test_a_bad_row_gets_its_line_and_its_fix(read, row, message):
 def test_a_bad_header_is_named(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+def as_csv(pods):
+    text = io.StringIO()
+    TraceWriter(text).write(pods)
+    return text.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "message"),
+    [
+        ("trace-version", "3", "reads up to 2; use the release"),
+        ("gpu-fraction", "half", "is not a number"),
+        ("other-resources", "cpu=1", "give each resource once"),
+        ("other-resources", "example.com/nic", "as in example.com/nic=1"),
+        ("device-requests", "gpu", "is not a list of device requests such as"),
+        ("device-requests", "[{}]", "deviceClassName: is missing"),
+    ],
+)
+def test_a_bad_optional_cell_is_named(read, column, cell, message):
+    with pytest.raises(InputError, match=f"t.csv:2: {column}: .*{message}"):
+        read(f"{HEAD},{column}\n{FIRST},{cell}\n")
+
+
+def test_an_annotation_that_is_a_formula_is_not_written():
+    assert "=" not in as_csv([TracePod("a", 0, 1, {}, {"gpu-fraction": "=1+1"})])
 
 
 @pytest.mark.parametrize("name", ["=1+1/x", "-x/y", "@a/b", "1/2", "may/5"])

@@ -1,6 +1,8 @@
 """`simulate`, from its command line to an audit of its events."""
 
+import csv
 import errno
+import io
 import json
 import random
 import re
@@ -16,6 +18,7 @@ from autoscaler_adapter.simulation.floor import floor
 from autoscaler_adapter.simulation.replay import Replay
 from autoscaler_adapter.simulation.scenario import Flags, Workload
 from autoscaler_adapter.wiring.pools import Sources
+from tests.support import dra
 from tests.support.audit import Machine, audit
 from tests.support.planning import manifest_document
 from tests.support.shared import DATA, needs_shared_data
@@ -55,7 +58,7 @@ def invoke(folder, pools, trace, *options):
     result = CliRunner().invoke(
         cli, ["simulate", "--offline", "-ojson", *files, *options], catch_exceptions=False
     )
-    if result.exit_code == 0:
+    if result.exit_code in (0, 1):
         result.events = [json.loads(line) for line in (folder / "events").read_text().splitlines()]
         result.figures = json.loads(result.stdout) if result.stdout.startswith("{") else None
     return result
@@ -177,6 +180,68 @@ def test_a_pod_that_fits_no_pool_is_reported_and_the_rest_run(simulate):
     [left_out] = result.figures["unplaceable"]
     assert (left_out["pod"], "90000 MiB" in left_out["reason"], result.figures["pods"]) == ("huge", True, 1)
     assert "huge" in result.stderr
+
+
+def trace_of(column, cell, starts=(0, 0)):
+    text = io.StringIO()
+    rows = ([f"p{at}", start, 3600, "100m", *cell] for at, start in enumerate(starts))
+    csv.writer(text).writerows([["name", "start", "seconds", "cpu", *column.split(",")], *rows])
+    return text.getvalue()
+
+
+def claiming(*selectors, **fields):
+    return "device-requests", [json.dumps([{"exactly": dra.exactly(*selectors, **fields)}])]
+
+
+HALF_A_CARD = {
+    "hami": ("nvidia.com/gpu,nvidia.com/gpumem", [1, 7000]),
+    "volcano": ("volcano.sh/vgpu-number,volcano.sh/vgpu-memory", [1, 7000]),
+    "kai": ("gpu-fraction", [0.5]),
+    "dra": claiming(of=dra.HAMI, capacity={"memory": "7000Mi", "cores": "50"}),
+}
+
+
+@pytest.mark.parametrize("mode", HALF_A_CARD)
+def test_the_mode_comes_from_the_trace_and_an_ended_pods_share_is_used_again(simulate, mode):
+    result = simulate(trace_of(*HALF_A_CARD[mode], starts=(0, 1000, 3900)), sharing={}, baselines=True)
+    figures = result.figures
+    assert (result.exit_code, figures["pods"], figures["launches"]) == (0, 3, 1)
+    assert times(result, "bind")[1:] == [1000, 3900]
+    assert 0 < figures["floor"] < figures["cost"] < figures["baselines"]["wholeCards"]["cost"]
+    assert f"taking {mode}" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("trace", "cards"), [(trace_of(*claiming()), 2), (trace_of("gpu-memory", [9000]), 2)], ids=["dra", "kai"]
+)
+def test_pods_that_cannot_share_a_card_get_one_each(simulate, trace, cards):
+    binds = [event for event in simulate(trace, sharing={}).events if event["event"] == "bind"]
+    assert len({(event["node"], *event["cards"]) for event in binds}) == cards
+
+
+@pytest.mark.parametrize(
+    ("trace", "advice"),
+    [
+        (trace_of("nvidia.com/gpu.shared", [1]), "sharing.mode time-slicing or mps, with sharing.replicas"),
+        (trace_of("nvidia.com/mig-1g.5gb", [1]), "sharing.mode mig, with sharing.profiles"),
+        (trace_of(*claiming(capacity={"memory": "1Gi"})), "dra, with sharing.consumableShares"),
+        (
+            trace_of("nvidia.com/gpumem,gpu-memory", [1, 1]),
+            "mode kai; nvidia.com/gpumem needs sharing.mode hami",
+        ),
+    ],
+    ids=["replicas", "mig", "shares", "two modes"],
+)
+def test_a_mode_that_the_trace_leaves_open_is_asked_for(simulate, trace, advice):
+    result = simulate(trace, sharing={})
+    assert (result.exit_code, result.stdout, advice in result.stderr) == (2, "", True)
+
+
+def test_a_run_in_which_no_pod_could_run_has_no_bill_and_fails(simulate, tmp_path):
+    options = "-otable", f"--html={tmp_path / 'page.html'}"
+    result = simulate(trace_of(*HALF_A_CARD["hami"]), *options, sharing={"mode": "none"}, baselines=True)
+    assert (result.exit_code, "nvidia.com/gpumem" in result.stderr) == (1, True)
+    assert "$" not in result.stdout + (tmp_path / "page.html").read_text()
 
 
 def test_a_pod_that_the_autoscaler_alone_never_serves_does_not_hang_the_run(simulate):
