@@ -86,9 +86,9 @@ def _without_cards(pool: Pool, shown: str, names: list[str]) -> Finding:
 
 
 def _advertised_gap(pool: Pool, node: Node) -> Iterator[str]:
-    """Yields how the device plugin's resources differ from the template's, ignoring the mirrored ones."""
+    """Yields how the device plugin's resources differ from the template's."""
     system = sharing_for(pool.sharing)
-    names = system.resource_names - system.unadvertised(node).keys()
+    names = system.resource_names - system.ignored_by_autoscaler
     live = {name: amount for name, amount in node.allocatable.items() if name in names and amount}
     declared = {name: amount for name, amount in pool.template.allocatable.items() if name in names}
     agree = all(

@@ -6,10 +6,12 @@ from functools import partial
 
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup
+from autoscaler_adapter.decide.patches import applied_state
 from autoscaler_adapter.kube.store import Store
 from autoscaler_adapter.model.cluster import PodGroup
 from autoscaler_adapter.model.sharing import BOOKING_MODES, SharingMode
 from autoscaler_adapter.sharing.detect.dra import DRIVER_ROLES
+from autoscaler_adapter.sharing.modes import sharing_for
 
 _STATE_NAME = "autoscaler-adapter"
 _WATCH, _LIST = ("list", "watch"), ("list",)
@@ -53,7 +55,11 @@ def check_permissions(setup: Setup, allows: Callable[[dict[str, str]], bool]) ->
 
 def _rights(setup: Setup) -> Iterator[Right]:
     config = setup.config
-    if not (config.mirror or config.steering or config.guard or config.events):
+    if any(sharing_for(pool.sharing).written_on_nodes for pool in setup.gpu_pools(SharingMode.VOLCANO)):
+        yield Right("nodes/status", ("patch",), "Volcano places no pod that asks for a percentage of a card")
+    elif any((applied := applied_state(node)) and applied.resources for node in setup.cluster.nodes.values()):
+        yield Right("nodes/status", ("patch",), "vGPU totals stay on nodes, and the kubelet may refuse pods")
+    if not (config.steering or config.guard or config.events):
         return
     unwatched = "the adapter cannot follow the cluster, and only templates work"
     for kind in (table.kind for table in Store(watching=False).tables if not table.kind.optional):
@@ -66,10 +72,8 @@ def _rights(setup: Setup) -> Iterator[Right]:
     if config.sharing.get("mode") not in (SharingMode.NONE, *BOOKING_MODES):
         unknown = "the GPU Operator's settings are unknown until a node has a card"
         yield Right("clusterpolicies", _LIST, unknown, "nvidia.com", level=Level.WARNING)
-    if config.mirror or config.guard or config.steering:
+    if config.guard or config.steering:
         yield Right("nodes", ("patch",), "the adapter cannot mark nodes, and busy ones may be removed")
-    if config.mirror:
-        yield Right("nodes/status", ("patch",), "live nodes never show their vGPU totals")
     if config.events:
         yield Right("events", ("create",), "waiting pods are not told why they wait", level=Level.WARNING)
     kept = ("get", "create", "update")

@@ -43,6 +43,7 @@ class Controller:
         self._events = EventWriter(client, dry_run=dry_run)
         self._state_store = StateStore(client, namespace, planning.clock)
         self._recalled_at = -math.inf
+        self._patches_due = False
         self._unreadable = LogOnce(log)
 
     def start(self, wait_seconds: float) -> None:
@@ -87,7 +88,7 @@ class Controller:
 
     def _renew_lease(self) -> float:
         config = self._core.settings.config
-        if not self._dry_run and (config.mirror or config.steering or config.guard or config.events):
+        if not self._dry_run and (config.steering or config.guard or config.events or self._patches_due):
             was_held = self._lease.held
             self._lease.renew(called=time.monotonic() - self._planning.called_at < _CALLED_WITHIN_SECONDS)
             if self._lease.held and not was_held:
@@ -110,12 +111,13 @@ class Controller:
             self._load_state()
 
     def _patch_nodes(self) -> float:
-        if not self._may_write():
+        if self.cache.stale_reason():
             return 1.0
         began = time.thread_time()
         patches = self._core.patches(self.cache.snapshot(), self._manager.states(), self._planning.clock())
         looked_for = time.thread_time() - began
-        more = self._node_writer.write(patches)
+        self._patches_due = bool(patches)
+        more = self._may_write() and self._node_writer.write(patches)
         if unreadable := self._core.desired_nodes.unreadable:
             self._unreadable.log(
                 f"leaving {len(unreadable)} node(s) alone, such as {min(unreadable)}: the adapter's record"

@@ -27,7 +27,7 @@ def send_patch(client: KubeClient, node_name: str, patch: Patch) -> dict[str, An
 
 
 class NodeWriter:
-    """Sends marks first and totals last, each newest node first, and backs off from nodes that refuse."""
+    """Sends the guard's marks first, then the newest nodes' patches, and backs off from nodes that refuse."""
 
     def __init__(self, client: KubeClient, *, dry_run: bool) -> None:
         self.failing: dict[str, tuple[bool, float]] = {}
@@ -40,7 +40,7 @@ class NodeWriter:
 
     def write(self, patches: Iterable[tuple[Node, Patch]]) -> bool:
         """Sends patches for up to two seconds. Returns whether more may be left to do."""
-        due = sorted(patches, key=lambda each: (not each[1].marks, each[1].on_status, -each[0].created_at))
+        due = sorted(patches, key=lambda each: (not each[1].marks, -each[0].created_at))
         names = {node.name for node, _ in due}
         self._sent = {name: sent for name, sent in self._sent.items() if name in names}
         self.failing = {name: refusal for name, refusal in self.failing.items() if name in names}

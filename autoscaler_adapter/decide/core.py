@@ -47,7 +47,6 @@ class DecisionCore:
         self._templates = ObservedTemplates()
         self._snapshot, self._guard = Snapshot(), Guard()
         self._consolidator = Consolidator(dry_run=dry_run)
-        self._dry_run = dry_run
         self._known_broken: Mapping[str, str] = {}
 
     def begin_loop(self, report: LoopReport, states: States, now: float) -> None:
@@ -78,9 +77,7 @@ class DecisionCore:
         consolidator, autoscaler = self._consolidator, settings.autoscaler
         consolidator.begin_pass(planner, nodes, config, autoscaler, now)
         plan_for = partial(consolidator.plan, planner, now)
-        steering = self.steering.steer(
-            planner, nodes, supplies, waiting, unanswered, config.mirror, now, plan_for
-        )
+        steering = self.steering.steer(planner, nodes, supplies, waiting, unanswered, now, plan_for)
         steering, reserved = consolidator.reserve(
             planner, nodes, steering, unanswered, config, autoscaler, now
         )
@@ -96,10 +93,9 @@ class DecisionCore:
         tainted, replaced = consolidator.finish_pass(
             planner, nodes, steering, reserved, keep, config, autoscaler, now
         )
-        cordon = frozenset(_showing_no_gpu(nodes) if config.mirror or config.steering else ())
+        cordon = frozenset(_showing_no_gpu(nodes) if config.steering else ())
         gpu_pools = {key: pool for key, pool in nodes.pools.items() if pool.pool.gpus}
-        awaits_totals = config.mirror and not self._dry_run
-        hiding = frozenset(key for key, pool in gpu_pools.items() if _hides_room(pool, awaits_totals))
+        hiding = frozenset(key for key, pool in gpu_pools.items() if _hides_room(pool))
         usage = {
             key: [usage for node in pool.nodes[Phase.USABLE] if (usage := planner.usage(node.name))]
             for key, pool in gpu_pools.items()
@@ -163,11 +159,7 @@ def _showing_no_gpu(node_states: NodeStates) -> Iterator[str]:
         yield from (n.name for n in pool.nodes[Phase.BROKEN] if not any(map(n.allocatable.get, names)))
 
 
-def _hides_room(pool: PoolNodes, mirrored: bool) -> bool:
-    names = sharing_for(pool.pool.sharing).resource_names & pool.pool.template.allocatable.keys()
-
-    def hides_room(node: Node) -> bool:
-        lacks_totals = mirrored and not all(map(node.allocatable.get, names))
-        return lacks_totals or has_idle_taint(node)
-
-    return any(n.ready for n in pool.nodes[Phase.BOOTING]) or any(map(hides_room, pool.nodes[Phase.USABLE]))
+def _hides_room(pool: PoolNodes) -> bool:
+    """Returns whether the pool has a Ready node whose room the autoscaler cannot count on yet."""
+    booting, usable = pool.nodes[Phase.BOOTING], pool.nodes[Phase.USABLE]
+    return any(node.ready for node in booting) or any(map(has_idle_taint, usable))

@@ -1,25 +1,23 @@
-"""What each node should show: the mirror's vGPU totals, the GPU label, and the last decision's marks."""
+"""What each node should show: the GPU label, Volcano's percentage, and the last decision's marks."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
 
 from autoscaler_adapter.decide.decision import Settings
 from autoscaler_adapter.decide.departures import Departures
 from autoscaler_adapter.decide.node_states import Membership
 from autoscaler_adapter.decide.patches import AppliedState, Patch, applied_state, next_patch
 from autoscaler_adapter.decide.scale_down import Marks
-from autoscaler_adapter.decide.totals import RecentTotals, largest_excess, needed_totals
-from autoscaler_adapter.model.cluster import Cluster, Node, Pod
+from autoscaler_adapter.model.cluster import Cluster, Node
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.devices import ResourceSlice
-from autoscaler_adapter.model.frozen import EMPTY, Amounts
+from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
 from autoscaler_adapter.model.names import GPU, GPU_LABEL, WRITTEN_ANNOTATION
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.pools.state import States
+from autoscaler_adapter.sharing.base import UNREACHED_TOTAL
 from autoscaler_adapter.sharing.modes import sharing_for
 
-_PICKED_NODE = "hami.io/vgpu-node"
 _DEFAULT_NAMESPACE = Config().state_namespace
 
 
@@ -30,7 +28,6 @@ class DesiredNodes:
         self.unreadable: list[str] = []
         """Our nodes whose record cannot be read."""
         self._settled: dict[str, tuple[object, ...]] = {}
-        self._recent: dict[str, RecentTotals] = {}
         self._departures = Departures()
 
     def patches(
@@ -39,57 +36,54 @@ class DesiredNodes:
         """Yields each node's next patch. With no `marks`, those on nodes are left as they are."""
         config, membership = settings.config, Membership(states)
         owner = "" if config.state_namespace == _DEFAULT_NAMESPACE else config.state_namespace
-        silent, arriving = settings.declared.difference(states), _about_to_bind(cluster)
-        unbound_excess = cache(lambda sharing: largest_excess(sharing_for(sharing), cluster.unbound))
+        silent = settings.declared.difference(states)
         before, self._settled, self.unreadable = self._settled, {}, []
-        recent_before, self._recent = self._recent, {}
         sliced = {each.node_name for each in cluster.all(ResourceSlice).values()}
         self._departures.keep_only(cluster.nodes)
         for name, node in cluster.nodes.items():
             pool_id, _ = membership.of(node)
             applied = applied_state(node)
             if pool_id is None:
-                ours = applied and applied.owner == owner and WRITTEN_ANNOTATION in node.annotations
-                if applied and ours and self._departures.has_left(name, silent, now):
-                    yield from _taken_back(node, applied)
+                if applied and applied.owner == owner and WRITTEN_ANNOTATION in node.annotations:
+                    has_left = self._departures.has_left(name, silent, now)
+                    wanted = AppliedState(owner=owner) if has_left else _without_true_totals(applied)
+                    if wanted != applied and (patch := next_patch(node, applied, wanted)):
+                        yield node, patch
                 continue
             self._departures.is_in_a_pool(name, silent)
             if applied is None:
                 self.unreadable.append(name)
                 continue
-            pool, pods = states[pool_id].pool, cluster.pods_by_node.get(name, ()) + arriving.get(name, ())
-            if (recent := recent_before.get(name)) is None or recent.settings != pool.sharing:
-                recent = RecentTotals(pool.sharing)
-            self._recent[name] = recent
+            pool = states[pool_id].pool
             wanted = _marked(name, applied, None if node.deleting else marks)
             # Whatever the pool declares, a node with slices and no such resource will never show it.
             by_dra = name in sliced and not node.allocatable.get(GPU)
-            basis = (node, pods, pool, wanted, config, recent.standing(now), by_dra)
+            basis = (node, pool, wanted, config, by_dra)
             if basis != before.get(name):
-                totals: Amounts = EMPTY
-                if config.mirror and pool.gpus:
-                    needed = needed_totals(pool.sharing, node, pods, applied.resources)
-                    totals = recent.to_show(needed, applied.resources, unbound_excess(pool.sharing), now)
                 label = "" if wanted.cordon or by_dra else _gpu_label(pool, config)
-                wanted = replace(wanted, resources=totals, gpu_label=label, owner=owner)
+                wanted = replace(
+                    wanted, resources=_resources(node, pool, applied), gpu_label=label, owner=owner
+                )
                 if patch := next_patch(node, applied, wanted):
                     yield node, patch
                     continue
             self._settled[name] = basis
 
 
-def _taken_back(node: Node, applied: AppliedState) -> Iterator[tuple[Node, Patch]]:
-    if patch := next_patch(node, applied, AppliedState(owner=applied.owner)):
-        yield node, patch
+def _resources(node: Node, pool: Pool, applied: AppliedState) -> Amounts:
+    """Returns the resources to write: from when the node has cards, also while its device plugin is away."""
+    sharing = sharing_for(pool.sharing)
+    if not (pool.gpus and sharing.written_on_nodes):
+        return EMPTY
+    has_cards = sharing.registered_gpus(node) is not None
+    names = (name for name in sorted(sharing.written_on_nodes) if has_cards or name in applied.resources)
+    return FrozenMap(dict.fromkeys(names, UNREACHED_TOTAL))
 
 
-def _about_to_bind(cluster: Cluster) -> dict[str, tuple[Pod, ...]]:
-    """Returns the unbound pods for which the scheduler has picked a node, by that node."""
-    by_node: dict[str, tuple[Pod, ...]] = {}
-    for pod in cluster.unbound:
-        if name := pod.nominated_node or pod.annotations.get(_PICKED_NODE):
-            by_node[name] = (*by_node.get(name, ()), pod)
-    return by_node
+def _without_true_totals(applied: AppliedState) -> AppliedState:
+    """Returns the record without an earlier release's totals, for which the kubelet may refuse pods."""
+    kept = {name: amount for name, amount in applied.resources.items() if amount == UNREACHED_TOTAL}
+    return replace(applied, resources=FrozenMap(kept))
 
 
 def _marked(name: str, applied: AppliedState, marks: Marks | None) -> AppliedState:
@@ -104,11 +98,11 @@ def _marked(name: str, applied: AppliedState, marks: Marks | None) -> AppliedSta
 
 
 def _gpu_label(pool: Pool, config: Config) -> str:
-    """Returns the label by which the autoscaler waits for a Ready node's GPUs, with or without the mirror.
+    """Returns the label by which the autoscaler waits for a Ready node's GPUs.
 
     It would otherwise take the node for arrived, copy it as the pool's template, and buy another.
     """
-    patches_nodes = config.mirror or config.steering or config.guard
+    patches_nodes = config.steering or config.guard
     # To the autoscaler, a node with the label and no nvidia.com/gpu is not ready, and never will be.
     shows_gpu = pool.gpus and pool.template.allocatable.get(GPU)
     return pool.template.labels.get(GPU_LABEL, "") if patches_nodes and shows_gpu else ""

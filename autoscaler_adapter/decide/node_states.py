@@ -329,8 +329,12 @@ def _has_unknown_taint(node: Node, pool: Pool, flags: AutoscalerFlags) -> bool:
 def _had_cards(node: Node, pods: Sequence[Pod], past: _History) -> bool:
     """Returns whether the node once had cards, by signs that outlast a restart of the adapter."""
     names, applied = sharing_for(past.pool.sharing).resource_names, applied_state(node)
-    return bool(applied and applied.resources) or any(
-        pod.spec.device_claims or names & pod.spec.requests().keys() for pod in pods
+    # The kubelet keeps the name of a device plugin that has gone, with nothing allocatable.
+    withdrawn = not past.new and any(not node.allocatable.get(name) for name in names & node.capacity.keys())
+    return (
+        withdrawn
+        or bool(applied and applied.resources)
+        or any(pod.spec.device_claims or names & pod.spec.requests().keys() for pod in pods)
     )
 
 

@@ -203,5 +203,5 @@ def idle_nodes(
 
 
 def _fits_totals(requests: dict[str, int], node: Node) -> bool:
-    """Without the mirror, the autoscaler is told to ignore the names that a node lacks."""
+    """Returns whether the requests fit the node's totals. The autoscaler ignores the vGPU names it lacks."""
     return all(amount <= node.allocatable.get(name, amount) for name, amount in requests.items())

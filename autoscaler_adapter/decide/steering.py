@@ -71,7 +71,6 @@ class SteeringPolicy:
         supplies: Mapping[str, Supply],
         waiting: Sequence[Pod],
         unanswered: Collection[str],
-        mirrored: bool,
         now: float,
         plan_for: Callable[[Sequence[Pod]], tuple[Plan, frozenset[str]]],
     ) -> Steering:
@@ -89,8 +88,7 @@ class SteeringPolicy:
         steered = {
             key
             for key, supply in supplies.items()
-            if supply.pool.gpus
-            or any(planner.totals_fit(pod, key, _copies(nodes, key), mirrored) for pod in shares)
+            if supply.pool.gpus or any(planner.totals_fit(pod, key, _copies(nodes, key)) for pod in shares)
         }
         capped_only, unserved = self._sort_plain_pods(planner, supplies, steered, plain, now)
         pods += capped_only
@@ -117,7 +115,7 @@ class SteeringPolicy:
             # Floors go first: in an open pool the autoscaler would buy for their pods a second time.
             if takers and not floors and not supply.paused:
                 contested = not supply.pool.gpus or any(
-                    planner.totals_fit(pod, key, copies, mirrored) for pod in hopeless
+                    planner.totals_fit(pod, key, copies) for pod in hopeless
                 )
                 reason = reasons[takers[0].key]
                 reason = FailOpen(reason.cause, f"pod {takers[0].key}: {reason.message}")
@@ -125,7 +123,7 @@ class SteeringPolicy:
                     supply.size, 0, reason, self._room(planner, nodes, key, takers, contested)
                 )
             elif key in floors or (
-                key in steered and any(planner.totals_fit(pod, key, copies, mirrored) for pod in kinds)
+                key in steered and any(planner.totals_fit(pod, key, copies) for pod in kinds)
             ):
                 intents[key] = PoolIntent(supply.size, adding.get(key, 0))
         return Steering(intents, plan, tuple(pods), reasons, gpu_pods, served)
@@ -157,7 +155,7 @@ class SteeringPolicy:
     def _is_overdue(self, pod: Pod, reasons: Mapping[str, FailOpen], now: float) -> bool:
         """Returns whether a pod needs a node even without what is unknown, and the autoscaler has not acted.
 
-        It cannot see a fragmented card, nor any GPU memory without the mirror. The pod gets one such floor.
+        It cannot see a fragmented card, nor HAMi's GPU memory. The pod gets one such floor.
         """
         since = self.fail_open.needs_node_since(pod)
         waited = since is not None and now - since > AUTOSCALER_PATIENCE_SECONDS

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from autoscaler_adapter.model.cluster import Pod, PodSpec
 from autoscaler_adapter.model.frozen import FrozenMap
-from autoscaler_adapter.sharing.base import Misfit, Request, Sharing, summed_names
+from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
 from autoscaler_adapter.sharing.dra import Dra
 from autoscaler_adapter.sharing.kai.pods import asks_for_share
 from autoscaler_adapter.sharing.kai.system import Kai, share_in_another_mode
@@ -47,7 +47,7 @@ class PodClass:
     def demand(self, sharing: Sharing) -> Demand:
         """Returns what one such pod asks of a node that the system shares."""
         if (demand := self._demands.get(sharing)) is None:
-            by_card = sharing.resource_names - summed_names(sharing)
+            by_card = sharing.resource_names - sharing.summed_names
             amounts = tuple(each for each in self.requests.items() if each[0] not in by_card)
             demand = self._demands[sharing] = Demand(amounts, _request(self.pod, sharing))
         return demand

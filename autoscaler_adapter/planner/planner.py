@@ -10,9 +10,8 @@ from typing import NamedTuple
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from autoscaler_adapter.model.cluster import Cluster, DaemonSet, Node, Pod
 from autoscaler_adapter.model.frozen import EMPTY
-from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.plan import CardUsage, Placement, Plan, PlannedNode, Room, Supply
-from autoscaler_adapter.model.sharing import BOOKING_MODES, SharingSettings
+from autoscaler_adapter.model.sharing import SharingSettings
 from autoscaler_adapter.planner import drains
 from autoscaler_adapter.planner.admitted_pods import plan_within_queues
 from autoscaler_adapter.planner.binpacking import Packing, pack
@@ -94,17 +93,13 @@ class Planner:
         pod_class = self._framework.class_of(pod)
         return tuple(each.id for each in self._options if isinstance(each.footprint(pod_class), Footprint))
 
-    def totals_fit(self, pod: Pod, pool_id: str, copies: Iterable[Node], mirrored: bool) -> bool:
+    def totals_fit(self, pod: Pod, pool_id: str, copies: Iterable[Node]) -> bool:
         """Returns whether the autoscaler could take a new node of the pool to hold the pod, by its totals.
 
-        `copies` are the other nodes that it may use as the template. Without the mirror, it is told to
-        ignore the names by which pods ask for a part of a card.
+        `copies` are the other nodes that it may use as the template.
         """
         pod_class = self._framework.class_of(pod)
-        booking = (
-            sharing_for(each) for each in self._settings if each.mode in BOOKING_MODES and not mirrored
-        )
-        ignored = {"pods"}.union(*(system.resource_names for system in booking)) - {GPU}
+        ignored = {"pods"}.union(*(sharing_for(each).ignored_by_autoscaler for each in self._settings))
         option = next(each for each in self._options if each.id == pool_id)
         # It copies a live node's slices, and then serves these names from them.
         ignored.update(option.supply.pool.sharing.extended_resources)

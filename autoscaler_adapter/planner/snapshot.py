@@ -12,7 +12,7 @@ from autoscaler_adapter.model.sharing import PLAIN_MODES, SharingMode, SharingSe
 from autoscaler_adapter.planner.drain_rules import Drain, DrainContext, drain_of, needs_no_node
 from autoscaler_adapter.planner.equivalence import PodClass, PodClasses
 from autoscaler_adapter.planner.node_info import NodeInfo, card_usage, score
-from autoscaler_adapter.sharing.base import Sharing, summed_names
+from autoscaler_adapter.sharing.base import UNREACHED_TOTAL, Sharing
 from autoscaler_adapter.sharing.live import is_served_by_dra, settings_on, shown_mode
 from autoscaler_adapter.sharing.modes import sharing_for
 
@@ -118,7 +118,9 @@ class Snapshot:
                 )
                 info = NodeInfo.of(node, system, system.live_cards(node, pods), pods, self.classes)
                 if pool:
-                    _await_mirror(info, pool.template)
+                    # These are about to be written. Without them a second node would be bought meanwhile.
+                    due = (name for name in system.written_on_nodes if not node.allocatable.get(name))
+                    info.free |= dict.fromkeys(due, UNREACHED_TOTAL)
                 known = LiveNode(
                     info, pool_id, settings, _closed(info, bool(pool and pool.gpus)), expendable_below
                 )
@@ -164,13 +166,6 @@ def claimed_nodes(cluster: Cluster) -> Mapping[str, list[Pod]]:
         if name and not pod.deleting:
             claims.setdefault(name, []).append(pod)
     return claims
-
-
-def _await_mirror(info: NodeInfo, template: Node) -> None:
-    """Counts on the totals that the mirror is about to write, or a second node would be bought meanwhile."""
-    if missing := (summed_names(info.sharing) & template.allocatable.keys()) - info.node.allocatable.keys():
-        totals = info.sharing.unadvertised(info.node)
-        info.free |= {name: totals[name] for name in missing & totals.keys()}
 
 
 def _system_of(node: Node, settings: SharingSettings, *, in_pool: bool) -> Sharing:

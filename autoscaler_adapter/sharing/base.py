@@ -11,6 +11,8 @@ from autoscaler_adapter.model.names import KAI_POD_GROUP
 from autoscaler_adapter.model.sharing import Card, Cards
 
 GANG_ANNOTATION = "scheduling.k8s.io/group-name"
+UNREACHED_TOTAL = 10**6
+"""What a node shows of a name in `written_on_nodes`. The cards refuse pods long before their sum is this."""
 
 
 class Misfit(NamedTuple):
@@ -62,9 +64,15 @@ class Sharing(Protocol):
     """A model of one GPU sharing system. It does no I/O, and never raises over a malformed annotation."""
 
     resource_names: frozenset[str]
-    """Every name by which a pod asks this system for a card. `place` alone judges these."""
+    """Every name by which a pod asks this system for a card. `place` judges these."""
     annotation_names: frozenset[str]
     """Every pod annotation that `request` reads. Pods that agree in these and in their spec ask alike."""
+    summed_names: frozenset[str] = frozenset()
+    """Those of `resource_names` that the scheduler also fits against a node's totals."""
+    ignored_by_autoscaler: frozenset[str] = frozenset()
+    """Those that no device plugin advertises. The autoscaler's scheduler file must ignore them."""
+    written_on_nodes: frozenset[str] = frozenset()
+    """Those that are both: the scheduler places no pod that asks for one until the adapter writes it."""
 
     def capacity(self, gpus: Gpus) -> Amounts:
         """What a template advertises. Raises UnresolvedPoolError where the settings do not suit the card."""
@@ -80,9 +88,6 @@ class Sharing(Protocol):
 
     def unadvertised(self, node: Node) -> Amounts:
         """A live node's true totals, from its own cards, of the names that the device plugin leaves out."""
-
-    def sure_booking(self, pod: Pod) -> Amounts:
-        """Of those names, the least that the scheduler books for as long as the pod lives, in their units."""
 
     def request(self, pod: Pod) -> Request | Misfit | None:
         """What the pod asks for once admitted. None if no card, a Misfit if it can run on no node at all."""
@@ -101,11 +106,6 @@ class Sharing(Protocol):
 
         The request is one of this system's own, and there is at least one card.
         """
-
-
-def summed_names(system: Sharing) -> frozenset[str]:
-    """Returns the system's optional `summed_names`: those of its names that must also fit a node's totals."""
-    return getattr(system, "summed_names", frozenset())
 
 
 def gang_of(pod: Pod) -> str | None:

@@ -10,7 +10,7 @@ from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.frozen import EMPTY, Amounts
 from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.sharing import Card, Cards, SharingSettings
-from autoscaler_adapter.sharing.base import Misfit, Request
+from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
 from autoscaler_adapter.sharing.whole_cards import MAX_CARDS
 
 
@@ -22,7 +22,7 @@ class SlotRequest(Request):
     """Resource name and amount. A card's `mode` is the name that it goes by."""
 
 
-class SlotSharing:
+class SlotSharing(Sharing):
     """The part of `Sharing` that time-slicing, MPS and MIG have in common."""
 
     def __init__(self, settings: SharingSettings, plain_names: Iterable[str]) -> None:
@@ -32,9 +32,6 @@ class SlotSharing:
         self.annotation_names: frozenset[str] = frozenset()
 
     def unadvertised(self, node: Node) -> Amounts:
-        return EMPTY
-
-    def sure_booking(self, pod: Pod) -> Amounts:
         return EMPTY
 
     def request(self, pod: Pod) -> Request | Misfit | None:

@@ -7,14 +7,14 @@ from autoscaler_adapter.model.frozen import EMPTY, Amounts
 from autoscaler_adapter.model.machine import Gpus
 from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.sharing import Card, Cards, SharingSettings
-from autoscaler_adapter.sharing.base import Misfit, Request
+from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
 from autoscaler_adapter.sharing.feature_labels import feature_labels, labelled_model
 
 MAX_CARDS = 4096
 """No node has more. It keeps a wild figure in a file from filling the memory."""
 
 
-class WholeCards:
+class WholeCards(Sharing):
     """NVIDIA's device plugin with no sharing."""
 
     def __init__(self, settings: SharingSettings) -> None:
@@ -34,9 +34,6 @@ class WholeCards:
         return Gpus(max(healthy, node.capacity.get(GPU, 0)), labelled_model(node.labels))
 
     def unadvertised(self, node: Node) -> Amounts:
-        return EMPTY
-
-    def sure_booking(self, pod: Pod) -> Amounts:
         return EMPTY
 
     def request(self, pod: Pod) -> Request | Misfit | None:

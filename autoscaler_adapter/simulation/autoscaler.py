@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.names import GPU, SCALE_DOWN_DISABLED
 from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, ScalingOptions
-from autoscaler_adapter.model.sharing import BOOKING_MODES
 from autoscaler_adapter.pools.state import NodeGroupView
 from autoscaler_adapter.sharing.modes import sharing_for
 from autoscaler_adapter.simulation.cluster import Host, Job, SimulatedCluster
@@ -55,9 +54,9 @@ class Autoscaler:
             ignore_daemon_sets=True,
         )
         """The flags that it sends to the adapter."""
-        booking = [sharing_for(pool.sharing) for pool in scenario.pools if pool.sharing.mode in BOOKING_MODES]
-        names = {name for system in booking for name in system.resource_names} - {GPU}
-        self._ignored = set() if scenario.config.mirror else names
+        self._ignored = {
+            name for pool in scenario.pools for name in sharing_for(pool.sharing).ignored_by_autoscaler
+        }
         self._grown_at: dict[str, float] = {}
         self._unneeded_since: dict[str, float] = {}
         self._recheck_at: dict[str, float] = {}

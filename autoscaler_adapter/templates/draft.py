@@ -24,8 +24,6 @@ class Draft:
     origins: dict[str, str] = field(default_factory=dict)
     warnings: list[PoolNote] = field(default_factory=list)
     errors: list[PoolNote] = field(default_factory=list)
-    mirror: bool = True
-    """Config's switch."""
 
     @property
     def is_claudies(self) -> bool:

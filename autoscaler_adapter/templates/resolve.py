@@ -12,14 +12,12 @@ from autoscaler_adapter.model.frozen import Amounts, FrozenMap
 from autoscaler_adapter.model.machine import SPOT_SHARE, Gpus
 from autoscaler_adapter.model.names import GPU, GPU_LABEL, HOSTNAME_LABEL, POOL_LABEL
 from autoscaler_adapter.model.pool import BackendSpec, Pool, PoolSpec, Resolution
-from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
+from autoscaler_adapter.model.sharing import SharingSettings
 from autoscaler_adapter.ports import Catalogue
 from autoscaler_adapter.quantity import GIB
-from autoscaler_adapter.sharing.base import summed_names
 from autoscaler_adapter.sharing.detect.gke import with_gkes_limit
 from autoscaler_adapter.sharing.mig_cards import for_cards
 from autoscaler_adapter.sharing.modes import sharing_for
-from autoscaler_adapter.sharing.volcano.requests import Names
 from autoscaler_adapter.templates import cards, host
 from autoscaler_adapter.templates.draft import CONFIG, Draft
 from autoscaler_adapter.templates.layers import SharingLayers
@@ -37,7 +35,7 @@ def resolve_pools(
     specs: Iterable[PoolSpec], config: Config, catalogue: Catalogue, layers: SharingLayers
 ) -> Resolution:
     """Returns the pools with their node templates. One that fails is left out, with its errors."""
-    drafts = [Draft(spec, config.for_pool(spec), mirror=config.mirror) for spec in specs]
+    drafts = [Draft(spec, config.for_pool(spec)) for spec in specs]
     pools = [pool for draft in drafts if (pool := _guarded(draft, catalogue, layers))]
     return Resolution(
         tuple(pools),
@@ -118,10 +116,6 @@ def _labels(draft: Draft) -> dict[str, str]:
 
 def _other_resources(draft: Draft, gpus: Gpus | None, settings: SharingSettings) -> Mapping[str, int]:
     derived = cards.advertised(draft, gpus, settings) if gpus else {}
-    if not draft.mirror and settings.mode is SharingMode.VOLCANO:
-        # Volcano refuses a percentage on a node that shows none, and only the mirror writes it.
-        unwritten = summed_names(sharing_for(settings)) & {Names.of(settings).percent}
-        derived = {name: amount for name, amount in derived.items() if name not in unwritten}
     # A stated `nvidia.com/gpu` went into the count of cards.
     counted = ("cpu", "memory", "pods", host.STORAGE, GPU)
     stated = {name: amount for name, amount in draft.spec.resources.items() if name not in counted}

@@ -11,7 +11,7 @@ from autoscaler_adapter.model.machine import Gpus
 from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.sharing import Cards, SharingSettings
 from autoscaler_adapter.quantity import MIB
-from autoscaler_adapter.sharing.base import Misfit, Request
+from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
 from autoscaler_adapter.sharing.dra.allocator import AllocationError, Claim, allocate
 from autoscaler_adapter.sharing.dra.cards import booked, empty_cards
 from autoscaler_adapter.sharing.dra.drivers import gpus_of, new_devices
@@ -39,7 +39,7 @@ class ClaimsRequest(Request):
         )
 
 
-class Dra:
+class Dra(Sharing):
     """NVIDIA's or HAMi's DRA driver. It reads what `lookup.py` puts on pods and nodes."""
 
     def __init__(self, settings: SharingSettings) -> None:
@@ -60,9 +60,6 @@ class Dra:
         return gpus_of(node.devices, node.labels) if node.devices else None
 
     def unadvertised(self, node: Node) -> Amounts:
-        return EMPTY
-
-    def sure_booking(self, pod: Pod) -> Amounts:
         return EMPTY
 
     def request(self, pod: Pod) -> Request | Misfit | None:

@@ -1,23 +1,19 @@
 """HAMi behind the interface of all sharing systems."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.frozen import EMPTY, Amounts
 from autoscaler_adapter.model.machine import Gpus
 from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB, Card, Cards, SharingSettings
-from autoscaler_adapter.quantity import MAX_INT32
-from autoscaler_adapter.sharing.base import Misfit, Request
+from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
 from autoscaler_adapter.sharing.feature_labels import feature_labels, model_named
 from autoscaler_adapter.sharing.hami import fit
 from autoscaler_adapter.sharing.hami.annotations import (
-    ALLOCATED,
     CORDON,
     CORE_MODE,
     REGISTER,
-    parse_allocation,
     parse_register,
 )
 from autoscaler_adapter.sharing.hami.fit import book
@@ -28,7 +24,7 @@ _NEVER_BINDS = 10**9
 """Pods state their runtime priority as a resource, which the autoscaler and the kubelet add up."""
 
 
-class Hami:
+class Hami(Sharing):
     """HAMi, as a `Sharing`."""
 
     def __init__(self, settings: SharingSettings) -> None:
@@ -37,6 +33,7 @@ class Hami:
         self._names = self._reader.names
         self._factor = max(settings.memory_factor, 1)
         self.resource_names = frozenset(self._names)
+        self.ignored_by_autoscaler = self.resource_names - {self._names.cards}
         self.annotation_names = ANNOTATIONS
 
     def capacity(self, gpus: Gpus) -> Amounts:
@@ -61,22 +58,6 @@ class Hami:
             return EMPTY
         memory_mib, cores = sum(card.memory_mib for card in cards), sum(card.cores for card in cards)
         return {name: total for name, total in self._totals(len(cards), memory_mib, cores).items() if total}
-
-    def sure_booking(self, pod: Pod) -> Amounts:
-        bypassed = pod.node_name and not parse_allocation(pod.annotations.get(ALLOCATED, ""))
-        if bypassed or pod.spec.scheduler_name not in self._reader.schedulers:
-            return EMPTY
-        init, running = self._reader.asks(pod)
-        if self._settings.version >= V2_10:
-            # It mistakes a running container for each init container that has no card, and frees its share.
-            running = running[len(pod.spec.init_containers) - len(init) :]
-        booked: Counter[str] = Counter()
-        for ask in running:
-            if ask.memory_mib <= MAX_INT32:
-                booked[self._names.memory] += ask.cards * (ask.memory_mib // self._factor)
-                booked[self._names.percent] += ask.cards * ask.percent
-                booked[self._names.cores] += ask.cards * ask.cores
-        return dict(+booked)
 
     def request(self, pod: Pod) -> Request | Misfit | None:
         return self._reader.request(pod)

@@ -10,7 +10,7 @@ from autoscaler_adapter.model.frozen import EMPTY, Amounts
 from autoscaler_adapter.model.machine import Gpus
 from autoscaler_adapter.model.names import VOLCANO_REGISTER
 from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB, Card, Cards, SharingSettings
-from autoscaler_adapter.sharing.base import Misfit, Request, gang_of
+from autoscaler_adapter.sharing.base import UNREACHED_TOTAL, Misfit, Request, Sharing, gang_of
 from autoscaler_adapter.sharing.feature_labels import MEMORY_LABEL, feature_labels, label_number, model_named
 from autoscaler_adapter.sharing.hami.annotations import CORE_MODE, parse_allocation
 from autoscaler_adapter.sharing.volcano.fit import CORES, Fit, marked
@@ -32,7 +32,7 @@ _DEFAULT_COUNT = Names.of(SharingSettings()).cards
 _CARD = re.compile(r"([^,]+),([0-9]{1,9}),([0-9]{1,9}),([^,]*),[^,]*(?:,([^,]*)(?:,.*)?)?")
 
 
-class Volcano:
+class Volcano(Sharing):
     """Volcano's vGPU, as a `Sharing`."""
 
     def __init__(self, settings: SharingSettings) -> None:
@@ -47,6 +47,8 @@ class Volcano:
         self.summed_names = (
             self.resource_names if self._version >= (1, 13) else frozenset({self._names.cards})
         )
+        self.ignored_by_autoscaler = frozenset({self._names.percent})
+        self.written_on_nodes = self.summed_names & self.ignored_by_autoscaler
         self.annotation_names = ANNOTATIONS
 
     def capacity(self, gpus: Gpus) -> Amounts:
@@ -54,7 +56,6 @@ class Volcano:
         per_card = {
             names.cards: settings.device_split_count,
             names.cores: int(100 * settings.device_core_scaling),
-            names.percent: 100,
         }
         if memory_mib := gpus.model.memory_mib:
             if memory_mib < self._factor:
@@ -62,7 +63,9 @@ class Volcano:
                     f"a unit of {self._factor} MiB is more than the card has; lower sharing.gpuMemoryFactor"
                 )
             per_card[names.memory] = memory_mib // self._factor
-        return {name: gpus.count * amount for name, amount in per_card.items()}
+        return {name: gpus.count * amount for name, amount in per_card.items()} | {
+            names.percent: UNREACHED_TOTAL
+        }
 
     def labels(self, gpus: Gpus) -> Mapping[str, str]:
         return feature_labels(gpus)
@@ -79,13 +82,6 @@ class Volcano:
     def unadvertised(self, node: Node) -> Amounts:
         cards = self._registered(node)
         return {self._names.percent: 100 * len(cards)} if cards else EMPTY
-
-    def sure_booking(self, pod: Pod) -> Amounts:
-        if self._names.percent not in pod.spec.requests() or (
-            pod.node_name and ALLOCATED not in pod.annotations
-        ):
-            return EMPTY
-        return {self._names.percent: sum(ask.cards * ask.percent for ask in asks_of(pod, self._settings))}
 
     def request(self, pod: Pod) -> VolcanoRequest | Misfit | None:
         request = self._request(pod)

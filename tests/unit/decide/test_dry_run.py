@@ -98,14 +98,14 @@ def test_a_machine_that_never_joins_stops_counting_as_room():
 
 @pytest.mark.usefixtures("no_warning")
 def test_a_pod_without_a_gpu_that_keeps_waiting_opens_no_gpu_pool():
-    top = trial(a_pool("t4"), a_pool("cpu", cards=0), mirror=False)
+    top = trial(a_pool("t4"), a_pool("cpu", cards=0))
     top.pod("huge", 99000)
     top.pod("web")
     assert watch(top, 600) == ["t4: capped: waiting pods need no more nodes"]
 
 
-def test_totals_that_are_never_written_do_not_hide_a_real_doubt():
-    top = trial(mirror=True)
+def test_a_pod_that_keeps_waiting_beside_room_is_a_doubt():
+    top = trial()
     top.node("t4", "a")
     top.pod("refused", 7000)
     watch(top, 60)

@@ -1,13 +1,14 @@
 """The order of writes, nodes that refuse them, and nodes that leave our pools."""
 
+import json
 from dataclasses import replace
 
 import pytest
 
 from autoscaler_adapter.controller.node_writer import NodeWriter
 from autoscaler_adapter.errors import DeniedError
-from autoscaler_adapter.model.names import IDLE_TAINT, SCALE_DOWN_DISABLED
-from tests.support.builders import a_pool
+from autoscaler_adapter.model.names import IDLE_TAINT, SCALE_DOWN_DISABLED, WRITTEN_ANNOTATION
+from tests.support.builders import GPUMEM, a_pool
 from tests.support.tabletop import Tabletop
 
 
@@ -26,7 +27,7 @@ def due(top):
     return top.core.patches(top.snapshot(), top.states(), top.clock.now)
 
 
-def test_a_mark_goes_before_the_totals_of_newer_nodes_and_before_its_own():
+def test_a_mark_goes_before_the_patches_of_newer_nodes():
     top = Tabletop(a_pool("t4"))
     top.writes, client = False, Recorder()
     top.node("t4", "old")
@@ -35,7 +36,7 @@ def test_a_mark_goes_before_the_totals_of_newer_nodes_and_before_its_own():
     NodeWriter(client, dry_run=False).write(due(top))
     assert [(path, SCALE_DOWN_DISABLED in keys) for path, keys in client.sent] == [
         ("old", True),
-        ("new/status", False),
+        ("new", False),
     ]
 
 
@@ -44,6 +45,8 @@ def test_a_refused_total_does_not_delay_the_nodes_mark():
     top.writes, client = False, Recorder(refuses_status=True)
     writer = NodeWriter(client, dry_run=False)
     top.node("t4", "a")
+    top.advertise("a", {GPUMEM: 15360})
+    top.annotate("a", {WRITTEN_ANNOTATION: json.dumps({"version": 1, "resources": {GPUMEM: 15360}})})
     writer.write(due(top))
     top.pod("model", 15000, on="a")
     writer.write(due(top))

@@ -4,11 +4,12 @@ import pytest
 
 from autoscaler_adapter.controller.events import pod_events
 from autoscaler_adapter.decide.fail_open import Cause
-from autoscaler_adapter.model.cluster import Owner, Taint
+from autoscaler_adapter.model.cluster import Container, Owner, Taint
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.group import LaunchFailure
 from autoscaler_adapter.model.names import GPU_LABEL
-from tests.support.builders import GPUMEM, L40S, a_pool
+from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
+from tests.support.builders import L40S, a_pool
 from tests.support.tabletop import Tabletop
 
 OWN = (0, 10)
@@ -100,11 +101,11 @@ def test_a_pod_without_a_gpu_that_only_capped_pools_can_hold_gets_a_floor():
     top = table(large(), a_pool("cpu", cards=0))
     top.pod("huge", 99000)
     top.pod("batch", cpu=12000)
-    assert top.loop() == {"t4": OWN, "large": (1, 1), "cpu": OWN}
+    assert top.loop() == {"t4": (0, 0), "large": (1, 1), "cpu": OWN}
 
 
 def test_a_pod_without_a_gpu_is_left_to_a_cpu_pool_until_that_plainly_fails_it():
-    top = table(a_pool("cpu", cards=0), mirror=False)
+    top = table(a_pool("cpu", cards=0))
     top.pod("huge", 99000)
     top.pod("web")
     assert top.loop() == {"t4": (0, 0), "cpu": OWN}
@@ -114,7 +115,7 @@ def test_a_pod_without_a_gpu_is_left_to_a_cpu_pool_until_that_plainly_fails_it()
 def test_an_unmodelled_constraint_opens_only_the_pools_that_the_pod_could_use():
     top = table(large())
     top.pod("unknown", 30000, spec=UNKNOWN)
-    assert (top.loop(), top.cause("large")) == ({"t4": OWN, "large": (0, 1)}, Cause.UNMODELLED)
+    assert (top.loop(), top.cause("large")) == ({"t4": (0, 0), "large": (0, 1)}, Cause.UNMODELLED)
 
 
 def test_a_sure_pods_floor_comes_first_and_then_the_doubtful_pods_pool_opens():
@@ -139,9 +140,8 @@ def test_a_stuck_pod_does_not_delay_anothers_floor():
     assert top.loop() == {"t4x4": (2, 2)}
 
 
-@pytest.mark.parametrize("mirror", [True, False])
-def test_a_pod_that_needs_a_node_whatever_is_unknown_gets_one_floor_if_the_autoscaler_does_not_act(mirror):
-    top = fragmented(mirror=mirror)
+def test_a_pod_that_needs_a_node_whatever_is_unknown_gets_one_floor_if_the_autoscaler_does_not_act():
+    top = fragmented()
     top.pod("unknown", 9000, spec=UNKNOWN)
     assert [top.loop(answer=True)["t4x4"][0] for _ in range(7)] == [0] * 5 + [2, 0]
     top.node("t4x4", "b", age=0)
@@ -162,13 +162,20 @@ def test_beside_pods_that_fit_no_card_an_open_pool_gains_only_what_its_doubtful_
     assert top.settle(20) == {"t4x4": (0, 1)}
 
 
-@pytest.mark.parametrize(("mirror", "small"), [(True, OWN), (False, (0, 0))])
-def test_a_hopeless_pod_caps_only_the_pools_that_the_autoscaler_could_grow_for_it(mirror, small):
+def test_a_volcano_pool_is_not_capped_for_memory_that_the_autoscaler_sees_it_lacks():
+    volcano = SharingSettings(SharingMode.VOLCANO)
+    top = Tabletop(a_pool("t4", sharing=volcano), a_pool("t4x4", cards=4, sharing=volcano))
+    asked = FrozenMap({"volcano.sh/vgpu-number": 1, "volcano.sh/vgpu-memory": 20000})
+    top.pod("huge", container=Container(requests=asked, limits=asked))
+    assert top.loop() == {"t4": OWN, "t4x4": (0, 0)}
+
+
+def test_a_hopeless_pod_caps_only_the_pools_that_the_autoscaler_could_grow_for_it():
     tainted = a_pool("tainted", cards=4)
     tainted = replace(tainted, template=replace(tainted.template, taints=(Taint("team"),)))
-    top = table(a_pool("t4x4", cards=4), tainted, mirror=mirror)
+    top = table(a_pool("t4x4", cards=4), tainted)
     top.pod("huge", 20000)
-    assert top.loop() == {"t4": small, "t4x4": (0, 0), "tainted": OWN}
+    assert top.loop() == {"t4": (0, 0), "t4x4": (0, 0), "tainted": OWN}
 
 
 def test_a_floor_unanswered_for_three_loops_fails_open_names_the_flag_and_is_tried_again(caplog):
@@ -187,15 +194,13 @@ def test_a_pod_that_should_fit_but_still_waits_fails_open():
     assert (top.settle(), top.cause("t4")) == ({"t4": (0, 2)}, Cause.STILL_WAITING)
 
 
-def test_an_open_pool_stays_capped_until_the_autoscaler_has_seen_a_ready_nodes_totals():
+def test_an_open_pool_stays_capped_until_the_autoscaler_has_seen_a_ready_nodes_cards():
     top = table()
-    top.node("t4", "a")
-    top.pod("unknown", 7000, spec=UNKNOWN)
-    top.writes = False
+    top.node("t4", "a", cards=False, age=0)
+    top.pod("unknown", 7000, count=2, spec=UNKNOWN)
     assert top.settle() == {"t4": (0, 1)}
-    top.writes = True
-    assert [top.loop()["t4"] for _ in range(3)] == [(0, 1), (0, 1), (0, 2)]
-    assert top.nodes["a"].allocatable[GPUMEM] == 15360
+    top.register("a")
+    assert [top.loop()["t4"] for _ in range(3)] == [(0, 1), (0, 3), (0, 3)]
 
 
 def test_a_stale_view_opens_every_pool():

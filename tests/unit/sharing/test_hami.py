@@ -216,24 +216,11 @@ def test_the_older_register_format_is_read(tail):
 def test_live_figures_are_unscaled_for_the_pool_and_scaled_for_the_node():
     system, node = hami(device_memory_scaling=1.3), a_node(registration("n", 2, int(23028 * 1.3)))
     assert system.registered_gpus(node).model.memory_mib == 23028
-    assert system.unadvertised(node)[GPUMEM] == 2 * 29936
-    assert GPU not in system.unadvertised(node)
+    assert [card.memory_mib for card in system.live_cards(node, ())] == [29936] * 2
 
 
 def test_a_node_whose_plugin_has_stopped_has_no_cards():
     assert hami().registered_gpus(a_node(allocatable={GPU: 0})) is None
-
-
-def test_the_sure_booking_leaves_out_what_hami_may_not_book():
-    assert hami().sure_booking(gpu_pod(gpus=2, mem=3000, percent=50, cores=900)) == {
-        GPUMEM: 6000,
-        GPUCORES: 200,
-    }
-    assert hami().sure_booking(gpu_pod(spec={"init_containers": (a_container(1, 9000),)})) == {GPUMEM: 7000}
-    assert hami().sure_booking(gpu_pod(spec={"init_containers": (a_container(),)})) == {}
-    assert hami().sure_booking(gpu_pod(spec={"scheduler_name": "other"})) == {}
-    assert hami().sure_booking(gpu_pod(node_name="n")) == {}
-    assert hami().sure_booking(running("n", 500)) == {GPUMEM: 500}
 
 
 @pytest.mark.parametrize(
@@ -262,8 +249,7 @@ CARDS = st.dictionaries(st.sampled_from(sorted(registration("n")[0])), JSON).map
 def test_any_register_text_gives_cards_or_none(text):
     system, node = hami(), a_node(text)
     cards = system.live_cards(node, [running("n", 100)])
-    assert bool(cards) == bool(system.registered_gpus(node)) == bool(system.unadvertised(node))
-    assert all(total > 0 for total in system.unadvertised(node).values())
+    assert bool(cards) == bool(system.registered_gpus(node))
 
 
 @given(FRAGMENTS)

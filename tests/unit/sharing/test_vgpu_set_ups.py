@@ -131,13 +131,12 @@ def test_memory_beats_a_percentage_up_to_1_13(version, nodes):
     assert scale_up(manifest(), config("volcano", version=version), *both) == {"gpu": nodes}
 
 
-@pytest.mark.parametrize(("mirror", "placed"), [(True, 1), (False, 0)])
-def test_a_percentage_needs_the_mirror_and_buys_no_node_while_that_is_due(mirror, placed):
+def test_a_percentage_buys_no_node_while_its_total_is_about_to_be_written():
     node = files.live_node(
         vgpu(number=10, memory=15360, cores=100), annotations={VOLCANO_REGISTER: VOLCANO_T4}
     )
-    plan = files.plan(manifest(), config("volcano", {"mirror": mirror}), node, pods(memory_percentage=50))
-    assert (plan["scaleUp"], len(plan["placements"])) == ({}, placed)
+    plan = files.plan(manifest(), config("volcano"), node, pods(memory_percentage=50))
+    assert (plan["scaleUp"], len(plan["placements"])) == ({}, 1)
 
 
 @pytest.mark.parametrize(("tag", "slots"), [("v1.11.0", 2), ("v1.12.0", 6)])

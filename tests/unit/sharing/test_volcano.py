@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoscaler_adapter.decide.totals import excess
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.machine import GpuModel, Gpus
@@ -51,7 +50,7 @@ def test_memory_is_advertised_in_whole_units_of_each_card_and_is_never_scaled():
     system = volcano(
         gpu_memory_factor=7, device_memory_scaling=2, device_core_scaling=1.15, device_split_count=4
     )
-    assert system.capacity(Gpus(4, T4)) == amounts(number=16, memory=8776, cores=456, memory_percentage=400)
+    assert system.capacity(Gpus(4, T4)) == amounts(number=16, memory=8776, cores=456, memory_percentage=10**6)
 
 
 def test_a_card_of_unknown_size_offers_no_memory_and_one_below_a_unit_is_refused():
@@ -179,10 +178,9 @@ def test_any_annotation_gives_cards_or_none(text):
     assert bool(volcano().live_cards(a_node(text), [pod])) == bool(volcano().registered_gpus(a_node(text)))
 
 
-def test_the_mirror_gets_the_percentage_and_what_the_scheduler_does_not_book_of_it():
-    assert volcano().unadvertised(a_node()) == {PERCENT: 200}
-    assert PERCENT not in excess(volcano(), [asking(number=2, memory_percentage=40)])
-    assert excess(volcano(), [asking(memory_percentage=40)]) == {PERCENT: 40}
+@pytest.mark.parametrize(("version", "written"), [((1, 12), set()), ((1, 13), {PERCENT})])
+def test_the_percentage_is_written_only_for_a_scheduler_that_sums_it(version, written):
+    assert volcano(volcano_version=version).written_on_nodes == written
 
 
 ASKS = st.fixed_dictionaries(
