@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -81,6 +81,17 @@ class BackendSpec:
 
 
 @dataclass(frozen=True, slots=True)
+class ManagedNodes:
+    """The managed Kubernetes service that sets up a group's kubelets, and so decides what they reserve."""
+
+    service: Literal["EKS", "AKS", "GKE"]
+    max_pods: int | None = None
+    """Its pod limit for this group's machines and network. None is the kubelet's default."""
+    reserves_for_pods: int = 0
+    """EKS reserves memory for as many pods as the machine has addresses, even under a lower limit."""
+
+
+@dataclass(frozen=True, slots=True)
 class PoolSpec:
     """A pool as a manifest, Claudie's manager or discovery declares it, before Config is applied."""
 
@@ -109,6 +120,7 @@ class PoolSpec:
     backend: BackendSpec | None = None
     reserved: Amounts = EMPTY
     """What the group says that its kubelet keeps from pods. Config beats it."""
+    managed: ManagedNodes | None = None
 
 
 @dataclass(frozen=True, slots=True)

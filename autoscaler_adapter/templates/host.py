@@ -8,6 +8,7 @@ from autoscaler_adapter.model.pool import MachineSpec
 from autoscaler_adapter.model.providers import CLOUD_TYPES
 from autoscaler_adapter.quantity import MIB, format_amount
 from autoscaler_adapter.templates.draft import CONFIG, DEFAULT, Draft
+from autoscaler_adapter.templates.reservations import reserved_by
 
 ARCH_LABEL = "kubernetes.io/arch"
 STORAGE = "ephemeral-storage"
@@ -38,8 +39,13 @@ def host_capacity(draft: Draft) -> dict[str, int]:
     else:
         _check_machine_spec(draft)
         figures[STORAGE] = _disk_bytes(draft)
+    managed = draft.spec.managed
     figures["pods"] = draft.first(
-        "pods", (draft.config.max_pods, CONFIG), _stated(draft, "pods"), (_MAX_PODS, DEFAULT)
+        "pods",
+        (draft.config.max_pods, CONFIG),
+        _stated(draft, "pods"),
+        (managed.max_pods, f"{managed.service}'s limit for this group") if managed else (None, ""),
+        (_MAX_PODS, DEFAULT),
     )
     return {name: amount for name, amount in figures.items() if amount is not None}
 
@@ -64,6 +70,7 @@ def architecture(draft: Draft) -> str:
 def allocatable(draft: Draft, capacity: Amounts) -> dict[str, int]:
     """Returns capacity less the reservations, eviction thresholds and huge pages, as the kubelet does."""
     left = dict(capacity)
+    reserved = {**_managed_reservations(draft, capacity), **draft.spec.reserved, **draft.config.reserved}
     left["memory"] -= _EVICTION_MEMORY + sum(
         size for name, size in left.items() if name.startswith("hugepages-")
     )
@@ -71,12 +78,27 @@ def allocatable(draft: Draft, capacity: Amounts) -> dict[str, int]:
         left[STORAGE] -= math.ceil(left[STORAGE] * _EVICTION_DISK_SHARE)
     for name in ("cpu", "memory", STORAGE):
         if name in left:
-            left[name] -= draft.config.reserved.get(name, draft.spec.reserved.get(name, 0))
+            left[name] -= reserved.get(name, 0)
             if left[name] <= 0:
                 size = format_amount(name, max(capacity[name], 0))
                 fix = f"check the node's size, {draft.key('reserved')} and any huge pages"
                 draft.fail("nothing-allocatable", f"nothing of its {size} {name} is left for pods; {fix}")
     return left
+
+
+def _managed_reservations(draft: Draft, capacity: Amounts) -> Amounts:
+    if (managed := draft.spec.managed) is None:
+        return {}
+    draft.origins["reserved"] = f"{managed.service}'s formula, unless Config or the group has a figure"
+    nominal_mib = draft.config.memory_mib or (draft.listed.memory_mib if draft.listed else 0)
+    return reserved_by(
+        managed,
+        draft.spec,
+        millicores=capacity["cpu"],
+        memory=nominal_mib * MIB or capacity["memory"],
+        disk=math.ceil(capacity.get(STORAGE, 0) / _FILE_SYSTEM_SHARE),
+        pods=capacity["pods"],
+    )
 
 
 def _stated(draft: Draft, resource: str) -> tuple[int | None, str]:

@@ -80,6 +80,7 @@ class AutoScalingGroupSource:
             spot=launch.spot,
             root_disk_gb=launch.root_disk_gb or nodegroup.get("diskSize"),
             backend=BackendSpec("aws-asg", name, region),
+            managed=launch.managed,
         )
 
     def _nodegroup(self, tags: Mapping[str, str], hints: Hints) -> Reply:

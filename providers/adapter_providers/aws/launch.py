@@ -10,12 +10,16 @@ from adapter_providers.aws.api import Api, Reply
 from adapter_providers.groups.cards import Shape, common_shape
 from adapter_providers.groups.pool_builder import Memo
 from autoscaler_adapter.errors import NotFoundError, RefusedError
+from autoscaler_adapter.model.pool import ManagedNodes
 
 _MOVING_VERSION_SECONDS = 120.0
 _TYPES_PER_CALL = 100
 _ROOT_DEVICES = ("/dev/xvda", "/dev/sda1")
 _BOTTLEROCKET_DATA_DEVICES = ("/dev/xvdb",)
 _BOTTLEROCKET_SETTINGS = re.compile(rb"^[ \t]*(\[settings[.\]]|settings\.kubernetes\.)", re.MULTILINE)
+_EKS_BOOTSTRAP = re.compile(rb"/etc/eks/bootstrap\.sh|node\.eks\.aws/")
+_MAX_PODS = re.compile(rb"""^[^#\n]*?(?:max-pods|maxPods)["']?[ \t=:]+["']?([0-9]{1,5})\b""", re.MULTILINE)
+_EKS_TAGS = ("eks:cluster-name", "alpha.eksctl.io/cluster-name")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +32,8 @@ class _Recipe:
     spot: bool
     root_disk_gb: int | None
     vcpus: int | None
+    joins_eks: bool
+    max_pods: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +45,7 @@ class Launch:
     root_disk_gb: int | None
     vcpus: int | None
     """Set where a machine may have fewer than `instance_type` has."""
+    managed: ManagedNodes | None
 
 
 def require_counted_in_instances(group: Reply) -> None:
@@ -81,7 +88,9 @@ class Launches:
         mix = group.get("MixedInstancesPolicy", {}).get("InstancesDistribution", {})
         all_spot = mix.get("OnDemandPercentageAboveBaseCapacity") == 0 and not mix.get("OnDemandBaseCapacity")
         disk = _least(recipe.root_disk_gb for recipe in recipes)
-        return Launch(name, all_spot or recipes[0].spot, disk, _least(vcpus))
+        is_eks = recipes[0].joins_eks or any(tag["Key"] in _EKS_TAGS for tag in group.get("Tags", ()))
+        managed = _eks_nodes(self._described(types), recipes) if is_eks else None
+        return Launch(name, all_spot or recipes[0].spot, disk, _least(vcpus), managed)
 
     def _types(self, group: Reply) -> list[str]:
         names: list[str] = []
@@ -198,27 +207,38 @@ def _least(figures: Iterable[int | None]) -> int | None:
     return min(filter(None, figures), default=None)
 
 
-def _is_bottlerocket(data: Reply) -> bool:
-    """Tells by the image's alias or by user data in its TOML, as reading the image takes a permission."""
+def _eks_nodes(shapes: Sequence[Shape], recipes: Sequence[_Recipe]) -> ManagedNodes:
+    """Returns the lowest pod limit and the largest reservation that matters, among a group's types."""
+    limit = _least(min(shape.pod_addresses, 110 if shape.vcpus < 30 else 250) for shape in shapes)
+    # A type with twice the memory has more left for pods, whatever it reserves.
+    ample_mib = 2 * min(shape.memory_mib for shape in shapes)
+    addresses = max(shape.pod_addresses for shape in shapes if shape.memory_mib < ample_mib)
+    return ManagedNodes("EKS", _least(recipe.max_pods or limit for recipe in recipes), addresses)
+
+
+def _user_data(data: Reply) -> bytes:
     try:
-        user_data = b64decode(data.get("UserData", ""))
+        return b64decode(data.get("UserData", ""))
     except ValueError:
-        user_data = b""
-    return "/bottlerocket/" in data.get("ImageId", "") or bool(_BOTTLEROCKET_SETTINGS.search(user_data))
+        return b""
 
 
 def _recipe_from(data: Reply) -> _Recipe:
-    cpu = data.get("CpuOptions", {})
+    cpu, image, user_data = data.get("CpuOptions", {}), data.get("ImageId", ""), _user_data(data)
+    # The image is told by its alias or by the user data, as reading the image itself takes a permission.
+    is_bottlerocket = "/bottlerocket/" in image or bool(_BOTTLEROCKET_SETTINGS.search(user_data))
     # Bottlerocket's first disk holds only the system. Images and pods' storage are on the second.
-    devices = _BOTTLEROCKET_DATA_DEVICES if _is_bottlerocket(data) else _ROOT_DEVICES
+    devices = _BOTTLEROCKET_DATA_DEVICES if is_bottlerocket else _ROOT_DEVICES
     roots = [disk for disk in data.get("BlockDeviceMappings", ()) if disk.get("DeviceName") in devices]
     return _Recipe(
         instance_type=data.get("InstanceType", ""),
         requirements=data.get("InstanceRequirements"),
-        image=data.get("ImageId", ""),
+        image=image,
         spot=bool(data.get("SpotPrice")) or data.get("InstanceMarketOptions", {}).get("MarketType") == "spot",
         root_disk_gb=_least(disk.get("Ebs", {}).get("VolumeSize") for disk in roots),
         vcpus=cpu.get("CoreCount", 0) * cpu.get("ThreadsPerCore", 0) or None,
+        joins_eks=is_bottlerocket or "/aws/service/eks/" in image or bool(_EKS_BOOTSTRAP.search(user_data)),
+        max_pods=_least(map(int, _MAX_PODS.findall(user_data))),
     )
 
 
@@ -231,4 +251,12 @@ def _shape_from(described: Reply) -> Shape:
         if gpu.get("Manufacturer", "").upper() == "NVIDIA"
     ]
     vcpus, memory_mib = described["VCpuInfo"]["DefaultVCpus"], described["MemoryInfo"]["SizeInMiB"]
-    return Shape(described["InstanceType"], vcpus, memory_mib, " and ".join(sorted(cards)))
+    addresses = _pod_addresses(described["NetworkInfo"]) if "NetworkInfo" in described else 0
+    return Shape(described["InstanceType"], vcpus, memory_mib, " and ".join(sorted(cards)), addresses)
+
+
+def _pod_addresses(network: Reply) -> int:
+    """Returns EKS's count: the default network card's secondary addresses, and two host-network pods."""
+    by_index = {card["NetworkCardIndex"]: card for card in network.get("NetworkCards", ())}
+    interfaces = by_index.get(network.get("DefaultNetworkCardIndex"), network)["MaximumNetworkInterfaces"]
+    return int(interfaces * (network["Ipv4AddressesPerInterface"] - 1) + 2)

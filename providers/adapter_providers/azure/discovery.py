@@ -11,7 +11,7 @@ from adapter_providers.groups.hints import Hints
 from adapter_providers.groups.pool_builder import PoolBuilder
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.config import AzureSearch
-from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, PoolSpec
+from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, ManagedNodes, PoolSpec
 from autoscaler_adapter.model.providers import DISK_DRIVERS
 from autoscaler_adapter.model.storage import ZONE_LABEL
 
@@ -76,6 +76,7 @@ class ScaleSetSource:
             spot=spot and not part(scale_set, "properties", "priorityMixPolicy"),
             root_disk_gb=part(profile, "storageProfile", "osDisk").get("diskSizeGB"),
             backend=BackendSpec("azure-scale-set", name, resource_group=self._resource_group),
+            managed=ManagedNodes("AKS", _aks_max_pods(tags, profile)) if agent_pool else None,
         )
 
     def _bounds(self, tags: Mapping[str, str]) -> tuple[int, int]:
@@ -95,6 +96,17 @@ def _bound(tags: Mapping[str, str], tag: str, default: int | None) -> int:
     if default is None:
         raise RefusedError(f"it has no tag `{tag}`; add it, or give the search minSize and maxSize")
     return default
+
+
+def _aks_max_pods(tags: Mapping[str, str], profile: Reply) -> int | None:
+    """Returns the pod limit that the set's network shows, or its network's default. Azure hides the flag."""
+    if tags.get("aks-managed-azure-cni-overlay") == "true":
+        return 250
+    # On a node subnet, Azure CNI gives a machine one address for each pod, and one of its own.
+    interfaces = part(profile, "networkProfile").get("networkInterfaceConfigurations") or [{}]
+    addresses = part(interfaces[0], "properties").get("ipConfigurations") or ()
+    versions = [part(each, "properties").get("privateIPAddressVersion") for each in addresses[1:]]
+    return sum(version != "IPv6" for version in versions) or None
 
 
 def _add_what_aks_adds(agent_pool: str, size: str, profile: Reply, hints: Hints) -> None:

@@ -10,7 +10,7 @@ from adapter_providers.groups.pool_builder import PoolBuilder
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.config import GcpSearch
 from autoscaler_adapter.model.frozen import FrozenMap
-from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, MachineSpec, PoolSpec
+from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, MachineSpec, ManagedNodes, PoolSpec
 
 
 class InstanceGroupSource:
@@ -58,6 +58,7 @@ class InstanceGroupSource:
             machine=MachineSpec(gpu_count=launch.gpu_count, gpu_type=launch.gpu_type),
             root_disk_gb=launch.root_disk_gb,
             backend=BackendSpec("gcp-instance-group", name, project=project, **place),
+            managed=ManagedNodes("GKE") if "cloud.google.com/gke-nodepool" in hints.labels else None,
         )
 
 

@@ -167,8 +167,9 @@ def node_settings(kube_env: str) -> dict[str, str] | None:
         return None
     variables = {name: value for name, value in document.items() if isinstance(value, str)}
     fallbacks = {name: variables[other] for name, other in _FALLBACKS.items() if other in variables}
-    if flag := re.search(r"--kube-reserved=(\S+)", variables.get("KUBELET_TEST_ARGS", "")):
-        fallbacks["kube_reserved"] = flag[1]
+    flags = " ".join(variables.get(name, "") for name in ("KUBELET_ARGS", "KUBELET_TEST_ARGS"))
+    for name, value in re.findall(r"--(kube-reserved|max-pods)=(\S+)", flags):
+        fallbacks[name.replace("-", "_")] = value
     return fallbacks | dict(_pairs(variables.get("AUTOSCALER_ENV_VARS", ""), ";"))
 
 
@@ -177,6 +178,8 @@ def add_settings(settings: Mapping[str, str], hints: Hints) -> None:
     for name, label in (("os", "kubernetes.io/os"), ("arch", "kubernetes.io/arch")):
         if settings.get(name):
             hints.add_label(label, settings[name])
+    if "max_pods" in settings:
+        hints.add_resource("pods", settings["max_pods"])
     for name, add in (
         ("node_labels", hints.add_label),
         ("extended_resources", hints.add_resource),

@@ -1,7 +1,7 @@
 """A pool has one node template, so every machine of its group must have the same cards."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autoscaler_adapter.errors import RefusedError
 
@@ -17,6 +17,8 @@ class Shape:
     memory_mib: int
     cards: str
     """Equal for equal NVIDIA cards, and readable: `1 x T4`. Empty for none."""
+    pod_addresses: int = 0
+    """On AWS, how many pods its network interfaces serve. 0 if unknown."""
 
 
 def common_shape(shapes: Iterable[Shape]) -> Shape:
@@ -30,4 +32,4 @@ def common_shape(shapes: Iterable[Shape]) -> Shape:
             "make one group for each kind and number of cards"
         )
     least = min(shapes, key=lambda shape: (shape.memory_mib, shape.vcpus))
-    return Shape(least.name, min(shape.vcpus for shape in shapes), least.memory_mib, least.cards)
+    return replace(least, vcpus=min(shape.vcpus for shape in shapes))

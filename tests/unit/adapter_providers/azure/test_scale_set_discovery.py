@@ -173,3 +173,22 @@ def test_config_names_the_fix(keys, fix):
     result = template("--offline", **keys)
     assert result.exit_code == 2
     assert fix in " ".join(result.stderr.split())
+
+
+@pytest.mark.parametrize(
+    ("tags", "addresses", "own", "expected"),
+    [
+        ({}, 1, {}, ("110", "3860m", "25521Mi")),
+        ({}, 31, {}, ("30", "3860m", "27121Mi")),
+        ({"aks-managed-azure-cni-overlay": "true"}, 1, {}, ("250", "3860m", "22721Mi")),
+        ({"aks-managed-azure-cni-overlay": "true"}, 1, {"maxPods": 30}, ("30", "3860m", "27121Mi")),
+    ],
+)
+def test_aks_reserves_by_the_pod_limit_of_its_network(azure, tags, addresses, own, expected):
+    interface = {"properties": {"ipConfigurations": [{"name": f"ip{at}"} for at in range(addresses)]}}
+    profile = {"networkProfile": {"networkInterfaceConfigurations": [interface]}}
+    tags = TAGS | tags | {"aks-managed-poolName": "t4"}
+    azure.add("aks", tags=tags, properties={"virtualMachineProfile": profile})
+    search = {"type": "azure-scale-set", "tags": OURS, "resourceGroup": GROUP}
+    (node,) = json.loads(template(discovery=[search], pools={"aks": own}).stdout)["items"]
+    assert tuple(map(node["status"]["allocatable"].get, ("pods", "cpu", "memory"))) == expected
