@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from autoscaler_adapter.decide.autoscaler_flags import command_line
-from autoscaler_adapter.decide.node_states import supplies_by_label
+from autoscaler_adapter.decide.node_states import planner_inputs
 from autoscaler_adapter.kube.workloads import Suspended
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap, DaemonSet, Node, Pod
 from autoscaler_adapter.model.config import Config
@@ -43,7 +43,7 @@ class Setup:
 
     @cached_property
     def supplies(self) -> list[Supply]:
-        return supplies_by_label(self.cluster, self.resolution.pools, self.now, self.config, self.states)[1]
+        return planner_inputs(self.cluster, self.resolution.pools, self.now, self.config, self.states)[1]
 
     @cached_property
     def autoscalers(self) -> list[tuple[str, Pod, Mapping[str, str]]]:

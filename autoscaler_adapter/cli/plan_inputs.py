@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from autoscaler_adapter.admission.chain import Refusal, admit
-from autoscaler_adapter.decide.node_states import supplies_by_label
+from autoscaler_adapter.decide.node_states import planner_inputs
 from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.names import POOL_LABEL
@@ -63,7 +63,7 @@ def read_situation(options: Sources) -> Situation:
             "pool %s: its back end could not be read (%s), so only the nodes labelled %s count as its own",
             *(pool.id, discovery.reason(error), POOL_LABEL),
         )
-    seen, supplies = supplies_by_label(cluster, resolution.pools, time.time(), config, states)
+    seen, supplies = planner_inputs(cluster, resolution.pools, time.time(), config, states)
     _log_notes(resolution, cluster, supplies)
     planner = Planner(seen, supplies, sharing=resolution.sharing, max_nodes_total=config.max_nodes_total)
     waiting = waiting_pods(cluster, config, now)

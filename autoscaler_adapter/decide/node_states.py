@@ -221,7 +221,7 @@ def group_of(nodes: Sequence[Node]) -> GroupState:
     return GroupState(sum(not node.deleting for node in nodes), tuple(map(_machine_of, nodes)))
 
 
-def supplies_by_label(
+def planner_inputs(
     cluster: Cluster, pools: Sequence[Pool], now: float, config: Config = Config(), read: States = EMPTY
 ) -> tuple[Cluster, list[Supply]]:
     """Returns the planner's inputs. A pool that is not in `read` has its labelled nodes as machines."""

@@ -119,10 +119,8 @@ class Store:
         self._lock = lock = threading.Lock()
         self._nodes = _Nodes(NODES, lock)
         self._pods = _Pods(lock)
-        kinds = (DAEMON_SETS, POD_GROUPS, *OBJECT_KINDS.values())
-        self._objects: list[Table[Any]] = [
-            Table(kind, lock) for kind in kinds if kind.watched or not watching
-        ]
+        kinds: tuple[Kind[Any], ...] = (DAEMON_SETS, POD_GROUPS, *OBJECT_KINDS.values())
+        self._objects = [Table(kind, lock) for kind in kinds if kind.watched or not watching]
         self.tables: tuple[Table[Any], ...] = (self._nodes, self._pods, *self._objects)
         self._cluster = Cluster(unreadable=self._unreadable())
 

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from dataclasses import replace
 
-from autoscaler_adapter.decide.node_states import supplies_by_label
+from autoscaler_adapter.decide.node_states import planner_inputs
 from autoscaler_adapter.model.cluster import Cluster, Container, DaemonSet, Node
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
@@ -66,7 +66,7 @@ def by_type(*objects):
 
 def planner_of(pools, nodes=(), pods=(), *, supply=(), max_nodes_total=None, cache=None, **cluster_fields):
     """`supply` maps a pool's id to fields of its Supply."""
-    cluster, supplies = supplies_by_label(Cluster.of(nodes, pods, **cluster_fields), pools, NOW)
+    cluster, supplies = planner_inputs(Cluster.of(nodes, pods, **cluster_fields), pools, NOW)
     supplies = [replace(each, **dict(supply).get(each.pool.id, {})) for each in supplies]
     sharing = pools[0].sharing if pools else HAMI
     return Planner(cluster, supplies, sharing=sharing, max_nodes_total=max_nodes_total, cache=cache)

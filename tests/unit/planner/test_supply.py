@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from autoscaler_adapter.decide.node_states import pool_of_label, supplies_by_label
+from autoscaler_adapter.decide.node_states import planner_inputs, pool_of_label
 from autoscaler_adapter.model.cluster import Cluster
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.sharing import SharingSettings
@@ -41,7 +41,7 @@ def test_only_a_node_that_never_had_cards_is_coming():
         node_of(POOL, "lost", cards=()),
         node_of(POOL, "leaving", cards=(), deleting=True),
     ]
-    _, (supply,) = supplies_by_label(Cluster.of(nodes, [running("lost", 100)]), [POOL], NOW)
+    _, (supply,) = planner_inputs(Cluster.of(nodes, [running("lost", 100)]), [POOL], NOW)
     assert (supply.size, supply.upcoming, len(supply.nodes)) == (4, 1, 5)
 
 

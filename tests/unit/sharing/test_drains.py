@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from autoscaler_adapter.decide.node_states import supplies_by_label
+from autoscaler_adapter.decide.node_states import planner_inputs
 from autoscaler_adapter.model.cluster import Cluster
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.machine import GpuModel
@@ -44,5 +44,5 @@ def test_a_node_stays_while_it_is_full_or_its_pod_has_no_room_elsewhere(settings
         for at, name in enumerate(["quiet", *["busy"] * on_busy])
     ]
     cluster = Cluster.of(nodes, pods)
-    planner = Planner(*supplies_by_label(cluster, [pool], 1e9), sharing=settings)
+    planner = Planner(*planner_inputs(cluster, [pool], 1e9), sharing=settings)
     assert planner.review_drains(planner.plan([]), {"busy": 0.5, "quiet": 0.5}).keys() == kept
