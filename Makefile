@@ -26,7 +26,7 @@ lint: $(VENV)/installed-dev
 # The scenarios mostly wait, so several can share a core.
 E2E_WORKERS ?= 3
 e2e: $(VENV)/installed-dev
-	$(BIN)/pytest -m e2e -n $(E2E_WORKERS) tests/e2e
+	REQUIRE_E2E=1 REQUIRE_CONTROL_PLANE=1 $(BIN)/pytest -m e2e -n $(E2E_WORKERS) tests/e2e
 
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m bench.planner
