@@ -23,6 +23,22 @@ spec:
       enableServiceLinks: false
       nodeSelector:
         kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            # Off GPU nodes where there are others, as this pod keeps its node from being removed.
+            - weight: 100
+              preference:
+                matchExpressions:
+                  - {key: claudie.io/gpu-node, operator: DoesNotExist}
+                  - {key: gpu, operator: NotIn, values: ["on", "true"]}
+                  - {key: nvidia.com/gpu.present, operator: NotIn, values: ["true"]}
+                  - {key: nvidia.com/gpu.product, operator: DoesNotExist}
+                  - {key: feature.node.kubernetes.io/pci-10de.present, operator: DoesNotExist}
+                  - {key: k8s.amazonaws.com/accelerator, operator: DoesNotExist}
+                  - {key: cloud.google.com/gke-accelerator, operator: DoesNotExist}
+                  - {key: kubernetes.azure.com/accelerator, operator: DoesNotExist}
+                  - {key: cluster-api/accelerator, operator: DoesNotExist}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -72,6 +88,7 @@ spec:
             - --enforce-node-group-min-size=true
             - --ignore-daemonsets-utilization=true
             - --expander=least-waste
+            - --scheduler-config-file=/etc/cluster-autoscaler/scheduler.yaml
           ports:
             - {name: autoscaler, containerPort: 8085}
           livenessProbe:

@@ -13,4 +13,4 @@ configMapGenerator:
     options: {disableNameSuffixHash: true}
   - name: autoscaler-adapter-autoscaler
     namespace: kube-system
-    files: [cloud-config.yaml]
+    files: [cloud-config.yaml, scheduler.yaml]

@@ -44,7 +44,7 @@ rules:
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [list]
-  # The mirror and the scale-down guard.
+  # The GPU label and the scale-down guard; in the status, Volcano's percentage and the removal of old totals.
   - apiGroups: [""]
     resources: [nodes, nodes/status]
     verbs: [patch]

@@ -1,14 +1,1 @@
-# Makes the cluster-autoscaler's simulation ignore the names that only the mirror would put on live nodes.
-apiVersion: kubescheduler.config.k8s.io/v1
-kind: KubeSchedulerConfiguration
-profiles:
-  - schedulerName: default-scheduler
-    pluginConfig:
-      - name: NodeResourcesFit
-        args:
-          ignoredResources:
-            - nvidia.com/gpumem
-            - nvidia.com/gpumem-percentage
-            - nvidia.com/gpucores
-            - nvidia.com/priority
-            - volcano.sh/vgpu-memory-percentage
+../base/scheduler.yaml

@@ -7,9 +7,8 @@ trial: false
 statusPage: false
 
 # The adapter's Config, without apiVersion and kind. stateNamespace defaults to the release's namespace.
-# maxNodesTotal, expendablePodsPriorityCutoff, newPodScaleUpDelay, `mirror: false` and the keys in
-# flags.yaml also set the autoscaler's matching flags.
-# A new install should set `mirror: false`; it is not the default, so that an upgrade changes nothing.
+# maxNodesTotal, expendablePodsPriorityCutoff, newPodScaleUpDelay and the keys in flags.yaml also set the
+# autoscaler's matching flags.
 config: {}
 
 # An InputManifest as text, where `config.discovery` does not find the pools: --set-file inputManifest=FILE
@@ -33,9 +32,9 @@ adapter:
 autoscaler:
   image:
     repository: registry.k8s.io/autoscaling/cluster-autoscaler
-    tag: v1.34.6 # the cluster's minor version
+    tag: "" # a release of the cluster's minor version
   expander: least-waste
-  # With `mirror: false`: HAMi's renamed memory, percentage, core and priority resources, if `config` does not name them.
+  # HAMi's renamed memory, percentage, core and priority resources, if `config` does not name them.
   ignoredResources: []
   extraArgs: []
   resources:
@@ -65,4 +64,4 @@ priorityClassName: system-cluster-critical
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []
-affinity: {}
+affinity: {} # the chart adds a preference for nodes without GPUs: see no-gpu.yaml

@@ -1,7 +1,6 @@
 # yaml-language-server: $schema=../config.schema.json
 apiVersion: autoscaler-adapter/v1
 kind: Config
-mirror: false
 sharing:
   mode: hami
   deviceSplitCount: 10

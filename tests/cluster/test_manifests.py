@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import re
 import subprocess
 
 import pytest
@@ -12,13 +13,14 @@ from autoscaler_adapter.cli.serve import command as serve
 from autoscaler_adapter.decide.autoscaler_flags import command_line
 from autoscaler_adapter.inputs.load import load_inputs
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
-from tests.support.processes import require
+from tests.support.documents import node_document
+from tests.support.processes import eventually, require
+from tests.support.scheduler import MAY_BIND, running_scheduler
 from tests.support.shared import ROOT
 
 MANIFESTS = ROOT / "manifests"
 FULL_VALUES = {
     "config": {
-        "mirror": False,
         "maxNodesTotal": 40,
         "expendablePodsPriorityCutoff": 0,
         "newPodScaleUpDelay": "30s",
@@ -54,9 +56,17 @@ def kustomize(folder):
     return run("kubectl", "kustomize", MANIFESTS / folder)
 
 
-def helm(namespace, values):
-    release = ("autoscaler-adapter", MANIFESTS / "chart", "--namespace", namespace)
-    return run("helm", "template", *release, "--values=-", text=json.dumps(values))
+def helm(namespace, values, *options):
+    """What an install creates, which leaves out the hooks."""
+    release = ("autoscaler-adapter", MANIFESTS / "chart", "--namespace", namespace, "--no-hooks")
+    return run("helm", "template", *release, *options, "--values=-", text=json.dumps(values))
+
+
+def refusal(*options):
+    require("helm", insist_with="REQUIRE_CONTROL_PLANE")
+    done = subprocess.run(["helm", "template", MANIFESTS / "chart", *options], capture_output=True, text=True)
+    assert done.returncode == 1
+    return done.stderr
 
 
 INSTALLS = {
@@ -198,26 +208,25 @@ def test_the_chart_gives_the_autoscaler_the_flags_that_config_implies():
         skip_nodes_with_local_storage=False,
         min_replica_count=2,
     )
-    tested = yaml.safe_load((MANIFESTS / "components" / "no-mirror" / "scheduler.yaml").read_text())
-    assert scheduler_file(documents) == tested
 
 
 def scheduler_file(documents):
     autoscaler = pod_of(documents)["containers"][1]
-    path = flags_of(autoscaler).get("--scheduler-config-file")
-    return path and yaml.safe_load(files_of(documents, autoscaler)[path])
+    path = flags_of(autoscaler)["--scheduler-config-file"]
+    return yaml.safe_load(files_of(documents, autoscaler)[path])
 
 
 def ignored(documents):
     return set(scheduler_file(documents)["profiles"][0]["pluginConfig"][0]["args"]["ignoredResources"])
 
 
-@pytest.mark.parametrize("name", INSTALLS)
-def test_new_installs_have_no_mirror_and_the_base_and_the_charts_defaults_keep_it(name):
-    documents = rendered(name)
-    files = files_of(documents, pod_of(documents)["containers"][0])
-    mirror = yaml.safe_load(files["/etc/autoscaler-adapter/config.yaml"]).get("mirror", True)
-    assert mirror == (name in ("base", "chart")) == (scheduler_file(documents) is None)
+def test_every_install_gives_the_autoscaler_the_bases_scheduler_file(documents):
+    assert scheduler_file(documents) == yaml.safe_load((MANIFESTS / "base" / "scheduler.yaml").read_text())
+
+
+@pytest.mark.parametrize("mirror", [True, False])
+def test_values_that_name_the_mirror_give_the_same_pod(mirror):
+    assert pod_of(helm("kube-system", {"config": {"mirror": mirror}})) == pod_of(rendered("chart"))
 
 
 def test_the_charts_scheduler_file_has_the_renamed_resources_and_never_the_count():
@@ -229,7 +238,7 @@ def test_the_charts_scheduler_file_has_the_renamed_resources_and_never_the_count
     }
     pools = {"b": {"sharing": {"resourceCoreName": "b.io/cores"}}, "c": {"sharing": volcano}, "plain": {}}
     values = {
-        "config": {"mirror": False, "sharing": sharing, "pools": pools},
+        "config": {"sharing": sharing, "pools": pools},
         "autoscaler": {"ignoredResources": ["detected.io/mem"]},
     }
     documents, plain = helm("kube-system", values), rendered("full chart")
@@ -241,17 +250,100 @@ def test_the_charts_scheduler_file_has_the_renamed_resources_and_never_the_count
     assert annotations(documents) != annotations(plain), "the autoscaler reads the file only as it starts"
 
 
-@pytest.mark.parametrize("base", ["base", "overlays/aws"])
-def test_the_no_mirror_component_mounts_the_file_that_it_names(tmp_path, base):
-    (tmp_path / "manifests").symlink_to(MANIFESTS)
-    overlay = {"resources": [f"manifests/{base}"], "components": ["manifests/components/no-mirror"]}
-    (tmp_path / "kustomization.yaml").write_text(json.dumps(overlay))
-    documents = kustomize(tmp_path)
-    autoscaler = pod_of(documents)["containers"][1]
-    assert (
-        "nvidia.com/gpumem"
-        in files_of(documents, autoscaler)[flags_of(autoscaler)["--scheduler-config-file"]]
-    )
+@pytest.mark.parametrize(
+    ("cluster", "given", "tag"),
+    [
+        ("v1.33.5-gke.1080000", "", "v1.33.0"),
+        ("v1.34.3", "", "v1.34.6"),
+        ("v1.35.1-eks-113cf36", "", "v1.35.2"),
+        ("v1.36.2+k3s1", "", "v1.36.1"),
+        ("v1.37.1", "", "v1.37.0"),
+        ("v1.36.2", "ours", "ours"),
+    ],
+)
+def test_the_autoscalers_tag_follows_the_cluster_unless_it_is_given(cluster, given, tag):
+    values = {"autoscaler": {"image": {"tag": given}}} if given else {}
+    documents = helm("kube-system", values, f"--kube-version={cluster}")
+    assert pod_of(documents)["containers"][1]["image"].endswith(f":{tag}")
+
+
+NEWER_KEYS = [
+    ("maxNodeStartupTime", "20m", "--max-node-startup-time", 35),
+    ("allowedSchedulerNames", "{a}", "--allowed-scheduler-names", 35),
+    ("startupTaintPrefixes", "{a}", "--startup-taint-prefix", 36),
+]
+
+
+@pytest.mark.parametrize(("key", "value", "flag", "since"), NEWER_KEYS)
+def test_a_key_whose_flag_the_autoscaler_lacks_is_refused_by_name(key, value, flag, since):
+    setting, older, newer = f"--set=config.{key}={value}", f"1.{since - 1}.0", f"1.{since}.0"
+    assert f"config.{key} needs {flag}" in refusal(setting, f"--kube-version={older}")
+    assert key in refusal(setting, f"--kube-version={newer}", f"--set=autoscaler.image.tag=v{older}-ours.1")
+    for tag, cluster in (("", newer), (f"v{newer}", older)):
+        documents = helm("a", {"autoscaler": {"image": {"tag": tag}}}, setting, f"--kube-version={cluster}")
+        assert flag in flags_of(pod_of(documents)["containers"][1])
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "statuspage=true",
+        "maxNodesTotal=ten",
+        "trial=no",
+        "config.maxNodesTotal=ten",
+        "config.maxNodeTotal=10",
+        "config.newPodScaleUpDelay=30 s",
+        "adapter.image.repo=ours",
+        "autoscaler.expander=least-cost",
+    ],
+)
+def test_a_misspelt_or_mistyped_value_is_refused_by_name(setting):
+    assert re.split("[.=]", setting)[-2] in refusal(f"--set={setting}")
+
+
+def test_the_values_schema_takes_each_key_of_config():
+    def keys(schema):
+        return schema["properties"].keys() - {"mirror"}
+
+    values = json.loads((MANIFESTS / "chart" / "values.schema.json").read_text())
+    config = json.loads((MANIFESTS / "config.schema.json").read_text())
+    assert keys(values["properties"]["config"]) == keys(config)
+
+
+def test_every_install_prefers_the_same_nodes(documents):
+    assert pod_of(documents)["affinity"] == pod_of(rendered("trial"))["affinity"]
+
+
+def test_the_charts_preference_is_added_to_the_users_affinity():
+    zone = {"matchExpressions": [{"key": "zone", "operator": "Exists"}]}
+    preferred, own = "preferredDuringSchedulingIgnoredDuringExecution", {"weight": 1, "preference": zone}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [zone]}}
+    documents = helm("kube-system", {"affinity": {"nodeAffinity": required | {preferred: [own]}}})
+    (ours,) = pod_of(rendered("chart"))["affinity"]["nodeAffinity"][preferred]
+    assert pod_of(documents)["affinity"]["nodeAffinity"] == required | {preferred: [own, ours]}
+
+
+def test_the_scheduler_puts_the_pod_on_a_gpu_node_only_when_no_other_has_room(control_plane, tmp_path):
+    require("kube-scheduler", insist_with="REQUIRE_CONTROL_PLANE")
+    linux, large = {"kubernetes.io/os": "linux"}, {"cpu": "96", "memory": "768Gi"}
+    control_plane.create(node_document("cpu", {"cpu": "1", "memory": "1Gi"}, {"labels": linux}))
+    for name, labels in {
+        "hami": {"gpu": "on"},
+        "operator": {"nvidia.com/gpu.present": "true"},
+        "gke": {"cloud.google.com/gke-accelerator": "nvidia-l4"},
+    }.items():
+        control_plane.create(node_document(name, large, {"labels": linux | labels}))
+
+    def node_for(name):
+        metadata = {"name": name, "annotations": {MAY_BIND: ""}}
+        control_plane.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+        path = f"/api/v1/namespaces/default/pods/{name}"
+        return eventually(lambda: control_plane.client.get(path)["spec"].get("nodeName"))
+
+    spec = pod_of(rendered("chart"))
+    with running_scheduler(control_plane, tmp_path):
+        assert node_for("first") == "cpu"
+        assert node_for("second") != "cpu"
 
 
 def options_of(documents):

@@ -30,6 +30,8 @@ FILLED_IN = {
     r"\bNAMESPACE/POD\b": "default/model",
     r"\bPOD\b": "model",
     r"\bNODE\b": "worker",
+    # The hook's Job needs a kubelet. test_uninstall.py plays one.
+    r"^helm uninstall ": "helm uninstall --no-hooks ",
     r"--duration 168h": "--duration 2s",
     # With no kubelet there is no pod to enter, so its command runs outside, on the file that it would mount.
     r"^kubectl .* exec .* -- (.*)--in-cluster -f /etc/autoscaler-adapter/": (

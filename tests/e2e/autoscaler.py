@@ -8,7 +8,6 @@ from tests.support.control_plane import RBAC
 from tests.support.processes import Program, eventually, free_port
 
 PROGRAM = os.environ.get("CLUSTER_AUTOSCALER", "cluster-autoscaler")
-NO_MIRROR_FLAG = f"--scheduler-config-file={RBAC.parents[1] / 'components' / 'no-mirror' / 'scheduler.yaml'}"
 UNNEEDED_SECONDS = 8
 TIMERS = {
     "scan-interval": "2s",
@@ -42,6 +41,7 @@ def autoscaler(log, kubeconfig, cloud_config, *flags, scale_down):
     (shipped,) = (each["args"] for each in pod["containers"] if each["name"] == "cluster-autoscaler")
     quick = {
         "cloud-config": cloud_config,
+        "scheduler-config-file": RBAC.with_name("scheduler.yaml"),
         "kubeconfig": kubeconfig,
         "address": f"127.0.0.1:{free_port()}",
         "leader-elect": "false",

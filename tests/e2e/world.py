@@ -129,8 +129,6 @@ class World:
             certificate, key = tls.issue("autoscaler")
             dialling = {"cert": str(certificate), "key": str(key), "cacert": str(tls.certificate)}
         self.start_adapter(*arguments)
-        if config.get("mirror") is False and config.get("steering", True):
-            flags = (*flags, autoscaler.NO_MIRROR_FLAG)
         self.start_autoscaler(*flags, scale_down=scale_down, dialling=dialling, relayed=relayed)
 
     def start_adapter(self, *arguments, env=()):

@@ -7,8 +7,6 @@ metadata:
 data:
   cloud-config.yaml: |
     address: 127.0.0.1:8086
-  {{- if include "adapter.withoutMirror" . }}
   scheduler.yaml: |
     {{- include "adapter.schedulerConfig" . | nindent 4 }}
-  {{- end }}
 {{- end }}

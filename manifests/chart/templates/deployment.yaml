@@ -27,32 +27,17 @@ spec:
         kubectl.kubernetes.io/default-container: adapter
         prometheus.io/scrape: "true"
         prometheus.io/port: "8087"
-        {{- if include "adapter.withoutMirror" . }}
         checksum/scheduler-config: {{ include "adapter.schedulerConfig" . | sha256sum }}
-        {{- end }}
         {{- end }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
       serviceAccountName: {{ $name }}
-      {{- if not .Values.trial }}
-      priorityClassName: {{ .Values.priorityClassName | quote }}
-      {{- end }}
-      enableServiceLinks: false
-      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
-      nodeSelector: {{ toJson .Values.nodeSelector }}
-      tolerations: {{ toJson .Values.tolerations }}
-      affinity: {{ toJson .Values.affinity }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      {{- include "adapter.podSettings" . | nindent 6 }}
       containers:
         - name: adapter
-          image: {{ .Values.adapter.image.repository }}:{{ .Values.adapter.image.tag | default .Chart.AppVersion }}
+          image: {{ include "adapter.image" . }}
           args:
             - serve
             - --in-cluster
@@ -104,7 +89,7 @@ spec:
             {{- end }}
         {{- if not .Values.trial }}
         - name: cluster-autoscaler
-          image: {{ .Values.autoscaler.image.repository }}:{{ .Values.autoscaler.image.tag }}
+          image: {{ .Values.autoscaler.image.repository }}:{{ include "adapter.autoscalerTag" . }}
           command: [/cluster-autoscaler]
           args:
             - --cloud-provider=externalgrpc
@@ -125,17 +110,19 @@ spec:
             {{- with .Values.config.newPodScaleUpDelay }}
             - --new-pod-scale-up-delay={{ . }}
             {{- end }}
-            {{- range $key, $flag := .Files.Get "flags.yaml" | fromYaml }}
+            {{- $minor := include "adapter.autoscalerMinor" . | int }}
+            {{- range $key, $each := .Files.Get "flags.yaml" | fromYaml }}
             {{- $given := index $.Values.config $key }}
             {{- range kindIs "slice" $given | ternary $given (list $given) }}
             {{- if not (kindIs "invalid" .) }}
-            - {{ printf "--%s=%v" $flag . | quote }}
+            {{- if lt $minor (int $each.since) }}
+            {{- fail (printf "config.%s needs --%s, which the cluster-autoscaler has from 1.%v, and this one is 1.%d. Remove the key, or set autoscaler.image.tag" $key $each.flag $each.since $minor) }}
+            {{- end }}
+            - {{ printf "--%s=%v" $each.flag . | quote }}
             {{- end }}
             {{- end }}
             {{- end }}
-            {{- if include "adapter.withoutMirror" . }}
             - --scheduler-config-file=/etc/cluster-autoscaler/scheduler.yaml
-            {{- end }}
             {{- range .Values.autoscaler.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -171,7 +158,7 @@ spec:
         - name: cloud
           secret: {secretName: {{ quote . }}}
         {{- end }}
-        {{- with and (not .Values.trial) (.Values.upstream).secret }}
+        {{- with and (not .Values.trial) .Values.upstream.secret }}
         - name: provider
           secret: {secretName: {{ quote . }}}
         {{- end }}

@@ -1,4 +1,3 @@
 # The pools come from Claudie's manager, and the sharing system is detected.
 apiVersion: autoscaler-adapter/v1
 kind: Config
-mirror: false # goes with the component no-mirror in kustomization.yaml

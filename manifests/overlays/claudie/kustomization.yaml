@@ -3,8 +3,6 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - ../../base
-components:
-  - ../../components/no-mirror # goes with `mirror: false` in config.yaml
 namespace: claudie
 nameSuffix: -my-cluster
 images:

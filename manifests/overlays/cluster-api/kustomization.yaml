@@ -3,8 +3,6 @@ kind: Kustomization
 resources:
   - ../../base
   - rbac.yaml
-components:
-  - ../../components/no-mirror # goes with `mirror: false` in config.yaml
 images:
   - name: autoscaler-adapter
     newName: registry.example.com/autoscaler-adapter # where you pushed the image

@@ -2,8 +2,6 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - ../../base
-components:
-  - ../../components/no-mirror # goes with `mirror: false` in config.yaml
 images:
   - name: autoscaler-adapter
     newName: registry.example.com/autoscaler-adapter # where you pushed the image

@@ -6,7 +6,7 @@ from tests.support.shared import ROOT
 
 OFF = {"mirror": False}
 RENAMED = {"resourceMemoryName": "example.com/mem"}
-SHIPPED = (ROOT / "manifests/components/no-mirror/scheduler.yaml").read_text()
+SHIPPED = (ROOT / "manifests/base/scheduler.yaml").read_text()
 BY_PERCENTAGE = deployment(vgpu(number=1, memory_percentage=50), schedulerName="volcano")
 FLAGS = ["--cloud-provider=externalgrpc", "--enforce-node-group-min-size"]
 AUTOSCALER = deployment(

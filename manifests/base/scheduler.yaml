@@ -1,4 +1,4 @@
-# Makes the cluster-autoscaler's simulation ignore the names that only the mirror would put on live nodes.
+# Makes the cluster-autoscaler ignore the vGPU resources that live nodes do not show. The adapter fits them card by card.
 # If you renamed HAMi's memory, percentage, core or priority resource, add the new name.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
