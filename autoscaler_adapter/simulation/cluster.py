@@ -10,7 +10,7 @@ from autoscaler_adapter.model.devices import PodResourceClaim
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.model.pool import Pool
-from autoscaler_adapter.model.sharing import Card
+from autoscaler_adapter.model.sharing import Card, Cards
 from autoscaler_adapter.model.trace import TracePod
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.node_info import NodeInfo, score
@@ -76,14 +76,7 @@ class SimulatedCluster:
 
     def join(self, name: str, pool: Pool, empty: NodeInfo, now: float) -> Host:
         """Adds a ready node, with its cards registered and its DaemonSets running."""
-        node = replace(
-            registered(pool.template, empty.cards, pool.sharing),
-            name=name,
-            labels=FrozenMap({**pool.template.labels, HOSTNAME_LABEL: name}),
-            provider_id=name,
-            uid=name,
-            created_at=now,
-        )
+        node = new_node(name, pool, empty.cards, now)
         daemons = tuple(
             replace(pod, name=f"{pod.name}-{name}", owner=Owner("DaemonSet", pod.name), node_name=name)
             for pod in empty.pods
@@ -101,25 +94,6 @@ class SimulatedCluster:
 
     def update(self, node: Node) -> None:
         self.hosts[node.name].node, self._snapshot = node, None
-
-    def patch(self, name: str, body: Mapping[str, Any]) -> None:
-        """Applies one of the core's merge patches."""
-        node, metadata, spec = self.hosts[name].node, body["metadata"], body.get("spec", {})
-        changes: dict[str, Any] = {
-            key: _merged(getattr(node, key), metadata[key])
-            for key in ("labels", "annotations")
-            if metadata.get(key)
-        }
-        for key, amounts in body.get("status", {}).items():
-            changes[key] = _merged(getattr(node, key), {name: n and int(n) for name, n in amounts.items()})
-        if "unschedulable" in spec:
-            changes["cordoned"] = bool(spec["unschedulable"])
-        if "taints" in spec:
-            changes["taints"] = tuple(
-                Taint(each["key"], each.get("value", ""), each["effect"], each.get("timeAdded"))
-                for each in spec["taints"] or ()
-            )
-        self.update(replace(node, **changes))
 
     def enqueue(self, job: Job) -> None:
         self.waiting.append(job)
@@ -173,5 +147,33 @@ class SimulatedCluster:
         self._pods[host.node.name] = (*host.daemons, *(job.pod for job in host.jobs))
 
 
-def _merged(mapping: Mapping[str, _V], changes: Mapping[str, _V | None]) -> FrozenMap[_V]:
+def new_node(name: str, pool: Pool, cards: Cards, now: float) -> Node:
+    """Returns a node of the pool that has just joined, with these cards registered."""
+    node = registered(pool.template, cards, pool.sharing)
+    labels = merged(node.labels, {HOSTNAME_LABEL: name})
+    return replace(node, name=name, labels=labels, provider_id=name, uid=name, created_at=now)
+
+
+def patched(node: Node, body: Mapping[str, Any]) -> Node:
+    """Returns the node as the API server would leave it after one of the core's merge patches."""
+    metadata, spec = body["metadata"], body.get("spec", {})
+    changes: dict[str, Any] = {
+        key: merged(getattr(node, key), metadata[key])
+        for key in ("labels", "annotations")
+        if metadata.get(key)
+    }
+    for key, amounts in body.get("status", {}).items():
+        changes[key] = merged(getattr(node, key), {name: n and int(n) for name, n in amounts.items()})
+    if "unschedulable" in spec:
+        changes["cordoned"] = bool(spec["unschedulable"])
+    if "taints" in spec:
+        changes["taints"] = tuple(
+            Taint(each["key"], each.get("value", ""), each["effect"], each.get("timeAdded"))
+            for each in spec["taints"] or ()
+        )
+    return replace(node, **changes)
+
+
+def merged(mapping: Mapping[str, _V], changes: Mapping[str, _V | None]) -> FrozenMap[_V]:
+    """Returns the mapping with the changes, of which None removes a key."""
     return FrozenMap({key: value for key, value in {**mapping, **changes}.items() if value is not None})

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from autoscaler_adapter.controller.planning import PlanningLoop
+from adapter_providers.simulated import SimulatedBackend
+from autoscaler_adapter.controller.adapter import Adapter
 from autoscaler_adapter.decide.bounds import LOOPS_UNTIL_SEEN
-from autoscaler_adapter.decide.core import DecisionCore
 from autoscaler_adapter.decide.decision import Settings
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.cluster import Taint
@@ -18,11 +18,9 @@ from autoscaler_adapter.model.plan import Room
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.model.trace import TracePod
 from autoscaler_adapter.pools.manager import PoolManager
-from autoscaler_adapter.pools.provider import Provider
 from autoscaler_adapter.pools.state import LoopReport
 from autoscaler_adapter.simulation.autoscaler import Autoscaler
-from autoscaler_adapter.simulation.cloud import MachineGroup
-from autoscaler_adapter.simulation.cluster import Host, Job, SimulatedCluster
+from autoscaler_adapter.simulation.cluster import Host, Job, SimulatedCluster, patched
 from autoscaler_adapter.simulation.ledger import Ledger
 from autoscaler_adapter.simulation.scenario import Scenario, Workload
 from autoscaler_adapter.simulation.scheduler import choose
@@ -57,15 +55,15 @@ class Replay:
         """Nodes that may take a pod which they refused before."""
 
         self._machines = {
-            key: MachineGroup(key, partial(self._launched, pool), self._deleted)
+            key: SimulatedBackend(pool, partial(self._launched, pool), self._deleted)
             for key, pool in self._workload.pools.items()
         }
         self._manager = PoolManager(lambda pool: self._machines[pool.id], self.clock)
         self._manager.set_pools(scenario.pools, scenario.config.failure_pause_seconds)
-        self.core = DecisionCore(Settings(scenario.config, scenario.sharing))
-        planning = PlanningLoop(self.core, self._manager, self.clock)
-        planning.cache = self._cluster
-        self.provider = Provider(self._manager, planning)
+        adapter = Adapter(
+            self._manager, Settings(scenario.config, scenario.sharing), self._cluster, self.clock
+        )
+        self.core, self.provider = adapter.core, adapter.provider
 
     def run(self, progress: Callable[[int], None] = lambda pods: None) -> Ledger:
         """Returns what happened. After each loop, `progress` is told how many pods have ended."""
@@ -135,7 +133,7 @@ class Replay:
         states = {key: view.state for key, view in views.items()}
         while patches := self.core.patches(self._cluster.snapshot(), states, self.clock()):
             for node, patch in patches:
-                self._cluster.patch(node.name, patch.body)
+                self._cluster.update(patched(self._cluster.hosts[node.name].node, patch.body))
                 if patch.body.get("spec"):
                     self._opened[self._cluster.hosts[node.name]] = None
             self._changed(LOOPS_UNTIL_SEEN + 1)

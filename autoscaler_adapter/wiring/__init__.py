@@ -1,1 +1,1 @@
-"""Turns settings into objects. The only importer of adapter_providers."""
+"""Turns settings into objects. It alone imports the clouds' back ends."""

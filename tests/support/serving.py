@@ -6,13 +6,11 @@ import grpc
 
 from autoscaler_adapter._proto import core_v1_pb2 as core
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
-from autoscaler_adapter.controller.planning import PlanningLoop
-from autoscaler_adapter.decide.core import DecisionCore
+from autoscaler_adapter.controller.adapter import Adapter
 from autoscaler_adapter.decide.decision import Settings
 from autoscaler_adapter.model.address import Address
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.pools.manager import PoolManager
-from autoscaler_adapter.pools.provider import Provider
 from autoscaler_adapter.rpc.api import ProviderApi
 from autoscaler_adapter.rpc.server import Server
 from autoscaler_adapter.rpc.servicer import Servicer
@@ -69,8 +67,7 @@ class Autoscaler:
 
 def provider_over(manager, config=None, *, dry_run=False):
     """With no cluster connection."""
-    core = DecisionCore(Settings(config or Config()), dry_run=dry_run)
-    return Provider(manager, PlanningLoop(core, manager), dry_run=dry_run)
+    return Adapter(manager, Settings(config or Config()), dry_run=dry_run).provider
 
 
 @contextmanager

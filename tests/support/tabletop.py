@@ -3,18 +3,18 @@
 import json
 from dataclasses import replace
 
-from autoscaler_adapter.controller.planning import PlanningLoop
-from autoscaler_adapter.decide.core import DecisionCore
+from autoscaler_adapter.controller.adapter import Adapter
 from autoscaler_adapter.decide.decision import Settings
 from autoscaler_adapter.errors import TransientError
 from autoscaler_adapter.model.cluster import Cluster, Node, Owner
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.names import GPU, HOSTNAME_LABEL, POOL_LABEL, SCALE_DOWN_DISABLED
-from autoscaler_adapter.model.taints import Taint
+from autoscaler_adapter.model.sharing import Card
 from autoscaler_adapter.pools.manager import PoolManager
-from autoscaler_adapter.pools.provider import Provider
 from autoscaler_adapter.pools.state import LoopReport
+from autoscaler_adapter.simulation import device_plugin
+from autoscaler_adapter.simulation.cluster import merged, patched
 from tests.support.builders import GPUCORES, GPUMEM, HAMI, a_container, a_pod
 from tests.support.scripted import Clock, ScriptedBackend
 
@@ -22,35 +22,10 @@ REGISTER = "hami.io/node-nvidia-register"
 
 
 def registration(name, count, model, memory_mib=None):
-    card = {
-        "count": 10,
-        "devcore": 100,
-        "type": f"NVIDIA-{model.nvml_name}",
-        "mode": "hami-core",
-        "health": True,
-    }
-    card["devmem"] = memory_mib or model.memory_mib
-    return json.dumps([card | {"id": f"GPU-{name}-{index}", "index": index} for index in range(count)])
-
-
-def merged(mapping, changes):
-    return FrozenMap({key: value for key, value in {**mapping, **changes}.items() if value is not None})
-
-
-def patched(node, body):
-    """As the API server would apply the merge patch."""
-    amounts = {name: text and int(text) for name, text in body.get("status", {}).get("capacity", {}).items()}
-    spec = body.get("spec", {})
-    taints = [Taint(each["key"], each.get("value", ""), each["effect"]) for each in spec.get("taints", ())]
-    return replace(
-        node,
-        labels=merged(node.labels, body["metadata"]["labels"]),
-        annotations=merged(node.annotations, body["metadata"]["annotations"]),
-        capacity=merged(node.capacity, amounts),
-        allocatable=merged(node.allocatable, amounts),
-        cordoned=bool(spec.get("unschedulable", node.cordoned)),
-        taints=tuple(taints) if "taints" in spec else node.taints,
-    )
+    size, kind = memory_mib or model.memory_mib, f"NVIDIA-{model.nvml_name}"
+    card = Card(slots=10, memory_mib=size, cores=100, model=kind, mode="hami-core")
+    cards = tuple(card._replace(id=f"GPU-{name}-{index}", index=index) for index in range(count))
+    return device_plugin.registration(cards, HAMI)[REGISTER]
 
 
 class Tabletop:
@@ -59,16 +34,13 @@ class Tabletop:
         self.manager = PoolManager(lambda pool: ScriptedBackend(), self.clock, dry_run=dry_run)
         self.manager.set_pools(pools)
         self.pools = {group.pool.id: group for group in self.manager.pools()}
-        self.core = DecisionCore(Settings(Config(**config), HAMI))
         self.nodes, self.pods, self.patches = {}, {}, []
         self.writes, self.stale, self.objects = not dry_run, None, {}
-        self.restart()
+        self.restart(Settings(Config(**config), HAMI))
 
-    def restart(self):
-        self.core = DecisionCore(self.settings, dry_run=self.dry_run)
-        self.planning = PlanningLoop(self.core, self.manager, self.clock)
-        self.planning.cache = self
-        self.provider = Provider(self.manager, self.planning, dry_run=self.dry_run, hashes=self.core.hashes)
+    def restart(self, settings=None):
+        adapter = Adapter(self.manager, settings or self.settings, self, self.clock, dry_run=self.dry_run)
+        self.core, self.planning, self.provider = adapter.core, adapter.planning, adapter.provider
 
     @property
     def settings(self):
@@ -141,10 +113,9 @@ class Tabletop:
         """Cards are counted round, so that replicas get one each."""
         limits = self.pods[name].spec.containers[0].limits
         cards = json.loads(self.nodes[node].annotations[REGISTER])
-        booked = (
-            f"{cards[card % len(cards)]['id']},NVIDIA,{limits[GPUMEM]},{min(limits.get(GPUCORES, 0), 100)}:;"
-        )
-        annotations = FrozenMap({"hami.io/vgpu-devices-allocated": booked, "hami.io/vgpu-node": node})
+        cores = min(limits.get(GPUCORES, 0), 100)
+        share = Card(1, limits[GPUMEM], cores, id=cards[card % len(cards)]["id"])
+        annotations = merged(device_plugin.allocation([share], HAMI), {"hami.io/vgpu-node": node})
         self.pods[name] = replace(
             self.pods[name], node_name=node, unschedulable=False, annotations=annotations
         )
