@@ -126,7 +126,7 @@ def _threshold(pool: Pool, setup: Setup) -> Iterator[Finding]:
         ]
         fix = (
             f"set --{_FLAG}=1, which also holds for nodes without GPUs. The pool's own {_OPTION} does it for "
-            "this pool alone, but sets the autoscaler's startup time for it to 0"
+            "this pool alone"
         )
     for setting, text in given:
         if _is_below_one(text):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autoscaler_adapter.decide.decision import Decision, Settings
 from autoscaler_adapter.decide.fail_open import Cause, FailOpen
@@ -195,9 +195,11 @@ class BoundsPolicy:
             if status.state == "floor" and not self._dry_run:
                 target, first_loop = self._floors.get(key, (-1, 0))
                 floors[key] = state.target, first_loop if target == state.target else max(self.loop, 1)
-            if key in held:
+            withheld = _withholds_options(decision, key, settings)
+            if key in held or withheld:
                 low = max(low, state.target)
-            bounds[key], statuses[key] = self.clamped(state, Bounds(low, high, status.note), room), status
+            bounds[key] = self.clamped(state, Bounds(low, high, status.note, own_options=not withheld), room)
+            statuses[key] = status
             self._log_change(key, status)
         self.statuses, self._floors = statuses, floors
         return bounds
@@ -208,7 +210,7 @@ class BoundsPolicy:
         # The autoscaler drains before it deletes, so a dry run must keep it from trying.
         low, high = (state.target, state.max_size) if self._dry_run else (wanted.min_size, wanted.max_size)
         high = max(state.min_size, min(high, state.max_size, high if room is None else state.target + room))
-        return Bounds(max(state.min_size, min(low, high)), high, wanted.note)
+        return replace(wanted, min_size=max(state.min_size, min(low, high)), max_size=high)
 
     def _of_intent(self, decision: Decision, state: PoolState) -> tuple[int, int, SteeringStatus]:
         key, low, target = state.pool.id, state.min_size, state.target
@@ -233,6 +235,19 @@ class BoundsPolicy:
             level = logging.WARNING if status.state == "open" else logging.INFO
             prefix = "dry run: " if self._dry_run else ""
             log.log(level, "%spool %s: %s", prefix, pool_id, status.note or "back to its own bounds")
+
+
+def _withholds_options(decision: Decision | None, pool_id: str, settings: Settings) -> bool:
+    """Returns whether the pool has a booting node, and options that differ from the autoscaler's flags.
+
+    A reply with options has no field for the startup time, so from 1.35 the autoscaler takes it for 0. Booting
+    nodes would count as unready, and a few of those stop scaling in every pool. While the options are
+    withheld the pool must keep its size, or the flags would remove nodes that its options keep.
+    """
+    nodes = decision.node_states.pools.get(pool_id) if decision else None
+    if not (nodes and nodes.nodes[Phase.BOOTING]):
+        return False
+    return nodes.pool.options.over(settings.autoscaler) != settings.autoscaler
 
 
 def _open(why: FailOpen) -> SteeringStatus:

@@ -1,8 +1,8 @@
 """A pool as its source declares it, and as the adapter resolves it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from dataclasses import asdict, dataclass, field, replace
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -49,6 +49,10 @@ class ScalingOptions(Section):
     unready_seconds: Annotated[Duration | None, Field(alias="scaleDownUnreadyTime")] = None
     provision_seconds: Annotated[Duration | None, Field(alias="maxNodeProvisionTime")] = None
     ignore_daemon_sets: Annotated[bool | None, Field(alias="ignoreDaemonSetsUtilization")] = None
+
+    def over(self, defaults: Self) -> Self:
+        """Returns `defaults` with each option that is set here."""
+        return replace(defaults, **{name: value for name, value in asdict(self).items() if value is not None})
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,6 +52,8 @@ class Bounds:
     min_size: int
     max_size: int
     note: str = ""
+    own_options: bool = True
+    """Whether it is also given the pool's own options."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from autoscaler_adapter._proto import core_v1_pb2 as core
@@ -83,7 +83,7 @@ def _encode(view: NodeGroupView) -> GroupReplies:
         wire.TargetSize(target_size=state.target).SerializeToString(),
         wire.Instances(instances=map(_instance, state.instances)).SerializeToString(),
         wire.Template(legacy_node=node, node_bytes=node.SerializeToString()).SerializeToString(),
-        state.pool.options,
+        state.pool.options if view.bounds.own_options else ScalingOptions(),
     )
 
 
@@ -152,10 +152,9 @@ def read_query(request: bytes) -> tuple[str, ScalingOptions, bool]:
 def encode_options(defaults: ScalingOptions, own: ScalingOptions, zero_or_max: bool) -> bytes:
     """Returns a NodeGroupGetOptions reply, which is empty unless an option differs from its default.
 
-    The autoscaler reads every omitted field of any other reply as 0. So it repeats each default, but it has
-    no field for the startup time, and nodes that wait for their GPUs then count as unready.
+    The autoscaler reads every omitted field of any other reply as 0. So such a reply repeats each default.
     """
-    merged = replace(defaults, **{name: value for name, value in asdict(own).items() if value is not None})
+    merged = own.over(defaults)
     if merged == defaults:
         return b""
     options = wire.Options(

@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
 
 from autoscaler_adapter.errors import AdapterError
 from autoscaler_adapter.model.cluster import Node
@@ -86,14 +85,13 @@ def _pool(draft: Draft, catalogue: Catalogue, layers: SharingLayers) -> Pool | N
         capacity=FrozenMap(capacity),
         allocatable=FrozenMap(allocatable),
     )
-    options = {name: value for name, value in asdict(config.options).items() if value is not None}
     return Pool(
         spec=spec,
         template=template,
         gpus=gpus,
         sharing=settings,
         backend=config.backend or spec.backend or BackendSpec(),
-        options=replace(spec.options, **options),
+        options=config.options.over(spec.options),
         price_per_hour=price_per_hour(draft, capacity, gpus),
         priority=config.priority,
         origins=FrozenMap(draft.origins),
