@@ -49,9 +49,9 @@ def read_trace(name: str, resources: Collection[str] = ()) -> list[TracePod]:
     except csv.Error:
         delimiter = ","  # A header of one column is refused below, with its fix.
     (line, header), *rows = list(_rows(file, text, delimiter)) or [(1, [])]
-    _check_version(file, header, rows)
     numeric = {at for _, cells in rows for at, cell in enumerate(cells) if _QUANTITY.fullmatch(cell)}
     columns = _columns(file, line, header, numeric, (*_BUILT_IN, GPU, *resources))
+    _check_version(file, columns, rows)
     pods, lines, problems = list[TracePod](), dict[str, int](), list[Problem]()
     for line, cells in rows:
         try:
@@ -91,10 +91,9 @@ def _rows(file: str, text: str, delimiter: str) -> Iterator[tuple[int, list[str]
         raise InputError([Problem(file, line, "", f"is not CSV ({error}); close its quotes")]) from None
 
 
-def _check_version(file: str, header: Sequence[str], rows: Sequence[tuple[int, list[str]]]) -> None:
-    names = [cell.lower() for cell in header]
-    for line, cells in rows if VERSION_COLUMN in names else ():
-        cell = dict(zip(names, cells, strict=False)).get(VERSION_COLUMN, "")
+def _check_version(file: str, columns: Sequence[str], rows: Sequence[tuple[int, list[str]]]) -> None:
+    for line, cells in rows if VERSION_COLUMN in columns else ():
+        cell = dict(zip(columns, cells, strict=False)).get(VERSION_COLUMN, "")
         if cell and not (NUMBER.fullmatch(number := cell.replace(",", ".")) and float(number) <= VERSION):
             message = (
                 f"is {cell[:40]!r}, and this release reads up to {VERSION}; use the release that wrote it"
@@ -107,6 +106,7 @@ def _columns(
 ) -> list[str]:
     """Returns each column's name. One that names no resource and holds no quantity is for remarks."""
     known = {name.lower(): name for name in (*COLUMNS, *_OPTIONAL, *resources)}
+    known |= {name.replace("-", space): name for name in _OPTIONAL for space in " _"}
     columns = [known.get(cell.lower(), cell.removeprefix("'")) for cell in header]
     if missing := [name for name in COLUMNS if name not in columns]:
         message = f"has no column {' or '.join(missing)}; save it as CSV, with a first row such as {_HEADER}"

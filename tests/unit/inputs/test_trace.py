@@ -102,6 +102,11 @@ def test_a_bad_optional_cell_is_named(read, column, cell, message):
         read(f"{HEAD},{column}\n{FIRST},{cell}\n")
 
 
+def test_an_optional_column_in_words_is_not_taken_for_remarks(read):
+    (pod,) = read(f"{HEAD},Other Resources\n{FIRST},example.com/nic=2\n")
+    assert pod.requests["example.com/nic"] == 2
+
+
 def test_an_annotation_that_is_a_formula_is_not_written():
     assert "=" not in as_csv([TracePod("a", 0, 1, {}, {"gpu-fraction": "=1+1"})])
 
