@@ -23,10 +23,21 @@ class Document:
     value: Any
     json_text: str | None = None
     """For JSON, the source text. It is parsed again for line numbers only when a message needs one."""
+    repeated_json_key: str | None = None
+    """A key that the JSON text has twice in one mapping."""
 
     def problem(self, path: FieldPath, message: str) -> Problem:
         field = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in path)
         return Problem(self.file, self.line_of(path), field.removeprefix("."), message)
+
+    def duplicates(self) -> list[Problem]:
+        """Returns a problem for each key that is written twice in one mapping. The value holds the last."""
+        if self.json_text is not None and self.repeated_json_key is None:
+            return []
+        if not isinstance(self._with_lines, YamlMap):
+            return [self.problem((self.repeated_json_key or "",), "duplicate key; keep one")]
+        offset = 0 if self.json_text is None else self.line - 1
+        return [each.problem(self.file, offset) for each in self._with_lines.duplicates]
 
     def origin(self, path: FieldPath = ()) -> str:
         return f"{self.file}:{self.line_of(path)}"
@@ -69,6 +80,6 @@ class Document:
         if self.json_text is None:
             return self.value
         try:
-            return next(read_yaml(self.file, self.json_text, lambda _: None))[0]
+            return next(read_yaml(self.file, self.json_text))[0]
         except InputError:
             return None  # rare JSON that is not valid YAML: messages then give the object's first line

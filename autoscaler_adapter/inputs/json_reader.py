@@ -1,31 +1,24 @@
-"""Reads JSON one object at a time, so that a large cluster's dump is never in memory as parsed values.
-
-msgspec finds where each object starts and ends. The standard library parses it, as only that can report a
-duplicate key.
-"""
+"""Reads JSON one object at a time, so that a large cluster's dump is never in memory as parsed values."""
 
 import json
 import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import count
 from typing import Any
-
-import msgspec
 
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.document import Document
+from autoscaler_adapter.inputs.yaml_reader import OBJECT_KEYS
 from autoscaler_adapter.quantity import MIB
+
+_SPACE = re.compile(r"[ \t\r\n]*")
+_WINDOW_STEP = MIB
 
 
 class NotJsonError(InputError):
-    """A syntax error or a duplicate key. The text may still be valid YAML."""
-
-
-class _List(msgspec.Struct):
-    items: msgspec.Raw = msgspec.Raw()
+    """A syntax error. The text may still be valid YAML."""
 
 
 class JsonReader:
@@ -34,11 +27,9 @@ class JsonReader:
     def __init__(self, file: str, text: str) -> None:
         self._file, self._text = file, text
         self._line, self._position = 1, 0
-        # One byte for each character, so that offsets in this copy hold in the text. What Python's JSON
-        # allows and msgspec does not (lone surrogates, NaN, Infinity) is overwritten.
-        self._ascii = text.encode("ascii", "replace")
-        for lax in (b"\\ud", b"\\uD", b"NaN", b"Infinity"):
-            self._ascii = self._ascii.replace(lax, b"\\u0" if b"\\" in lax else b"1" * len(lax))
+        self._window, self._window_start = "", -_WINDOW_STEP
+        """The text that the decoder may see, so that no value far past the size limit is built."""
+        self._repeated_key: str | None = None
         self._decoder = json.JSONDecoder(
             object_pairs_hook=self._mapping,
             parse_int=lambda number: self._number(number, int),
@@ -47,102 +38,120 @@ class JsonReader:
         )
 
     def documents(self) -> Iterator[Document]:
+        while first := self._peek():
+            if first == "{":
+                yield from self._object()
+            else:
+                yield from self._items() if first == "[" else [self._item()]
+
+    def _object(self) -> Iterator[Document]:
+        """Yields a top-level object or, if it is a List, its items."""
+        line, start = self._line, self._position
+        members: dict[str, Any] = {}
+        without_kind: list[tuple[int, str]] = []
+        listed, repeated = 0, None
+        for _ in self._entries("}"):
+            if not isinstance(key := self._value(), str) or self._peek() != ":":
+                raise self._syntax_error("Expecting a key and a colon")
+            self._move_to(self._position + 1)
+            if key in members and key in OBJECT_KEYS:
+                raise NotJsonError([Problem(self._file, self._line, key, "duplicate key; keep one")])
+            repeated = key if key in members else repeated
+            if self._peek() == "[" and key == "items" and str(members.get("kind", "List")).endswith("List"):
+                members[key], before = [], self._position
+                yield from self._items_with_kind(members.get("kind"), without_kind)
+                listed += self._position - before
+            else:
+                members[key] = self._value()
+                repeated = repeated or self._repeated_key
+            self._check_size(self._position - start - listed, line)
+        if not listed or not (kind := str(members.get("kind", "List"))).endswith("List"):
+            yield self._document(line, members, self._text[start : self._position], repeated)
+            return
+        for its_line, text in without_kind:
+            self._repeated_key = None
+            value = {"kind": kind.removesuffix("List")} | self._decoder.decode(text)
+            yield Document(self._file, its_line, value, text, self._repeated_key)
+
+    def _items_with_kind(self, list_kind: object, without_kind: list[tuple[int, str]]) -> Iterator[Document]:
+        """Yields a List's items. Those of a PodList have no kind, and wait if the List's is yet to come."""
+        for item in self._items():
+            if not isinstance(item.value, dict) or not item.value or "kind" in item.value:
+                yield item
+            elif list_kind:
+                item.value["kind"] = str(list_kind).removesuffix("List")
+                yield item
+            elif len(without_kind) < limits.OBJECTS:
+                without_kind.append((item.line, item.json_text or ""))
+            else:
+                raise limits.refusal(self._file, item.line, limits.TOO_MANY_OBJECTS)
+
+    def _items(self) -> Iterator[Document]:
+        return (self._item() for _ in self._entries("]"))
+
+    def _item(self) -> Document:
+        line, start = self._line, self._position
+        value = self._value()
+        return self._document(line, value, self._text[start : self._position], self._repeated_key)
+
+    def _document(self, line: int, value: Any, text: str, repeated_key: str | None) -> Document:
+        self._check_size(len(text), line)
+        if text.count("{") + text.count("[") > limits.DEPTH and _is_deeper(value, limits.DEPTH):
+            raise limits.refusal(self._file, line, limits.TOO_DEEP)
+        return Document(self._file, line, value, text, repeated_key)
+
+    def _entries(self, closing: str) -> Iterator[None]:
+        """Stops at each entry of an array or an object. A List that was cut by hand may end in a comma."""
+        self._move_to(self._position + 1)
+        while self._peek() != closing:
+            yield
+            if self._peek() == ",":
+                self._move_to(self._position + 1)
+            elif self._peek() != closing:
+                raise self._syntax_error("Expecting ',' delimiter")
+        self._move_to(self._position + 1)
+
+    def _value(self) -> Any:
+        start, self._repeated_key = self._position, None
+        if start - self._window_start >= _WINDOW_STEP:
+            # With the newline, a string that the window cuts fails at its end, not at its start.
+            self._window = self._text[start : start + limits.JSON_OBJECT_CHARACTERS + 2 * _WINDOW_STEP] + "\n"
+            self._window_start = start
         try:
-            for start, end in self._values():
-                yield from self._top_level(start, end)
+            value, end = self._decoder.raw_decode(self._window, start - self._window_start)
         except RecursionError:
             raise limits.refusal(self._file, self._line, limits.TOO_DEEP) from None
-        except msgspec.DecodeError as error:
-            found = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", str(error))
-            line = self._text.count("\n", 0, int(found[2]) if found else None) + 1
-            fault = f"{found[1]}; check commas, quotes and brackets" if found else "the file ends too early"
-            raise NotJsonError([Problem(self._file, line, "", f"not valid JSON: {fault}")]) from None
+        except json.JSONDecodeError as error:
+            self._check_size(self._window_start + error.pos - start, self._line)
+            self._move_to(min(self._window_start + error.pos, len(self._text)))
+            raise self._syntax_error(error.msg.removesuffix(" at")) from None
+        self._move_to(self._window_start + end)
+        return value
 
-    def _values(self) -> list[tuple[int, int]]:
-        try:
-            return list(self._split(0, len(self._text), array=False))
-        except msgspec.DecodeError:
-            # A List whose last items were cut by hand ends in a comma. Items are parsed from the text, so
-            # it does no harm that this overwrites commas inside the copy's strings too.
-            self._ascii = re.sub(rb",(?=\s*+[]}])", b" ", self._ascii)
-            return list(self._split(0, len(self._text), array=False))
-
-    def _top_level(self, start: int, end: int) -> Iterator[Document]:
-        if self._text[start] == "[":
-            yield from map(self._parse, self._texts(start, end))
-            return
-        self._move_to(start)
-        whole = memoryview(self._ascii)[start:end]
-        items = memoryview(msgspec.json.decode(whole, type=_List).items if whole[0] == ord("{") else b"")
-        if items and items[0] == ord("["):
-            first = self._ascii.index(items, start, end)
-            last = first + len(items)
-            envelope = self._ascii[start:first] + b"[]" + self._ascii[last:end]
-            kind = self._parse(envelope.decode()).value.get("kind", "List")
-            if str(kind).endswith("List"):
-                for item in map(self._parse, self._texts(first, last)):
-                    # The API server leaves the kind out of a PodList's items.
-                    if isinstance(item.value, dict) and item.value:
-                        item.value.setdefault("kind", str(kind).removesuffix("List"))
-                    yield item
-                return
-        yield self._parse(self._text[start:end], limits.DEPTH + 1)
-
-    def _texts(self, start: int, end: int) -> Iterator[str]:
-        for first, last in self._split(start, end, array=True):
-            self._move_to(first)
-            yield self._text[first:last]
-
-    def _split(self, start: int, end: int, *, array: bool) -> Iterator[tuple[int, int]]:
-        """Yields the offsets of each item of an array, or else of each of a series of values."""
-        span, seen = memoryview(self._ascii)[start:end], count(1)
-
-        class Counted(msgspec.Struct):
-            def __post_init__(self) -> None:
-                if next(seen) > limits.OBJECTS:
-                    raise ValueError
-
-        try:
-            if len(span) > limits.JSON_OBJECT_CHARACTERS:  # or countless tiny items would fill the memory
-                msgspec.json.Decoder(Counted | list[Counted | None] | None).decode_lines(span)
-        except msgspec.ValidationError:
-            fault = limits.TOO_MANY_OBJECTS if next(seen) > limits.OBJECTS else "an item is not an object"
-            raise limits.refusal(self._file, None, fault) from None
-        if array:
-            parts = msgspec.json.decode(span, type=list[msgspec.Raw])
-        else:
-            parts = msgspec.json.Decoder(msgspec.Raw).decode_lines(span)
-        if len(parts) > limits.OBJECTS:
-            raise limits.refusal(self._file, None, limits.TOO_MANY_OBJECTS)
-        start += array
-        for part in parts:
-            # Only white space and a comma lie between two parts, so the first byte is enough to find one.
-            start = self._ascii.index(memoryview(part)[0], start) + len(part)
-            yield start - len(part), start
+    def _peek(self) -> str:
+        """Skips white space, and returns the next character, or nothing at the end."""
+        if space := _SPACE.match(self._text, self._position):
+            self._move_to(space.end())
+        return self._text[self._position : self._position + 1]
 
     def _move_to(self, position: int) -> None:
         self._line += self._text.count("\n", self._position, position)
         self._position = position
 
-    def _parse(self, text: str, depth: int = limits.DEPTH) -> Document:
-        if len(text) > limits.JSON_OBJECT_CHARACTERS:
+    def _syntax_error(self, fault: str) -> NotJsonError:
+        line = self._line
+        fault = f"{fault}; check commas, quotes and brackets" if self._peek() else "the file ends too early"
+        return NotJsonError([Problem(self._file, line, "", f"not valid JSON: {fault}")])
+
+    def _check_size(self, characters: int, line: int) -> None:
+        if characters > limits.JSON_OBJECT_CHARACTERS:
             message = f"one object is larger than the limit of {limits.JSON_OBJECT_CHARACTERS // MIB} MiB"
-            raise limits.refusal(self._file, self._line, message)
-        try:
-            value = self._decoder.decode(text)
-        except json.JSONDecodeError as error:
-            line = self._line + error.lineno - 1
-            raise NotJsonError([Problem(self._file, line, "", f"not valid JSON: {error.msg}")]) from None
-        if text.count("{") + text.count("[") > depth and _is_deeper(value, depth):
-            raise limits.refusal(self._file, self._line, limits.TOO_DEEP)
-        return Document(self._file, self._line, value, text)
+            raise limits.refusal(self._file, line, message)
 
     def _mapping(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         mapping = dict(pairs)
         if len(mapping) < len(pairs):
-            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-            message = "duplicate key, in the value that starts on this line; keep one"
-            raise NotJsonError([Problem(self._file, self._line, key[:80], message)])
+            [(self._repeated_key, _)] = Counter(key for key, _ in pairs).most_common(1)
         return mapping
 
     def _number(self, text: str, kind: type[float]) -> float:

@@ -1,14 +1,12 @@
 """Tells each document's kind, and names the kinds that are skipped."""
 
 import re
-import unicodedata
-from functools import lru_cache
 
 from autoscaler_adapter.inputs.document import Document, Report
 from autoscaler_adapter.kube import custom_workloads, documents
 from autoscaler_adapter.kube.store import OBJECT_KINDS
 from autoscaler_adapter.model.config import API_VERSION
-from autoscaler_adapter.model.text import resembles, shown
+from autoscaler_adapter.model.text import misspelt, nearest, shown
 from autoscaler_adapter.sharing.detect import cluster_policy
 
 _MAIN_KINDS = (
@@ -48,7 +46,7 @@ class KindReader:
             return f"{kind}.{group}"
         if isinstance(kind, str) and _is_read(kind, group):
             return kind
-        if resembles(group, API_VERSION.partition("/")[0]) or (kind == "Config" and not version):
+        if misspelt(group, (API_VERSION.partition("/")[0],)) or (kind == "Config" and not version):
             return "Config"
         if not isinstance(kind, str) or not kind:
             self._report(document.problem(("kind",), "is missing; add one, such as InputManifest or Config"))
@@ -88,19 +86,14 @@ def _why_skipped(kind: str, group: str) -> str | None:
         return f"{shown(kind)} has no items, so it is skipped; check the spelling and indentation of items"
     skipped = f"{shown(kind)}{f' of {shown(group)}' if group else ''} is not read, so every one is skipped"
     for name, custom in custom_workloads.KINDS.items():
-        if _intended(kind, resembles(group, custom.group) and abs(len(kind) - len(name)) < 3, (name,)):
+        if _intended(kind, bool(nearest(group, [custom.group], 0.8)), (name,)):
             return f"{skipped}; did you mean {name} of {custom.group}?"
     if not is_built_in and group != "claudie.io":  # whose other kinds come with manifests, and run no pods
         return f"{skipped}; if it runs pods, give those pods or the workloads that it creates"
-    similar = tuple(name for name in OBJECT_KINDS if abs(len(kind) - len(name)) < 3)
-    meant = _intended(kind, True, similar)
+    meant = misspelt(kind, tuple(OBJECT_KINDS))
     return meant and f"{skipped}; did you mean {meant}?"
 
 
-@lru_cache(maxsize=256)
 def _intended(kind: str, loosely: bool, kinds: tuple[str, ...]) -> str | None:
     """Returns the one of `kinds` that has the same letters or, if `loosely`, nearly the same."""
-    letters = re.sub("[^a-z]", "", unicodedata.normalize("NFKD", kind).lower())
-    return next(
-        (each for each in kinds if letters == each.lower() or (loosely and resembles(letters, each))), None
-    )
+    return misspelt(kind, kinds) if loosely else nearest(kind, kinds, 1)

@@ -15,6 +15,8 @@ NUMBER_CHARACTERS = 100
 OBJECTS = 250_000
 PODS = 250_000
 """Workloads' replicas included. Kubernetes supports 150,000."""
+NODES = 100_000
+"""The sum of `autoscaler.min` over one cluster's pools. The adapter keeps state for each."""
 SETTINGS_VALUES = 200_000
 """In one InputManifest, Config or Secret."""
 CONFIG_MAP_BYTES = MIB
@@ -29,8 +31,3 @@ NUMBER_TOO_LONG = f"a number is past the limit of {NUMBER_CHARACTERS} characters
 def refusal(file: str, line: int | None, message: str) -> InputError:
     """Returns the error for a fault that stops the reading of a file."""
     return InputError([Problem(file, line, "", message)])
-
-
-def is_limit_error(problem: Problem) -> bool:
-    """Returns whether a problem is about a limit. A test checks that each of those says "limit of"."""
-    return " limit of " in problem.message

@@ -4,7 +4,7 @@ import gc
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
@@ -88,7 +88,7 @@ class _Loader:
         for name in files.names:
             with self._reporting_refusals():
                 file, text = display_name(name), decode(files.read(name))
-                for document in read_documents(file, text, self._report):
+                for document in read_documents(file, text):
                     self._take(document)
                 if not text or text.isspace():
                     self._empty_files.append(file)
@@ -127,6 +127,11 @@ class _Loader:
         if document.value is None or document.value == {}:
             return
         kind = self._kinds.kind_of(document)
+        for problem in document.duplicates() if kind else ():
+            if kind in ("Config", "InputManifest"):
+                self._report(problem)
+            else:  # Charts often render a label twice.
+                self._warn(replace(problem, message=f"{problem.message}. As with kubectl, the last counts"))
         if kind in self._kept:
             self._kept[kind].append(document)
         elif kind:
@@ -141,6 +146,10 @@ class _Loader:
             for name in sorted(manifest.clusters.keys() & clusters.keys()):
                 message = f"another InputManifest has a cluster {shown(name)} too; give only one of them"
                 self._report(document.problem(("spec", "kubernetes", "clusters"), message))
+            for pools in manifest.clusters.values():
+                if sum(spec.min_size for spec in pools if spec.autoscaled) > limits.NODES:
+                    message = f"the pools' minimums are past the limit of {limits.NODES:,} nodes; lower them"
+                    self._report(document.problem(("spec", "nodePools"), message))
             clusters |= manifest.clusters
             pool_names |= dict.fromkeys(manifest.pool_names)
         return clusters, pool_names
@@ -160,7 +169,11 @@ class _Loader:
                 if name.strip() not in pool_names:
                     message = f"the manifest has no such dynamic pool; {suggestion(name, pool_names)}"
                     self._report(document.problem(("pools", name), message))
-        return validated(Config, written, document, (), self._report) or Config()
+        config = validated(Config, written, document, (), self._report) or Config()
+        if (spare := sum(each.pods for each in config.headroom)) > limits.PODS:
+            message = f"room for {spare:,} pods is past the limit of {limits.PODS:,}; ask for fewer"
+            self._report(document.problem(("headroom",), message))
+        return config
 
     @contextmanager
     def _reporting_refusals(self) -> Iterator[None]:

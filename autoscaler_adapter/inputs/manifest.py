@@ -28,7 +28,7 @@ from autoscaler_adapter.model.fields import (
 )
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.pool import Account, MachineSpec, PoolSpec
-from autoscaler_adapter.model.text import resembles, shown, suggestion
+from autoscaler_adapter.model.text import nearest, shown, suggestion
 
 _VALUES_OF_A_POOL = 20
 _Section = TypeVar("_Section", bound=Lenient)
@@ -236,7 +236,7 @@ class ManifestReader:
                     message = f"unknown key, which is ignored; {suggestion(key, known)}"
                     self._warning((*path, section, key), message)
             for key in entry:
-                if key != section and resembles(key, section):
+                if key != section and nearest(key, [section], 0.8):
                     message = f"unknown key, which is ignored; did you mean {section}?"
                     self._warning((*path, key), message)
 
@@ -309,7 +309,7 @@ class ManifestReader:
             parent, value = value, value.get(step) if isinstance(step, str) else value[step]
             if value is None:
                 for key in parent:
-                    if key != step and resembles(key, str(step)):
+                    if key != step and nearest(key, [str(step)], 0.8):
                         message = f"unknown key, which is ignored; did you mean {step}?"
                         self._warning((*path[:depth], key), message)
                 return []

@@ -1,7 +1,6 @@
 """Builds a Cluster from the documents that are Kubernetes objects."""
 
 import re
-from dataclasses import replace
 from typing import Any
 
 import pydantic
@@ -12,8 +11,8 @@ from autoscaler_adapter.inputs.document import Document, FieldPath, Report
 from autoscaler_adapter.inputs.pods import Key, PodCollector
 from autoscaler_adapter.inputs.shapes import shape_of
 from autoscaler_adapter.inputs.slips import SlipFinder
-from autoscaler_adapter.inputs.yaml_reader import read_yaml
-from autoscaler_adapter.kube import custom_workloads, documents
+from autoscaler_adapter.inputs.yaml_reader import NotYamlError, YamlMap, read_yaml
+from autoscaler_adapter.kube import documents
 from autoscaler_adapter.kube.store import OBJECT_KINDS
 from autoscaler_adapter.kube.wire import ObjectError
 from autoscaler_adapter.kube.workloads import Suspended
@@ -53,14 +52,7 @@ class ClusterBuilder:
             if name and isinstance(name, str):
                 field = f"{kind} {name[:80]}: {field}".removesuffix(": ")
             line = document.line_of(_path(error.field, document.value))
-            problem = Problem(document.file, line, field, error.message)
-            if (kind in custom_workloads.KINDS or kind in OBJECT_KINDS) and not limits.is_limit_error(
-                problem
-            ):
-                # A CRD may allow what is not known here, and earlier releases loaded such files.
-                self._warn(replace(problem, message=f"{error.message}. Until then this {kind} is left out"))
-            else:
-                self._report(problem)
+            self._report(Problem(document.file, line, field, error.message))
 
     def config_maps(self) -> tuple[ConfigMap, ...]:
         return tuple(self._config_maps.values())
@@ -148,12 +140,13 @@ def _config_map(document: Document, report: Report) -> ConfigMap:
 
 def _embedded_file_faults(text: str) -> list[Problem]:
     """Returns duplicate keys and broken limits. Other faults are reported by the pools that use the file."""
-    found: list[Problem] = []
     try:
-        next(read_yaml("", text.encode(errors="replace").decode(), found.append), None)
+        value, _ = next(read_yaml("", text.encode(errors="replace").decode()), (None, 0))
+    except NotYamlError:
+        return []
     except InputError as error:
-        found += filter(limits.is_limit_error, error.problems)
-    return found
+        return list(error.problems)
+    return [each.problem("") for each in value.duplicates] if isinstance(value, YamlMap) else []
 
 
 def _metadata(document: Document) -> dict[str, Any]:

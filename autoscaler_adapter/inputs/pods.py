@@ -30,7 +30,7 @@ class PodCollector:
         self._templates: dict[Key, wire.Pod] = {}
         """Those that a Rollout may refer to."""
         self._referring: dict[Key, tuple[custom_wire.Rollout, custom_wire.WorkloadRef]] = {}
-        self._count = 0
+        self._count = self._claims = 0
 
     def add(self, key: Key, document: Document) -> None:
         """Takes a Pod or a workload. Raises ObjectError."""
@@ -78,6 +78,10 @@ class PodCollector:
         self._count += len(expansion.pods) + len(expansion.suspended)
         if self._count > _MOST_PODS_WITH_REPEATS:
             raise _too_many_pods(*self._places[key])
+        self._claims += sum(len(pod.spec.claim_templates) for pod in (*expansion.pods, *expansion.suspended))
+        if self._claims > limits.OBJECTS:
+            message = f"replicas' volume claims are past the limit of {limits.OBJECTS:,}; give fewer"
+            raise limits.refusal(*self._places[key], message)
 
     def _resolve(self, key: Key, rollout: custom_wire.Rollout, ref: custom_wire.WorkloadRef) -> None:
         """Expands a Rollout from the template of the workload that it refers to."""

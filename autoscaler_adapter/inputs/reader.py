@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from autoscaler_adapter.errors import InputError
 from autoscaler_adapter.inputs import limits
-from autoscaler_adapter.inputs.document import Document, Report
+from autoscaler_adapter.inputs.document import Document
 from autoscaler_adapter.inputs.json_reader import JsonReader, NotJsonError
 from autoscaler_adapter.inputs.yaml_reader import YamlList, read_yaml
 from autoscaler_adapter.quantity import MIB
@@ -23,25 +23,25 @@ _COMMENTED_JSON_START = re.compile(r"\s*(?://|[{\[])")
 _JSON_COMMENT = re.compile(r"^[ \t]*//.*", re.MULTILINE)
 
 
-def read_documents(file: str, text: str, report: Report) -> Iterator[Document]:
+def read_documents(file: str, text: str) -> Iterator[Document]:
     """Yields each object in the text. Raises InputError at a fault that reading cannot get past."""
-    for document in _top_level(file, text, report):
+    for document in _top_level(file, text):
         yield from _opened(document)
 
 
-def _top_level(file: str, text: str, report: Report) -> Iterable[Document]:
+def _top_level(file: str, text: str) -> Iterable[Document]:
     if not _JSON_START.match(text):
-        return _yaml(file, text, report)
+        return _yaml(file, text)
     documents = JsonReader(file, text).documents()
     try:
         return documents if len(text) > _SECOND_TRY_CHARACTERS else list(documents)
     except NotJsonError:
         with suppress(InputError):
-            return list(_yaml(file, text, report))
+            return list(_yaml(file, text))
         raise
 
 
-def _yaml(file: str, text: str, report: Report) -> Iterator[Document]:
+def _yaml(file: str, text: str) -> Iterator[Document]:
     fix = "use JSON (kubectl get -o json)"
     if len(text) > limits.YAML_BYTES:
         message = f"is past YAML's size limit of {limits.YAML_BYTES // MIB} MiB; {fix}"
@@ -49,7 +49,7 @@ def _yaml(file: str, text: str, report: Report) -> Iterator[Document]:
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if sum(map(text.count, _ENTRY_MARKS)) > limits.YAML_ENTRIES:
         raise limits.refusal(file, None, f"is past YAML's limit of {limits.YAML_ENTRIES:,} entries; {fix}")
-    for value, line in read_yaml(file, _without_paste_marks(text), report):
+    for value, line in read_yaml(file, _without_paste_marks(text)):
         yield Document(file, line, value)
 
 

@@ -4,7 +4,7 @@ An unknown key alone is no slip, as it may be a field that is not read, or one o
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
@@ -14,6 +14,7 @@ from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.document import Document, FieldPath, Report
 from autoscaler_adapter.inputs.shapes import Shape
 from autoscaler_adapter.inputs.yaml_reader import YamlMap
+from autoscaler_adapter.model.text import misspelt
 
 _EVERYWHERE = frozenset(
     {
@@ -97,7 +98,7 @@ def _in_struct(mapping: dict[str, Any], shape: Shape, path: FieldPath) -> Iterat
                 if (
                     isinstance(each, str)
                     and each not in _CHOICES[key]
-                    and (meant := _nearest(each, _CHOICES[key]))
+                    and (meant := misspelt(each[:100], _CHOICES[key]))
                 ):
                     yield (*path, key), f"is not a value that Kubernetes knows; did you mean {meant}?"
         previous = key
@@ -145,7 +146,8 @@ def _of_unknown(mapping: dict[str, Any], shape: Shape, key: str, previous: str) 
 @lru_cache(maxsize=4096)
 def _of_key(shape: Shape, key: str) -> str | None:
     """Returns what is wrong with a key that is not read at this place, or None if it may be a real field."""
-    if meant := _nearest(key, shape.fields):
+    cut_short = (each for each in shape.fields if len(key) >= 20 and each.lower().startswith(key.lower()))
+    if meant := misspelt(key, tuple(shape.fields)) or next(cut_short, None):
         return f"unknown key, which is ignored; did you mean {meant}?"
     if "status" in shape.path and shape.path != ("status",):
         return None
@@ -189,29 +191,6 @@ def _home(shape: Shape, key: str) -> str | None:
     if nearest[: len(shape.path)] == shape.path:
         nearest = nearest[len(shape.path) :]
     return f"under {'.'.join(nearest)}" if nearest else "to the top level"
-
-
-def _nearest(written: str, known: Iterable[str]) -> str | None:
-    """Returns the known word that differs only by case, separators or a few letters."""
-    word = re.sub(r"[-_\s]", "", written[:100]).lower()
-    close = []
-    for each in known:
-        allowed = 0 if len(each) < 3 else 1 if len(each) < 8 else 2 if len(each) < 20 else 3
-        if len(word) >= 20 and each.lower().startswith(word):  # a very long name, cut short
-            close.append((allowed, each))
-        elif abs(len(word) - len(each)) <= allowed and _is_within(word, each.lower(), allowed):
-            close.append((next(n for n in range(allowed + 1) if _is_within(word, each.lower(), n)), each))
-    return min(close)[1] if close else None
-
-
-def _is_within(a: str, b: str, edits: int) -> bool:
-    """Returns whether so many insertions, deletions, changes or swaps of neighbours turn `a` into `b`."""
-    if a == b or not edits:
-        return a == b
-    same = _shared_start(a, b)
-    a, b = a[same:], b[same:]
-    rests = [(a[1:], b), (a, b[1:]), (a[1:], b[1:])] + ([(a[2:], b[2:])] if a[:2] == b[1::-1] else [])
-    return any(_is_within(*rest, edits - 1) for rest in rests)
 
 
 def _shared_start(a: Sequence[str], b: Sequence[str]) -> int:

@@ -5,13 +5,13 @@ import io
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from difflib import get_close_matches
 
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs.files import InputFiles, decode, display_name
 from autoscaler_adapter.inputs.trace_claims import claim_from
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import GPU
+from autoscaler_adapter.model.text import nearest
 from autoscaler_adapter.model.trace import (
     COLUMNS,
     DEVICE_REQUESTS,
@@ -120,7 +120,7 @@ def _columns(
             problems.append(Problem(file, line, name[:80], "is the name of two columns; remove one"))
         elif name.lower() not in known and "/" not in name:
             like = [each for each in known.values() if each.endswith(f"/{name.lower()}")]
-            like = like or get_close_matches(name.lower(), known.values(), n=1) or ["cpu, memory or the like"]
+            like = like or [nearest(name, known.values(), 0.6) or "cpu, memory or the like"]
             message = f"is not the name of a resource; write {like[0]}, or remove the column"
             problems.append(Problem(file, line, name[:80], message))
     if problems:

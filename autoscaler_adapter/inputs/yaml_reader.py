@@ -1,18 +1,20 @@
 """Parses YAML as Kubernetes does, with line numbers and within the input limits.
 
-It builds from the parser's events, since PyYAML's own builder recurses without a bound and keeps the last
-of two equal keys. No message quotes a value: the file may hold Secrets.
+It builds from the parser's events, since PyYAML's own builder recurses without a bound and hides that a key
+was written twice. No message quotes a value: the file may hold Secrets.
 """
 
 import re
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import yaml
 
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs import limits
 
+OBJECT_KEYS = ("apiVersion", "kind", "items")
+"""Twice in one document, these are an error: to take the last would lose whole objects."""
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS: dict[str, bool | None] = {
     spelling: value
@@ -29,13 +31,31 @@ _TYPED_TAGS = frozenset(_CORE_TAG + name for name in ("int", "float", "bool", "n
 _MAPS_OF_TEXT = frozenset({"labels", "annotations", "nodeSelector", "matchLabels"})
 
 
+class NotYamlError(InputError):
+    """The text is no YAML that Kubernetes reads. A broken limit is a plain InputError."""
+
+
+class Duplicate(NamedTuple):
+    """A key that one mapping has twice."""
+
+    key: str
+    line: int
+    first_line: int
+
+    def problem(self, file: str, offset: int = 0) -> Problem:
+        message = f"duplicate key, first on line {self.first_line + offset}; keep one"
+        return Problem(file, self.line + offset, self.key[:80], message)
+
+
 class YamlMap(dict[str, Any]):
     """A YAML mapping, with the line of each key."""
 
-    __slots__ = ("lines", "spellings")
+    __slots__ = ("duplicates", "lines", "spellings")
     lines: dict[str, int]
     spellings: dict[str, str]
     """The text of each number, boolean and written null: `2.10` is a version, and `on` a label's value."""
+    duplicates: Sequence[Duplicate]
+    """Those of this mapping and of all inside it. As with kubectl, the last value counts."""
 
 
 class YamlList(list[Any]):
@@ -45,17 +65,19 @@ class YamlList(list[Any]):
     lines: list[int]
 
 
-def read_yaml(file: str, text: str, report: Callable[[Problem], None]) -> Iterator[tuple[Any, int]]:
-    """Yields each document and its line. Duplicate keys are reported; other faults raise InputError."""
+def read_yaml(file: str, text: str) -> Iterator[tuple[Any, int]]:
+    """Yields each document and its line. Raises InputError."""
     try:
-        yield from _Builder(file, text, report).documents()
+        yield from _Builder(file, text).documents()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(file, text, error) from None
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
-        raise limits.refusal(
-            file, line, "has a control character, or is not text; save it as UTF-8"
-        ) from None
+        raise _not_yaml(file, line, "has a control character, or is not text; save it as UTF-8") from None
+
+
+def _not_yaml(file: str, line: int, message: str) -> NotYamlError:
+    return NotYamlError([Problem(file, line, "", message)])
 
 
 def _syntax_error(file: str, text: str, error: yaml.MarkedYAMLError) -> InputError:
@@ -73,12 +95,13 @@ def _syntax_error(file: str, text: str, error: yaml.MarkedYAMLError) -> InputErr
         number, fix = unspaced[0], "put a space after the colon"
     else:
         fix = "check the indentation and the quotes" + (f" from line {start} on" if start != number else "")
-    return limits.refusal(file, number, f"not valid YAML: {error.problem}; {fix}")
+    return _not_yaml(file, number, f"not valid YAML: {error.problem}; {fix}")
 
 
 class _Builder:
-    def __init__(self, file: str, text: str, report: Callable[[Problem], None]) -> None:
-        self._file, self._report = file, report
+    def __init__(self, file: str, text: str) -> None:
+        self._file = file
+        self._duplicates: list[Duplicate] = []
         self._next_event: Callable[[], Any] = _LOADER(text).get_event
         self._anchors: dict[str, tuple[Any, str | None, int, int]] = {}
         """For each anchor: its value, source text, number of values and nesting depth."""
@@ -108,7 +131,7 @@ class _Builder:
 
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
-            raise self._refusal(
+            raise self._fault(
                 event, "an alias has no complete anchor before it; quote text that starts with *"
             )
         value, self._spelling, size, height = self._anchors[event.anchor]
@@ -122,7 +145,7 @@ class _Builder:
         text = self._spelling = event.value
         if not event.implicit[0] and event.tag not in _TYPED_TAGS:
             if event.tag not in (None, "!", _CORE_TAG + "str", _CORE_TAG + "timestamp"):
-                raise self._refusal(event, "this YAML tag is not supported; quote text that starts with !")
+                raise self._fault(event, "this YAML tag is not supported; quote text that starts with !")
             return text
         if text[:1] in _NUMBER_STARTS:
             return self._number(event, text)
@@ -159,31 +182,41 @@ class _Builder:
         mapping = YamlMap()
         mapping.lines, mapping.spellings = {}, {}
         bases: list[tuple[Any, Any]] = []
+        earlier = len(self._duplicates)
         while type(event := self._next_event()) is not yaml.MappingEndEvent:
             self._value(event, depth)
             key, line = self._spelling, event.start_mark.line + 1
             if key is None:
-                raise self._refusal(event, "a key must be text; render templates first, and quote {{ }}")
+                raise self._fault(event, "a key must be text; render templates first, and quote {{ }}")
             value = self._value(self._next_event(), depth)
             if key == "<<":
                 bases += [(base, event) for base in (value if isinstance(value, list) else [value])]
-            elif key in mapping:
-                fix = "put --- between documents" if key in ("apiVersion", "kind") else "keep one"
-                message = f"duplicate key, first on line {mapping.lines[key]}; {fix}"
-                self._report(Problem(self._file, line, key[:80], message))
-            else:
-                mapping[key], mapping.lines[key] = value, line
-                if (value is None or type(value) in (bool, int, float)) and self._spelling:
-                    mapping.spellings[key] = self._spelling
-                elif key in _MAPS_OF_TEXT and type(value) is YamlMap:
-                    value.update((k, text) for k, text in value.spellings.items() if value[k] is not None)
+                continue
+            if key in mapping:
+                self._note_duplicate(
+                    mapping, Duplicate(key, line, mapping.lines[key]), is_document=depth == 2
+                )
+            mapping[key], mapping.lines[key] = value, line
+            if (value is None or type(value) in (bool, int, float)) and self._spelling:
+                mapping.spellings[key] = self._spelling
+            elif key in _MAPS_OF_TEXT and type(value) is YamlMap:
+                value.update((k, text) for k, text in value.spellings.items() if value[k] is not None)
+        mapping.duplicates = tuple(self._duplicates[earlier : earlier + limits.LISTED_PROBLEMS])
         for base, event in bases:
             self._merge(mapping, base, event)
         return mapping
 
+    def _note_duplicate(self, mapping: YamlMap, duplicate: Duplicate, *, is_document: bool) -> None:
+        key, line, first_line = duplicate
+        if is_document and key in OBJECT_KEYS:
+            message = f"duplicate key, first on line {first_line}; put --- between documents"
+            raise NotYamlError([Problem(self._file, line, key, message)])
+        self._duplicates.append(duplicate)
+        mapping.spellings.pop(key, None)
+
     def _merge(self, mapping: YamlMap, base: Any, event: Any) -> None:
         if not isinstance(base, YamlMap):
-            raise self._refusal(event, "<< takes a mapping, or a list of mappings")
+            raise self._fault(event, "<< takes a mapping, or a list of mappings")
         for key in base:
             if key not in mapping:
                 mapping[key], mapping.lines[key] = base[key], base.lines[key]
@@ -194,6 +227,9 @@ class _Builder:
         if depth > limits.DEPTH:
             raise self._refusal(event, limits.TOO_DEEP)
         self._deepest = max(self._deepest, depth)
+
+    def _fault(self, event: Any, message: str) -> NotYamlError:
+        return _not_yaml(self._file, event.start_mark.line + 1, message)
 
     def _refusal(self, event: Any, message: str) -> InputError:
         return limits.refusal(self._file, event.start_mark.line + 1, message)

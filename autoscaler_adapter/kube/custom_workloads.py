@@ -23,6 +23,8 @@ _EXCLUSIVE = (
     f"{_LWS}subgroup-exclusive-topology",
     f"alpha.{_JOB_SET}exclusive-topology",
 )
+_MOST_LABELS = 5_000_000
+"""Over all the pods of one role, where each has its own copy."""
 _ENDINGS = ("Complete", "Completed", "Succeeded", "Failed")
 # KubeRay's suffix for a RayJob's or RayService's cluster is random, from Kubernetes' alphabet with no vowels.
 _RAY_CLUSTER_NAME = re.compile(r"(.+?)(?:-raycluster)?-[b-df-hj-np-tv-xz24-9]{5}")
@@ -72,6 +74,10 @@ def expand(kind: str, source: custom_wire.Custom) -> Expansion:
     for role in roles:
         # Pods with equal labels are planned as one class, so add these only if a selector may want them.
         numbered = {key: value for key, value in role.numbered.items() if repr(key) in text}
+        if numbered and role.count * len(role.template.metadata.labels) > _MOST_LABELS:
+            raise ObjectError(
+                role.path, f"its pods' labels are past the limit of {_MOST_LABELS:,}; give fewer"
+            )
         (suspended if role.suspended else running).extend(
             _pods(kind, source, replace(role, numbered=numbered))
         )

@@ -1,6 +1,7 @@
 """Text from pods, nodes and files, made safe for a message, and compared by its spelling."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import islice
@@ -22,15 +23,34 @@ def shown(value: object) -> str:
     return "nothing" if value is None else "a mapping" if isinstance(value, dict) else "a list"
 
 
+def nearest(written: str, known: Iterable[str], likeness: float) -> str | None:
+    """Returns the known word that is spelt most like `written`, if the two have at least this likeness.
+
+    Case and separators do not count, so a likeness of 1 asks for the same letters and digits.
+    """
+    by_letters = {_letters(each): each for each in known}
+    matches = difflib.get_close_matches(_letters(written), by_letters, n=1, cutoff=likeness)
+    return by_letters[matches[0]] if matches else None
+
+
+@lru_cache(maxsize=4096)
+def misspelt(written: str, known: tuple[str, ...]) -> str | None:
+    """Returns the known word of which `written` is probably a typing slip.
+
+    A short word may be off by a letter, and a long one by up to three: `csi` is no slip for `iscsi`.
+    """
+    length = max(len(_letters(written)), 1)
+    as_long = (each for each in known if abs(len(_letters(each)) - length) <= (1 if length < 8 else 2))
+    return nearest(written, as_long, max(0.75, 1 - 3 / length))
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Returns the hint for an unknown name: the closest known name, or else a list of them."""
-    by_folded = {candidate.lower(): candidate for candidate in islice(known, 500)}
-    for nearest in difflib.get_close_matches(name[:80].lower(), by_folded, n=1, cutoff=0.5):
-        return f"did you mean {by_folded[nearest]}?"
-    return f"use one of {', '.join(islice(by_folded.values(), 30))}" if by_folded else "there are none"
+    names = list(dict.fromkeys(islice(known, 500)))
+    if meant := nearest(name, names, 0.5):
+        return f"did you mean {meant}?"
+    return f"use one of {', '.join(names[:30])}" if names else "there are none"
 
 
-@lru_cache(maxsize=256)
-def resembles(name: str, known: str) -> bool:
-    """Returns whether `name` looks like a misspelling of `known`."""
-    return bool(difflib.get_close_matches(name[:80].lower(), [known.lower()], cutoff=0.8))
+def _letters(word: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", word[:100]).lower()))

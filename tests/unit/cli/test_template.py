@@ -96,7 +96,7 @@ def test_text_from_a_file_stays_text_in_the_table():
 def test_yaml_output_keeps_text_that_kubernetes_would_take_for_a_number(capsys):
     texts = ["y", "on", "1e3", "0o7", "1_0", "", "null"]
     render.print_yaml(texts)
-    assert next(read_yaml("", capsys.readouterr().out, pytest.fail))[0] == texts
+    assert next(read_yaml("", capsys.readouterr().out))[0] == texts
 
 
 def test_offline_imports_no_cloud_sdk():

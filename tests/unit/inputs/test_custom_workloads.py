@@ -87,10 +87,10 @@ def test_only_custom_kinds_are_named_and_each_once(folder):
     assert "'Model' of 'kubeai.org' is not read" in warning.message
 
 
-def test_a_broken_custom_workload_is_left_out_with_a_warning(folder):
-    inputs = folder.load(an_object("RayCluster", {"headgroupSpec": A}))
-    slip, fault = (each.message for each in inputs.warnings)
-    assert ("headGroupSpec?" in slip, "left out" in fault, inputs.cluster.unbound) == (True, True, ())
+def test_a_broken_custom_workload_is_an_error_like_any_other(folder, caplog):
+    [problem] = folder.problems(an_object("RayCluster", {"headgroupSpec": A}))
+    assert problem.field == "RayCluster app: spec.headGroupSpec.template.spec.containers"
+    assert "did you mean headGroupSpec?" in caplog.text
 
 
 def test_a_suspended_job_is_checked_and_not_planned(folder):

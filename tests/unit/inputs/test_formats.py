@@ -100,12 +100,12 @@ def test_json_reads_the_same_wherever_its_chunks_are_cut(folder, monkeypatch, ch
     ],
 )
 def test_scalars_mean_what_they_do_to_kubernetes(text, value):
-    [(document, _)] = read_yaml("f", f"key: {text}", print)
+    [(document, _)] = read_yaml("f", f"key: {text}")
     assert (document["key"], type(document["key"])) == (value, type(value))
 
 
 def test_merge_keys_fill_in_what_a_mapping_does_not_say():
-    [(document, _)] = read_yaml("f", "a: &a {x: 1, y: 1}\nb: {y: 2, <<: [*a, {x: 3, z: 3}]}", print)
+    [(document, _)] = read_yaml("f", "a: &a {x: 1, y: 1}\nb: {y: 2, <<: [*a, {x: 3, z: 3}]}")
     assert document["b"] == {"x": 1, "y": 2, "z": 3}
 
 
@@ -119,18 +119,37 @@ def test_an_error_names_its_line_in_every_format(folder, dump, wrap):
 
 @pytest.mark.parametrize(
     "text",
-    ["kind: Config\nmirror: true\nmirror: false", '{"kind": "Config",\n"mirror": true,\n"mirror": false}'],
+    ["kind: Config\nguard: true\nguard: false", '{"kind": "Config",\n"guard": true,\n"guard": false}'],
 )
-def test_a_duplicate_key_is_an_error(folder, text):
+def test_a_duplicate_key_in_config_is_an_error(folder, text):
     [problem] = folder.problems(text)
-    assert (problem.line, problem.field) == (3, "mirror")
+    assert (problem.line, problem.field) == (3, "guard")
     assert "duplicate key, first on line 2" in problem.message
 
 
-def test_a_duplicate_key_is_an_error_in_large_json_too(folder, monkeypatch):
+def test_a_duplicate_key_in_a_manifest_is_an_error_inside_a_list_too(folder):
+    text = json.dumps({"items": [{"kind": "Node", "metadata": {"name": "a"}}, a_manifest()]}, indent=1)
+    [problem] = folder.problems(text.replace('"min": 0', '"min": 0, "min": 1'))
+    assert (problem.line, problem.field) == (folder.line_with('"min"'), "min")
+
+
+LABELLED_TWICE = """{"kind": "Pod", "spec": {"containers": [{"name": "c"}]},
+  "metadata": {"name": "a", "labels": {"app": "chart",
+  "app": "release"}}}"""
+
+
+@pytest.mark.parametrize("form", ["%s", '{"items": [%s]}', "--- %s", "--- {items: [%s]}"])
+def test_of_a_label_written_twice_the_last_counts_as_for_kubectl(folder, monkeypatch, form):
     monkeypatch.setattr("autoscaler_adapter.inputs.reader._SECOND_TRY_CHARACTERS", 0)
-    [problem] = folder.problems('{"items": [\n{"kind": "Pod", "spec": {"a": 1, "a": 2}}]}')
-    assert (problem.line, problem.field) == (2, "a")
+    inputs = folder.load(form % LABELLED_TWICE)
+    assert [pod.labels for pod in inputs.cluster.unbound] == [{"app": "release"}]
+    assert [(warning.line, warning.field) for warning in inputs.warnings] == [(3, "app")]
+
+
+@pytest.mark.parametrize("kind", ["Secret", "Service"])
+def test_a_charts_other_objects_may_repeat_a_label(folder, kind):
+    text = f"apiVersion: v1\nkind: {kind}\nmetadata:\n  name: a\n  labels:\n    app: a\n    app: a"
+    assert folder.load(text, a_manifest()).pools
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,7 @@ plain = st.recursive(
 @fuzzed
 @given(plain, st.sampled_from([json.dumps, yaml.safe_dump]))
 def test_the_readers_give_back_what_was_written(value, dump):
-    [document] = read_documents("f", dump({"a": value, "b": value}), pytest.fail)
+    [document] = read_documents("f", dump({"a": value, "b": value}))
     assert document.value == {"a": value, "b": value}
 
 

@@ -7,7 +7,7 @@ from autoscaler_adapter.errors import InputError
 from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.load import load_inputs
 from autoscaler_adapter.quantity import MIB
-from tests.support.input_files import a_dynamic_pool, a_manifest, hamis_config_map
+from tests.support.input_files import a_config, a_dynamic_pool, a_manifest, hamis_config_map
 from tests.support.shared import ROOT
 
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 30))
@@ -19,6 +19,7 @@ DEPLOYMENT = (
     "kind: Deployment\nmetadata: {name: %s}\nspec: {replicas: %d, template: {spec: {containers: [{}]}}}"
 )
 NAMES = [f"n{n}" for n in range(500)]
+GROUP_INDEX = "leaderworkerset.sigs.k8s.io/group-index"
 FORMS = ["a JSON List", "a JSON array with a BOM", "JSON lines", "YAML", "a YAML List"]
 DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 PAST = {
@@ -45,12 +46,52 @@ PAST = {
         ),
         "1 MiB",
     ),
-    "objects": (lambda: json.dumps([{"metadata": {}}] * (limits.OBJECTS + 1)), "objects"),
+    "objects": (lambda: json.dumps([{"kind": "Service"}] * (limits.OBJECTS + 1)), "objects"),
     "tiny objects": (lambda: '{"items": [' + "{}," * 3 * MIB + "{}]}", "objects"),
     "settings": (lambda: json.dumps({"kind": "Config", "silence": ["a"] * limits.SETTINGS_VALUES}), "values"),
     "copies of a pool": (
         lambda: json.dumps(a_manifest(a_dynamic_pool(labels=dict.fromkeys(NAMES, "")), clusters=NAMES)),
         "values",
+    ),
+    "headroom": (
+        lambda: json.dumps(a_config(headroom=[{"pods": 1000, "resources": {"nvidia.com/gpu": 1}}] * 5000)),
+        "5,000,000 pods",
+    ),
+    "nodes": (
+        lambda: json.dumps(a_manifest(a_dynamic_pool(autoscaler={"min": 2**31 - 1, "max": 2**31 - 1}))),
+        "nodes",
+    ),
+    "replicas' claims": (
+        lambda: json.dumps(
+            {
+                "kind": "StatefulSet",
+                "metadata": {"name": "a"},
+                "spec": {
+                    "replicas": 1000,
+                    "template": {"spec": {"containers": [{}]}},
+                    "volumeClaimTemplates": [{"metadata": {"name": name}} for name in NAMES],
+                },
+            }
+        ),
+        "volume claims",
+    ),
+    "numbered pods' labels": (
+        lambda: json.dumps(
+            {
+                "kind": "LeaderWorkerSet",
+                "metadata": {"name": "a"},
+                "spec": {
+                    "replicas": 20_000,
+                    "leaderWorkerTemplate": {
+                        "workerTemplate": {
+                            "metadata": {"labels": dict.fromkeys([*NAMES, GROUP_INDEX], "")},
+                            "spec": {"containers": [{}]},
+                        }
+                    },
+                },
+            }
+        ),
+        "labels",
     ),
     "replicas": (lambda: DEPLOYMENT % ("a", 2_000_000_000), "replicas"),
 }
@@ -62,7 +103,7 @@ def test_input_past_a_limit_is_refused_with_the_file_and_the_limit(folder, what)
     [problem] = folder.problems(make())
     assert problem.file == str(folder.path)
     assert said in problem.message
-    assert limits.is_limit_error(problem)
+    assert " limit of " in problem.message
 
 
 def large_file(form, last):
@@ -147,7 +188,7 @@ def test_a_list_may_be_larger_than_one_object(folder):
 
 
 def test_a_flood_of_faults_is_cut_short(folder):
-    problems = folder.problems("a: 1\n" * 10_000)
+    problems = folder.problems("kind: Config\n" + "a: 1\n" * 10_000)
     assert len(problems) == limits.LISTED_PROBLEMS + 1
     assert "there may be more" in problems[-1].message
 
