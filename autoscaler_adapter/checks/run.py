@@ -7,10 +7,10 @@ from autoscaler_adapter.checks.dra import check_dra
 from autoscaler_adapter.checks.finding import Finding, Level
 from autoscaler_adapter.checks.fit import check_fit
 from autoscaler_adapter.checks.kai import check_kai
-from autoscaler_adapter.checks.mirror import check_mirror
 from autoscaler_adapter.checks.nodes import check_nodes
 from autoscaler_adapter.checks.plugins import check_plugins
 from autoscaler_adapter.checks.requests import check_requests
+from autoscaler_adapter.checks.scheduler_file import check_scheduler_file
 from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.checks.volcano import check_volcano
 from autoscaler_adapter.checks.zones import check_zones
@@ -24,8 +24,9 @@ def check_setup(setup: Setup) -> Iterator[Finding]:
         for note in notes:
             left_out = "it is left out and never scaled: " if level is Level.ERROR else ""
             yield Finding(note.code or "pool", level, note.subject, left_out + note.message)
-    for check in (check_autoscaler, check_mirror, check_plugins, check_nodes, check_volcano, check_zones):
+    for check in (check_autoscaler, check_plugins, check_nodes, check_volcano, check_zones):
         yield from check(setup)
+    yield from check_scheduler_file(setup)
     yield from check_dra(setup)
     yield from check_kai(setup)
     requests = list(check_requests(setup))

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from autoscaler_adapter.background import Loop, steady_time
 from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
@@ -39,6 +40,15 @@ class PlanningLoop:
         self._manager, self.clock = manager, clock
         self._inputs: object = None
         self._passed = threading.Condition()
+
+    def change_settings(self, **fields: Any) -> None:
+        """Hands new settings to the planning thread. Until that runs, they take effect at once."""
+        self.core.change_settings(**fields)
+        with self._passed:
+            if self.loop.running:
+                self.loop.wake()
+            else:
+                self.core.apply_changes()
 
     def begin_loop(self, report: LoopReport | None) -> None:
         with self._passed:
@@ -87,6 +97,7 @@ class PlanningLoop:
 
     def run_pass(self) -> float:
         """Decides anew if anything may have changed. Returns the seconds until the next pass."""
+        self.core.apply_changes()
         if (cache := self._current_cache()) is None:
             self.core.decision = None
             return _BETWEEN_PASSES_SECONDS / 4

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from queue import SimpleQueue
+from typing import Any
 
 from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.decide.bounds import BoundsPolicy
@@ -32,12 +34,15 @@ OLDEST_DECISION_SECONDS = 60.0
 class DecisionCore:
     """Everything that the adapter decides about a live cluster, from the states and times that it is given.
 
-    In each loop of the autoscaler, call `begin_loop`, then `decide` and `adopt`, then `bounds`. `decide` and
-    `patches` may also run between loops, and beside the other calls, which must come one at a time.
+    In each loop of the autoscaler, call `begin_loop`, then `apply_changes`, `decide` and `adopt`, then
+    `bounds`. `decide` and `patches` may also run between loops, and beside the other calls, which must
+    come one at a time.
     """
 
     def __init__(self, settings: Settings = Settings(), *, dry_run: bool = False) -> None:
         self.settings = settings
+        """Only `apply_changes` replaces it."""
+        self._changes: SimpleQueue[Mapping[str, Any]] = SimpleQueue()
         self.decision: Decision | None = None
         self.steering = SteeringPolicy(dry_run=dry_run)
         self.bounds_policy = BoundsPolicy(dry_run=dry_run)
@@ -53,7 +58,16 @@ class DecisionCore:
         """Takes in what the autoscaler did and showed in the loop that has just ended."""
         self.bounds_policy.begin_loop(states, now, report.marks_shown)
         if report.defaults:
-            self.settings = replace(self.settings, autoscaler=report.defaults)
+            self.change_settings(autoscaler=report.defaults)
+
+    def change_settings(self, **fields: Any) -> None:
+        """Hands new values for fields of `settings` to the planning thread. Any thread may call it."""
+        self._changes.put(fields)
+
+    def apply_changes(self) -> None:
+        """Takes in the changes that were handed over, in order. Only the planning thread calls it."""
+        while not self._changes.empty():
+            self.settings = replace(self.settings, **self._changes.get())
 
     def decide(self, cluster: Cluster, states: States, now: float) -> Decision:
         """Returns which pools should grow and which nodes must stay. It takes effect with `adopt`."""

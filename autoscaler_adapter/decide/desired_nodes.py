@@ -1,7 +1,8 @@
 """What each node should show: the GPU label, Volcano's percentage, and the last decision's marks."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from autoscaler_adapter.decide.decision import Settings
 from autoscaler_adapter.decide.departures import Departures

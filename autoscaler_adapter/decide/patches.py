@@ -1,9 +1,11 @@
 """Merge patches for nodes that touch nothing of anyone else's, and the record of what they set."""
 
-import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+
+import msgspec
+from msgspec.structs import replace
 
 from autoscaler_adapter.model.cluster import Node, Taint
 from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
@@ -18,8 +20,7 @@ from autoscaler_adapter.model.names import (
 _VERSION = 1
 
 
-@dataclass(frozen=True, slots=True)
-class AppliedState:
+class AppliedState(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     """What the adapter has set on a node, kept in an annotation there. It is all that `cleanup` removes."""
 
     resources: Amounts = EMPTY
@@ -35,18 +36,14 @@ class AppliedState:
 
     def encode(self) -> str | None:
         """Returns the annotation's text, or None if there is nothing to record."""
-        fields = {
-            "resources": self.resources,
-            "gpuLabel": self.gpu_label,
-            "keep": self.keep,
-            "idleTaint": self.idle_taint,
-            "cordon": self.cordon,
-            "replacedSince": self.replaced_since,
-        }
-        present = {name: value for name, value in fields.items() if value}
-        if present and self.owner:
-            present["owner"] = self.owner
-        return json.dumps({"version": _VERSION, **present}, separators=(",", ":")) if present else None
+        if replace(self, owner="") == AppliedState():
+            return None
+        fields = msgspec.to_builtins(replace(self, resources=self.resources or EMPTY))
+        return msgspec.json.encode({"version": _VERSION, **fields}).decode()
+
+
+class _Header(msgspec.Struct):
+    version: int
 
 
 def applied_state(node: Node) -> AppliedState | None:
@@ -75,29 +72,14 @@ def _decode(text: str | None) -> AppliedState | None:
     if text is None:
         return AppliedState()
     try:
-        record = json.loads(text)
-        if _typed(record, "version", int) != _VERSION:
+        if msgspec.json.decode(text, type=_Header).version != _VERSION:
             return None
-        resources = _typed(record, "resources", dict)
-        return AppliedState(
-            # A name without a domain is the kubelet's own, whatever a record claims.
-            FrozenMap({name: _typed(resources, name, int) for name in resources if "/" in name}),
-            _typed(record, "gpuLabel", str),
-            _typed(record, "keep", str),
-            _typed(record, "idleTaint", bool),
-            _typed(record, "cordon", bool),
-            _typed(record, "owner", str),
-            _typed(record, "replacedSince", int),
-        )
-    except (ValueError, AttributeError, RecursionError):
+        record = msgspec.json.decode(text, type=AppliedState)
+    except (ValueError, RecursionError):
         return None
-
-
-def _typed(record: dict[str, Any], name: str, kind: type) -> Any:
-    value = record.get(name, kind())
-    if type(value) is not kind:
-        raise ValueError(name)
-    return value
+    # A name without a domain is the kubelet's own, whatever a record claims.
+    resources = {name: amount for name, amount in record.resources.items() if "/" in name}
+    return replace(record, resources=FrozenMap(resources))
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.names import GPU, KEEP_ANNOTATION, SCALE_DOWN_DISABLED
 from autoscaler_adapter.model.plan import Plan, Room
 from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, Pool, ScalingOptions
-from autoscaler_adapter.planner.drain_rules import DrainContext
+from autoscaler_adapter.planner.drain_rules import DrainContext, awaits_completion
 from autoscaler_adapter.planner.drains import LOST_TURN
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.snapshot import LiveNode
@@ -24,6 +24,7 @@ _AWAITED = "waiting pods count on it"
 _RECHECKED_LATER = "its drain stopped working out a short while ago, and is tried again later"
 STOCK_UNNEEDED_SECONDS = 600.0
 _CARDS_UNKNOWN = "it has GPU pods, and its cards cannot be read"
+_ON_COMPLETION = "a pod on it has safe-to-evict: on-completion"
 _AT_MINIMUM = "its pool is at its minimum size"
 _TOO_BUSY = "it is busier than the autoscaler's utilisation threshold"
 BLOCKED = "the autoscaler will not evict a pod on it"
@@ -155,8 +156,8 @@ def is_too_busy(node: LiveNode, pool: Pool, autoscaler: ScalingOptions) -> bool:
         ]
         return other < 1 and sum(in_use) > other * len(in_use)
     names, limit = ((GPU,), gpu) if allocatable.get(GPU) else (("cpu", "memory"), other)
-    # A threshold of 1 is how every node is let through.
-    return limit < 1 and any(node.requested.get(n, 0) >= limit * allocatable.get(n, math.inf) for n in names)
+    shares = (node.requested.get(name, 0) / (allocatable.get(name) or math.inf) for name in names)
+    return limit < 1 and max(shares) > limit
 
 
 def _kept_outright(
@@ -168,6 +169,10 @@ def _kept_outright(
                 yield node.name, _KEPT_BY_USER
             elif phase is Phase.BOOTING and awaited:
                 yield node.name, _AWAITED
+            elif phase is Phase.USABLE and pool.pool.gpus:
+                # The autoscaler knows this value only from 1.36, and would otherwise evict the pod.
+                if any(map(awaits_completion, planner.node(node.name).movable)):
+                    yield node.name, _ON_COMPLETION
             elif phase is Phase.UNUSABLE and node.ready:
                 # With no cards showing, the autoscaler reads the node as idle.
                 hosted = seen.cluster.pods_by_node.get(node.name, ())

@@ -61,6 +61,11 @@ def needs_no_node(pod: Pod, expendable_below: int) -> bool:
     return as_daemon or pod.deleting or pod.spec.priority < expendable_below
 
 
+def awaits_completion(pod: Pod) -> bool:
+    """Returns whether the pod asks that its node stay until it has ended."""
+    return pod.annotations.get(_SAFE_TO_EVICT) == "on-completion"
+
+
 def _has_few_replicas(pod: Pod, context: DrainContext) -> bool:
     return pod.owner is not None and pod.owner.uid in context.small_owners
 
@@ -101,7 +106,7 @@ RULES: Sequence[tuple[Drain, Callable[[Pod, DrainContext], bool]]] = (
     (Drain.SKIP, lambda pod, context: needs_no_node(pod, context.flags.expendable_pods_priority_cutoff)),
     (Drain.BLOCK, _has_few_replicas),
     (Drain.EVICT, _says("true")),
-    (Drain.BLOCK, _says("on-completion")),
+    (Drain.BLOCK, lambda pod, _: awaits_completion(pod)),
     (Drain.BLOCK, _is_not_replicated),
     (Drain.EVICT, _is_old_system_pod),
     (Drain.BLOCK, _is_unbudgeted_system_pod),

@@ -218,10 +218,6 @@ def _with_gpus(pool: Pool, gpus: Gpus, sharing: SharingSettings) -> Pool:
         return pool
     before = sharing_for(pool.sharing)
     gone = before.resource_names - system.resource_names
-    # What the template leaves out on purpose stays out.
-    if pool.gpus and not gone:
-        withheld = before.capacity(pool.gpus).keys() - template.capacity.keys()
-        offered = {name: amount for name, amount in offered.items() if name not in withheld}
     kept = {key: value for key, value in template.labels.items() if key != GPU_LABEL or GPU not in gone}
     template = replace(
         template,

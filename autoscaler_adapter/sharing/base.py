@@ -86,9 +86,6 @@ class Sharing(Protocol):
         None until the device plugin has registered them, so that pods can be placed on them.
         """
 
-    def unadvertised(self, node: Node) -> Amounts:
-        """A live node's true totals, from its own cards, of the names that the device plugin leaves out."""
-
     def request(self, pod: Pod) -> Request | Misfit | None:
         """What the pod asks for once admitted. None if no card, a Misfit if it can run on no node at all."""
 

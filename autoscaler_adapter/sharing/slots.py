@@ -6,8 +6,7 @@ No memory is booked, and two slots of one container may be on one card, so only 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from autoscaler_adapter.model.cluster import Node, Pod
-from autoscaler_adapter.model.frozen import EMPTY, Amounts
+from autoscaler_adapter.model.cluster import Pod
 from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.sharing import Card, Cards, SharingSettings
 from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
@@ -30,9 +29,6 @@ class SlotSharing(Sharing):
         self._replicas_by_name = {self._advertised(name): settings.replicas_of(name) for name in plain_names}
         self.resource_names = frozenset(self._replicas_by_name)
         self.annotation_names: frozenset[str] = frozenset()
-
-    def unadvertised(self, node: Node) -> Amounts:
-        return EMPTY
 
     def request(self, pod: Pod) -> Request | Misfit | None:
         asked = pod.spec.requests()

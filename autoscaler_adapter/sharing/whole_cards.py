@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from autoscaler_adapter.model.cluster import Node, Pod
-from autoscaler_adapter.model.frozen import EMPTY, Amounts
+from autoscaler_adapter.model.frozen import Amounts
 from autoscaler_adapter.model.machine import Gpus
 from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.sharing import Card, Cards, SharingSettings
@@ -32,9 +32,6 @@ class WholeCards(Sharing):
         if not healthy:
             return None
         return Gpus(max(healthy, node.capacity.get(GPU, 0)), labelled_model(node.labels))
-
-    def unadvertised(self, node: Node) -> Amounts:
-        return EMPTY
 
     def request(self, pod: Pod) -> Request | Misfit | None:
         count = pod.spec.requests().get(GPU, 0)

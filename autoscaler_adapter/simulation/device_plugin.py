@@ -19,7 +19,7 @@ def registered(template: Node, cards: Cards, settings: SharingSettings) -> Node:
     """Returns the node with its cards registered, and without the totals that only a template has."""
     devices = tuple(device for _, device in sorted(each for c in cards if c.dra for each in c.dra.devices))
     node = replace(template, annotations=registration(cards, settings), devices=devices)
-    hidden = sharing_for(settings).unadvertised(node)
+    hidden = sharing_for(settings).ignored_by_autoscaler
     return replace(
         node,
         capacity=FrozenMap({name: n for name, n in node.capacity.items() if name not in hidden}),

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from autoscaler_adapter.admission.chain import admit
 from autoscaler_adapter.checks.finding import Finding, Level, finding
-from autoscaler_adapter.checks.mirror import scheduler_files
 from autoscaler_adapter.checks.permissions import check_permissions
 from autoscaler_adapter.checks.run import check_setup, reported
+from autoscaler_adapter.checks.scheduler_file import scheduler_files
 from autoscaler_adapter.checks.setup import Setup, pool_name, workload_name
 from autoscaler_adapter.errors import AdapterError, DeniedError, InputError, RefusedError
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap

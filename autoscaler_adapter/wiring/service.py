@@ -9,13 +9,16 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from autoscaler_adapter.background import LogOnce, Loop
-from autoscaler_adapter.checks.mirror import volcano_without_mirror
+from autoscaler_adapter.checks.finding import Level
+from autoscaler_adapter.checks.run import reported
+from autoscaler_adapter.checks.scheduler_file import check_scheduler_file, names_to_ignore
 from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.controller.controller import Controller
 from autoscaler_adapter.controller.planning import PlanningLoop
 from autoscaler_adapter.decide.core import DecisionCore
 from autoscaler_adapter.errors import InputError, UnresolvedPoolError
 from autoscaler_adapter.model.address import Address
+from autoscaler_adapter.model.cluster import Cluster
 from autoscaler_adapter.model.names import POOL_LABEL
 from autoscaler_adapter.model.pool import Pool, Resolution
 from autoscaler_adapter.model.sharing import SharingMode
@@ -67,6 +70,8 @@ class Service:
         self._resolved_at = 0.0
         self._inputs_valid = True
         self._input_errors = LogOnce(log, logging.ERROR)
+        self._scheduler_file_errors = LogOnce(log, logging.ERROR)
+        self._autoscaler_unseen = LogOnce(log, logging.INFO)
         self._notices = {
             level: LogOnce(log, level) for level in (logging.ERROR, logging.WARNING, logging.INFO)
         }
@@ -138,8 +143,7 @@ class Service:
             key: pool for key, pool in served.items() if key not in pools and {key, pool.spec.name} & broken
         }
         self._resolution, config = resolution, self._resolver.inputs.config
-        self._core.settings = replace(
-            self._core.settings,
+        self._planning.change_settings(
             config=config,
             sharing=resolution.sharing,
             declared=frozenset({*pools, *kept, *broken}),
@@ -154,6 +158,26 @@ class Service:
             controller = Controller(client, self._manager, self._planning, self._dry_run)
             controller.start(_FIRST_ANSWER_SECONDS)
             self._controller = controller
+        self._check_scheduler_file()
+
+    def _check_scheduler_file(self) -> None:
+        """Logs the step to take if the autoscaler lacks its scheduler file, or may lack it."""
+        cache, config = self._planning.cache, self._resolver.inputs.config
+        names = names_to_ignore(pool.sharing for pool in self._resolution.pools if pool.gpus)
+        if not names or not cache or cache.stale_reason() or self._dry_run:
+            return
+        # Only an autoscaler's container has `args`.
+        pods = [pod for pod in cache.snapshot().pods() if any(each.args for each in pod.spec.containers)]
+        setup = Setup(self._resolution, config, Cluster.of(pods=pods))
+        faults = reported(check_scheduler_file(setup), config.silence)
+        self._scheduler_file_errors.log_each(
+            f"{each.subject}: {each.message}" for each in faults if each.level is Level.ERROR
+        )
+        if not setup.autoscalers:
+            self._autoscaler_unseen.log(
+                "the autoscaler's pod is not in this cluster, so its flags are not checked; it needs a"
+                f" --scheduler-config-file that ignores {', '.join(sorted(names))}"
+            )
 
     def _backend(self, pool: Pool) -> Backend:
         backend = make_backend(pool, workload_client=self._resolver.client, claudie=self._resolver.claudie)
@@ -190,8 +214,6 @@ class Service:
                 " Give --kubeconfig or --in-cluster",
                 logging.WARNING,
             )
-        for each in volcano_without_mirror(pools, self._resolver.inputs.config):
-            yield f"{each.subject}: {each.message}", logging.WARNING
         if self._dry_run:
             yield "dry run: decisions are logged, and nothing is changed", logging.INFO
 

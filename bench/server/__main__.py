@@ -76,7 +76,7 @@ def peak_mib(pid):
     return int(status["VmHWM"].split()[0]) / 1024 + sum(map(peak_mib, children))
 
 
-def wait_until_mirrored(api, nodes):
+def wait_until_patched(api, nodes):
     last = -1
     while (patches := api.get("/patches").json()) < nodes or patches != last:
         last = patches
@@ -104,7 +104,7 @@ def measure(nodes, folder, stack, page_only):
     adapter = Adapter(folder, "--kubeconfig", folder / "kubeconfig", "--status-listen", status)
     adapter.input.write_text(yaml.safe_dump_all(objects.inputs(nodes)))
     started(adapter, adapter.port)
-    wait_until_mirrored(api, nodes)
+    wait_until_patched(api, nodes)
     idle, calls = grpc.insecure_channel(f"127.0.0.1:{idle_port}"), loop_of(nodes)
     quiet = None if page_only else compare(adapter, idle, calls)
     api.post("/churn", json={})

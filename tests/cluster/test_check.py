@@ -154,9 +154,10 @@ def test_each_missing_right_is_named_unless_its_switch_is_off(no_rights):
     always |= {"namespaces", "persistentvolumeclaims", "persistentvolumes", "poddisruptionbudgets.policy"}
     always |= {"csinodes.storage.k8s.io", "storageclasses.storage.k8s.io", "limitranges"}
     always |= {"priorityclasses.scheduling.k8s.io", "runtimeclasses.node.k8s.io"}
-    assert missing() == always | {"nodes/status", "events", "configmaps"}
-    assert missing(mirror=False, steering=False, events=False) == always
-    assert missing(mirror=False, steering=False, events=False, guard=False) == set()
+    assert missing() == always | {"events", "configmaps"}
+    assert missing(steering=False, events=False) == always
+    assert missing(steering=False, events=False, guard=False) == set()
+    assert "RBAC nodes/status" in str(checked(no_rights, config("volcano")))
     assert "clusterpolicies.nvidia.com" in str(checked(no_rights))
 
 

@@ -1,17 +1,31 @@
 """`serve` and `cleanup` against a real API server, under the shipped RBAC."""
 
+import json
+
 import pytest
 from click.testing import CliRunner
 
 from autoscaler_adapter.cli.main import cli
-from autoscaler_adapter.model.names import GPU, GPU_LABEL, IDLE_TAINT, POOL_LABEL, SCALE_DOWN_DISABLED
+from autoscaler_adapter.model.names import (
+    GPU,
+    GPU_LABEL,
+    IDLE_TAINT,
+    POOL_LABEL,
+    SCALE_DOWN_DISABLED,
+    VOLCANO_REGISTER,
+    WRITTEN_ANNOTATION,
+)
 from tests.support.adapter import running_adapter
-from tests.support.builders import GPUMEM, T4
+from tests.support.builders import GPUCORES, GPUMEM, PERCENTAGE, T4
+from tests.support.commands_in_files import vgpu
 from tests.support.documents import node_document, pod_document
 from tests.support.processes import eventually
 from tests.support.tabletop import REGISTER, registration
 
 PODS = "/api/v1/namespaces/default/pods"
+VOLCANO_PERCENT = "volcano.sh/vgpu-memory-percentage"
+MIRRORED = {GPUMEM: 15360, GPUCORES: 100, PERCENTAGE: 100, "nvidia.com/priority": 10**9}
+"""What release 0.1.0 wrote on a node with one T4."""
 
 
 class Stage:
@@ -39,8 +53,21 @@ class Stage:
     def node(self, name):
         return self.client.get(f"/api/v1/nodes/{name}")
 
-    def memory(self, name):
-        return self.node(name)["status"]["allocatable"].get(GPUMEM)
+    def label(self, name):
+        return self.node(name)["metadata"]["labels"].get(GPU_LABEL)
+
+    def shown(self, name, resource):
+        return self.node(name)["status"]["allocatable"].get(resource)
+
+    def advertise(self, name, amounts, **metadata):
+        status = {"capacity": amounts, "allocatable": amounts}
+        self.client.patch(f"/api/v1/nodes/{name}/status", {"metadata": metadata, "status": status})
+
+    def versions(self, name, since):
+        """Every state of the node after the resource version `since`."""
+        selection = {"fieldSelector": f"metadata.name={name}", "resourceVersion": since}
+        events = self.client.watch("/api/v1/nodes", selection, 1)
+        return [json.loads(bytes(event.object)) for event in events if event.type == "MODIFIED"]
 
     def kept(self, name):
         return SCALE_DOWN_DISABLED in self.node(name)["metadata"]["annotations"]
@@ -63,16 +90,50 @@ def without_bookkeeping(node):
     return metadata, node["spec"], node["status"]
 
 
-def test_the_mirror_follows_watch_events_with_no_refresh_and_mends_a_zeroed_node(stage):
-    with stage.adapter():
+def test_volcanos_percentage_follows_watch_events_with_no_refresh_and_is_mended_when_zeroed(stage):
+    with stage.adapter(sharing={"mode": "volcano"}):
         foreign = stage.add_node("foreign", pool="other")
-        stage.add_node("a")
-        eventually(lambda: stage.memory("a") == "15360")
-        assert stage.node("a")["metadata"]["labels"][GPU_LABEL] == "T4"
-        zeros = {GPUMEM: "0"}
-        stage.client.patch("/api/v1/nodes/a/status", {"status": {"capacity": zeros, "allocatable": zeros}})
-        eventually(lambda: stage.memory("a") == "15360")
+        stage.plane.create(node_document("a", {}, {"labels": {POOL_LABEL: "t4"}}))
+        cards = {VOLCANO_REGISTER: "GPU-0,10,15360,NVIDIA-Tesla T4,true,hami-core:"}
+        stage.advertise("a", vgpu(number=10, memory=15360, cores=100), annotations=cards)
+        eventually(lambda: stage.shown("a", VOLCANO_PERCENT) == "1M")
+        stage.advertise("a", {VOLCANO_PERCENT: "0"})
+        eventually(lambda: stage.shown("a", VOLCANO_PERCENT) == "1M")
     assert stage.node("foreign") == foreign
+
+
+@pytest.mark.parametrize(
+    "switches", [{}, dict.fromkeys(("steering", "guard", "events"), False)], ids=["default", "mirror alone"]
+)
+def test_an_upgrade_with_the_mirror_on_leaves_no_total_and_fails_no_pod(stage, switches):
+    """The kubelet fails a pod if its node shows a total below what the pods request, a zero included."""
+    found = {name: stage.add_node(name)["status"] for name in ("busy", "idle", "recreated")}
+    stage.add_pod("model", 15000, on="busy")
+    for name in found:
+        totals = dict.fromkeys(MIRRORED, 0) if name == "recreated" else MIRRORED
+        record = {WRITTEN_ANNOTATION: json.dumps({"version": 1, "resources": MIRRORED, "gpuLabel": "T4"})}
+        stage.advertise(
+            name, {key: str(n) for key, n in totals.items()}, annotations=record, labels={GPU_LABEL: "T4"}
+        )
+    pod, since = stage.client.get(f"{PODS}/model"), stage.node("busy")["metadata"]["resourceVersion"]
+
+    with stage.adapter(mirror=True, **switches):
+        eventually(lambda: {name: stage.node(name)["status"] for name in found} == found)
+
+    versions = stage.versions("busy", since)
+    assert {node["status"]["allocatable"].get(GPUMEM) for node in versions} - {"15360"} == {None}
+    assert stage.client.get(f"{PODS}/model") == pod
+    assert not any(
+        "resources" in stage.node(n)["metadata"]["annotations"].get(WRITTEN_ANNOTATION, "") for n in found
+    )
+
+
+def test_serve_names_the_step_for_an_autoscaler_without_its_scheduler_file(stage):
+    pod = pod_document("autoscaler", {})
+    pod["spec"]["containers"][0]["command"] = ["./cluster-autoscaler", "--cloud-provider=externalgrpc"]
+    stage.plane.create(pod)
+    with stage.adapter() as adapter:
+        eventually(lambda: "pass it --scheduler-config-file" in adapter.output())
 
 
 def test_the_guard_marks_a_full_node_and_lets_it_go_when_its_pod_ends(stage):
@@ -93,10 +154,10 @@ def test_cleanup_leaves_nodes_as_they_were_found(stage):
     stage.add_pod("huge", 20000)
     with stage.adapter(server_type="g4dn.12xlarge") as adapter:
         adapter.autoscaler.increase("t4", 2)
-        eventually(lambda: stage.taints("idle") == ["theirs", IDLE_TAINT] and stage.memory("full"))
+        eventually(lambda: stage.taints("idle") == ["theirs", IDLE_TAINT] and stage.label("full"))
     command = ["cleanup", "--kubeconfig", str(stage.kubeconfig)]
     assert "2 node(s) would be cleaned" in CliRunner().invoke(cli, [*command, "--dry-run"]).stdout
-    assert stage.memory("idle")
+    assert stage.label("idle")
     assert CliRunner().invoke(cli, command).exit_code == 0
     after = [stage.node("full"), stage.node("idle")]
     assert [*map(without_bookkeeping, after)] == [*map(without_bookkeeping, before)]
@@ -127,16 +188,16 @@ def test_a_dry_run_logs_its_decisions_and_writes_nothing(stage):
     assert "autoscaler-adapter" not in [lease["metadata"]["name"] for lease in leases]
 
 
-def test_two_copies_with_different_figures_do_not_fight_and_the_second_takes_over(stage):
+def test_two_copies_with_different_settings_do_not_fight_and_the_second_takes_over(stage):
     stage.add_node("a")
     with stage.adapter() as first:
-        eventually(lambda: stage.memory("a") == "15360")
-        with stage.adapter(sharing={"mode": "hami", "memoryFactor": 2}) as second:
+        eventually(lambda: stage.label("a") == "T4")
+        with stage.adapter(steering=False, guard=False) as second:
             settled = stage.node("a")
             eventually(lambda: second.metric("plan_seconds") is not None)
             assert (first.metric("leader"), second.metric("leader"), stage.node("a")) == (1, 0, settled)
             first.process.terminate()
-            eventually(lambda: stage.memory("a") == "7680")
+            eventually(lambda: stage.label("a") is None)
 
 
 def test_a_stale_view_opens_the_ceiling_holds_the_size_and_recovers(stage):

@@ -106,7 +106,7 @@ def test_they_are_enough_to_detect_the_sharing_system(control_plane):
     assert [each.name for each in config_maps] == ["hami-scheduler-device"]
 
 
-def test_they_are_enough_to_hold_the_lease_mirror_a_node_and_explain_a_pod(control_plane, tmp_path):
+def test_they_are_enough_to_hold_the_lease_label_a_node_and_explain_a_pod(control_plane, tmp_path):
     example = ROOT / "manifests" / "examples" / "input-manifest.yaml"
     metadata = {
         "labels": {"claudie.io/nodepool": "t4x4"},
@@ -140,7 +140,7 @@ def test_they_are_enough_to_hold_the_lease_mirror_a_node_and_explain_a_pod(contr
         *("--listen", f"127.0.0.1:{free_port()}", "--kubeconfig", control_plane.shipped_kubeconfig()),
     )
     try:
-        serve.start().wait_until(lambda: GPUMEM in client.get("/api/v1/nodes/a")["status"]["capacity"], 90)
+        serve.start().wait_until(lambda: GPU_LABEL in client.get("/api/v1/nodes/a")["metadata"]["labels"], 90)
         serve.wait_until(lambda: client.list("/api/v1/namespaces/default/events"), 90)
         lease = client.get("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/autoscaler-adapter")
     finally:

@@ -56,7 +56,7 @@ def aws(tmp_path):
 def running_trial(plane, folder, environment):
     """Installs the chart, and runs its pod's command here, as there is no kubelet."""
     search = {"type": "aws-asg", "region": REGION, "tags": {"mine": "yes"}}
-    config = {"mirror": False, "sharing": {"mode": "hami"}, "discovery": [search]}
+    config = {"sharing": {"mode": "hami"}, "discovery": [search]}
     config["pools"] = {GROUP: {"rootDiskGB": 100}}
     documents = helm("kube-system", {"trial": True, "inputManifest": MANIFEST, "config": config})
     plane.create(*documents)

@@ -13,7 +13,6 @@ POOL_LABEL = "claudie.io/nodepool"
 
 HAMI = {"mode": "hami"}
 WHOLE_CARDS = {"mode": "none"}
-NO_MIRROR = {"mirror": False}
 HAMI_SPLIT = 10
 _MIG_INSTANCES = {"1g.5gb": 7, "2g.10gb": 3, "3g.20gb": 2}
 

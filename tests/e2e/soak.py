@@ -54,10 +54,10 @@ def lag_the_cloud(world):
     world.cloud.lag_seconds = 10
 
 
-def soak(world, minutes, seed, mirror):
+def soak(world, minutes, seed):
     world.build(POOLS, max_size=MAX_SIZE)
     churn = Churn(world, seed)
-    world.start(scale_down=True, config={"mirror": mirror})
+    world.start(scale_down=True)
     world.cloud.fault_rate = CLOUD_FAULT_RATE
     samples, began, pid = [], time.monotonic(), world.adapter.process.pid
 
@@ -90,7 +90,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--mirror", action=argparse.BooleanOptionalAction, default=False)
     options = parser.parse_args()
     if options.minutes < 1:
         parser.error("--minutes must be at least 1")
@@ -102,7 +101,7 @@ def main():
         running_moto(folder) as moto_url,
         closing(World(plane, moto_url, folder)) as world,
     ):
-        samples = soak(world, options.minutes, options.seed, options.mirror)
+        samples = soak(world, options.minutes, options.seed)
     # The first quarter is left out, as imports and caches are still filling.
     quarter = len(samples) // 4
     early, late = statistics.median(samples[quarter : 2 * quarter]), statistics.median(samples[-quarter:])

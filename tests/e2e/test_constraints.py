@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.shapes import NO_MIRROR, ZONE_LABEL
+from tests.e2e.shapes import ZONE_LABEL
 
 pytestmark = pytest.mark.e2e
 
@@ -54,7 +54,7 @@ def test_anti_affinity_by_zone_buys_one_node_in_each_zone_and_no_more(world):
     world.build({"t4": 0, "a10g-b": 0})
     apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [BY_ZONE]}}
     world.submit("apart", 3, mem=1000, affinity=apart)
-    world.start(config=NO_MIRROR)
+    world.start()
     world.expect({"t4": 1, "a10g-b": 1}, bought=2, waiting=1)
 
 
@@ -62,7 +62,7 @@ def test_a_spread_keeps_the_emptiest_and_dearest_node_as_the_last_of_its_zone(wo
     world.build({"t4": 2, "a10g-b": 1})
     world.run("other", mem=5000, node=0)
     world.run("apart", 2, mem=2000, node={1, 2}, topologySpreadConstraints=spread(BY_ZONE, 2))
-    world.start(config=NO_MIRROR, scale_down=True)
+    world.start(scale_down=True)
     world.expect({"t4": 1, "a10g-b": 1}, bought=0, evicted=1)
 
 
@@ -79,7 +79,7 @@ def test_a_constraint_that_is_not_modelled_gets_one_node_when_cards_are_fragment
     world.build({"t4x4": 1})
     world.run("old", 4, mem=9000, node=0)
     world.submit("new", mem=9000, volumes=[{"name": "data", "awsElasticBlockStore": {"volumeID": "vol-1"}}])
-    world.start(config=NO_MIRROR)
+    world.start()
     world.expect({"t4x4": 2}, bought=1)
     assert "does not model" in world.adapter.output()
 

@@ -7,21 +7,20 @@ import os
 
 import pytest
 
-from tests.e2e.shapes import NO_MIRROR, WHOLE_CARDS
+from tests.e2e.shapes import WHOLE_CARDS
 
 pytestmark = pytest.mark.e2e
 
 
-TEMPLATES_ALONE = dict.fromkeys(("mirror", "steering", "guard"), False)
+TEMPLATES_ALONE = dict.fromkeys(("steering", "guard"), False)
 CONFIGS = {
-    "mirror": {},
-    "no-mirror": NO_MIRROR,
+    "adapter": {},
     "count": TEMPLATES_ALONE | {"sharing": WHOLE_CARDS},
     "totals": TEMPLATES_ALONE,
 }
 
 
-@pytest.fixture(params=os.environ.get("E2E_BASELINE", "mirror,no-mirror").split(","))
+@pytest.fixture(params=os.environ.get("E2E_BASELINE", "adapter").split(","))
 def config(request):
     return CONFIGS[request.param]
 

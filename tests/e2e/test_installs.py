@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.shapes import HAMI, NO_MIRROR
+from tests.e2e.shapes import HAMI
 
 pytestmark = pytest.mark.e2e
 
@@ -18,7 +18,7 @@ def test_hamis_scheduler_under_another_name_is_found_from_the_pods_that_it_place
     world.build({"t4x4": 1}, scheduler_name="cards")
     world.run("old", 4, mem=9000, node=0)
     world.submit("new", mem=9000)
-    world.start(config=NO_MIRROR)
+    world.start()
     world.expect({"t4x4": 2}, bought=1)
     assert {pod["spec"]["schedulerName"] for pod in world.kubelets.pods} == {"cards"}
 

@@ -68,7 +68,7 @@ def simulated(world, trace):
 def test_the_simulator_pays_for_as_many_node_seconds_as_the_real_programs(world):
     world.build({"t4": 0, "a10g": 0})
     world.kubelets.boot_seconds = BOOT_SECONDS
-    world.start(config={"mirror": False}, scale_down=True)
+    world.start(scale_down=True)
     trace = short_trace()
     real, figures = play(world, trace), simulated(world, trace)
     print(f"real: {real:.0f} node-seconds, {world.bought()} launches; simulated: {figures}")

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.e2e.disks import claim_spec, mounting
-from tests.e2e.shapes import NO_MIRROR, ZONE_A, ZONE_B
+from tests.e2e.shapes import ZONE_A, ZONE_B
 
 pytestmark = pytest.mark.e2e
 
@@ -14,7 +14,7 @@ def test_a_stateful_set_gets_nodes_in_the_zones_of_its_disks(world):
         world.disks.add_claim(f"data-half-{ordinal}", zone)
     world.wait_for(world.disks.are_bound, "the claims to bind")
     world.submit("half", 4, mem=7000, claim_templates=[{"metadata": {"name": "data"}, "spec": claim_spec()}])
-    world.start(config=NO_MIRROR)
+    world.start()
     world.expect({"t4": 1, "t4-b": 2}, bought=3)
 
 
@@ -32,7 +32,7 @@ def test_pods_with_ephemeral_volumes_are_counted_card_by_card(world):
     world.disks.add_class()
     scratch = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim_spec()}}}
     world.submit("large", 6, mem=9000, volumes=[scratch])
-    world.start(config=NO_MIRROR)
+    world.start()
     world.expect({"t4x4": 2}, bought=2)
 
 
@@ -48,7 +48,7 @@ def test_a_missing_claim_buys_nothing_for_itself_or_for_pods_that_fit_no_card(wo
     world.build({"t4x4": 0})
     world.submit("lost", mem=4000, volumes=mounting("misspelt"))
     world.submit("huge", 3, mem=20000)
-    world.start(config=NO_MIRROR)
+    world.start()
     world.expect({"t4x4": 0}, bought=0, waiting=4)
     assert any("misspelt" in message for message in world.events())
 

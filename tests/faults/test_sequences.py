@@ -35,7 +35,7 @@ WEIGHTS = {
 class Sequence:
     def __init__(self, seed, monkeypatch):
         self.random, self.moves = random.Random(seed), []
-        self.world = world = World(self.random, mirror=seed % 2 == 0)
+        self.world = world = World(self.random)
         monkeypatch.setattr(background, "_WALL_MINUS_MONOTONIC", 0)
         monkeypatch.setattr(time, "monotonic", lambda: world.now)
         monkeypatch.setattr(time, "time", lambda: world.now + world.wall_offset)

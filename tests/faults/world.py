@@ -98,7 +98,7 @@ class Replica:
         self.world, self.pool = world, world.pool
         self.manager = PoolManager(lambda _: world.cloud, lambda: world.now)
         self.manager.set_pools([self.pool])
-        self.core = DecisionCore(Settings(Config(mirror=world.mirror), HAMI))
+        self.core = DecisionCore(Settings(Config(), HAMI))
         self.planning = PlanningLoop(self.core, self.manager)
         self.planning.cache = self
         self.provider = Provider(self.manager, self.planning, hashes=self.core.hashes)
@@ -136,8 +136,8 @@ class Replica:
 
 
 class World:
-    def __init__(self, random, mirror):
-        self.random, self.mirror, self.pool = random, mirror, _POOL
+    def __init__(self, random):
+        self.random, self.pool = random, _POOL
         self.now, self.wall_offset, self.api_down_until = 1e6, 0, 0
         self.fault_rate, self.harm = 0, []
         self.nodes, self.pods, self._numbers = {}, {}, itertools.count()

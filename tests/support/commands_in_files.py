@@ -144,13 +144,12 @@ def scale_up(*documents):
     return plan(*documents)["scaleUp"]
 
 
-def findings(*documents, options=("--offline",), advice=False):
-    """Without `advice`, it leaves out the warning that every HAMi pool gets under the default Config."""
+def findings(*documents, options=("--offline",)):
     result = run("check", *documents, options=(*options, "-o", "json"))
     assert result.exit_code < 2, result.stderr
     found = json.loads(result.stdout)["findings"]
     assert result.exit_code == any(each["level"] == "error" for each in found)
-    return [each for each in found if advice or each["id"] != "mirror-on"]
+    return found
 
 
 def finding_ids(*documents, **options):

@@ -59,9 +59,6 @@ class Dra(Sharing):
     def registered_gpus(self, node: Node) -> Gpus | None:
         return gpus_of(node.devices, node.labels) if node.devices else None
 
-    def unadvertised(self, node: Node) -> Amounts:
-        return EMPTY
-
     def request(self, pod: Pod) -> Request | Misfit | None:
         claims, extended = pod.spec.device_claims, self._settings.extended_resources
         is_before_webhook = not pod.admitted and self._settings.driver == HAMI_DRIVER

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from autoscaler_adapter.model.cluster import Node, Pod
-from autoscaler_adapter.model.frozen import EMPTY, Amounts
+from autoscaler_adapter.model.frozen import Amounts
 from autoscaler_adapter.model.machine import Gpus
 from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB, Card, Cards, SharingSettings
 from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
@@ -52,12 +52,6 @@ class Hami(Sharing):
         smallest = min(cards, key=lambda card: card.memory_mib)
         name = smallest.model.removeprefix("NVIDIA-")
         return Gpus(len(cards), model_named(name, self._unscaled(smallest) or None))
-
-    def unadvertised(self, node: Node) -> Amounts:
-        if not (cards := self._registered(node)):
-            return EMPTY
-        memory_mib, cores = sum(card.memory_mib for card in cards), sum(card.cores for card in cards)
-        return {name: total for name, total in self._totals(len(cards), memory_mib, cores).items() if total}
 
     def request(self, pod: Pod) -> Request | Misfit | None:
         return self._reader.request(pod)

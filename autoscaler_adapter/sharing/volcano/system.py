@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import Node, Pod
-from autoscaler_adapter.model.frozen import EMPTY, Amounts
+from autoscaler_adapter.model.frozen import Amounts
 from autoscaler_adapter.model.machine import Gpus
 from autoscaler_adapter.model.names import VOLCANO_REGISTER
 from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB, Card, Cards, SharingSettings
@@ -78,10 +78,6 @@ class Volcano(Sharing):
         exact = label_number(node.labels, MEMORY_LABEL) or 0
         memory_mib = exact if 0 <= exact - smallest.memory_mib < self._factor else smallest.memory_mib
         return Gpus(len(cards), model_named(smallest.model.removeprefix("NVIDIA-"), memory_mib or None))
-
-    def unadvertised(self, node: Node) -> Amounts:
-        cards = self._registered(node)
-        return {self._names.percent: 100 * len(cards)} if cards else EMPTY
 
     def request(self, pod: Pod) -> VolcanoRequest | Misfit | None:
         request = self._request(pod)

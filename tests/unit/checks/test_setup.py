@@ -27,7 +27,12 @@ ENFORCE = "--enforce-node-group-min-size"
 
 
 def autoscaler(*flags, provider="externalgrpc"):
-    command = ["./cluster-autoscaler", f"--cloud-provider={provider}", *flags]
+    command = [
+        "./cluster-autoscaler",
+        f"--cloud-provider={provider}",
+        "--scheduler-config-file=/s.yaml",
+        *flags,
+    ]
     return deployment({}, name="cluster-autoscaler", container={"command": command})
 
 
@@ -64,7 +69,6 @@ def test_the_table_has_errors_first_and_keeps_text_as_text():
     assert [line.split()[:2] for line in result.stdout.splitlines()] == [
         ["LEVEL", "ID"],
         ["error", "autoscaler-min-size"],
-        ["warning", "mirror-on"],
         ["warning", "whole-card"],
     ]
     assert r"[red]\x1b[2J" in result.stdout
@@ -111,8 +115,6 @@ def test_a_pools_warnings_are_findings(gpu, found):
         ([f"{ENFORCE}=true", "--expander", "least-waste"], {}, []),
         ([ENFORCE, "--expander", "priority,price"], {}, ["autoscaler-expander"]),
         (["--expander=priority"], {"steering": False}, []),
-        ([ENFORCE], {"mirror": False}, ["autoscaler-scheduler-config"]),
-        ([ENFORCE, "--scheduler-config-file=/etc/s.yaml"], {"mirror": False}, []),
         ([ENFORCE, "--new-pod-scale-up-delay=1m"], {}, ["autoscaler-filter"]),
         ([ENFORCE], {"consolidation": {"replace": True}}, ["autoscaler-gpu-threshold"]),
         ([ENFORCE, "--scale-down-gpu-utilization-threshold=1.0"], {"consolidation": {"replace": True}}, []),
@@ -258,7 +260,7 @@ def test_nodes_that_differ_alike_are_one_finding():
     assert "run hami, not none" in found["message"]
 
 
-def test_the_mirrors_totals_are_no_difference():
+def test_totals_that_another_program_writes_are_no_difference():
     node = hami_node()
     node["status"]["allocatable"] |= nvidia(gpumem=99000, gpucores=400)
     assert findings(manifest(), HAMI, node) == []

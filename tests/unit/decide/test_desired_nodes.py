@@ -140,7 +140,9 @@ def test_switching_steering_and_the_guard_off_takes_the_label_back(top):
     assert top.nodes["a"] == before
 
 
-@pytest.mark.parametrize("record", ['{"version":2}', "{", "[]", '{"version":1,"resources":{"a/b":"1"}}'])
+@pytest.mark.parametrize(
+    "record", ['{"version":2}', "{", "[]", "{}", '{"version":1,"resources":{"a/b":"1"}}']
+)
 def test_a_node_whose_record_cannot_be_read_is_left_alone_and_the_others_are_not(top, record):
     top.annotate("a", {WRITTEN_ANNOTATION: record})
     top.node("t4", "b")
@@ -160,6 +162,15 @@ def test_version_1_of_the_record_opens_whole():
     )
     assert read(text) == AppliedState(FrozenMap({GPUMEM: 15360}), "T4", "full", True, True)
     assert read(text).encode() == text
+
+
+def test_a_record_keeps_its_owner_and_is_not_written_for_an_owner_alone():
+    record = AppliedState(keep="zu groß", owner="second", replaced_since=5)
+    assert read(record.encode()) == record
+    assert (read('{"version":1,"keep":"full","later":1}').owner, AppliedState(owner="second").encode()) == (
+        "",
+        None,
+    )
 
 
 anything = st.recursive(

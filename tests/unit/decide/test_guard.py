@@ -281,6 +281,27 @@ def test_the_emptier_node_is_room_where_the_autoscaler_would_not_drain_it(
     assert top.kept() == {"emptier" if blocks else "fuller"}
 
 
+def test_a_pod_to_be_evicted_on_completion_keeps_its_node_under_any_autoscaler():
+    top = table("job", "room")
+    top.pod("job", 2000, on="job")
+    top.pod("fixed", 2000, on="room", owner=None)
+    annotations = merged(top.pods["job"].annotations, {SAFE: "on-completion"})
+    top.pods["job"] = replace(top.pods["job"], annotations=annotations)
+    top.loop()
+    assert "on-completion" in top.decision.marks.keep["job"]
+    del top.pods["job"]
+    top.loop()
+    assert "job" not in top.kept()
+
+
+@pytest.mark.parametrize(("slots", "too_busy"), [(5, False), (6, True)])
+def test_the_autoscaler_keeps_a_node_only_above_its_threshold(slots, too_busy):
+    top = table("a")
+    top.pod("small", 100, count=slots, on="a")
+    top.loop()
+    assert ("a" in top.decision.review.unremovable) is too_busy
+
+
 @pytest.mark.parametrize(
     ("flags", "fields", "outcome"),
     [
@@ -307,9 +328,9 @@ def test_a_drain_goes_to_a_node_that_cannot_be_drained_before_one_that_could():
     assert top.kept() == {"pinned"}
 
 
-def test_a_node_with_half_its_slots_taken_is_room_as_the_autoscaler_finds_it_busy():
+def test_a_node_with_over_half_its_slots_taken_is_room_as_the_autoscaler_finds_it_busy():
     top = table("busy", "other")
-    top.pod("tiny", 100, count=5, on="busy")
+    top.pod("tiny", 100, count=6, on="busy")
     top.pod("model", 5000, on="other")
     top.loop()
     assert top.kept() == {"busy"}

@@ -44,13 +44,12 @@ def levels(*documents):
     return [(each["id"], each["level"]) for each in findings(*documents)]
 
 
-@pytest.mark.parametrize("mirror", [True, False])
-def test_a_sound_set_up_has_no_finding(mirror):
+def test_a_sound_set_up_has_no_finding():
     installed = driver(), device_class(extendedResourceName="nvidia.com/gpu"), autoscaler()
     elsewhere = daemon_set("nvidia-device-plugin", nodeSelector={"pool": "other"})
     running = live_node({}), resource_slice(), *CLAIMANTS, deployment(nvidia(gpu=1), name="old-style")
-    settings = config(top={"mirror": mirror})
-    assert findings(manifest(), settings, *installed, elsewhere, *running, advice=True) == []
+    settings = config()
+    assert findings(manifest(), settings, *installed, elsewhere, *running) == []
 
 
 @pytest.mark.parametrize(

@@ -2,16 +2,12 @@ import socket
 
 import grpc
 import pytest
-import yaml
 from click.testing import CliRunner
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
 from autoscaler_adapter.cli.main import cli
-from autoscaler_adapter.wiring.pools import PoolResolver, Sources
-from autoscaler_adapter.wiring.service import Service
 from tests.support.adapter import Adapter, input_text, running_adapter
-from tests.support.commands_in_files import config, manifest
 from tests.support.pki import Authority
 from tests.support.processes import eventually, json_lines, listens
 from tests.support.serving import SERVICE, Autoscaler
@@ -27,15 +23,6 @@ def test_it_says_in_json_that_pools_are_simulated_and_what_templates_alone_risk(
     warnings = [line["message"] for line in json_lines(adapter.log)]
     assert any("simulated" in message for message in warnings)
     assert any("up to max for a pod that no card can hold" in message for message in warnings)
-
-
-def test_it_says_that_volcanos_percentage_needs_the_mirror(tmp_path, caplog):
-    path = tmp_path / "input.yaml"
-    path.write_text(yaml.safe_dump_all([manifest(), config("volcano", {"mirror": False})]))
-    service = Service(PoolResolver(Sources((str(path),), offline=True)), dry_run=False)
-    service.start()
-    service.stop()
-    assert "only it puts volcano.sh/vgpu-memory-percentage on nodes" in caplog.text
 
 
 def test_it_answers_health_reflection_and_probes(adapter):

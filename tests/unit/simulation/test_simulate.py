@@ -89,7 +89,7 @@ def test_two_pods_share_a_card_and_the_node_goes_after_the_unneeded_time(simulat
     assert figures["gpuMemoryGiBHours"] == {"paid": 17.9, "used": 13.7, "stranded": 0}
 
 
-@pytest.mark.parametrize("config", [{}, {"mirror": False}, {"steering": False}], ids=str)
+@pytest.mark.parametrize("config", [{}, {"steering": False}], ids=str)
 def test_a_busy_trace_passes_the_audit(simulate, config):
     assert_audited(busy_trace(), simulate(busy_trace(), **config))
 

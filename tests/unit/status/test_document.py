@@ -87,7 +87,7 @@ def test_no_more_nodes_count_as_free_than_can_go(min_size, guard, states, free):
 @pytest.mark.parametrize(("replaces", "state"), [(False, "tainted"), (True, "replacing")])
 def test_a_wasteful_node_is_tainted_or_replaced(replaces, state):
     pools = a_pool("big", cards=4, price=5.0), a_pool("small")
-    top = Tabletop(*pools, consolidation=Consolidation(replace=replaces))
+    top = Tabletop(*pools, consolidation=Consolidation(taint=True, replace=replaces))
     top.node("big", "old", age=36000)
     top.pod("left", 7000, on="old", created_at=top.clock.now - 36000)
     top.settle()
@@ -226,11 +226,12 @@ def test_reading_plans_nothing_and_changes_no_later_decision(monkeypatch):
 def test_findings_are_worked_out_aside_once_and_only_when_asked_for():
     top, threads = busy(), []
     top.pod("huge", 20000)
+    top.pod("greedy", container=a_container(gpus=1))
     top.loop()
 
     def setup():
         threads.append(threading.current_thread())
-        config = replace(top.settings.config, silence=frozenset({"mirror-on"}))
+        config = replace(top.settings.config, silence=frozenset({"whole-card"}))
         return Setup(Resolution(tuple(top.provider.pools())), config, top.snapshot(), now=top.clock.now)
 
     board = board_of(top, setup)
@@ -238,7 +239,7 @@ def test_findings_are_worked_out_aside_once_and_only_when_asked_for():
     assert not threads
     ids = {each["id"] for each in eventually(lambda: board.document(Query())["findings"])}
     board.document(Query())
-    assert ("pod-fits-no-pool" in ids, "mirror-on" in ids) == (True, False)
+    assert ("pod-fits-no-pool" in ids, "whole-card" in ids) == (True, False)
     assert [thread is threading.current_thread() for thread in threads] == [False]
 
 

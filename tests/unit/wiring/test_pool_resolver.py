@@ -81,7 +81,7 @@ def test_standard_input_is_read_once_and_outlasts_a_reload(folder, monkeypatch):
         "sys.stdin", SimpleNamespace(buffer=io.BytesIO(yaml.safe_dump(a_manifest()).encode()))
     )
     resolver = PoolResolver(Sources(("-", folder.write(a_config())), offline=True))
-    folder.write(a_config(mirror=False))
+    folder.write(a_config(guard=False))
     assert resolver.reload()
     assert summary(resolver.resolve()) == (["gpu"], [])
 

@@ -4,11 +4,11 @@ import yaml
 from tests.support.commands_in_files import config, config_map, deployment, findings, manifest, vgpu
 from tests.support.shared import ROOT
 
-OFF = {"mirror": False}
 RENAMED = {"resourceMemoryName": "example.com/mem"}
 SHIPPED = (ROOT / "manifests/base/scheduler.yaml").read_text()
 BY_PERCENTAGE = deployment(vgpu(number=1, memory_percentage=50), schedulerName="volcano")
 FLAGS = ["--cloud-provider=externalgrpc", "--enforce-node-group-min-size"]
+WITHOUT_FILE = deployment({}, name="ca", container={"command": ["./cluster-autoscaler", *FLAGS]})
 AUTOSCALER = deployment(
     {},
     name="cluster-autoscaler",
@@ -17,7 +17,7 @@ AUTOSCALER = deployment(
 
 
 def found(*documents):
-    return findings(manifest(), *documents, advice=True)
+    return findings(manifest(), *documents)
 
 
 def levels(*documents):
@@ -28,31 +28,21 @@ def scheduler_file(text):
     return config_map("autoscaler", {"scheduler.yaml": text}, namespace="default")
 
 
-@pytest.mark.parametrize(
-    ("documents", "expected"),
-    [
-        ([config("hami")], [("mirror-on", "warning")]),
-        ([config("hami", OFF)], []),
-        ([config("none")], []),
-        ([config("volcano"), BY_PERCENTAGE], []),
-        ([config("volcano", OFF)], [("volcano-percentage", "warning")]),
-        (
-            [config("volcano", OFF), BY_PERCENTAGE],
-            [
-                ("pod-fits-no-pool", "error"),
-                ("volcano-percentage", "error"),
-                ("volcano-percentage", "warning"),
-            ],
-        ),
-    ],
-)
-def test_hami_is_better_off_without_the_mirror_and_volcanos_percentage_needs_it(documents, expected):
-    assert levels(*documents) == expected
+@pytest.mark.parametrize("old_key", [{}, {"mirror": True}, {"mirror": False}])
+def test_an_autoscaler_without_the_file_is_told_the_step(old_key):
+    (fault,) = found(config("hami", old_key), WITHOUT_FILE)
+    assert (fault["id"], fault["level"]) == ("autoscaler-scheduler-config", "error")
+    assert "pass it --scheduler-config-file" in fault["message"]
+
+
+@pytest.mark.parametrize("documents", [[config("none")], [config("volcano"), BY_PERCENTAGE]])
+def test_pools_whose_nodes_show_every_name_need_no_file(documents):
+    assert found(*documents, WITHOUT_FILE) == []
 
 
 def test_the_shipped_scheduler_file_covers_the_default_names_and_not_a_renamed_one():
-    assert found(config("hami", OFF), AUTOSCALER, scheduler_file(SHIPPED)) == []
-    faults = found(config("hami", OFF, **RENAMED), AUTOSCALER, scheduler_file(SHIPPED))
+    assert found(config("hami"), AUTOSCALER, scheduler_file(SHIPPED)) == []
+    faults = found(config("hami", **RENAMED), AUTOSCALER, scheduler_file(SHIPPED))
     assert [(each["id"], each["level"]) for each in faults] == [("autoscaler-scheduler-config", "error")]
     assert "does not ignore example.com/mem," in faults[0]["message"]
 
@@ -64,11 +54,11 @@ def test_a_renamed_resource_is_covered_by_its_name_or_its_group(args):
     file = yaml.safe_load(SHIPPED)
     given = file["profiles"][0]["pluginConfig"][0]["args"]
     given |= {key: given.get(key, []) + names for key, names in args.items()}
-    assert found(config("hami", OFF, **RENAMED), AUTOSCALER, scheduler_file(file)) == []
+    assert found(config("hami", **RENAMED), AUTOSCALER, scheduler_file(file)) == []
 
 
 def test_a_scheduler_file_that_cannot_be_read_is_a_warning_where_it_matters():
     warning = [("autoscaler-scheduler-config", "warning")]
-    assert levels(config("hami", OFF), AUTOSCALER) == []
-    assert levels(config("hami", OFF, **RENAMED), AUTOSCALER) == warning
-    assert levels(config("hami", OFF), AUTOSCALER, scheduler_file("profiles: [")) == warning
+    assert levels(config("hami"), AUTOSCALER) == []
+    assert levels(config("hami", **RENAMED), AUTOSCALER) == warning
+    assert levels(config("hami"), AUTOSCALER, scheduler_file("profiles: [")) == warning

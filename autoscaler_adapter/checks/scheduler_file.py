@@ -1,0 +1,101 @@
+"""Checks the scheduler file by which the autoscaler ignores the vGPU names that live nodes lack."""
+
+from collections.abc import Iterable, Iterator
+from posixpath import basename
+
+from autoscaler_adapter.checks.finding import Finding, Level, finding
+from autoscaler_adapter.checks.setup import Setup
+from autoscaler_adapter.errors import UnresolvedPoolError
+from autoscaler_adapter.model.cluster import ConfigMap
+from autoscaler_adapter.model.sharing import BOOKING_MODES, SharingSettings
+from autoscaler_adapter.sharing.detect.documents import Section, read
+from autoscaler_adapter.sharing.modes import sharing_for
+
+_IN_SHIPPED_FILE = {
+    name for mode in BOOKING_MODES for name in sharing_for(SharingSettings(mode)).ignored_by_autoscaler
+}
+
+
+class _Args(Section):
+    ignored_resources: tuple[str, ...] = ()
+    ignored_resource_groups: tuple[str, ...] = ()
+
+
+class _Plugin(Section):
+    name: str = ""
+    args: _Args = _Args()
+
+
+class _Profile(Section):
+    plugin_config: tuple[_Plugin, ...] = ()
+
+
+class _SchedulerFile(Section):
+    profiles: tuple[_Profile, ...] = ()
+
+
+def check_scheduler_file(setup: Setup) -> Iterator[Finding]:
+    """Yields a finding for each autoscaler that counts a name which its pools' live nodes do not show."""
+    if names := names_to_ignore(pool.sharing for pool in setup.gpu_pools()):
+        for subject, namespace, path in _autoscalers(setup):
+            yield from _scheduler_file(subject, namespace, path, names, setup)
+
+
+def names_to_ignore(settings: Iterable[SharingSettings]) -> set[str]:
+    """Returns the names that pods may ask for, and that neither a device plugin nor the adapter writes."""
+    systems = map(sharing_for, settings)
+    return {name for each in systems for name in each.ignored_by_autoscaler - each.written_on_nodes}
+
+
+def scheduler_files(setup: Setup) -> set[tuple[str, str]]:
+    """Returns the namespace and the ConfigMap key of each autoscaler's scheduler configuration."""
+    return {(namespace, basename(path)) for _, namespace, path in _autoscalers(setup) if path}
+
+
+def _autoscalers(setup: Setup) -> Iterator[tuple[str, str, str]]:
+    for subject, pod, flags in setup.autoscalers:
+        yield subject, pod.namespace, flags.get("scheduler-config-file", "")
+
+
+def _scheduler_file(
+    subject: str, namespace: str, path: str, names: set[str], setup: Setup
+) -> Iterator[Finding]:
+    def report(level: Level, fault: str, names: set[str]) -> Finding:
+        return finding(
+            "autoscaler-scheduler-config",
+            level,
+            subject,
+            fault=fault,
+            consequence=f"it {'believes' if level is Level.ERROR else 'may believe'} that no vGPU pod fits a"
+            " live node, which shows no vGPU totals",
+            fix="pass it --scheduler-config-file with a file such as manifests/base/scheduler.yaml, whose"
+            f" NodeResourcesFit has {', '.join(sorted(names))} in ignoredResources",
+        )
+
+    key = basename(path)
+    files = [each for each in setup.config_maps if each.namespace == namespace and key in each.data]
+    if not path:
+        yield report(Level.ERROR, "it has no --scheduler-config-file", names)
+    elif files:
+        try:
+            # Kustomize leaves the earlier versions of a generated ConfigMap behind.
+            counted = min((_still_counted(names, each, key) for each in files), key=len)
+        except UnresolvedPoolError as error:
+            yield report(Level.WARNING, f"its --scheduler-config-file cannot be read ({error})", names)
+            return
+        if counted:
+            yield report(Level.ERROR, f"its {key} does not ignore {', '.join(sorted(counted))}", counted)
+    elif renamed := names - _IN_SHIPPED_FILE:
+        yield report(Level.WARNING, f"its {key}, which is not in sight, may lack the renamed names", renamed)
+
+
+def _still_counted(names: set[str], config_map: ConfigMap, key: str) -> set[str]:
+    """Returns the names that the file does not ignore. The autoscaler allows one profile."""
+    plugins = [
+        each
+        for profile in read(config_map, key, _SchedulerFile).profiles[:1]
+        for each in profile.plugin_config
+    ]
+    args = next((each.args for each in plugins if each.name == "NodeResourcesFit"), _Args())
+    groups = args.ignored_resource_groups
+    return {name for name in names - set(args.ignored_resources) if name.partition("/")[0] not in groups}
