@@ -240,8 +240,8 @@ class BoundsPolicy:
 def _withholds_options(decision: Decision | None, pool_id: str, settings: Settings) -> bool:
     """Returns whether the pool has a booting node, and options that differ from the autoscaler's flags.
 
-    A reply with options has no field for the startup time, so from 1.35 the autoscaler takes it for 0. Booting
-    nodes would count as unready, and a few of those stop scaling in every pool. While the options are
+    A reply with options has no field for the startup time, so from 1.35 the autoscaler takes it for 0.
+    Booting nodes would count as unready, and a few of those stop scaling in every pool. While the options are
     withheld the pool must keep its size, or the flags would remove nodes that its options keep.
     """
     nodes = decision.node_states.pools.get(pool_id) if decision else None

@@ -5,8 +5,8 @@ sharing:
   mode: hami
   deviceSplitCount: 10
 maxNodesTotal: 20
-# No pool names a back end, so all are simulated. For a real one, add
-# `backend: {type: aws-asg, name: my-group}` to the pool.
+# No pool names a back end, which is enough for files and dry runs. To scale a cluster, add one such as
+# `backend: {type: aws-asg, name: my-group}` to each pool.
 pools:
   t4x4:
     options:
