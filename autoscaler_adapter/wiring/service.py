@@ -13,9 +13,8 @@ from autoscaler_adapter.checks.finding import Level
 from autoscaler_adapter.checks.run import reported
 from autoscaler_adapter.checks.scheduler_file import check_scheduler_file, names_to_ignore
 from autoscaler_adapter.checks.setup import Setup
+from autoscaler_adapter.controller.adapter import Adapter
 from autoscaler_adapter.controller.controller import Controller
-from autoscaler_adapter.controller.planning import PlanningLoop
-from autoscaler_adapter.decide.core import DecisionCore
 from autoscaler_adapter.errors import InputError, UnresolvedPoolError
 from autoscaler_adapter.model.address import Address
 from autoscaler_adapter.model.cluster import Cluster
@@ -23,7 +22,6 @@ from autoscaler_adapter.model.names import POOL_LABEL
 from autoscaler_adapter.model.pool import Pool, Resolution
 from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.pools.manager import PoolManager
-from autoscaler_adapter.pools.provider import Provider
 from autoscaler_adapter.ports import Backend
 from autoscaler_adapter.rpc.api import ProviderApi
 from autoscaler_adapter.sharing.dra.lookup import with_devices
@@ -57,11 +55,8 @@ class Service:
         self._metrics = Metrics(self._readings)
         self._manager = PoolManager(self._backend, dry_run=dry_run)
         self._labelled = LabelledGroups(lambda: self._resolution.pools)
-        self._core = DecisionCore(dry_run=dry_run)
-        self._planning = PlanningLoop(self._core, self._manager)
-        self._provider = Provider(
-            self._manager, self._planning, dry_run=dry_run, hashes=self._planning.core.hashes
-        )
+        adapter = Adapter(self._manager, dry_run=dry_run)
+        self._core, self._planning, self._provider = adapter.core, adapter.planning, adapter.provider
         self._controller: Controller | None = None
         self._board: Board | None = None
         self._following = Loop("following the inputs", self._follow_inputs)

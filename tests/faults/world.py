@@ -8,25 +8,23 @@ import math
 from collections import deque
 from dataclasses import replace
 
-from autoscaler_adapter.controller.planning import PlanningLoop
-from autoscaler_adapter.decide.core import DecisionCore
+from autoscaler_adapter.controller.adapter import Adapter
 from autoscaler_adapter.decide.decision import Settings
 from autoscaler_adapter.errors import AdapterError, RefusedError, TransientError
 from autoscaler_adapter.model.cluster import Cluster, Owner
 from autoscaler_adapter.model.config import Config
-from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState
 from autoscaler_adapter.model.names import SCALE_DOWN_DISABLED, TO_BE_DELETED_TAINT
 from autoscaler_adapter.model.pool import BackendSpec, ScalingOptions
 from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.pools.manager import PoolManager
-from autoscaler_adapter.pools.provider import Provider
 from autoscaler_adapter.pools.state import LoopReport
 from autoscaler_adapter.ports import Backend
-from autoscaler_adapter.sharing.hami.annotations import ALLOCATED
+from autoscaler_adapter.sharing.modes import sharing_for
+from autoscaler_adapter.simulation.cluster import new_node, patched
+from autoscaler_adapter.simulation.device_plugin import allocation
 from tests.support.builders import HAMI, a_pool
-from tests.support.planning import gpu_pod, node_of
-from tests.support.tabletop import patched
+from tests.support.planning import gpu_pod
 
 MAX_SIZE = 12
 BOOT_SECONDS = 20
@@ -39,6 +37,7 @@ _MEMORY_SECONDS = 200
 _POD = gpu_pod(owner=Owner("ReplicaSet", "web", "uid-web"))
 _FLAGS = ScalingOptions(0.5, 0.5, UNNEEDED_SECONDS, 1200, 900)
 _POOL = a_pool("t4", max_size=MAX_SIZE, backend=BackendSpec("aws-asg", "group"))
+_CARDS = sharing_for(HAMI).new_cards(_POOL.gpus)
 
 
 class Cloud(Backend):
@@ -91,17 +90,14 @@ class Cloud(Backend):
         self.world.maybe_fail()
 
 
-class Replica:
+class Replica(Adapter):
     """One copy of the adapter, with its own cache of the cluster."""
 
     def __init__(self, world):
         self.world, self.pool = world, world.pool
-        self.manager = PoolManager(lambda _: world.cloud, lambda: world.now)
-        self.manager.set_pools([self.pool])
-        self.core = DecisionCore(Settings(Config(), HAMI))
-        self.planning = PlanningLoop(self.core, self.manager)
-        self.planning.cache = self
-        self.provider = Provider(self.manager, self.planning, hashes=self.core.hashes)
+        manager = PoolManager(lambda _: world.cloud, lambda: world.now)
+        manager.set_pools([self.pool])
+        super().__init__(manager, Settings(Config(), HAMI), self)
         self.silent, self.silent_since, self.silent_until = {}, 0, 0
         self.has_served = False
 
@@ -174,7 +170,7 @@ class World:
         self.pods[name] = replace(_POD, name=name, uid=name)
 
     def bind(self, pod, node):
-        booked = FrozenMap({ALLOCATED: f"{node}-0,NVIDIA,7000,0:;"})
+        booked = allocation([_CARDS[0].booked(1, 7000)], HAMI)
         self.pods[pod.name] = replace(pod, node_name=node, unschedulable=False, annotations=booked)
 
     def evict(self, name):
@@ -199,7 +195,7 @@ class World:
             return
         for name, launched in self.cloud.machines.items():
             if name not in self.nodes and self.now - launched >= BOOT_SECONDS:
-                self.nodes[name] = node_of(_POOL, name, provider_id=name, uid=name, created_at=self.now)
+                self.nodes[name] = new_node(name, _POOL, _CARDS, self.now)
         for pod in self.waiting():
             free = [n for n, node in self.nodes.items() if not node.taints and len(self.pods_on(n)) < 2]
             if free:
