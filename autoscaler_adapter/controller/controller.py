@@ -10,7 +10,7 @@ from autoscaler_adapter.background import LogOnce, Loop
 from autoscaler_adapter.controller.events import EventWriter
 from autoscaler_adapter.controller.node_writer import NodeWriter
 from autoscaler_adapter.controller.planning import PlanningLoop
-from autoscaler_adapter.controller.state_store import StateStore
+from autoscaler_adapter.controller.state_store import State, StateStore
 from autoscaler_adapter.kube.cache import ClusterCache
 from autoscaler_adapter.kube.client import KubeClient
 from autoscaler_adapter.kube.leader_election import RENEW_SECONDS, Lease
@@ -100,13 +100,17 @@ class Controller:
 
     def _load_state(self) -> None:
         if self._core.settings.config.steering:
-            self._core.steering.fail_open.recall(self._state_store.load())
+            state = self._state_store.load()
+            self._core.steering.fail_open.recall(state.did_not_land)
+            self._core.templates.recalled = {**self._core.templates.recalled, **state.templates}
             self._recalled_at = self._planning.clock()
 
     def _sync_state(self) -> None:
         # What was loaded joins `did_not_land` only in the next pass, and a save before that would erase it.
         if (decision := self._core.decision) and decision.at > self._recalled_at:
-            self._state_store.save(self._core.steering.fail_open.did_not_land)
+            self._state_store.save(
+                State(self._core.steering.fail_open.did_not_land, self._core.templates.learnt())
+            )
         if self._state_store.unread:
             self._load_state()
 

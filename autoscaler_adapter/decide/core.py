@@ -49,7 +49,7 @@ class DecisionCore:
         self.desired_nodes = DesiredNodes()
         self._devices, self._tracker = DeviceLookup(), NodeStateTracker()
         self.hashes = self._tracker.hashes
-        self._templates = ObservedTemplates()
+        self.templates = ObservedTemplates()
         self._snapshot, self._guard = Snapshot(), Guard()
         self._consolidator = Consolidator(dry_run=dry_run)
         self._known_broken: Mapping[str, str] = {}
@@ -75,7 +75,7 @@ class DecisionCore:
         cluster, flags = self._devices.apply(cluster), autoscaler_flags(cluster, config)
         nodes = self._tracker.update(cluster, states, now, config.device_plugin_timeout_seconds, flags)
         for pool in nodes.pools.values():
-            pool.pool = self._templates.apply(pool.pool, pool.nodes[Phase.USABLE], nodes.settling)
+            pool.pool = self.templates.apply(pool.pool, pool.nodes[Phase.USABLE], nodes.settling, now)
         failed = self._newly_failed_pools(nodes)
         supplies = {k: pool.supply(NO_CARDS if k in failed else None) for k, pool in nodes.pools.items()}
         planner = Planner(

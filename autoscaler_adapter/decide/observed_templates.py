@@ -1,29 +1,78 @@
 """Pools' templates, corrected by their live nodes.
 
-A correction outlasts the nodes, or a pool at 0 would grow again for a pod that its last node refused.
+A correction outlasts the nodes and the process, or a pool at 0 would grow again for a pod that its last
+node refused.
 """
 
+import hashlib
 import heapq
 import logging
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 
+import msgspec
+
 from autoscaler_adapter.model.cluster import Node
-from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
+from autoscaler_adapter.model.machine import Gpus
+from autoscaler_adapter.model.names import POOL_LABEL
 from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.sharing import SharingSettings
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.planner.observed import as_seen_live, like_the_next, shared_labels
 
 log = logging.getLogger(__name__)
 
 _NEWEST = 3
 """The next node will be like the last ones, whatever the old ones are. Three outvote one odd node."""
+_DAY_SECONDS = 24 * 3600.0
+LEARNT_SECONDS = 30 * _DAY_SECONDS
+"""A pool that was learnt to be too small gets no node that could show otherwise, so that must lapse."""
+_NOT_OF_THE_SHAPE = ("scheduler_name", "node_overrides")
+"""Sharing settings that say nothing of a new node, and that change as pods and nodes come and go."""
+
+
+@dataclass(frozen=True, slots=True)
+class LearntTemplate:
+    """A pool's next node, as its live nodes showed it. The state ConfigMap stores it under these names."""
+
+    shape: str
+    """The digest of what the pool declared. It holds for no other."""
+    until: float
+    labels: Mapping[str, str]
+    taints: tuple[Taint, ...]
+    capacity: Amounts
+    allocatable: Amounts
+    gpus: Gpus | None
+    sharing: SharingSettings
+
+    @classmethod
+    def of(cls, pool: Pool, shape: str, until: float) -> "LearntTemplate":
+        node = pool.template
+        return cls(
+            shape, until, node.labels, node.taints, node.capacity, node.allocatable, pool.gpus, pool.sharing
+        )
+
+    def applied_to(self, pool: Pool) -> Pool:
+        template = replace(
+            pool.template,
+            labels=self.labels,
+            taints=self.taints,
+            capacity=self.capacity,
+            allocatable=self.allocatable,
+        )
+        sharing = replace(self.sharing, **{name: getattr(pool.sharing, name) for name in _NOT_OF_THE_SHAPE})
+        return replace(pool, template=template, gpus=self.gpus, sharing=sharing)
 
 
 @dataclass(slots=True)
 class _Observed:
     declared: Pool
-    learnt: Pool
+    shape: str
+    outdated: Collection[str]
+    """The nodes from before the pool's shape changed. They count only while the pool has no others."""
+    corrected: Pool | None = None
     usable: Sequence[Node] = ()
     settled: Sequence[Node] = ()
     newest: Sequence[Node] = ()
@@ -34,24 +83,69 @@ class ObservedTemplates:
     """Remembers, for each pool, what its newest nodes were like."""
 
     def __init__(self) -> None:
+        self.recalled: Mapping[str, LearntTemplate] = EMPTY
+        """What an earlier run learnt, by pool id. Another thread may replace it."""
+        self._learnt: dict[str, LearntTemplate] = {}
         self._by_pool: dict[str, _Observed] = {}
 
-    def apply(self, pool: Pool, usable: Sequence[Node], settling: Collection[str]) -> Pool:
+    def learnt(self) -> dict[str, LearntTemplate]:
+        """Returns what this run and earlier ones have learnt, by pool id. Safe from another thread."""
+        return {**self.recalled, **self._learnt}
+
+    def apply(self, pool: Pool, usable: Sequence[Node], settling: Collection[str], now: float) -> Pool:
         """Returns the corrected pool. The labels and taints of `settling` nodes may still change."""
+        known = self._learnt.get(pool.id) or self.recalled.get(pool.id)
+        known = known if known and now < known.until else None
         observed = self._by_pool.get(pool.id)
         if observed is None or observed.declared != pool:
-            observed = self._by_pool[pool.id] = _Observed(pool, pool)
-        settled = [node for node in usable if node.name not in settling] or observed.settled
-        if usable and (usable, settled) != (observed.usable, observed.settled):
-            known = {node.name: node for node in (*observed.newest, *usable)}
-            observed.newest = heapq.nlargest(_NEWEST, known.values(), key=attrgetter("created_at", "name"))
-            live, differences = as_seen_live(pool, observed.newest, usable)
-            for difference in differences:
-                if difference not in observed.differences:
-                    log.warning("pool %s: %s; planning with the live figures", pool.id, difference)
-            observed.learnt = _as_the_autoscaler_copies(live, like_the_next(pool, settled))
-            observed.usable, observed.settled, observed.differences = usable, settled, differences
-        return observed.learnt
+            shape = _shape_of(pool)
+            outdated = {node.name for node in usable} if known and known.shape != shape else ()
+            observed = self._by_pool[pool.id] = _Observed(pool, shape, outdated)
+        known = known if known and known.shape == observed.shape else None
+        if current := [node for node in usable if node.name not in observed.outdated]:
+            corrected = _observe(observed, current, settling)
+            # It is renewed once a day, so that an unchanged pool costs no more writes than that.
+            is_fresh = known is not None and known.until > now + LEARNT_SECONDS - _DAY_SECONDS
+            until = known.until if known and is_fresh else now + LEARNT_SECONDS
+            self._learnt[pool.id] = LearntTemplate.of(corrected, observed.shape, until)
+            return corrected
+        if known:
+            return known.applied_to(pool)
+        return _observe(observed, usable, settling) if usable else pool
+
+
+def _observe(observed: _Observed, usable: Sequence[Node], settling: Collection[str]) -> Pool:
+    """Takes in a pool's usable nodes, and returns it as they and those that have gone show it."""
+    pool = observed.declared
+    earlier = [node for node in observed.settled if node.name not in observed.outdated]
+    settled = [node for node in usable if node.name not in settling] or earlier
+    if observed.corrected is None or (usable, settled) != (observed.usable, observed.settled):
+        known = {node.name: node for node in observed.newest if node.name not in observed.outdated}
+        known |= {node.name: node for node in usable}
+        observed.newest = heapq.nlargest(_NEWEST, known.values(), key=attrgetter("created_at", "name"))
+        live, differences = as_seen_live(pool, observed.newest, usable)
+        for difference in differences:
+            if difference not in observed.differences:
+                log.warning("pool %s: %s; planning with the live figures", pool.id, difference)
+        observed.corrected = _as_the_autoscaler_copies(live, like_the_next(pool, settled))
+        observed.usable, observed.settled, observed.differences = usable, settled, differences
+    return observed.corrected
+
+
+def _shape_of(pool: Pool) -> str:
+    """Returns a digest of what the pool declares of a new node. Its bounds and its price are not part."""
+    node = pool.template
+    # Claudie's hash in this label is known only once a node has shown it.
+    labels = {key: value for key, value in node.labels.items() if key != POOL_LABEL}
+    # Without the defaults, a release that adds a setting keeps the digest.
+    settings = {
+        each.name: value
+        for each in fields(pool.sharing)
+        if each.name not in _NOT_OF_THE_SHAPE
+        if (value := getattr(pool.sharing, each.name)) != getattr(SharingSettings(), each.name)
+    }
+    shape = pool.spec.instance_type, labels, node.taints, node.capacity, node.allocatable, pool.gpus, settings
+    return hashlib.sha256(msgspec.json.encode(shape, order="deterministic")).hexdigest()[:16]
 
 
 def _as_the_autoscaler_copies(pool: Pool, nodes: Sequence[Node]) -> Pool:

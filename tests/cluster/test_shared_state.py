@@ -6,7 +6,7 @@ from unittest.mock import patch
 import pytest
 
 from autoscaler_adapter.controller.controller import Controller
-from autoscaler_adapter.controller.state_store import StateStore
+from autoscaler_adapter.controller.state_store import State, StateStore
 from autoscaler_adapter.errors import DeniedError, TransientError
 from autoscaler_adapter.kube.client import KubeClient
 from autoscaler_adapter.kube.leader_election import LEASE_SECONDS, Lease
@@ -67,8 +67,8 @@ def test_a_lone_copy_with_no_right_to_the_lease_leads(control_plane, caplog):
 def test_strikes_outlast_a_restart(control_plane):
     client = KubeClient.from_kubeconfig(control_plane.shipped_kubeconfig())
     for did_not_land in ({"default/a": 5.0}, {"default/b": 6.0}):
-        StateStore(client, "kube-system").save(did_not_land)
-        assert StateStore(client, "kube-system").load() == did_not_land
+        StateStore(client, "kube-system").save(State(did_not_land))
+        assert StateStore(client, "kube-system").load().did_not_land == did_not_land
 
 
 def stored(plane, text):
@@ -81,13 +81,13 @@ def stored(plane, text):
 
 def test_version_1_of_the_state_opens_whole(control_plane):
     store = stored(control_plane, '{"version": 1, "didNotLand": {"default/uid": 1800000000.5}}')
-    assert store.load() == {"default/uid": 1800000000.5}
+    assert store.load().did_not_land == {"default/uid": 1800000000.5}
 
 
 def test_the_state_of_a_later_release_is_not_overwritten(control_plane, caplog):
     store = stored(control_plane, '{"version": 2}')
-    assert store.load() == {}
-    store.save({"default/a": 5.0})
+    assert store.load().did_not_land == {}
+    store.save(State({"default/a": 5.0}))
     config_map = control_plane.client.get("/api/v1/namespaces/kube-system/configmaps/autoscaler-adapter")
     assert (config_map["data"], "later release" in caplog.text) == ({"state.json": '{"version": 2}'}, True)
 
@@ -96,8 +96,8 @@ def test_a_save_after_a_failed_read_erases_nothing(control_plane):
     store = stored(control_plane, '{"version": 1, "didNotLand": {"default/old": 7.0}}')
     with patch.object(KubeClient, "get", side_effect=TransientError("no answer")):
         store.load()
-    store.save({"default/new": 5.0})
-    assert store.load() == {"default/old": 7.0, "default/new": 5.0}
+    store.save(State({"default/new": 5.0}))
+    assert store.load().did_not_land == {"default/old": 7.0, "default/new": 5.0}
 
 
 def test_the_leader_reads_again_and_saves_nothing_until_a_pass_has_taken_the_state_in(control_plane):
@@ -110,13 +110,13 @@ def test_the_leader_reads_again_and_saves_nothing_until_a_pass_has_taken_the_sta
         controller._renew_lease()
     for _ in range(2):
         controller._renew_lease()
-    assert store.load() == state
+    assert store.load().did_not_land == state
     table.loop()
     assert table.core.steering.fail_open.did_not_land.keys() == state.keys()
 
 
 def test_times_are_stored_by_the_wall_clock_even_after_it_has_jumped(control_plane):
     store = StateStore(control_plane.client, "kube-system", lambda: time.time() - 3600)
-    store.save({"default/a": 5.0})
-    assert StateStore(control_plane.client, "kube-system").load() == {"default/a": 3605.0}
-    assert store.load() == {"default/a": 5.0}
+    store.save(State({"default/a": 5.0}))
+    assert StateStore(control_plane.client, "kube-system").load().did_not_land == {"default/a": 3605.0}
+    assert store.load().did_not_land == {"default/a": 5.0}

@@ -109,7 +109,7 @@ def test_the_state_config_map():
     stored = json.loads((V1 / "state-config-map.json").read_text())
     path = f"/api/v1/namespaces/kube-system/configmaps/{stored['metadata']['name']}"
     client = Mock(get={path: stored}.__getitem__)
-    assert StateStore(client, "kube-system").load() == {"default/0b6c1c1e-7d0a": 1790000000.5}
+    assert StateStore(client, "kube-system").load() == ({"default/0b6c1c1e-7d0a": 1790000000.5}, {})
 
 
 def test_catalogue_data():
