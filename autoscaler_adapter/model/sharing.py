@@ -132,7 +132,8 @@ SharingOverrides = Mapping[str, object]
 """The fields of SharingSettings that one source sets, to be layered over another's."""
 
 UNKNOWN_MEMORY_MIB = 10**9
-"""The size of a card whose memory is booked but not known: percentages still add up on it."""
+"""The size of a card whose memory is booked but not known, so that percentages add up on it.
+It serves no request for an amount of memory."""
 
 
 class Card(NamedTuple):
@@ -161,6 +162,11 @@ class Card(NamedTuple):
     doubt: str = ""
     """Why what is booked here, or what fits here, may be wrong: a noun phrase."""
     dra: CardDevices | None = None
+
+    @property
+    def has_unknown_memory(self) -> bool:
+        # A sharing system may round UNKNOWN_MEMORY_MIB down to its own unit.
+        return self.memory_mib > UNKNOWN_MEMORY_MIB // 2
 
     def booked(self, slots: int, memory_mib: int = 0, cores: int = 0) -> "Card":
         """Returns the card with this much more in use, without checking that it fits."""

@@ -13,6 +13,9 @@ from autoscaler_adapter.quantity import MIB, format_amount
 from autoscaler_adapter.sharing.base import Misfit, Sharing
 
 NO_GPU = Misfit("GPU", "needs a GPU; the node has none")
+UNKNOWN_MEMORY = Misfit(
+    "known card memory", "needs an amount of GPU memory, and the cards' memory is unknown"
+)
 _KUBELET_MAX_PODS = 110
 
 
@@ -51,7 +54,11 @@ class NodeInfo:
         if request is not None:
             if isinstance(request, Misfit):
                 return request
-            cards = self.sharing.place(request, self.cards) if self.cards else NO_GPU
+            if not self.cards:
+                return NO_GPU
+            if request.needs_unknown_memory(self.cards):
+                return UNKNOWN_MEMORY
+            cards = self.sharing.place(request, self.cards)
         if isinstance(cards, Misfit):
             return cards
         if request is not None and request.reserves_cards:

@@ -8,11 +8,10 @@ from typing import NamedTuple
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.names import GPU_DOMAINS
 from autoscaler_adapter.model.plan import Supply
-from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB
 from autoscaler_adapter.planner.daemon_pods import daemon_pods
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.framework import Framework, refusal
-from autoscaler_adapter.planner.node_info import NodeInfo, card_shares
+from autoscaler_adapter.planner.node_info import UNKNOWN_MEMORY, NodeInfo, card_shares
 from autoscaler_adapter.sharing.base import Misfit, Request
 from autoscaler_adapter.sharing.modes import sharing_for
 
@@ -79,6 +78,9 @@ class ExpansionOption:
         checks = self.framework.checks(pod_class)
         refusals = [refusal(checks.node, variant) for variant in self.variants]
         after = (all(refusals) and refusals[0]) or self.framework.try_add_prefiltered(self.info, pod_class)
+        if after is UNKNOWN_MEMORY:
+            key = f"pools.{self.supply.pool.spec.name}.gpu.memoryMiB"
+            return UNKNOWN_MEMORY._replace(text=f"{UNKNOWN_MEMORY.text} until Config sets {key}")
         if isinstance(after, Misfit):
             return after
         unmodelled = self._unmodelled(pod_class)
@@ -97,8 +99,6 @@ class ExpansionOption:
         if not isinstance(request, Request) or gpus is None:
             return ()
         unmodelled = list(request.doubts(self.info.cards))
-        if request.memory_mib and self.info.cards[0].memory_mib in (0, UNKNOWN_MEMORY_MIB):
-            unmodelled.append(f"the unknown card memory of pool {self.id}")
         if request.selector and not gpus.model.nvml_name:
             unmodelled.append(f"the unknown card name of pool {self.id}")
         return tuple(unmodelled)

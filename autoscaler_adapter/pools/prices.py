@@ -40,11 +40,11 @@ def _shares(pod: Pod, pool: Pool) -> Iterator[float]:
         sharing = sharing_for(pool.sharing)
         by_card = sharing.resource_names
         if (request := sharing.request(pod)) is not None:
-            cards = (
-                request
-                if isinstance(request, Misfit)
-                else sharing.place(request, sharing.new_cards(pool.gpus))
-            )
+            empty = sharing.new_cards(pool.gpus)
+            if isinstance(request, Misfit) or request.needs_unknown_memory(empty):
+                yield math.inf
+                return
+            cards = sharing.place(request, empty)
             yield math.inf if isinstance(cards, Misfit) else sum(map(_card_share, cards)) / len(cards)
     for name, amount in pod.spec.requests().items():
         if amount and name not in by_card:

@@ -55,6 +55,10 @@ class Request:
     reserves_cards: bool = False
     """Each unused card that it takes brings one more pod to the node."""
 
+    def needs_unknown_memory(self, cards: Cards) -> bool:
+        """Returns whether this asks for an amount of memory, of cards whose memory is not known."""
+        return self.memory_mib > 0 and cards[0].has_unknown_memory
+
     def doubts(self, new_cards: Cards) -> tuple[str, ...]:
         """Returns what is not known of a new node's cards and bears on this request, as noun phrases."""
         return ()

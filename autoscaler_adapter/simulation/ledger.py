@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from autoscaler_adapter.model.plan import CardUsage
 from autoscaler_adapter.model.pool import Pool
-from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB, Cards
+from autoscaler_adapter.model.sharing import Cards
 from autoscaler_adapter.planner.node_info import card_usage
 
 Event = dict[str, Any]
@@ -44,7 +44,7 @@ class Ledger:
 
     def note_cards(self, t: float, node: str, cards: Cards) -> None:
         """Records a node's cards as they are from now on: none, once it is deleted."""
-        known = tuple(card for card in cards if card.memory_mib < UNKNOWN_MEMORY_MIB // 2)
+        known = tuple(card for card in cards if not card.has_unknown_memory)
         old, new = self._usage.pop(node, _NONE), card_usage(known) if known else _NONE
         if known:
             self._usage[node] = new

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB, Card
+from autoscaler_adapter.model.sharing import Card
 
 
 def card_figures(card: Card) -> dict[str, Any]:
@@ -28,5 +28,5 @@ def card_document(card: Card) -> dict[str, Any]:
 
 
 def has_known_memory(card: Card) -> bool:
-    # A sharing system may round UNKNOWN_MEMORY_MIB down to its own unit, and KAI may count in percent.
-    return 0 < card.memory_mib < UNKNOWN_MEMORY_MIB // 2 and card.mode != "unlabelled"
+    # KAI may count in percent.
+    return card.memory_mib > 0 and not card.has_unknown_memory and card.mode != "unlabelled"

@@ -33,8 +33,8 @@ def cards(draft: Draft, catalogue: Catalogue, mode: SharingMode) -> Gpus | None:
     )
     if memory_mib is None:
         loss = (
-            "it keeps its GPU count, and offers no GPU memory"
-            if mode in BOOKING_MODES
+            "a pod that asks for an amount of GPU memory gets no node from it"
+            if mode in (*BOOKING_MODES, SharingMode.KAI, SharingMode.DRA)
             else "it has no memory label"
         )
         why = f"the memory of card {model.name[:80]!r} is unknown" if model.name else "its card is unknown"

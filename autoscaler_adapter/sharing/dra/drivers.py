@@ -143,7 +143,7 @@ def like_a_new_nodes(devices: Sequence[Device]) -> tuple[Device, ...]:
     for device in devices:
         ids = [name for name in device.own if name.rpartition("/")[2] in IDENTIFYING_ATTRIBUTES]
         stand_ins = {name: numbers.setdefault(device.own[name], f"id {len(numbers)}") for name in ids}
-        model = replace(device.model, unknown=frozenset(ids))
+        model = replace(device.model, unknown=device.model.unknown.union(ids))
         copies.append(device._replace(model=model, own=FrozenMap({**device.own, **stand_ins}), taints=()))
     return tuple(copies)
 

@@ -75,9 +75,8 @@ def _verdict(selector: str, model: DeviceModel, own: Attributes) -> bool | Failu
         # Reading a name that is left out fails, so an answer did without it, unless it asked if it is there.
         if not unknown or (_words(selector) and not _PRESENCE.search(_LITERAL.sub("", selector))):
             return verdict
-    return Failure(
-        f"selects devices by {unknown[0]}, which only a live node or Config's deviceAttributes can tell"
-    )
+    key = "gpu.memoryMiB" if unknown[0] == qualified("memory", model.driver) else "deviceAttributes"
+    return Failure(f"selects devices by {unknown[0]}, which only a live node or Config's {key} can tell")
 
 
 def _is_too_costly(selector: str) -> bool:
@@ -99,8 +98,8 @@ def _variable(selector: str, model: DeviceModel, own: Attributes) -> dict[str, A
     def by_domain(values: dict[str, Any]) -> dict[str, dict[str, Any]]:
         nested: dict[str, dict[str, Any]] = {each: {} for each in domains if _is_indexed(each, selector)}
         for name, value in values.items():
-            if name not in model.unknown:
-                domain, _, short = qualified(name, model.driver).partition("/")
+            if (full_name := qualified(name, model.driver)) not in model.unknown:
+                domain, _, short = full_name.partition("/")
                 nested.setdefault(domain, {})[short] = value
         return nested
 

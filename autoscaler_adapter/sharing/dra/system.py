@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 
 from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.devices import HAMI_DRIVER, DeviceClaim, ExactRequest
@@ -27,6 +28,14 @@ class ClaimsRequest(Request):
     """A pod's claims, which are allocated together on one node."""
 
     claims: tuple[Claim, ...]
+
+    def needs_unknown_memory(self, cards: Cards) -> bool:
+        return cards[0].has_unknown_memory and any(
+            name.rpartition("/")[2] == "memory"
+            for claim in self.claims
+            for option in chain(*claim.requests)
+            for name in option.request.capacity
+        )
 
     def doubts(self, new_cards: Cards) -> tuple[str, ...]:
         options = (option for claim in self.claims for request in claim.requests for option in request)

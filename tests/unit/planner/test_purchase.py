@@ -106,11 +106,11 @@ def test_whole_cards_are_not_shared_and_serve_no_fraction():
     assert "whose sharing mode is none" in plan.unplaceable["default/fraction"]
 
 
-def test_a_pool_of_unknown_card_memory_is_a_marked_last_resort():
+def test_a_pool_of_unknown_card_memory_serves_only_pods_that_do_without_it():
     unknown = a_pool("unknown", model=GpuModel("X", "NVIDIA X"), price=0.1)
     assert plan_of([T4, unknown], [gpu_pod()]).scale_up == {"t4": 1}
     plan = plan_of([T4, unknown], [gpu_pod("mib", 20000), gpu_pod("share", None, percent=50)])
-    assert plan.placements["default/mib"].unmodelled == ("the unknown card memory of pool unknown",)
+    assert "pools.unknown.gpu.memoryMiB" in plan.unplaceable["default/mib"]
     assert plan.placements["default/share"].unmodelled == ()
 
 
