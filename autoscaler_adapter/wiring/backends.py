@@ -91,7 +91,7 @@ def make_source(spec: DiscoverySpec, *, workload_client: "KubeClient | None" = N
     make: Callable[..., PoolSource] = resolve_name(kind.discovery)
     if kind.talks_to == "kubernetes":
         return make(spec, _management_client(spec.kubeconfig, workload_client))
-    return make(spec)
+    return make(spec, workload_client) if kind.reads_nodes else make(spec)
 
 
 def _management_client(kubeconfig: str, workload_client: "KubeClient | None") -> "KubeClient":

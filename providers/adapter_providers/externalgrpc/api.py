@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from adapter_providers.externalgrpc.connection import (
     DEADLINE_SECONDS,
     Connection,
-    ProviderError,
     UnimplementedError,
     Upstream,
 )
@@ -39,13 +39,25 @@ class Group:
         return [each.state for each in self.state.instances] == [InstanceState.RUNNING] * self.state.target
 
 
+@dataclass(slots=True)
+class Listed:
+    """A node group in one listing."""
+
+    entry: wire.Group
+    group: Group | None = None
+    """Its size and machines, once its own pool has asked for them."""
+
+    def is_at_rest(self) -> bool:
+        return self.group is not None and self.group.is_at_rest()
+
+
 class Api:
     """The reads of one provider. Safe to use from any thread."""
 
     def __init__(self, connection: Connection, clock: Callable[[], float] = time.monotonic) -> None:
         self.connection = connection
         self.clock = clock
-        self.listing = Listing[str, Group](self._list, self._read, Group.is_at_rest, INTERVALS, clock)
+        self.listing = Listing[str, Listed](self._list, self._read, Listed.is_at_rest, INTERVALS, clock)
         self._refreshing = threading.Lock()
 
     def node_groups(self) -> Sequence[wire.Group]:
@@ -60,18 +72,25 @@ class Api:
         finally:
             self._refreshing.release()
 
-    def _list(self, ids: Sequence[str]) -> dict[str, Group]:
-        groups = {}
-        for listed in self.node_groups():
-            if listed.id in ids:
-                with suppress(ProviderError):
-                    groups[listed.id] = self._group(listed)
-        return groups
+    @cached_property
+    def gpu_label(self) -> str:
+        """The label by which the provider marks GPU nodes, or an empty string."""
+        try:
+            return self.connection.call("GPULabel", wire.Nothing(), wire.Label).label
+        except UnimplementedError:
+            return ""
 
-    def _read(self, group_id: str) -> Group:
-        for listed in self.node_groups():
-            if listed.id == group_id:
-                return self._group(listed)
+    def group(self, listed: Listed) -> Group:
+        """Returns a group's size and machines. Each pool asks for its own, so a hang stops no other."""
+        listed.group = listed.group or self._group(listed.entry)
+        return listed.group
+
+    def _list(self, _ids: Sequence[str]) -> dict[str, Listed]:
+        return {entry.id: Listed(entry) for entry in self.node_groups()}
+
+    def _read(self, group_id: str) -> Listed:
+        if listed := self._list([group_id]).get(group_id):
+            return listed
         raise NotFoundError(f"the provider at {self.connection.address} has no node group {group_id!r}")
 
     def _group(self, listed: wire.Group) -> Group:

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from google.protobuf.message import Message
 
-from adapter_providers.externalgrpc.api import Api, Group, connect
+from adapter_providers.externalgrpc.api import Api, Group, Listed, connect
 from adapter_providers.externalgrpc.connection import ProviderError, Upstream
 from adapter_providers.externalgrpc.nodes import Nodes, unregistered
 from adapter_providers.groups.accounts import shared
@@ -24,13 +24,23 @@ CACHE_SECONDS = 90.0
 UNANSWERED_SECONDS = 360.0
 """The same for a call with no answer. The wrapper ignores deadlines, and Hetzner's waits 5 minutes."""
 _DELETING_SECONDS = 3600.0
+_MAGNUM_GPU_LABEL = "magnum.openstack.org/gpu"
+_OPENSTACK_PREFIX = "openstack:///"
+
+
+class _FailedRemoval(NamedTuple):
+    """A removal that ended in an error, and may have taken effect all the same."""
+
+    size: int
+    """The group's size if it did."""
+    shows_by: float
 
 
 class NodeGroupBackend:
     """The `Backend` of one upstream node group."""
 
     def __init__(self, api: Api, group_id: str, nodes: Nodes) -> None:
-        self._nodes = nodes
+        self._api, self._nodes = api, nodes
         self._connection, self._clock, self._id = api.connection, api.clock, group_id
         self._reader = Reader(api.listing, group_id)
         self._expected = 0
@@ -38,7 +48,7 @@ class NodeGroupBackend:
         self._doubt_ends = self._growth_shows = -math.inf
         self._deleting_until: dict[str, float] = {}
         """Machines that are still listed. AWS's provider gives them no state while they terminate."""
-        self._delete_again_at: dict[str, float] = {}
+        self._failed_removals: dict[str, _FailedRemoval] = {}
 
     def read(self) -> GroupState:
         return self._take_in(self._reader.read()).state
@@ -76,17 +86,26 @@ class NodeGroupBackend:
         state = self.read_fresh()
         if instance_id not in _staying(state):
             return
-        if instance_id in self._delete_again_at:
+        if instance_id in self._failed_removals:
             raise TransientError(f"the last try at removing {instance_id} may still take effect")
         if state.target <= (state.min_size or 0):
             raise RefusedError(f"its provider keeps it at a minimum of {state.min_size}")
-        deletion = wire.Deletion(id=self._id, nodes=[self._nodes.of(instance_id)])
+        deletion = wire.Deletion(id=self._id, nodes=[self._node(instance_id)])
         try:
             self._write("NodeGroupDeleteNodes", deletion, state.target, -1)
         except TransientError as error:
-            self._delete_again_at[instance_id] = self._clock() + _seconds_to_show(error)
+            shows_by = self._clock() + _seconds_to_show(error)
+            self._failed_removals[instance_id] = _FailedRemoval(self._expected, shows_by)
             raise
         self._deleting_until[instance_id] = self._clock() + _DELETING_SECONDS
+
+    def _node(self, instance_id: str) -> wire.NodeRef:
+        node = self._nodes.of(instance_id)
+        if instance_id.startswith(_OPENSTACK_PREFIX) and self._api.gpu_label == _MAGNUM_GPU_LABEL:
+            # The protocol carries no UID, so Magnum's provider takes every node for a fake one, and
+            # reads the server to remove from its name (deleteNodes in magnum_manager_impl.go).
+            node.name = f"fake:///{self._id}/{instance_id.removeprefix(_OPENSTACK_PREFIX)}"
+        return node
 
     def _resize(self, method: str, request: Message, target: int, delta: int) -> None:
         try:
@@ -105,24 +124,34 @@ class NodeGroupBackend:
             self._expect(expected, _seconds_to_show(error))
             raise
         self._expect(expected, CACHE_SECONDS)
+        for key, removal in self._failed_removals.items():
+            self._failed_removals[key] = removal._replace(size=removal.size + delta)
 
     def _expect(self, size: int, seconds: float) -> None:
         self._expected, self._doubt_ends = size, max(self._doubt_ends, self._clock() + seconds)
 
-    def _take_in(self, group: Group) -> Group:
+    def _take_in(self, listed: Listed) -> Group:
+        group = self._api.group(listed)
         if group.state.target == self._expected:
             self._doubt_ends = -math.inf
         staying = _staying(group.state)
-        self._delete_again_at = self._still_due(self._delete_again_at, staying)
-        self._deleting_until = deleting = self._still_due(self._deleting_until, staying)
+        now = self._clock()
+        deleting = {key: at for key, at in self._deleting_until.items() if key in staying and now < at}
+        # A provider lowers the size for each removal that it accepts, even of the same machine. So one that
+        # failed is done if the size has fallen, and no cache can be the cause of that.
+        has_surplus = len(staying - deleting.keys()) > group.state.target
+        for key, removal in list(self._failed_removals.items()):
+            is_due = now >= removal.shows_by
+            if group.state.target <= removal.size and (has_surplus or is_due):
+                deleting[key] = now + _DELETING_SECONDS
+            if is_due or key in deleting or key not in staying:
+                del self._failed_removals[key]
+        self._deleting_until = deleting
         instances = tuple(
             replace(each, state=InstanceState.DELETING, failure=None) if each.id in deleting else each
             for each in group.state.instances
         )
         return replace(group, state=replace(group.state, instances=instances))
-
-    def _still_due(self, times: dict[str, float], listed: set[str]) -> dict[str, float]:
-        return {key: at for key, at in times.items() if key in listed and self._clock() < at}
 
 
 def for_pool(pool: Pool, client: "KubeClient | None") -> NodeGroupBackend:

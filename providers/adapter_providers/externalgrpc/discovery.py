@@ -1,29 +1,39 @@
 """Turns each of an upstream provider's node groups into a pool, from its template and its options."""
 
+import logging
+import math
 import re
 from contextlib import suppress
 from dataclasses import asdict, replace
+from typing import TYPE_CHECKING
 
 from google.protobuf.message import DecodeError
 
 from adapter_providers.catalogue.cards import find_card
 from adapter_providers.externalgrpc.api import Api, connect
 from adapter_providers.externalgrpc.connection import ProviderError, UnimplementedError, Upstream
+from adapter_providers.externalgrpc.nodes import list_nodes
 from adapter_providers.groups.accounts import shared
 from adapter_providers.groups.hints import Hints
 from adapter_providers.groups.pool_builder import Memo, PoolBuilder
 from autoscaler_adapter._proto import core_v1_pb2 as core
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
-from autoscaler_adapter.errors import RefusedError, TransientError
+from autoscaler_adapter.errors import AdapterError, RefusedError, TransientError
 from autoscaler_adapter.model.config import UpstreamSearch
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import GPU, HOSTNAME_LABEL
-from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, MachineSpec, PoolSpec
+from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, MachineSpec, PoolNote, PoolSpec
 from autoscaler_adapter.quantity import MIB
 from autoscaler_adapter.sharing.feature_labels import PRODUCT_LABEL
 from autoscaler_adapter.templates.host import memory_capacity_mib
 
+if TYPE_CHECKING:
+    from autoscaler_adapter.kube.client import KubeClient
+
+log = logging.getLogger(__name__)
+
 _TEMPLATE_SECONDS = 60.0
+_NEW_NODES_SECONDS = 300.0
 _TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
 # Defaults that nobody would set, so that a group's own options stand out in the reply. The two thresholds
 # share one, as the wrapper takes both from the GPU's.
@@ -43,29 +53,56 @@ _DURATIONS = {
 class NodeGroupSource:
     """A source of pools: every node group of one provider."""
 
-    def __init__(self, upstream: Upstream, api: Api) -> None:
+    def __init__(self, upstream: Upstream, api: Api, client: "KubeClient | None") -> None:
         self._upstream, self._api, self._call = upstream, api, api.connection.call
         self._described: Memo[tuple[core.Node, wire.Options]] = Memo(api.clock, _TEMPLATE_SECONDS)
-        self._gpu_label: str | None = None
+        self._client = client
+        self._shown: set[str] = set()
+        """The providerIDs of the nodes that the provider has been shown."""
+        self._shown_at = -math.inf
         self._builder = PoolBuilder()
 
     def discover(self) -> Discovery:
         groups = self._api.node_groups()
-        if self._gpu_label is None:
-            try:
-                self._gpu_label = self._call("GPULabel", wire.Nothing(), wire.Label).label
-            except UnimplementedError:
-                self._gpu_label = ""
+        if self._client and (not groups or self._api.clock() - self._shown_at >= _NEW_NODES_SECONDS):
+            # A provider that lists nothing may have restarted, and forgotten every node.
+            self._show_nodes(self._client, self._shown if groups else set())
+            groups = self._api.node_groups()
+        if not groups:
+            message = (
+                "its provider lists no node group; check the provider's flags. One that learns of groups "
+                "from their nodes, as Exoscale's does, needs --kubeconfig or --in-cluster"
+            )
+            return Discovery((), (PoolNote(self._upstream.address, message, "discovery-failed"),))
         return self._builder.build([(group.id, group) for group in groups if group.id], self._pool)
+
+    def _show_nodes(self, client: "KubeClient", shown: set[str]) -> None:
+        """Asks for each new node's group, as Exoscale's provider lists a group only after that."""
+        self._shown_at = self._api.clock()
+        try:
+            nodes = list_nodes(client)
+            self._shown = shown & nodes.keys()
+            for key in sorted(nodes.keys() - shown):
+                # Providers answer with an error for a node of another cloud.
+                with suppress(ProviderError, UnimplementedError):
+                    self._call("NodeGroupForNode", wire.NodeQuery(node=nodes[key]), wire.GroupOfNode)
+                    self._shown.add(key)
+        except AdapterError as error:
+            log.warning("the provider at %s was not shown every node: %s", self._upstream.address, error)
 
     def _pool(self, group: wire.Group, hints: Hints) -> PoolSpec:
         if not 0 <= group.min_size <= group.max_size:
             raise RefusedError(
                 f"its provider gives it the bounds {group.min_size}:{group.max_size}; mend them"
             )
-        node, options = self._described.get(
-            group.id, lambda: (self._template(group.id), self._options(group.id))
-        )
+        try:
+            node, options = self._described.get(
+                group.id, lambda: (self._template(group.id), self._options(group.id))
+            )
+        except ProviderError as error:
+            # As for an instance type that the provider does not know. The autoscaler goes on too.
+            hints.warnings.append(f"it has no template, so Config must describe its nodes: {error}")
+            node, options = core.Node(), self._options(group.id)
         if options.zero_or_max_scaling:
             raise RefusedError(
                 "it scales only to zero or to its maximum (zeroOrMaxNodeScaling), and the adapter adds and "
@@ -90,7 +127,7 @@ class NodeGroupSource:
     def _cards(self, labels: dict[str, str]) -> MachineSpec:
         count = labels.get(f"{GPU}.count", "")
         # The provider's label need not name a card: it may be `true`.
-        name = "" if PRODUCT_LABEL in labels else labels.get(self._gpu_label or "", "")
+        name = "" if PRODUCT_LABEL in labels else labels.get(self._api.gpu_label, "")
         return MachineSpec(
             gpu_count=int(count) if re.fullmatch("[0-9]{1,9}", count) else 0,
             gpu_type=name if find_card(name) else "",
@@ -120,9 +157,9 @@ class NodeGroupSource:
         return defaults
 
 
-def for_search(spec: UpstreamSearch) -> NodeGroupSource:
+def for_search(spec: UpstreamSearch, client: "KubeClient | None") -> NodeGroupSource:
     upstream = Upstream.of(spec)
-    return NodeGroupSource(upstream, shared(connect, upstream))
+    return NodeGroupSource(upstream, shared(connect, upstream), client)
 
 
 def _add_node(node: core.Node, hints: Hints) -> None:

@@ -17,18 +17,23 @@ class Nodes:
 
     def of(self, instance_id: str) -> wire.NodeRef:
         if self._client and instance_id not in self._by_provider_id:
-            self._by_provider_id = {
-                provider_id: wire.NodeRef(
-                    provider_id=provider_id,
-                    name=node["metadata"]["name"],
-                    labels=node["metadata"].get("labels"),
-                    annotations=node["metadata"].get("annotations"),
-                )
-                for node in self._client.list("/api/v1/nodes")
-                if (provider_id := node.get("spec", {}).get("providerID"))
-            }
+            self._by_provider_id = list_nodes(self._client)
         # Each is used once, as a cloud may give a later machine the same id.
         return self._by_provider_id.pop(instance_id, None) or unregistered(instance_id)
+
+
+def list_nodes(client: "KubeClient") -> dict[str, wire.NodeRef]:
+    """Returns the cluster's nodes by providerID, as the autoscaler would send them."""
+    return {
+        provider_id: wire.NodeRef(
+            provider_id=provider_id,
+            name=node["metadata"]["name"],
+            labels=node["metadata"].get("labels"),
+            annotations=node["metadata"].get("annotations"),
+        )
+        for node in client.list("/api/v1/nodes")
+        if (provider_id := node.get("spec", {}).get("providerID"))
+    }
 
 
 def unregistered(instance_id: str) -> wire.NodeRef:

@@ -1,5 +1,7 @@
 """What the contract suite cannot tell: the ways of the autoscaler's own providers behind its wrapper."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -164,3 +166,59 @@ def test_a_bad_certificate_file_is_named(secured):
     secured.key.unlink()
     with pytest.raises(DeniedError, match=r"key .*adapter\.key: No such file"):
         secured.ids()
+
+
+def test_a_group_whose_machines_are_never_listed_stops_no_other():
+    asked, over = threading.Event(), threading.Event()
+
+    class Hanging(Provider):
+        def call(self, method, request, reply_type):
+            if method == "NodeGroupNodes" and request.id == "stuck":
+                asked.set()
+                over.wait(10)
+                raise TransientError("NodeGroupNodes ended in DEADLINE_EXCEEDED")
+            return super().call(method, request, reply_type)
+
+    api = Api(Hanging(Group("stuck", 1), Group("sound", 2)), Clock())
+    stuck, sound = (NodeGroupBackend(api, name, Nodes(None)) for name in ("stuck", "sound"))
+    with ThreadPoolExecutor() as threads:
+        hanging = threads.submit(stuck.read)
+        asked.wait()
+        assert (sound.read().target, hanging.done()) == (2, False)
+        over.set()
+    assert isinstance(hanging.exception(), TransientError)
+    assert sound.read().target == 2
+
+
+@pytest.mark.parametrize("code", [StatusCode.UNKNOWN, StatusCode.DEADLINE_EXCEEDED])
+@pytest.mark.parametrize("missing", [0, 2])
+@pytest.mark.parametrize("took_effect", [True, False])
+def test_a_removal_that_failed_is_sent_again_only_if_it_had_no_effect(bench, code, missing, took_effect):
+    group = bench.group
+    group.size = 3
+    group.settle()
+    group.size += missing
+    # As in AWS's provider, a machine that terminates has no state.
+    group.view = lambda: (group.size, list(map(an_instance, group.machines)))
+    victim = group.machines[0]
+    bench.fail_once(DELETE, code, lambda: took_effect and group.delete([victim]))
+    with pytest.raises(TransientError):
+        bench.backend.delete(victim)
+    bench.clock.now = UNANSWERED_SECONDS
+    bench.backend.delete(victim)
+    assert (group.size, group.terminating) == (2 + missing, {victim})
+    assert Instance(victim, InstanceState.DELETING) in bench.backend.read().instances
+
+
+@pytest.mark.parametrize(
+    ("gpu_label", "name"),
+    [
+        ("magnum.openstack.org/gpu", "fake:///gpu/5e1f"),
+        ("node.kubernetes.ovhcloud.com/gpu", "openstack:///5e1f"),
+    ],
+)
+def test_magnum_is_given_the_server_in_the_one_place_that_survives_the_wrapper(bench, gpu_label, name):
+    bench.provider.GPULabel = lambda _request: wire.Label(label=gpu_label)
+    bench.group.machines[0] = "openstack:///5e1f"
+    bench.backend.delete("openstack:///5e1f")
+    assert [(node.provider_id, node.name) for node in bench.provider.deleted] == [("openstack:///5e1f", name)]

@@ -10,7 +10,7 @@ from autoscaler_adapter.inputs.load import load_inputs
 from autoscaler_adapter.model.pool import ScalingOptions
 from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.quantity import GIB, MIB
-from autoscaler_adapter.wiring.backends import make_backend
+from autoscaler_adapter.wiring.backends import make_backend, make_source
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
 from tests.support.fake_upstream import GPU_LABEL, Group, Provider, StatusError, a_template
 
@@ -107,8 +107,8 @@ def test_a_group_that_cannot_be_served_is_left_out_alone(resolve):
             ({"address": text}, "write HOST:PORT")
             for text in (":8088", "localhost", "http://localhost:1", 8088)
         ),
-        ({"address": "127.0.0.1:8088", "region": "x"}, "has no region"),
-        ({"type": "cluster-api", "address": "127.0.0.1:8088"}, "has no address"),
+        ({"address": "127.0.0.1:8088", "region": "x"}, "region: unknown key"),
+        ({"type": "cluster-api", "address": "127.0.0.1:8088"}, "address: unknown key"),
     ],
 )
 def test_config_names_what_is_wrong_with_a_search(tmp_path, search, message):
@@ -120,3 +120,41 @@ def test_a_back_end_off_loopback_needs_mutual_tls_too(tmp_path):
     pools = {"gpu": {"backend": {"type": "externalgrpc", "address": "provider.example.com:8088"}}}
     with pytest.raises(InputError, match=r"pools\.gpu\.backend.*needs mutual TLS"):
         load_inputs([write_config(tmp_path, {"address": "[::1]:8088"}, pools=pools)])
+
+
+def test_a_group_whose_template_is_an_error_takes_its_size_from_config(resolve, caplog):
+    def no_template(_request):
+        raise StatusError("unknown EC2 instance type")
+
+    provider = Provider(Group("bare"), Group("sized"))
+    provider.NodeGroupTemplateNodeInfo = no_template
+    resolved = resolve(provider, pools={"sized": {"vcpus": 4, "memoryMiB": 8192}})
+    assert [pool.id for pool in resolved.pools] == ["sized"]
+    assert "set pools.bare.vcpus and pools.bare.memoryMiB" in resolved.errors[0].message
+    assert "unknown EC2 instance type" in caplog.text
+
+
+def test_a_provider_that_lists_only_the_groups_of_nodes_it_has_met_is_shown_the_nodes(tmp_path):
+    group, provider = Group("gpu", 1), Provider()
+
+    def meet(request):
+        if request.node.provider_id not in group.machines:
+            raise StatusError("unable to retrieve instance ID")
+        provider.groups["gpu"] = group
+
+    provider.NodeGroupForNode = meet
+    nodes = [{"metadata": {"name": key}, "spec": {"providerID": key}} for key in ("other", *group.machines)]
+    client = type("Client", (), {"list": lambda _self, _path: nodes})()
+    with provider.listening():
+        (search,) = load_inputs([write_config(tmp_path, {"address": provider.address})]).config.discovery
+        source = make_source(search, workload_client=client)
+        for _ in range(2):
+            assert [pool.id for pool in source.discover().pools] == ["gpu"]
+        assert provider.calls.count("NodeGroupForNode") == 2
+        provider.groups.clear()  # The provider restarts.
+        assert [pool.id for pool in source.discover().pools] == ["gpu"]
+
+
+def test_a_provider_that_lists_no_group_is_an_error(resolve):
+    (error,) = resolve(Provider()).errors
+    assert "lists no node group" in error.message
