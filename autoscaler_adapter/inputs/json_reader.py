@@ -65,12 +65,18 @@ class JsonReader:
                 members[key] = self._value()
                 repeated = repeated or self._repeated_key
             self._check_size(self._position - start - listed, line)
-        if not listed or not (kind := str(members.get("kind", "List"))).endswith("List"):
+        if not listed:
             yield self._document(line, members, self._text[start : self._position], repeated)
-            return
+        elif (kind := str(members.get("kind", "List"))).endswith("List"):
+            yield from self._with_kind(kind.removesuffix("List"), without_kind)
+        else:
+            self._line, self._position, self._window_start = line, start, -_WINDOW_STEP
+            yield self._item()
+
+    def _with_kind(self, kind: str, without_kind: list[tuple[int, str]]) -> Iterator[Document]:
         for its_line, text in without_kind:
             self._repeated_key = None
-            value = {"kind": kind.removesuffix("List")} | self._decoder.decode(text)
+            value = {"kind": kind} | self._decoder.decode(text)
             yield Document(self._file, its_line, value, text, self._repeated_key)
 
     def _items_with_kind(self, list_kind: object, without_kind: list[tuple[int, str]]) -> Iterator[Document]:
@@ -101,12 +107,14 @@ class JsonReader:
         return Document(self._file, line, value, text, repeated_key)
 
     def _entries(self, closing: str) -> Iterator[None]:
-        """Stops at each entry of an array or an object. A List that was cut by hand may end in a comma."""
+        """Stops at each entry of an array or an object. Items that were cut by hand may end in a comma."""
         self._move_to(self._position + 1)
         while self._peek() != closing:
             yield
             if self._peek() == ",":
                 self._move_to(self._position + 1)
+                if self._peek() == "}":
+                    raise self._syntax_error("Illegal trailing comma")
             elif self._peek() != closing:
                 raise self._syntax_error("Expecting ',' delimiter")
         self._move_to(self._position + 1)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from adapter_providers.claudie.manager import Manager
 from autoscaler_adapter.background import LogOnce
 from autoscaler_adapter.errors import AdapterError, InputError, Problem
-from autoscaler_adapter.inputs.files import display_name
+from autoscaler_adapter.inputs.files import InputFiles, display_name
 from autoscaler_adapter.inputs.load import Inputs, load_inputs
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet, Pod
 from autoscaler_adapter.model.config import DiscoverySpec
@@ -31,7 +31,7 @@ from autoscaler_adapter.templates.layers import SharingLayers
 from autoscaler_adapter.templates.resolve import resolve_pools
 from autoscaler_adapter.wiring.backends import make_catalogue, make_source
 from autoscaler_adapter.wiring.discovery import Search, reason, search_name, without_clashes
-from autoscaler_adapter.wiring.reloads import RememberedFiles, cut_short, losses
+from autoscaler_adapter.wiring.reloads import newly_simulated
 
 if TYPE_CHECKING:
     from autoscaler_adapter.kube.client import KubeClient
@@ -84,13 +84,12 @@ class PoolResolver:
 
     def __init__(self, sources: Sources, *, all_clusters: bool = False) -> None:
         self._sources, self._all_clusters = sources, all_clusters
-        self._files = RememberedFiles(sources.files)
+        self._files = InputFiles(sources.files)
         self.claudie = Manager.from_environment(os.environ)
         self._refusal: InputError | None = None
         self.inputs = self._load(may_be_empty=map(display_name, self._files.names))
-        self._good_contents = dict(self._files.contents)
-        self._unsettled: tuple[Inputs, dict[str, bytearray]] | None = None
-        """From files that seem cut short. It counts if they are the same at the next look."""
+        self._unsettled: Inputs | None = None
+        """From files that have just changed, and may be half written. It counts if the next read agrees."""
         self.catalogue = make_catalogue(offline=sources.offline)
         self._client = _named_client(sources)
         self._no_client = LogOnce(log)
@@ -118,22 +117,27 @@ class PoolResolver:
         return self._client
 
     def reload(self) -> bool:
-        """Whether the files changed. Raises InputError while they are bad, and keeps the last good inputs."""
+        """Returns whether it took changed files, which it does once two reads in a row agree.
+
+        Raises InputError while they are bad, and keeps the last good inputs.
+        """
         if not self._files.changed():
             if self._refusal:
                 raise InputError(self._refusal.problems)
-            return self._take_unsettled()
+            if self._unsettled is None:
+                return False
+            self.inputs, self._unsettled = self._unsettled, None
+            return True
         self._refusal = self._unsettled = None
         try:
             inputs = self._load(may_be_empty=self.inputs.empty_files)
-            cut = cut_short(self._good_contents, self._files.contents)
-            if problems := losses(self.inputs, inputs, cut, may_simulate=not self.claudie):
+            if problems := newly_simulated(self.inputs, inputs, has_manager=self.claudie is not None):
                 raise InputError(problems)
         except InputError as error:
             self._refusal = InputError(error.problems)
             raise
-        self._unsettled = inputs, dict(self._files.contents)
-        return not cut and self._take_unsettled()
+        self._unsettled = inputs
+        return False
 
     def look_for_kai(self, pods: Iterable[Pod]) -> bool:
         """Returns whether these pods are the first to show KAI. That lasts, so no mode follows the pods."""
@@ -141,12 +145,6 @@ class PoolResolver:
             return False
         self._kai_seen = shows_kai(pods)
         return self._kai_seen
-
-    def _take_unsettled(self) -> bool:
-        if self._unsettled is None:
-            return False
-        (self.inputs, self._good_contents), self._unsettled = self._unsettled, None
-        return True
 
     def resolve(self, *, include_fixed: bool = False, only: str | None = None) -> Resolution:
         """The autoscaled pools, or also the fixed ones. `only` picks pools by name or id, fixed or not."""

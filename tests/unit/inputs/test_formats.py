@@ -31,6 +31,7 @@ SAVED = {
     "JSON with tabs": json.dumps(VALUE, indent="\t").encode(),
     "JSON with comments": f"// exported\n{JSON}".encode(),
     "JSON with separators": f"{JSON}\n---\n{{}}".encode(),
+    "JSON with a last comma": (JSON.removesuffix("\n}") + ",\n}").encode(),
     "JSON lines": f'{{"kind": "Service"}}\n{json.dumps(VALUE)}\n'.encode(),
     "a JSON array": f"[{JSON}]".encode(),
     "kubectl's JSON": json.dumps({"apiVersion": "v1", "items": [VALUE], "kind": "List"}).encode(),

@@ -1,4 +1,4 @@
-"""Files that are read while they are being written, or whose writer died."""
+"""Files that are read while they are being written."""
 
 from contextlib import suppress
 
@@ -32,42 +32,33 @@ def look(resolver, times):
 
 
 @pytest.mark.parametrize("text", [HEAD + POOLS, HEAD + SEARCHES], ids=["pools", "discovery"])
-@pytest.mark.parametrize("edit", ["30", "41"], ids=["the same text", "an edit"])
-def test_no_cut_changes_which_groups_are_resized(config, text, edit):
+def test_a_file_that_is_still_being_written_changes_nothing(config, text):
     resolver = resolver_of(config, text)
-    before, written = resolver.inputs.config, text.replace("30", edit)
+    before, written = resolver.inputs.config, text.replace("30", "41")
     for length in range(len(written)):
         config.write_text(written[:length])
-        after = look(resolver, 2)
-        assert (after.pools, after.discovery) == (before.pools, before.discovery), written[:length]
+        assert look(resolver, 1) == before, written[:length]
     config.write_text(written)
-    assert look(resolver, 1).max_nodes_total == int(edit)
+    assert [look(resolver, 1).max_nodes_total for _ in range(2)] == [30, 41]
 
 
-def test_any_other_setting_that_is_cut_off_goes_only_if_the_file_stays_so(config):
-    resolver = resolver_of(config, HEAD + POOLS + "guard: false\n")
-    config.write_text(HEAD + POOLS)
-    assert [look(resolver, 1).guard for _ in range(2)] == [False, True]
-
-
-def test_a_real_pool_becomes_simulated_only_by_a_restart(config):
+@pytest.mark.parametrize("pools", ["", "pools: {gpu: {backend: {type: simulated}}}"])
+def test_a_real_pool_becomes_simulated_only_by_a_restart(config, pools):
     resolver = resolver_of(config, HEAD + POOLS)
-    config.write_text(HEAD + "guard: false\n")
-    with pytest.raises(InputError, match=r"pools\.gpu\.backend: .*simulated"):
-        resolver.reload()
+    config.write_text(HEAD + pools)
+    for _ in range(3):
+        with pytest.raises(InputError, match=r"pools\.gpu\.backend: .*simulated"):
+            resolver.reload()
 
 
-def test_an_edit_of_the_last_line_is_no_cut(config):
-    resolver = resolver_of(config, HEAD + POOLS)
-    config.write_text(HEAD + POOLS.replace("gpu-group", "gpu-g"))
-    assert look(resolver, 1).pools["gpu"].backend.name == "gpu-g"
-
-
-def test_the_last_search_can_be_removed_as_the_message_says(config):
+def test_so_does_a_discovered_pool(config):
     resolver = resolver_of(config, HEAD + SEARCHES)
-    shorter = HEAD + "discovery:\n" + SEARCH.format("east")
-    config.write_text(shorter)
-    with pytest.raises(InputError, match=r"config\.yaml: .*# end"):
+    config.write_text(HEAD + SEARCHES + "pools: {found: {backend: {type: simulated}}}")
+    with pytest.raises(InputError, match=r"pools\.found\.backend: .*simulated"):
         resolver.reload()
-    config.write_text(shorter + "# end\n")
-    assert len(look(resolver, 1).discovery) == 1
+
+
+def test_the_last_search_can_be_removed(config):
+    resolver = resolver_of(config, HEAD + SEARCHES)
+    config.write_text(HEAD + "discovery:\n" + SEARCH.format("east"))
+    assert len(look(resolver, 2).discovery) == 1

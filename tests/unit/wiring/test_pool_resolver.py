@@ -61,7 +61,7 @@ def test_reload_tells_a_change_and_keeps_the_last_good_input(folder):
             resolver.reload()
     assert summary(resolver.resolve()) == (["gpu"], [])
     folder.write(a_manifest(a_dynamic_pool("new")))
-    assert resolver.reload()
+    assert [resolver.reload() for _ in range(3)] == [False, True, False]
     assert summary(resolver.resolve()) == (["new"], [])
 
 
@@ -82,7 +82,7 @@ def test_standard_input_is_read_once_and_outlasts_a_reload(folder, monkeypatch):
     )
     resolver = PoolResolver(Sources(("-", folder.write(a_config())), offline=True))
     folder.write(a_config(guard=False))
-    assert resolver.reload()
+    assert [resolver.reload() for _ in range(3)] == [False, True, False]
     assert summary(resolver.resolve()) == (["gpu"], [])
 
 
