@@ -1,5 +1,6 @@
 """Checks a part of a file with pydantic, and turns its errors into messages that give the fix."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
@@ -30,7 +31,7 @@ _EXPECTED = {
     "string_too_short": "must not be empty",
     "string_unicode": "must be valid Unicode text",
 }
-_adapter = cache(TypeAdapter[Any])
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter[Any])
 
 
 def validated(

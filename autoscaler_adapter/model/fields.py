@@ -153,13 +153,13 @@ class Section:
 
     @model_validator(mode="before")
     @classmethod
-    def _drop_unset(cls, section: Any) -> Any:
+    def _drop_unset(cls: Any, section: Any) -> Any:
         return _without_unset(section, _keys_of(cls), cls.retired_keys)
 
 
 @cache
 def _keys_of(section: Any) -> tuple[str, ...]:
-    fields = dataclasses.fields(section)
+    fields: tuple[Any, ...] = dataclasses.fields(section)
     return tuple(FieldInfo.from_annotation(each.type).alias or to_camel(each.name) for each in fields)
 
 

@@ -15,7 +15,7 @@ from adapter_providers.catalogue.live import LiveTypes
 from adapter_providers.catalogue.update import Update, update
 from adapter_providers.groups.accounts import shared
 from autoscaler_adapter.errors import InputError, Problem, RefusedError
-from autoscaler_adapter.model.config import DiscoverySpec
+from autoscaler_adapter.model.config import ClusterApiSearch, DiscoverySpec
 from autoscaler_adapter.model.group import GroupState
 from autoscaler_adapter.model.machine import InstanceType
 from autoscaler_adapter.model.pool import Account, Pool
@@ -89,7 +89,7 @@ def make_source(spec: DiscoverySpec, *, workload_client: "KubeClient | None" = N
     if not kind or not kind.discovery:
         raise RefusedError(f"there is no discovery of type {spec.type!r}")
     make: Callable[..., PoolSource] = resolve_name(kind.discovery)
-    if kind.talks_to == "kubernetes":
+    if isinstance(spec, ClusterApiSearch):
         return make(spec, _management_client(spec.kubeconfig, workload_client))
     return make(spec, workload_client) if kind.reads_nodes else make(spec)
 
