@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from http.client import HTTPConnection, HTTPException, InvalidURL
 from typing import Any
 from urllib.parse import urlencode
 
 import click
+import urllib3
 
 from autoscaler_adapter.cli import card_map, render
 from autoscaler_adapter.cli.options import address
@@ -60,29 +60,23 @@ def _is_something_else(server: Address, sign: str) -> AdapterError:
 
 def _fetch(server: Address, query: str) -> _Document:
     try:
-        connection = HTTPConnection(server.host, server.port, timeout=_TIMEOUT_SECONDS)
-        connection.connect()
-    except (OSError, UnicodeError, InvalidURL) as error:
+        url = f"http://{server}/status.json?{query}"
+        reply = urllib3.request("GET", url, timeout=_TIMEOUT_SECONDS, retries=False)
+    except (urllib3.exceptions.ConnectTimeoutError, urllib3.exceptions.LocationValueError) as error:
         raise AdapterError(
-            f"nothing answers at {server} ({error}). Start serve with --status-listen, and for one in a"
-            " cluster, kubectl port-forward"
+            f"nothing answers at {server} ({error.__cause__ or error}). Start serve with --status-listen,"
+            " and for one in a cluster, kubectl port-forward"
         ) from None
-    try:
-        connection.request("GET", f"/status.json?{query}")
-        reply = connection.getresponse()
-        body = reply.read()
-    except TimeoutError:
+    except urllib3.exceptions.ReadTimeoutError:
         raise AdapterError(f"{server} has not answered in {_TIMEOUT_SECONDS:g} s") from None
-    except (OSError, HTTPException):
+    except urllib3.exceptions.HTTPError:
         raise _is_something_else(server, "it gave no HTTP answer") from None
-    finally:
-        connection.close()
     if reply.status != 200:
-        said = shortened(body.decode(errors="replace").strip(), 200)
+        said = shortened(reply.data.decode(errors="replace").strip(), 200)
         if reply.status in (400, 403, 500):
             raise AdapterError(f"{server} answers with HTTP status {reply.status}: {said}")
         raise _is_something_else(server, f"it answers with HTTP status {reply.status}")
-    return _decoded(server, body)
+    return _decoded(server, reply.data)
 
 
 def _decoded(server: Address, body: bytes) -> _Document:

@@ -8,19 +8,18 @@ watching, planning and cloud calls stay in the main one.
 import logging
 import os
 import signal
-import socket
 import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from multiprocessing.connection import Connection
 from typing import cast
 
-from autoscaler_adapter.errors import AdapterError, RefusedError, TransientError
-from autoscaler_adapter.model.address import Address
+from autoscaler_adapter.errors import AdapterError, TransientError
+from autoscaler_adapter.http import HttpServer, Reply, refusal
 from autoscaler_adapter.rpc.api import ProviderApi
 from autoscaler_adapter.rpc.endpoint import Endpoints
 from autoscaler_adapter.rpc.ipc import ApiProxy
@@ -35,55 +34,20 @@ _CATCH_UP_SECONDS = 0.5
 _GRACE_SECONDS = 3.0
 
 
-def _serve_http(address: Address, routes: dict[str, Callable[[], bytes]]) -> None:
-    """Serves HTTP in a thread. A route returns the body, or raises AdapterError for a 503."""
-    # Routes share the pipes with gRPC calls, and anyone in the cluster could flood this port.
-    few_at_a_time = threading.Semaphore(2)
-
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 10
-
-        def do_GET(self) -> None:
-            status, body = HTTPStatus.NOT_FOUND, b"not found\n"
-            if route := routes.get(self.path.partition("?")[0]):
-                try:
-                    with few_at_a_time:
-                        status, body = HTTPStatus.OK, route()
-                except AdapterError as error:
-                    status, body = HTTPStatus.SERVICE_UNAVAILABLE, f"{error}\n".encode()
-            self.send_response(status)
-            self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, format: str, *args: object) -> None:
-            """Logs nothing, as probes come every few seconds."""
-
-    class Server(ThreadingHTTPServer):
-        address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-
-        def handle_error(self, request: object, client_address: object) -> None:
-            """Ignores a client that hangs up."""
-
-    try:
-        server = Server((address.host, address.port), Handler)
-    except OSError as error:
-        raise RefusedError(f"cannot listen on {address} ({error.strerror}); change --http-listen") from None
-    threading.Thread(target=server.serve_forever, name="http", daemon=True).start()
-
-
 class _Listener:
     def __init__(self, api: ProviderApi, endpoints: Endpoints) -> None:
         self._api = api
         self._endpoints = endpoints
         self._metrics = RpcMetrics()
         self.server: Server | None = None
+        # Routes share the pipes with gRPC calls, and anyone in the cluster could flood the HTTP port.
+        self._few_at_a_time = threading.Semaphore(2)
 
     def run(self) -> None:
         if self._endpoints.http:
-            routes = {"/healthz": self._live, "/readyz": self._ready, "/metrics": self._all_metrics}
-            _serve_http(self._endpoints.http, routes)
+            pages = {"/healthz": self._live, "/readyz": self._ready, "/metrics": self._all_metrics}
+            routes = {path: partial(self._reply, page) for path, page in pages.items()}
+            HttpServer(self._endpoints.http, routes, "a probe or the metrics", "--http-listen").start()
         self._api.wait_until_open()
         servicer = Servicer(self._api)
         self.server = Server(servicer, self._endpoints.grpc, self._endpoints.tls, self._metrics)
@@ -92,6 +56,13 @@ class _Listener:
             time.sleep(_CATCH_UP_SECONDS)
             with suppress(AdapterError):
                 servicer.catch_up()
+
+    def _reply(self, page: Callable[[], bytes], _query: str) -> Reply:
+        try:
+            with self._few_at_a_time:
+                return Reply(page(), "text/plain; version=0.0.4")
+        except AdapterError as error:
+            return refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
 
     def _live(self) -> bytes:
         if fault := self._api.fault():

@@ -3,15 +3,15 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-from urllib.parse import urlencode
+from typing import Any
+from urllib.parse import unquote, urlencode, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
 
 from adapter_providers.catalogue.access import READ_SECONDS, error_for_status
 from autoscaler_adapter.errors import DeniedError, RefusedError, TransientError, with_retry_after
 from autoscaler_adapter.model.frozen import EMPTY
-
-if TYPE_CHECKING:
-    from email.message import Message
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -19,34 +19,38 @@ class Answer:
     """A successful reply."""
 
     body: Any
-    headers: "Message"
+    headers: Mapping[str, str]
 
 
 def call(
     action: str, url: str, headers: Mapping[str, str] = EMPTY, body: Any = None, *, as_form: bool = False
 ) -> Answer:
     """Makes one GET, or a POST if there is a body. An error never quotes the reply, which may echo a key."""
-    from http.client import HTTPException
-    from urllib.error import HTTPError
-    from urllib.request import Request, urlopen
-
-    request = Request(url, headers={"Accept": "application/json", "User-Agent": "autoscaler-adapter"})
+    sent, data = {"Accept": "application/json", "User-Agent": "autoscaler-adapter", **headers}, None
     if body is not None:
-        request.data = (urlencode(body) if as_form else json.dumps(body)).encode()
-        kind = "x-www-form-urlencoded" if as_form else "json"
-        request.add_header("Content-Type", f"application/{kind}")
-    for name, value in headers.items():
-        # Credentials must not follow a redirect to another host.
-        request.add_unredirected_header(name, value)
+        data = urlencode(body) if as_form else json.dumps(body)
+        sent["Content-Type"] = "application/x-www-form-urlencoded" if as_form else "application/json"
     try:
-        with urlopen(request, timeout=READ_SECONDS) as response:
-            return Answer(json.load(response), response.headers)
-    except HTTPError as error:
-        with error:
-            ours = error_for_status(error.code, f"{action}: HTTP {error.code}")
-            raise with_retry_after(ours, error.headers.get("Retry-After")) from None
-    except (OSError, HTTPException, ValueError) as error:
+        with _pool_for(url) as pool:
+            # No redirect is followed, as the credentials would go with it.
+            method = "GET" if data is None else "POST"
+            reply = pool.request(method, url, body=data, headers=sent, timeout=READ_SECONDS, retries=False)
+        if reply.status < 300:
+            return Answer(json.loads(reply.data), reply.headers)
+    except (urllib3.exceptions.HTTPError, ValueError) as error:
         raise TransientError(f"{action}: no sound answer ({type(error).__name__})") from None
+    ours = error_for_status(reply.status, f"{action}: HTTP {reply.status}")
+    raise with_retry_after(ours, reply.headers.get("Retry-After"))
+
+
+def _pool_for(url: str) -> urllib3.PoolManager:
+    """Returns connections that obey HTTPS_PROXY and NO_PROXY, as the clouds' SDKs do."""
+    parts = urlsplit(url)
+    if not (address := getproxies().get(parts.scheme)) or proxy_bypass(parts.netloc):
+        return urllib3.PoolManager()
+    proxy = urllib3.util.parse_url(address if "://" in address else f"http://{address}")
+    login = urllib3.make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth))
+    return urllib3.ProxyManager(proxy.url, proxy_headers=login)
 
 
 def oauth_header(url: str, client_id: str, secret: str, *, as_form: bool, **more: str) -> dict[str, str]:

@@ -78,7 +78,7 @@ def test_on_loopback_it_answers_only_to_loopback_names(address, host, code):
         ("/status.json?limit=" + "9" * 5000, 400, "limit must be a whole number"),
         ("/status.json?state=happy", 400, "state must be one of broken"),
         ("/status.json?serch=x", 400, "'serch' is not a parameter"),
-        ("/page/status.js", 404, "only / and /status.json"),
+        ("/page/status.js", 404, "there is only /, "),
     ],
     ids=lambda value: str(value)[:30],
 )

@@ -237,9 +237,17 @@ def test_retry_after_is_obeyed(server, catalogue):
 
 
 def test_a_key_does_not_follow_a_redirect(server, catalogue):
-    server.faults = [(302, "", {"Location": f"{server.url}/elsewhere"})]
+    server.faults = [(302, "", {"Location": f"http://localhost:{server.server_port}/elsewhere"})]
     look_up(catalogue, "cloudrift")
-    assert [headers["X-API-KEY"] for headers, _ in server.requests] == [SECRET, None]
+    assert {headers["Host"] for headers, _ in server.requests} == {f"127.0.0.1:{server.server_port}"}
+
+
+@pytest.mark.parametrize(("exempt", "login"), [("", "Basic bWU6cEBzcw=="), ("127.0.0.1", None)])
+def test_the_environments_proxy_is_used(server, catalogue, monkeypatch, exempt, login):
+    monkeypatch.setenv("HTTP_PROXY", f"me:p%40ss@127.0.0.1:{server.server_port}")
+    monkeypatch.setenv("NO_PROXY", exempt)
+    look_up(catalogue, "cloudrift")
+    assert {headers["Proxy-Authorization"] for headers, _ in server.requests} == {login}
 
 
 @pytest.mark.parametrize("cloud", SECRETS)
