@@ -358,8 +358,8 @@ class Config(Section):
     ] = ()
     max_nodes_total: Annotated[Count | None, AfterValidator(lambda most: most or None)] = None
     """The autoscaler's --max-nodes-total. 0 is no limit."""
-    mirror: bool = True
-    """Write vGPU totals on live nodes."""
+    mirror: bool = field(default=True, compare=False, repr=False)
+    """Ignored, so that files which have it still open."""
     steering: bool = True
     """Plan card by card, and steer the autoscaler through each pool's bounds."""
     guard: bool = True
