@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from autoscaler_adapter.model.cluster import Node, Taint
+from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
 from autoscaler_adapter.model.names import (
     GPU_LABEL,
@@ -16,6 +16,7 @@ from autoscaler_adapter.model.names import (
     SCALE_DOWN_DISABLED,
     WRITTEN_ANNOTATION,
 )
+from autoscaler_adapter.model.taints import Taint
 
 _VERSION = 1
 

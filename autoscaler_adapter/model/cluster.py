@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 from autoscaler_adapter.model.devices import AllocatedDevice, Device, DeviceClaim, PodResourceClaim
 from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
 from autoscaler_adapter.model.storage import ClaimTemplate
-from autoscaler_adapter.model.taints import Taint as Taint
-from autoscaler_adapter.model.taints import Toleration as Toleration
+from autoscaler_adapter.model.taints import Taint, Toleration
 
 _T = TypeVar("_T")
 

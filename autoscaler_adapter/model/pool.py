@@ -6,11 +6,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from autoscaler_adapter.model.cluster import Node, Taint
+from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.fields import Duration, Section, Share
 from autoscaler_adapter.model.frozen import EMPTY, Amounts
 from autoscaler_adapter.model.machine import Gpus
 from autoscaler_adapter.model.sharing import SharingSettings
+from autoscaler_adapter.model.taints import Taint
 
 # The autoscaler's defaults, which stand until it has sent its own.
 STOCK_GPU_THRESHOLD = 0.5

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from autoscaler_adapter.model.cluster import Cluster, DaemonSet, Node, Owner, Pod, Taint
+from autoscaler_adapter.model.cluster import Cluster, DaemonSet, Node, Owner, Pod
 from autoscaler_adapter.model.devices import PodResourceClaim
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.model.sharing import Card, Cards
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.model.trace import TracePod
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.node_info import NodeInfo, score

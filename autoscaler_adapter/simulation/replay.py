@@ -12,10 +12,10 @@ from autoscaler_adapter.controller.adapter import Adapter
 from autoscaler_adapter.decide.bounds import LOOPS_UNTIL_SEEN
 from autoscaler_adapter.decide.decision import Settings
 from autoscaler_adapter.errors import RefusedError
-from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.names import TO_BE_DELETED_TAINT
 from autoscaler_adapter.model.plan import Room
 from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.model.trace import TracePod
 from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.state import LoopReport

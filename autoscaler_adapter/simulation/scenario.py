@@ -6,13 +6,14 @@ from functools import cache
 
 from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.decide.node_states import without_passing_taints
-from autoscaler_adapter.model.cluster import Cluster, Container, DaemonSet, Owner, Pod, PodSpec, Toleration
+from autoscaler_adapter.model.cluster import Cluster, Container, DaemonSet, Owner, Pod, PodSpec
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.names import GPU_DOMAINS
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.model.sharing import SharingSettings
+from autoscaler_adapter.model.taints import Toleration
 from autoscaler_adapter.model.trace import Needs, TracePod
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.framework import Framework

@@ -7,12 +7,13 @@ import pytest
 
 from autoscaler_adapter.decide.fail_open import Cause
 from autoscaler_adapter.errors import DeniedError, RefusedError, TransientError
-from autoscaler_adapter.model.cluster import Node, Taint
+from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.config import Consolidation
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState
 from autoscaler_adapter.model.names import POOL_LABEL, TO_BE_DELETED_TAINT
 from autoscaler_adapter.model.pool import BackendSpec
+from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.wiring.dry_run import LabelledGroups, ReadOnlyBackend
 from tests.support.builders import a_pool
 from tests.support.scripted import Clock, ScriptedBackend

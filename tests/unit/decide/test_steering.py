@@ -4,11 +4,12 @@ import pytest
 
 from autoscaler_adapter.controller.events import pod_events
 from autoscaler_adapter.decide.fail_open import Cause
-from autoscaler_adapter.model.cluster import Container, Owner, Taint
+from autoscaler_adapter.model.cluster import Container, Owner
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.group import LaunchFailure
 from autoscaler_adapter.model.names import GPU_LABEL
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
+from autoscaler_adapter.model.taints import Taint
 from tests.support.builders import L40S, a_pool
 from tests.support.tabletop import Tabletop
 

@@ -7,10 +7,10 @@ from adapter_providers.azure.backend import for_pool
 from adapter_providers.azure.discovery import ScaleSetSource, for_search
 from autoscaler_adapter.cli.main import cli
 from autoscaler_adapter.errors import RefusedError
-from autoscaler_adapter.model.cluster import Taint
 from autoscaler_adapter.model.config import AzureSearch
 from autoscaler_adapter.model.pool import BackendSpec, ScalingOptions
 from autoscaler_adapter.model.providers import group_key
+from autoscaler_adapter.model.taints import Taint
 from tests.support.builders import a_pool
 from tests.support.fake_azure import GROUP
 from tests.support.input_files import a_config
