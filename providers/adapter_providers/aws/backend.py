@@ -25,7 +25,7 @@ _Described = tuple[Reply, datetime]
 INTERVALS = Intervals(at_rest=10.0, changing=2.0)
 _NAMES_PER_CALL = 100
 DOUBT_SECONDS = 15.0
-"""How long reads get to show a write that had no clear answer, before anything is built on them."""
+"""How long reads get to show a resize that had no clear answer, before anything is built on them."""
 _READ_LAG = timedelta(seconds=60)
 _BEFORE_FIRST_READ = timedelta(minutes=10)
 _SUSPENDED = LaunchFailure("LaunchSuspended", "the group's Launch process is suspended; resume it")
@@ -143,7 +143,7 @@ class AutoScalingGroupBackend:
             )
         except TransientError as error:
             if not had_no_effect(error):
-                self._in_doubt_until[instance_id] = self._clock() + DOUBT_SECONDS
+                self._in_doubt_until[instance_id] = self._clock() + _READ_LAG.total_seconds()
             raise
         self._in_doubt_until.pop(instance_id, None)
         self._terminated_until[instance_id] = math.inf

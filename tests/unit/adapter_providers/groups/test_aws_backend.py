@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from adapter_providers.aws.backend import DOUBT_SECONDS, AutoScalingGroupBackend
+from adapter_providers.aws.backend import AutoScalingGroupBackend
 from autoscaler_adapter.errors import DeniedError, NotFoundError, RefusedError, TransientError
 from autoscaler_adapter.model.group import InstanceState
 from tests.contract.harness import Clock, Fault, Faults
@@ -95,10 +95,11 @@ def test_a_termination_with_no_clear_answer_is_not_repeated_until_reads_could_sh
     with pytest.raises(TransientError):
         account.backend.delete(account.first)
     account.fail(TERMINATE, None)
+    account.clock.now += 59
     with pytest.raises(TransientError, match="waiting to see"):
         account.backend.delete(account.first)
     account.aws.settle("gpu")
-    account.clock.now += DOUBT_SECONDS
+    account.clock.now += 1
     account.backend.delete(account.first)
     assert account.group["DesiredCapacity"] == 2
 
