@@ -1,4 +1,4 @@
-"""Checks pods' GPU requests for mistakes that HAMi, Volcano and MPS do not report."""
+"""Checks pods' GPU requests for mistakes that HAMi and Volcano do not report."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -55,7 +55,6 @@ def check_requests(setup: Setup) -> Iterator[Finding]:
                     yield from _whole_card(use)
             yield from _scheduler(subject, pod, settings)
             yield from _preemption(subject, pod, settings)
-            yield from _mps_share(subject, pod, settings)
 
 
 def _systems_for(pod: Pod, setup: Setup) -> list[SharingSettings]:
@@ -221,19 +220,4 @@ def _preemption(subject: str, pod: Pod, settings: SharingSettings) -> Iterator[F
             fault=f"its priority is {pod.spec.priority}, but HAMi does not preempt for GPU memory",
             consequence="it keeps its share while other pods wait, and as a placeholder gives no headroom",
             fix="set headroom in Config instead",
-        )
-
-
-def _mps_share(subject: str, pod: Pod, settings: SharingSettings) -> Iterator[Finding]:
-    if settings.mode is not SharingMode.MPS or settings.fail_requests_greater_than_one is not None:
-        return
-    (name,) = sharing_for(settings).resource_names
-    if any(each.requests.get(name, 0) > 1 for each in pod.spec.init_containers + pod.spec.containers):
-        yield finding(
-            "mps-request-above-one",
-            Level.WARNING,
-            subject,
-            fault=f"a container asks for more than 1 of {name}, which NVIDIA's MPS refuses by default",
-            consequence="a node may be bought on which it fails to start",
-            fix="ask for 1, or state sharing.failRequestsGreaterThanOne in Config",
         )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from autoscaler_adapter.model.cluster import Pod
 from autoscaler_adapter.model.names import GPU
-from autoscaler_adapter.model.sharing import Card, Cards, SharingSettings
+from autoscaler_adapter.model.sharing import Card, Cards, SharingMode, SharingSettings
 from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
 from autoscaler_adapter.sharing.whole_cards import MAX_CARDS
 
@@ -37,7 +37,9 @@ class SlotSharing(Sharing):
         )
         if not slots:
             return None
-        if self._settings.fail_requests_greater_than_one:
+        stated = self._settings.fail_requests_greater_than_one
+        # NVIDIA's plugin has it on for MPS unless told otherwise.
+        if stated or (stated is None and self._settings.mode is SharingMode.MPS):
             for container in pod.spec.init_containers + pod.spec.containers:
                 for name, _ in slots:
                     if (amount := container.requests.get(name, 0)) > 1 and self._replicas_by_name[name] > 1:

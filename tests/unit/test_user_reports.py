@@ -245,7 +245,7 @@ def test_a_card_that_is_still_whole_is_a_node_on_its_way():
 
 def test_an_mps_pool_offers_its_clients():
     """https://github.com/kubernetes/autoscaler/issues/8129"""
-    setup = manifest(), config("mps", replicas=8)
+    setup = manifest(labels={"cloud.google.com/gke-gpu-sharing-strategy": "mps"}), config("mps", replicas=8)
     assert offered(*setup) == {GPU: 8}
     assert scale_up(*setup, deployment(nvidia(gpu=2))) == {"gpu": 1}
 

@@ -132,7 +132,7 @@ def test_volcanos_resources_need_its_scheduler():
     ("slots", "stated", "ids"),
     [
         (1, {}, []),
-        (2, {}, ["mps-request-above-one"]),
+        (2, {}, ["pod-fits-no-pool"]),
         (2, {"failRequestsGreaterThanOne": False}, []),
         (2, {"failRequestsGreaterThanOne": True}, ["pod-fits-no-pool"]),
     ],
