@@ -39,8 +39,10 @@ def check_autoscaler(setup: Setup) -> Iterator[Finding]:
         yield from _unreadable(subject, line, setup.config)
         if setup.config.steering:
             yield from _steering(subject, flags, setup)
-            yield from _filters(subject, flags, setup.config)
-            yield from _limits(subject, line, setup.config)
+            # An autoscaler with a kubeconfig runs in another cluster, where `serve` cannot read its flags.
+            config = setup.config if "kubeconfig" in flags else line.completing(setup.config)
+            yield from _filters(subject, flags, config)
+            yield from _limits(subject, line, config)
             yield from _replacement(subject, flags, setup.config)
 
 
@@ -67,7 +69,7 @@ def _steering(subject: str, flags: Mapping[str, str], setup: Setup) -> Iterator[
 
 
 def _filters(subject: str, flags: Mapping[str, str], config: Config) -> Iterator[Finding]:
-    """Compares the pod filters. A raised minSize bypasses the autoscaler's, so Config must repeat them."""
+    """Compares the pod filters. A raised minSize bypasses the autoscaler's, so the two must agree."""
     cutoff, delay = config.expendable_pods_priority_cutoff, config.new_pod_scale_up_delay_seconds
     for flag, default, parse, key, configured in (
         ("expendable-pods-priority-cutoff", "-10", int, "expendablePodsPriorityCutoff", cutoff),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from autoscaler_adapter.admission.chain import Refusal, admit
+from autoscaler_adapter.decide.autoscaler_flags import with_autoscaler_limits
 from autoscaler_adapter.decide.node_states import planner_inputs
 from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.config import Config
@@ -56,6 +57,7 @@ def read_situation(options: Sources) -> Situation:
         cluster, now = _with_files(read_cluster(client), cluster), time.time()
     admission = admit(cluster)
     cluster = with_devices(admission.cluster)
+    config = with_autoscaler_limits(config, cluster)
     asked = resolution.pools if shows_machines(resolver) else ()
     states, failures = read_states(resolver, asked, offline=options.offline)
     for pool, error in failures:

@@ -13,6 +13,8 @@ from autoscaler_adapter.quantity import parse_duration
 from autoscaler_adapter.sharing.detect.components import each_flag
 from autoscaler_adapter.sharing.hami.annotations import TRUE_WORDS
 
+_DEFAULTS = Config()
+
 
 class Flag(NamedTuple):
     """One of the autoscaler's flags."""
@@ -66,6 +68,12 @@ SINGLE_FLAGS = (
 _CUTOFF = Flag(
     "expendable-pods-priority-cutoff", "expendablePodsPriorityCutoff", "expendable_pods_priority_cutoff", int
 )
+_LIMIT_FLAGS = (
+    _CUTOFF,
+    Flag("new-pod-scale-up-delay", "newPodScaleUpDelay", "new_pod_scale_up_delay_seconds", parse_duration),
+    Flag("max-nodes-total", "maxNodesTotal", "max_nodes_total", lambda text: max(int(text), 0) or None),
+)
+"""A floor bypasses these, so the plan must keep to them itself."""
 _SWITCHES = {"enforce-node-group-min-size", *(flag.name for flag in SINGLE_FLAGS if flag.parse is _boolean)}
 
 
@@ -78,6 +86,19 @@ class CommandLine(NamedTuple):
     unreadable: frozenset[Flag]
     """Flags that keep their default because the value cannot be read, as `$(VARIABLE)` cannot."""
     allowed_schedulers: frozenset[str]
+
+    def completing(self, config: Config) -> Config:
+        """Returns Config, with this autoscaler's limits on scale-ups for the keys at their default."""
+        for flag in _LIMIT_FLAGS:
+            if flag.name in self.texts and getattr(config, flag.field) == getattr(_DEFAULTS, flag.field):
+                with suppress(ValueError):  # Such as $(VARIABLE), which the kubelet fills in.
+                    change: dict[str, Any] = {flag.field: flag.parse(self.texts[flag.name])}
+                    config = replace(config, **change)
+        names = self.allowed_schedulers
+        if names and not config.allowed_scheduler_names and "$" not in "".join(names):
+            with suppress(ValueError):
+                config = replace(config, allowed_scheduler_names=names)
+        return config
 
 
 @lru_cache(maxsize=64)
@@ -103,18 +124,20 @@ def command_line(args: tuple[str, ...]) -> CommandLine:
 
 def autoscaler_flags(cluster: Cluster, config: Config) -> AutoscalerFlags:
     """Returns the flags of the autoscaler's pod, if seen. Config adds taints and overrides the rest."""
-    seen = _flags_of_its_pod(cluster)
+    line = _line_of_its_pod(cluster)
+    seen = line.flags
     fields = {flag.field: getattr(seen, flag.field) | getattr(config, flag.field) for flag in TAINT_FLAGS}
     fields |= {f.field: value for f in SINGLE_FLAGS if (value := getattr(config, f.field)) is not None}
-    cutoff = config.expendable_pods_priority_cutoff
-    if cutoff == AutoscalerFlags().expendable_pods_priority_cutoff:
-        # Config alone says which waiting pods get a node. If a drain took those for expendable, their
-        # node would be bought and removed in turn.
-        cutoff = min(cutoff, seen.expendable_pods_priority_cutoff)
+    cutoff = line.completing(config).expendable_pods_priority_cutoff
     return replace(seen, **fields, expendable_pods_priority_cutoff=cutoff)
 
 
-def _flags_of_its_pod(cluster: Cluster) -> AutoscalerFlags:
+def with_autoscaler_limits(config: Config, cluster: Cluster) -> Config:
+    """Returns Config, completed by the limits on scale-ups of the autoscaler's pod, if seen."""
+    return _line_of_its_pod(cluster).completing(config)
+
+
+def _line_of_its_pod(cluster: Cluster) -> CommandLine:
     """Of several, a file's comes first, then one with no --kubeconfig, then the newest that runs."""
     # Only an autoscaler's container has `args`, so any other pod costs three attribute reads.
     found = [
@@ -131,8 +154,8 @@ def _flags_of_its_pod(cluster: Cluster) -> AutoscalerFlags:
             not pod.deleting,
             pod.created_at,
             pod.key,
-        ): line.flags
+        ): line
         for pod, line in found
         if line.texts.get("cloud-provider") == "externalgrpc"
     }
-    return ranked[max(ranked)] if ranked else AutoscalerFlags()
+    return ranked[max(ranked)] if ranked else command_line(())

@@ -6,7 +6,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
-from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
+from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags, with_autoscaler_limits
 from autoscaler_adapter.decide.bounds import BoundsPolicy
 from autoscaler_adapter.decide.consolidation import Consolidator
 from autoscaler_adapter.decide.decision import Decision, Settings
@@ -71,7 +71,8 @@ class DecisionCore:
 
     def decide(self, cluster: Cluster, states: States, now: float) -> Decision:
         """Returns which pools should grow and which nodes must stay. It takes effect with `adopt`."""
-        settings, config = self.settings, self.settings.config
+        settings = self.settings
+        config = with_autoscaler_limits(settings.config, cluster)
         cluster, flags = self._devices.apply(cluster), autoscaler_flags(cluster, config)
         nodes = self._tracker.update(cluster, states, now, config.device_plugin_timeout_seconds, flags)
         for pool in nodes.pools.values():
@@ -125,6 +126,7 @@ class DecisionCore:
             consolidator.replacer.events,
             self._snapshot.nodes,
             self._guard.review if config.guard else Review(),
+            config,
         )
 
     def adopt(self, decision: Decision) -> None:
@@ -149,9 +151,12 @@ class DecisionCore:
 
     def room(self, states: States) -> int | None:
         """Returns how many more nodes maxNodesTotal allows, or None if it is not set."""
-        if (limit := self.settings.config.max_nodes_total) is None:
+        decision = self.decision
+        seen = decision.config.max_nodes_total if decision else None
+        limit = self.settings.config.max_nodes_total or seen
+        if limit is None:
             return None
-        foreign = decision.node_states.foreign_nodes if (decision := self.decision) else 0
+        foreign = decision.node_states.foreign_nodes if decision else 0
         return max(0, limit - foreign - sum(state.target for state in states.values()))
 
     def patches(self, cluster: Cluster, states: States, now: float) -> list[tuple[Node, Patch]]:

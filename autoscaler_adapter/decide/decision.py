@@ -44,3 +44,5 @@ class Decision:
     nodes: Mapping[str, LiveNode] = EMPTY
     """Every node with its pods and cards, as the planner saw it."""
     review: Review = Review()  # noqa: RUF009  # It is frozen.
+    config: Config = Config()
+    """What the pass went by: Config, completed by the autoscaler's own limits."""

@@ -57,7 +57,7 @@ def _verdict(
         otherwise = "left to the autoscaler, as it asks for no GPU"
         if not pod.unschedulable:
             otherwise = "no scheduler has called it unschedulable"
-        return "skipped", why_passed_over(pod, config, decision.at) or otherwise, None, None
+        return "skipped", why_passed_over(pod, decision.config, decision.at) or otherwise, None, None
     if placement.room is Room.EXISTING:
         return "fits", f"node {placement.node} has room for it", pool, placement.node
     if placement.room is Room.COMING:

@@ -49,7 +49,7 @@ def test_config_adds_taints_and_overrides_the_rest():
     )
 
 
-@pytest.mark.parametrize(("flag", "configured", "cutoff"), [(-50, -10, -50), (0, -10, -10), (-50, 5, 5)])
+@pytest.mark.parametrize(("flag", "configured", "cutoff"), [(-50, -10, -50), (0, -10, 0), (-50, 5, 5)])
 def test_a_pod_that_gets_a_node_is_never_expendable(flag, configured, cutoff):
     pod = autoscaler("--expendable-pods-priority-cutoff", str(flag))
     assert flags_of(pod, expendable_pods_priority_cutoff=configured).expendable_pods_priority_cutoff == cutoff
@@ -123,3 +123,33 @@ def test_a_node_that_keeps_its_startup_taint_is_no_room_after_the_startup_time()
 
 def test_a_node_with_a_status_taint_has_arrived():
     assert standing(tainted_table(f"--status-taint={KEY}")) == (Phase.USABLE, 0, True)
+
+
+LIMITS = [
+    ("--v=2", 3),
+    ("--max-nodes-total=2", 2),
+    ("--max-nodes-total=0", 3),
+    ("--max-nodes-total=$(MOST)", 3),
+    ("--expendable-pods-priority-cutoff=5", 0),
+    ("--allowed-scheduler-names=other", 0),
+    ("--allowed-scheduler-names=$(NAMES)", 3),
+    ("--max-nodes-total=99999999999999", 3),
+]
+
+
+@pytest.mark.parametrize(("flag", "nodes"), [*LIMITS, ("--new-pod-scale-up-delay=100000h", 0)])
+def test_a_floor_keeps_to_the_autoscalers_limits_that_config_does_not_repeat(flag, nodes):
+    top = Tabletop(a_pool("t4"))
+    top.pods["autoscaler"] = autoscaler(flag)
+    for name in "abc":
+        top.pod(name, 15000)
+    top.settle(3, answer=True)
+    assert top.states()["t4"].target == nodes
+
+
+@pytest.mark.parametrize(("flag", "nodes"), LIMITS)
+def test_plan_keeps_to_them_too(flag, nodes):
+    command = ["/cluster-autoscaler", "--cloud-provider=externalgrpc", flag]
+    own = deployment({}, name="autoscaler", container={"command": command}, nodeName="system")
+    pods = deployment(nvidia(gpu=1, gpumem=15000), 3)
+    assert scale_up(manifest(), config("hami"), own, pods).get("gpu", 0) == nodes
