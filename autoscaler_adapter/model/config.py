@@ -345,6 +345,8 @@ class Headroom(Section):
 class Config(Section):
     """The settings of autoscaler-adapter. Every key is optional."""
 
+    retired_keys = ("mirror",)
+
     api_version: Literal["autoscaler-adapter/v1"] = "autoscaler-adapter/v1"
     kind: Literal["Config"] = "Config"
     metadata: Mapping[str, Any] = field(default=EMPTY, compare=False, repr=False)
@@ -358,8 +360,6 @@ class Config(Section):
     ] = ()
     max_nodes_total: Annotated[Count | None, AfterValidator(lambda most: most or None)] = None
     """The autoscaler's --max-nodes-total. 0 is no limit."""
-    mirror: bool = field(default=True, compare=False, repr=False)
-    """Ignored, so that files which have it still open."""
     steering: bool = True
     """Plan card by card, and steer the autoscaler through each pool's bounds."""
     guard: bool = True

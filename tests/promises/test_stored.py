@@ -81,7 +81,6 @@ def test_a_config_with_every_key():
         pools={"a100": pool},
         discovery=discovery,
         max_nodes_total=40,
-        mirror=False,
         steering=False,
         guard=False,
         events=False,

@@ -140,7 +140,12 @@ def test_a_label_that_looks_like_a_boolean_or_a_number_stays_as_written(folder):
 
 
 def test_a_key_with_no_value_is_unset(folder):
-    assert folder.load(a_config(sharing=None, pools=None, mirror=None)).config == Config()
+    assert folder.load(a_config(sharing=None, pools=None, guard=None)).config == Config()
+
+
+@pytest.mark.parametrize("value", [True, False, None])
+def test_a_retired_key_is_ignored(folder, value):
+    assert folder.load(a_config(mirror=value)).config == Config()
 
 
 @pytest.mark.parametrize(
