@@ -65,13 +65,14 @@ class JsonReader:
                 members[key] = self._value()
                 repeated = repeated or self._repeated_key
             self._check_size(self._position - start - listed, line)
-        if not listed:
-            yield self._document(line, members, self._text[start : self._position], repeated)
-        elif (kind := str(members.get("kind", "List"))).endswith("List"):
+        if listed and (kind := str(members.get("kind", "List"))).endswith("List"):
             yield from self._with_kind(kind.removesuffix("List"), without_kind)
-        else:
+        elif listed or (text := self._text[start : self._position])[:-1].rstrip().endswith(","):
+            # Only a List is read in parts, or may end in a comma, so the decoder gets this object whole.
             self._line, self._position, self._window_start = line, start, -_WINDOW_STEP
             yield self._item()
+        else:
+            yield self._document(line, members, text, repeated)
 
     def _with_kind(self, kind: str, without_kind: list[tuple[int, str]]) -> Iterator[Document]:
         for its_line, text in without_kind:
@@ -107,14 +108,12 @@ class JsonReader:
         return Document(self._file, line, value, text, repeated_key)
 
     def _entries(self, closing: str) -> Iterator[None]:
-        """Stops at each entry of an array or an object. Items that were cut by hand may end in a comma."""
+        """Stops at each entry of an array or an object. A List that was cut by hand may end in a comma."""
         self._move_to(self._position + 1)
         while self._peek() != closing:
             yield
             if self._peek() == ",":
                 self._move_to(self._position + 1)
-                if self._peek() == "}":
-                    raise self._syntax_error("Illegal trailing comma")
             elif self._peek() != closing:
                 raise self._syntax_error("Expecting ',' delimiter")
         self._move_to(self._position + 1)
