@@ -32,7 +32,7 @@ class AutoScalingGroupSource:
         self._api = api
         self._tags = tags
         self._launches = Launches(api, clock)
-        self._nodegroups: Memo[Reply | RefusedError] = Memo(clock, _NODEGROUP_SECONDS)
+        self._nodegroups: Memo[Reply] = Memo(clock, _NODEGROUP_SECONDS)
         self._builder = PoolBuilder()
         self._clock = clock
         self._eks_paused_until = -math.inf
@@ -89,13 +89,11 @@ class AutoScalingGroupSource:
         if not cluster or not name:
             return {}
 
-        def ask() -> Reply | RefusedError:
+        def ask() -> Reply:
             if self._clock() < self._eks_paused_until:
                 raise TransientError("eks:DescribeNodegroup has just failed, and is tried again in a minute")
             try:
                 reply = self._api.call("eks", "describe_nodegroup", clusterName=cluster, nodegroupName=name)
-            except RefusedError as error:
-                return error
             except TransientError:
                 # With no route to EKS, each group would wait for a time-out of its own.
                 self._eks_paused_until = self._clock() + _EKS_PAUSE_SECONDS
@@ -104,16 +102,8 @@ class AutoScalingGroupSource:
             return nodegroup
 
         hints.add_label("eks.amazonaws.com/nodegroup", name)
-        answer: Reply | RefusedError | TransientError
-        try:
-            answer = self._nodegroups.get(f"{cluster}/{name}", ask)
-        except TransientError as error:
-            answer = error
-        if isinstance(answer, RefusedError | TransientError):
-            # The autoscaler's own provider goes on too, so its set-up may lack the permission or the route.
-            hints.warnings.append(f"its template lacks the labels and taints of its EKS node group: {answer}")
-            return {}
-        return answer
+        # With no answer the group is left out: a template without its taints buys nodes that no pod can use.
+        return self._nodegroups.get(f"{cluster}/{name}", ask)
 
 
 def _add_template_tags(tags: Mapping[str, str], hints: Hints) -> None:

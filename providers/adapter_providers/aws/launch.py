@@ -60,6 +60,22 @@ def require_counted_in_instances(group: Reply) -> None:
         )
 
 
+def is_suspended(group: Reply, process: str) -> bool:
+    """Returns whether one of the group's scaling processes is suspended."""
+    return any(each.get("ProcessName") == process for each in group.get("SuspendedProcesses", ()))
+
+
+def _require_no_rebalancing(group: Reply) -> None:
+    # EKS drains a managed node group's instances itself, in a lifecycle hook.
+    is_drained = any(tag["Key"] == "eks:nodegroup-name" for tag in group.get("Tags", ()))
+    if len(group.get("AvailabilityZones", ())) > 1 and not (is_drained or is_suspended(group, "AZRebalance")):
+        raise RefusedError(
+            "AWS would even out its zones by terminating instances that were never drained; "
+            "run `aws autoscaling suspend-processes --scaling-processes AZRebalance "
+            f"--auto-scaling-group-name {group['AutoScalingGroupName']}`"
+        )
+
+
 class Launches:
     """Reads and caches what Auto Scaling groups launch."""
 
@@ -71,13 +87,15 @@ class Launches:
         self._shapes: dict[str, Shape] = {}
 
     def require_alike(self, group: Reply) -> None:
-        """Raises RefusedError unless the size counts instances that all have the same GPUs."""
+        """Raises RefusedError unless the size counts instances with the same GPUs, and AWS leaves them be."""
         require_counted_in_instances(group)
+        _require_no_rebalancing(group)
         if "MixedInstancesPolicy" in group and len(types := self._types(group)) > 1:
             self._common_shape(types)
 
     def describe(self, group: Reply) -> Launch:
         require_counted_in_instances(group)
+        _require_no_rebalancing(group)
         types = self._types(group)
         recipes = [self._recipe(group, override) for override in _overrides(group) or [{}]]
         name, vcpus = types[0], [recipe.vcpus for recipe in recipes]

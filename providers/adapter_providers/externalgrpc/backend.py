@@ -49,6 +49,8 @@ class NodeGroupBackend:
         self._deleting_until: dict[str, float] = {}
         """Machines that are still listed. AWS's provider gives them no state while they terminate."""
         self._failed_removals: dict[str, _FailedRemoval] = {}
+        self._earlier_removals_end = self._clock() + _DELETING_SECONDS
+        """Until then, a listed machine may be one that was removed before a restart."""
 
     def read(self) -> GroupState:
         return self._take_in(self._reader.read()).state
@@ -88,6 +90,9 @@ class NodeGroupBackend:
             return
         if instance_id in self._failed_removals:
             raise TransientError(f"the last try at removing {instance_id} may still take effect")
+        if len(_staying(state)) > state.target and self._clock() < self._earlier_removals_end:
+            # A second removal of that machine would lower the size again, and the cloud would pick a victim.
+            raise TransientError("it lists more machines than its size, so one may be on its way out already")
         if state.target <= (state.min_size or 0):
             raise RefusedError(f"its provider keeps it at a minimum of {state.min_size}")
         deletion = wire.Deletion(id=self._id, nodes=[self._node(instance_id)])

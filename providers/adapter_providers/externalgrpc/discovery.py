@@ -23,6 +23,7 @@ from autoscaler_adapter.model.config import UpstreamSearch
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import GPU, HOSTNAME_LABEL
 from autoscaler_adapter.model.pool import Account, BackendSpec, Discovery, MachineSpec, PoolNote, PoolSpec
+from autoscaler_adapter.model.providers import DISK_DRIVERS
 from autoscaler_adapter.quantity import MIB
 from autoscaler_adapter.sharing.feature_labels import PRODUCT_LABEL
 from autoscaler_adapter.templates.host import memory_capacity_mib
@@ -34,6 +35,9 @@ log = logging.getLogger(__name__)
 
 _TEMPLATE_SECONDS = 60.0
 _NEW_NODES_SECONDS = 300.0
+_AZURE_ZONE_LABEL = DISK_DRIVERS["azure"].topology_key
+_ZONE_DRAWS = 32
+"""So many draws miss one of three zones once in 140,000 times."""
 _TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
 # Defaults that nobody would set, so that a group's own options stand out in the reply. The two thresholds
 # share one, as the wrapper takes both from the GPU's.
@@ -60,6 +64,7 @@ class NodeGroupSource:
         self._shown: set[str] = set()
         """The providerIDs of the nodes that the provider has been shown."""
         self._shown_at = -math.inf
+        self._azure_zones: dict[str, set[str]] = {}
         self._builder = PoolBuilder()
 
     def discover(self) -> Discovery:
@@ -109,6 +114,8 @@ class NodeGroupSource:
                 "removes single nodes; turn that off, or take it out of the provider's groups"
             )
         _add_node(node, hints)
+        if zone := hints.labels.get(_AZURE_ZONE_LABEL):
+            self._add_azure_zones(group.id, zone, hints)
         _add_options(options, hints)
         return PoolSpec(
             name=group.id,
@@ -123,6 +130,17 @@ class NodeGroupSource:
             annotations=FrozenMap(node.metadata.annotations),
             backend=replace(BackendSpec("externalgrpc", group.id), **asdict(self._upstream)),
         )
+
+    def _add_azure_zones(self, group_id: str, zone: str, hints: Hints) -> None:
+        """Azure's provider draws one of a group's zones for each template, so many templates show all."""
+        if group_id not in self._azure_zones:
+            drawn = (self._template(group_id).metadata.labels for _ in range(_ZONE_DRAWS))
+            self._azure_zones[group_id] = {labels.get(_AZURE_ZONE_LABEL, zone) for labels in drawn}
+        zones = self._azure_zones[group_id]
+        zones.add(zone)
+        if len(zones) > 1:
+            hints.add_zones("azure", sorted(zones))
+            hints.labels.pop("failure-domain.beta.kubernetes.io/zone", None)
 
     def _cards(self, labels: dict[str, str]) -> MachineSpec:
         count = labels.get(f"{GPU}.count", "")

@@ -222,3 +222,16 @@ def test_magnum_is_given_the_server_in_the_one_place_that_survives_the_wrapper(b
     bench.group.machines[0] = "openstack:///5e1f"
     bench.backend.delete("openstack:///5e1f")
     assert [(node.provider_id, node.name) for node in bench.provider.deleted] == [("openstack:///5e1f", name)]
+
+
+def test_a_removal_from_before_a_restart_is_not_sent_again(bench):
+    group = bench.group
+    group.view = lambda: (group.size, list(map(an_instance, group.machines)))
+    victim = group.machines[0]
+    bench.backend.delete(victim)
+    restarted = NodeGroupBackend(Api(bench.provider, bench.clock), "gpu", Nodes(None))
+    with pytest.raises(TransientError):
+        restarted.delete(victim)
+    group.settle()
+    restarted.delete(victim)
+    assert (group.size, bench.provider.calls.count(DELETE)) == (1, 1)

@@ -1,6 +1,7 @@
 """From Config and an upstream provider's node groups to pools."""
 
 import json
+import random
 
 import pytest
 from grpc import StatusCode
@@ -158,3 +159,19 @@ def test_a_provider_that_lists_only_the_groups_of_nodes_it_has_met_is_shown_the_
 def test_a_provider_that_lists_no_group_is_an_error(resolve):
     (error,) = resolve(Provider()).errors
     assert "lists no node group" in error.message
+
+
+@pytest.mark.parametrize("zones", [["eastus-2"], ["eastus-1", "eastus-2", "eastus-3"]])
+def test_a_zone_that_azures_provider_draws_at_random_is_one_of_several(resolve, zones):
+    keys = ("topology.kubernetes.io/zone", "topology.disk.csi.azure.com/zone")
+    group, draw = Group("gpu"), random.Random(0)
+
+    def around(_method, effect):
+        group.template = a_template(labels=dict.fromkeys(keys, draw.choice(zones)))
+        return effect()
+
+    provider = Provider(group)
+    provider.around = around
+    (pool,) = resolve(provider).pools
+    for key in keys:
+        assert [labels[key] for labels in pool.zones or [pool.template.labels]] == zones

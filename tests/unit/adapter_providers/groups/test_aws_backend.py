@@ -215,3 +215,11 @@ def test_an_instance_that_comes_back_from_a_warm_pool_is_terminated_again(accoun
     instance["LifecycleState"], account.group["DesiredCapacity"] = "InService", 3
     account.backend.delete(account.first)
     assert account.group["DesiredCapacity"] == size
+
+
+def test_a_group_that_rebalances_its_zones_is_refused_unless_eks_drains_its_nodes(account):
+    account.group["AvailabilityZones"] = ["us-east-1a", "us-east-1b"]
+    with pytest.raises(RefusedError, match="AZRebalance"):
+        account.backend.read_fresh()
+    account.group["Tags"] = [{"Key": "eks:nodegroup-name", "Value": "gpus"}]
+    assert account.backend.read_fresh().target == 3
