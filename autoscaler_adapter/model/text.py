@@ -41,7 +41,7 @@ def misspelt(written: str, known: tuple[str, ...]) -> str | None:
     """
     length = max(len(_letters(written)), 1)
     as_long = (each for each in known if abs(len(_letters(each)) - length) <= (1 if length < 8 else 2))
-    return nearest(written, as_long, max(0.75, 1 - 3 / length))
+    return nearest(written, as_long, max(0.75, 1 - (2 if length < 20 else 3) / length))
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

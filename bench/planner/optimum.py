@@ -18,7 +18,6 @@ def cheapest(machines: Sequence[Machine], pods: Mapping[Wish, int]) -> float:
     solver = highspy.Highs()
     solver.silent()
     solver.setOptionValue("mip_rel_gap", 0.0)
-    solver.setOptionValue("threads", 1)
     loads = [
         (solver.addIntegral(lb=0, obj=machine.price), load)
         for machine in machines

@@ -14,7 +14,7 @@ from autoscaler_adapter.model.names import GPU
 from tests.e2e.cloud import running_moto
 from tests.support.control_plane import running_control_plane
 from tests.support.documents import node_document, pod_document, workload_document
-from tests.support.input_files import EXAMPLES, a_dynamic_pool, a_manifest
+from tests.support.input_files import EXAMPLES, a_config, a_dynamic_pool, a_manifest
 from tests.support.manual import PAGES, shell_commands
 from tests.support.processes import require
 from tests.support.shared import ROOT
@@ -79,7 +79,8 @@ def furnish(home, kubeconfig):
     for name in (".kube/config", "cluster.kubeconfig"):
         shutil.copy(kubeconfig, home / name)
     shutil.copytree(EXAMPLES, home, dirs_exist_ok=True)
-    (home / "input.yaml").write_text(yaml.safe_dump(a_manifest(a_dynamic_pool())))
+    config = a_config(pools={"gpu": {"backend": {"type": "simulated"}}})
+    (home / "input.yaml").write_text(yaml.safe_dump_all([a_manifest(a_dynamic_pool()), config]))
     [values] = re.findall(r"# values\.yaml\n(.*?)```", (ROOT / "docs" / "install.md").read_text(), re.DOTALL)
     (home / "values.yaml").write_text(values)
 

@@ -237,10 +237,10 @@ def test_volcanos_objects_of_the_same_names_are_told_apart():
 
 
 @pytest.mark.parametrize("limit", ["many", float("nan"), 1e308])
-def test_a_bad_queue_is_named_and_left_out(limit):
+def test_a_bad_queue_is_refused_and_its_field_named(limit):
     result = run("plan", T4, queue(gpu={"limit": limit}), shares(1, 0.5))
     assert re.search(r"spec.resources.gpu.limit: .*a number", result.stderr)
-    assert json.loads(result.stdout)["scaleUp"] == {"gpu": 1}
+    assert (result.exit_code, result.stdout) == (2, "")
 
 
 def test_the_fields_that_are_not_read_are_not_taken_for_slips():
