@@ -4,6 +4,9 @@ import time
 
 import pytest
 
+from tests.e2e.kubelets import NODES
+from tests.e2e.shapes import POOL_LABEL
+
 pytestmark = pytest.mark.e2e
 
 SHORT_PAUSE = {"failurePause": "20s"}
@@ -30,6 +33,20 @@ def test_a_waiting_pod_gets_a_second_node_when_the_first_shows_no_cards(world):
     world.wait_for(lambda: "capped: a launch failed" in world.adapter.output(), "the pause")
     assert world.bought() == 1
     world.expect({"t4": 1}, bought=2)
+
+
+def test_late_cards_in_a_pool_with_its_own_options_do_not_stop_scaling(world):
+    world.build({"t4": 0, "cpu": 0})
+    world.kubelets.plugin_seconds = 3600
+    # The autoscaler stops all scaling once more than three nodes, and 45% of all, are unready.
+    world.submit("large", 5, mem=9000)
+    world.start(options={"t4": {"scaleDownUnneededTime": "2h"}})
+    world.wait_for(lambda: len(world.client.list(NODES)) == 5, "five nodes without cards", hold=6)
+
+    world.submit("plain", gpus=0, nodeSelector={POOL_LABEL: "cpu"})
+    world.wait_for(lambda: world.cloud.sizes["cpu"] == 1, "the other pool to grow", seconds=60)
+    world.kubelets.plugin_seconds = 0
+    world.expect({"t4": 5, "cpu": 1}, bought=6)
 
 
 def test_a_sold_out_pool_gives_way_to_the_next(world):

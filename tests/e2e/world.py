@@ -115,12 +115,14 @@ class World:
         eventually(scaled, f"{name} to be scaled")
         self.replicas[name] = count
 
-    def start(self, *, config=None, prices=None, flags=(), scale_down=False, tls=None, relayed=False):
+    def start(
+        self, *, config=None, prices=None, options=None, flags=(), scale_down=False, tls=None, relayed=False
+    ):
         """`config` adds keys to Config, `flags` go to the autoscaler, and `tls` is a pki.Authority.
 
-        A `relayed` autoscaler reaches the API server through `relay`.
+        `prices` and `options` are by pool. A `relayed` autoscaler reaches the API server through `relay`.
         """
-        config = self._config(prices or {}) | (config or {})
+        config = self._config(prices or {}, options or {}) | (config or {})
         inputs = write_yaml(self.folder / "input.yaml", self._manifest(), config)
         arguments, dialling = ["-f", inputs, "--kubeconfig", self.plane.shipped_kubeconfig()], {}
         if tls:
@@ -247,13 +249,14 @@ class World:
             f"last resizes: {self.cloud.resizes[-20:]}\nlogs are in {self.folder}; the adapter's ends:\n{log}"
         )
 
-    def _config(self, prices):
+    def _config(self, prices, options):
         pools = {
             pool: {
                 "backend": {"type": "aws-asg", "name": pool},
                 "pricePerHour": prices.get(pool, SHAPES[pool].price),
             }
             | ({"sharing": dict(self._own_sharing[pool])} if pool in self._own_sharing else {})
+            | ({"options": options[pool]} if pool in options else {})
             for pool in self.cloud.sizes
         }
         return {
