@@ -9,6 +9,7 @@ from functools import partial
 from autoscaler_adapter.admission.chain import Refusal, admit
 from autoscaler_adapter.decide.autoscaler_flags import with_autoscaler_limits
 from autoscaler_adapter.decide.node_states import planner_inputs
+from autoscaler_adapter.kube.cache import read_cluster
 from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.names import POOL_LABEL
@@ -23,7 +24,7 @@ from autoscaler_adapter.sharing.live import has_cards
 from autoscaler_adapter.simulation.whole_cards import plan_on_whole_cards
 from autoscaler_adapter.wiring import discovery
 from autoscaler_adapter.wiring.pool_states import read_states, shows_machines
-from autoscaler_adapter.wiring.pools import PoolResolver, Sources
+from autoscaler_adapter.wiring.pools import PoolResolver, Sources, log_notes
 
 log = logging.getLogger(__name__)
 
@@ -52,8 +53,6 @@ def read_situation(options: Sources) -> Situation:
     resolution, config = resolver.resolve(), resolver.inputs.config
     cluster, now = resolver.inputs.cluster, None
     if client := resolver.client:
-        from autoscaler_adapter.kube.cache import read_cluster
-
         cluster, now = _with_files(read_cluster(client), cluster), time.time()
     admission = admit(cluster)
     cluster = with_devices(admission.cluster)
@@ -66,7 +65,7 @@ def read_situation(options: Sources) -> Situation:
             *(pool.id, discovery.reason(error), POOL_LABEL),
         )
     seen, supplies = planner_inputs(cluster, resolution.pools, time.time(), config, states)
-    _log_notes(resolution, cluster, supplies)
+    _log_pools(resolution, cluster, supplies)
     planner = Planner(seen, supplies, sharing=resolution.sharing, max_nodes_total=config.max_nodes_total)
     waiting = waiting_pods(cluster, config, now)
     scaling = scaling_pods(waiting, resolution.pools)
@@ -100,11 +99,8 @@ def _with_files(live: Cluster, files: Cluster) -> Cluster:
     return live.completed_by(files)
 
 
-def _log_notes(resolution: Resolution, cluster: Cluster, supplies: list[Supply]) -> None:
-    for note in resolution.warnings:
-        log.warning("%s", note)
-    for note in resolution.errors:
-        log.error("%s", note)
+def _log_pools(resolution: Resolution, cluster: Cluster, supplies: list[Supply]) -> None:
+    log_notes(resolution)
     for pool, supply in zip(resolution.pools, supplies, strict=True):
         nodes = [cluster.nodes[name] for name in sorted(supply.nodes)]
         for difference in as_seen_live(pool, nodes)[1]:

@@ -29,7 +29,7 @@ from autoscaler_adapter.simulation.sharing_mode import (
     without_mode,
 )
 from autoscaler_adapter.simulation.tables import summary, tables
-from autoscaler_adapter.wiring.pools import PoolResolver, Sources
+from autoscaler_adapter.wiring.pools import PoolResolver, Sources, log_notes
 
 log = logging.getLogger(__name__)
 
@@ -137,10 +137,7 @@ def read_scenario(options: Sources, trace: str, boot: float, flags: Flags) -> tu
     names = {name for pool in resolution.pools for name in pool.template.allocatable}
     rows = read_trace(trace, names | SHARED_RESOURCES.keys())
     resolution, inputs = _in_the_traces_mode(resolver, resolution, trace, rows), resolver.inputs
-    for note in resolution.warnings:
-        log.warning("%s", note)
-    for note in resolution.errors:
-        log.error("%s", note)
+    log_notes(resolution)
     if not resolution.pools:
         raise click.UsageError("there is no pool to replay the trace on; give an InputManifest with -f")
     for pool in resolution.pools:

@@ -18,7 +18,7 @@ from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB
 from autoscaler_adapter.quantity import GIB, format_amount
 from autoscaler_adapter.sharing.dra.cards import attribute_of, memory_mib_of
 from autoscaler_adapter.sharing.modes import sharing_for
-from autoscaler_adapter.wiring.pools import PoolResolver, Sources
+from autoscaler_adapter.wiring.pools import PoolResolver, Sources, log_notes
 
 log = logging.getLogger(__name__)
 
@@ -33,10 +33,7 @@ log = logging.getLogger(__name__)
 def command(options: Sources, pool: str | None, include_fixed: bool, output: str) -> None:
     """Show each pool's next node, and where each figure came from."""
     resolution = PoolResolver(options, all_clusters=True).resolve(include_fixed=include_fixed, only=pool)
-    for note in resolution.warnings:
-        log.warning("%s", note)
-    for note in resolution.errors:
-        log.error("%s", note)
+    log_notes(resolution)
     if not resolution.pools and not resolution.errors:
         log.info(
             "there is no dynamic pool" if include_fixed else "no pool is autoscaled; --all shows the others"

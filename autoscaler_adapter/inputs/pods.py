@@ -8,6 +8,7 @@ from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.document import Document, Report
 from autoscaler_adapter.kube import custom_wire, custom_workloads, documents, wire
+from autoscaler_adapter.kube.wire import from_document
 from autoscaler_adapter.kube.workloads import Expansion, Suspended, counted
 from autoscaler_adapter.model.cluster import Owner, Pod
 from autoscaler_adapter.model.text import shown
@@ -37,7 +38,8 @@ class PodCollector:
         kind, value = key[0], document.value
         self._places[key] = document.file, document.line
         self._referring.pop(key, None)
-        if kind == "Rollout" and (ref := (rollout := documents.rollout_from(value)).spec.workload_ref):
+        rollout = from_document(value, custom_wire.Rollout) if kind == "Rollout" else None
+        if rollout and (ref := rollout.spec.workload_ref):
             counted(rollout.spec.replicas, "spec.replicas")
             rollout.metadata.name = key[2]
             self._referring[key], expansion = (rollout, ref), Expansion()
@@ -50,7 +52,7 @@ class PodCollector:
             above = {(its_kind, key[1], name) for its_kind, name in _owners(owner, labels)}
             self._controllers |= above - {key}
         if kind == "Deployment" or (kind == "ReplicaSet" and not owner):
-            self._templates[key] = documents.template_of(value)
+            self._templates[key] = from_document(value, wire.Workload).spec.template
 
     def finish(self) -> tuple[list[Pod], dict[str, Suspended]]:
         """Returns the pods, and the suspended workloads. Warns of the workloads that give no pods."""

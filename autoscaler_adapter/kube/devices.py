@@ -317,25 +317,8 @@ def _counters(counters: Mapping[str, Counter], path: str) -> Amounts:
 _GROUP = "/apis/resource.k8s.io/v1"
 
 KINDS: Mapping[str, Kind[Any]] = {
-    "DeviceClass": Kind(
-        f"{_GROUP}/deviceclasses",
-        DeviceClass,
-        _device_class,
-        True,
-        result=model.DeviceClass,
-        namespaced=False,
-    ),
-    "ResourceSlice": Kind(
-        f"{_GROUP}/resourceslices", ResourceSlice, _slice, True, result=model.ResourceSlice, namespaced=False
-    ),
-    "ResourceClaim": Kind(
-        f"{_GROUP}/resourceclaims", ResourceClaim, _claim, True, result=model.ResourceClaim
-    ),
-    "ResourceClaimTemplate": Kind(
-        f"{_GROUP}/resourceclaimtemplates",
-        ResourceClaimTemplate,
-        _template,
-        True,
-        result=model.ResourceClaimTemplate,
-    ),
+    "DeviceClass": Kind(f"{_GROUP}/deviceclasses", DeviceClass, _device_class, True, namespaced=False),
+    "ResourceSlice": Kind(f"{_GROUP}/resourceslices", ResourceSlice, _slice, True, namespaced=False),
+    "ResourceClaim": Kind(f"{_GROUP}/resourceclaims", ResourceClaim, _claim, True),
+    "ResourceClaimTemplate": Kind(f"{_GROUP}/resourceclaimtemplates", ResourceClaimTemplate, _template, True),
 }

@@ -7,7 +7,7 @@ Bad input raises ObjectError, whose `field` is a path such as `spec.containers[0
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from autoscaler_adapter.kube import convert, custom_wire, custom_workloads, wire, workloads
+from autoscaler_adapter.kube import convert, custom_workloads, wire, workloads
 from autoscaler_adapter.kube.store import OBJECT_KINDS
 from autoscaler_adapter.kube.wire import ObjectError, from_document
 from autoscaler_adapter.kube.workloads import Expansion
@@ -58,16 +58,6 @@ def controller_of(document: Document) -> tuple[Owner | None, Mapping[str, str]]:
     """Returns the object's controller, such as a ReplicaSet's Deployment, and the object's labels."""
     metadata = from_document(document, wire.Object).metadata
     return convert.controller(metadata), metadata.labels
-
-
-def template_of(document: Document) -> wire.Pod:
-    """Returns the pod template of a Deployment or a ReplicaSet."""
-    return from_document(document, wire.Workload).spec.template
-
-
-def rollout_from(document: Document) -> custom_wire.Rollout:
-    """Returns an Argo Rollout, whose template may be another workload's."""
-    return from_document(document, custom_wire.Rollout)
 
 
 def is_volcano_job(document: Document) -> bool:

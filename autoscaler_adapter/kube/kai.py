@@ -110,10 +110,10 @@ def _pod_group(source: PodGroupObject) -> KaiPodGroup:
 
 KINDS: Mapping[str, Kind[Any]] = {
     f"Queue.{GROUP}": Kind(
-        f"/apis/{GROUP}/v2/queues", QueueObject, _queue, True, result=KaiQueue, namespaced=False, custom=True
+        f"/apis/{GROUP}/v2/queues", QueueObject, _queue, True, namespaced=False, custom=True
     ),
     f"PodGroup.{GROUP}": Kind(
-        f"/apis/{GROUP}/v2alpha2/podgroups", PodGroupObject, _pod_group, True, result=KaiPodGroup, custom=True
+        f"/apis/{GROUP}/v2alpha2/podgroups", PodGroupObject, _pod_group, True, custom=True
     ),
 }
 """Volcano has kinds of the same names, so these go by their group too."""

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from functools import cached_property
+from typing import Any, Generic, TypeVar, cast, get_type_hints
 
 from autoscaler_adapter.kube import wire
 from autoscaler_adapter.model.frozen import EMPTY
@@ -10,7 +11,7 @@ from autoscaler_adapter.model.frozen import EMPTY
 _V = TypeVar("_V")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Kind(Generic[_V]):
     """A kind of object to watch: its API path, and how to decode and convert one."""
 
@@ -20,13 +21,16 @@ class Kind(Generic[_V]):
     optional: bool = False
     """Whether a cluster may lack it. The adapter goes on without such a kind, also if RBAC forbids it."""
     params: Mapping[str, str] = EMPTY
-    result: type = object
-    """The type that `convert` returns, under which `Cluster.objects` holds it."""
     namespaced: bool = True
     watched: bool = True
     """False for a kind that only bears on pods from files, which `serve` has no need of."""
     custom: bool = False
     """Whether it is a custom resource. Another API group may then have a kind of the same name."""
+
+    @cached_property
+    def result(self) -> type:
+        """The type that `convert` declares that it returns, under which `Cluster.objects` holds it."""
+        return cast(type, get_type_hints(self.convert)["return"])
 
     @property
     def group(self) -> str:

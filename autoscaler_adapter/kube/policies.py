@@ -1,6 +1,6 @@
 """Converts namespaces, budgets, queues and what admission reads from the API's form to the model's."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from autoscaler_adapter.kube import wire
@@ -9,9 +9,8 @@ from autoscaler_adapter.kube.kind import Kind
 from autoscaler_adapter.kube.pod_spec import tolerations
 from autoscaler_adapter.kube.selectors import label_selector
 from autoscaler_adapter.kube.values import amounts, text_map
-from autoscaler_adapter.kube.wire import ObjectError
 from autoscaler_adapter.model.cluster import Requirement
-from autoscaler_adapter.model.frozen import Amounts, FrozenMap
+from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.policies import (
     DisruptionBudget,
     LimitRange,
@@ -22,7 +21,6 @@ from autoscaler_adapter.model.policies import (
     ResourceQuota,
     RuntimeClass,
 )
-from autoscaler_adapter.quantity import parse_amount
 
 
 def _namespace(source: wire.Object) -> Namespace:
@@ -39,26 +37,15 @@ def _quota(source: wire.ResourceQuota) -> ResourceQuota:
     )
     return ResourceQuota(
         namespace_of(source.metadata),
-        _parsed(spec.hard, "spec.hard", _resource_of),
+        amounts(spec.hard, "spec.hard", _resource_of),
         name_of(source.metadata),
         tuple(scopes),
-        _parsed(source.status.used, "status.used", _resource_of),
+        amounts(source.status.used, "status.used", _resource_of),
     )
 
 
 def _resource_of(key: str) -> str:
     return key.removeprefix("requests.").removeprefix("limits.")
-
-
-def _parsed(quantities: Mapping[str, str], path: str, unit_of: Callable[[str], str]) -> Amounts:
-    """Returns each quantity in the unit of the resource that `unit_of` names for its key."""
-    parsed = {}
-    for key, quantity in quantities.items():
-        try:
-            parsed[key] = parse_amount(unit_of(key), quantity)
-        except ValueError as error:
-            raise ObjectError(f"{path}.{key}", str(error)) from None
-    return FrozenMap(parsed)
 
 
 def _limit_range(source: wire.LimitRange) -> LimitRange:
@@ -73,7 +60,7 @@ def _limit_range(source: wire.LimitRange) -> LimitRange:
 def _limit_range_item(item: wire.LimitRangeItem, path: str) -> LimitRangeItem:
     least, most = amounts(item.min, f"{path}.min"), amounts(item.max, f"{path}.max")
     # Only cpu is parsed into thousandths.
-    ratios = _parsed(item.max_limit_request_ratio, f"{path}.maxLimitRequestRatio", lambda _: "cpu")
+    ratios = amounts(item.max_limit_request_ratio, f"{path}.maxLimitRequestRatio", lambda _: "cpu")
     if item.type == "Pod":
         return LimitRangeItem(item.type, least, most, ratios)
     # The API server fills these in when it stores the LimitRange, so one from a file lacks them.
@@ -109,28 +96,17 @@ def _queue(source: wire.Queue) -> Queue:
 
 
 KINDS: Mapping[str, Kind[Any]] = {
-    "Namespace": Kind("/api/v1/namespaces", wire.Object, _namespace, result=Namespace, namespaced=False),
-    "ResourceQuota": Kind("/api/v1/resourcequotas", wire.ResourceQuota, _quota, result=ResourceQuota),
-    "PodDisruptionBudget": Kind(
-        "/apis/policy/v1/poddisruptionbudgets", wire.PodDisruptionBudget, _budget, result=DisruptionBudget
-    ),
+    "Namespace": Kind("/api/v1/namespaces", wire.Object, _namespace, namespaced=False),
+    "ResourceQuota": Kind("/api/v1/resourcequotas", wire.ResourceQuota, _quota),
+    "PodDisruptionBudget": Kind("/apis/policy/v1/poddisruptionbudgets", wire.PodDisruptionBudget, _budget),
     "Queue": Kind(
-        "/apis/scheduling.volcano.sh/v1beta1/queues",
-        wire.Queue,
-        _queue,
-        True,
-        result=Queue,
-        namespaced=False,
-        custom=True,
+        "/apis/scheduling.volcano.sh/v1beta1/queues", wire.Queue, _queue, True, namespaced=False, custom=True
     ),
-    "LimitRange": Kind(
-        "/api/v1/limitranges", wire.LimitRange, _limit_range, result=LimitRange, watched=False
-    ),
+    "LimitRange": Kind("/api/v1/limitranges", wire.LimitRange, _limit_range, watched=False),
     "PriorityClass": Kind(
         "/apis/scheduling.k8s.io/v1/priorityclasses",
         wire.PriorityClass,
         _priority_class,
-        result=PriorityClass,
         namespaced=False,
         watched=False,
     ),
@@ -138,7 +114,6 @@ KINDS: Mapping[str, Kind[Any]] = {
         "/apis/node.k8s.io/v1/runtimeclasses",
         wire.RuntimeClass,
         _runtime_class,
-        result=RuntimeClass,
         namespaced=False,
         watched=False,
     ),

@@ -217,22 +217,8 @@ def _csi_node(source: CSINode) -> storage.CSINode:
 _GROUP = "/apis/storage.k8s.io/v1"
 
 KINDS: Mapping[str, Kind[Any]] = {
-    "PersistentVolumeClaim": Kind(
-        "/api/v1/persistentvolumeclaims", PersistentVolumeClaim, _claim, result=storage.PersistentVolumeClaim
-    ),
-    "PersistentVolume": Kind(
-        "/api/v1/persistentvolumes",
-        PersistentVolume,
-        _volume,
-        result=storage.PersistentVolume,
-        namespaced=False,
-    ),
-    "StorageClass": Kind(
-        f"{_GROUP}/storageclasses",
-        StorageClass,
-        _storage_class,
-        result=storage.StorageClass,
-        namespaced=False,
-    ),
-    "CSINode": Kind(f"{_GROUP}/csinodes", CSINode, _csi_node, result=storage.CSINode, namespaced=False),
+    "PersistentVolumeClaim": Kind("/api/v1/persistentvolumeclaims", PersistentVolumeClaim, _claim),
+    "PersistentVolume": Kind("/api/v1/persistentvolumes", PersistentVolume, _volume, namespaced=False),
+    "StorageClass": Kind(f"{_GROUP}/storageclasses", StorageClass, _storage_class, namespaced=False),
+    "CSINode": Kind(f"{_GROUP}/csinodes", CSINode, _csi_node, namespaced=False),
 }

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from autoscaler_adapter.kube import convert, devices, kai, policies, storage, wire
 from autoscaler_adapter.kube.kind import Kind
-from autoscaler_adapter.model.cluster import Cluster, DaemonSet, Node, Pod, PodGroup
+from autoscaler_adapter.model.cluster import Cluster, Node, Pod
 from autoscaler_adapter.model.frozen import FrozenMap
 
 _V = TypeVar("_V")
@@ -19,14 +19,9 @@ _NOT_ENDED = FrozenMap(fieldSelector="status.phase!=Succeeded,status.phase!=Fail
 
 NODES = Kind("/api/v1/nodes", wire.Node, convert.node)
 PODS = Kind("/api/v1/pods", wire.Pod, convert.pod, params=_NOT_ENDED)
-DAEMON_SETS = Kind("/apis/apps/v1/daemonsets", wire.Workload, convert.daemon_set, result=DaemonSet)
+DAEMON_SETS = Kind("/apis/apps/v1/daemonsets", wire.Workload, convert.daemon_set)
 POD_GROUPS = Kind(
-    "/apis/scheduling.volcano.sh/v1beta1/podgroups",
-    wire.PodGroup,
-    convert.pod_group,
-    True,
-    result=PodGroup,
-    custom=True,
+    "/apis/scheduling.volcano.sh/v1beta1/podgroups", wire.PodGroup, convert.pod_group, True, custom=True
 )
 OBJECT_KINDS: Mapping[str, Kind[Any]] = {**policies.KINDS, **storage.KINDS, **devices.KINDS, **kai.KINDS}
 """The kinds that files and the cluster give alike, by the name in a document's `kind`, or as KIND.GROUP."""

@@ -1,6 +1,6 @@
 """Parses and interns small values, so that thousands of similar pods share their memory."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TypeVar, cast
@@ -36,12 +36,15 @@ def text_map(items: Mapping[str, str]) -> Mapping[str, str]:
     return shared(FrozenMap({text(key): text(value) for key, value in items.items()}))
 
 
-def amounts(quantities: Mapping[str, str], path: str) -> Amounts:
-    """Returns a resource list with its quantities parsed. `path` is its field path, for errors."""
+def amounts(quantities: Mapping[str, str], path: str, unit_of: Callable[[str], str] = str) -> Amounts:
+    """Returns a resource list with its quantities parsed. `path` is its field path, for errors.
+
+    `unit_of` returns the resource in whose unit a key's quantity is counted.
+    """
     parsed = {}
     for name, quantity in quantities.items():
         try:
-            parsed[text(name)] = parse_amount(name, quantity)
+            parsed[text(name)] = parse_amount(unit_of(name), quantity)
         except ValueError as error:
             raise ObjectError(f"{path}.{name}", str(error)) from None
     return shared(FrozenMap(parsed)) if parsed else EMPTY

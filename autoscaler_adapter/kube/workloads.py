@@ -68,9 +68,8 @@ def parallel_pods(spec: wire.WorkloadSpec, path: str, succeeded: int = 0) -> int
     """Returns how many pods a Job runs at once."""
     count = spec.parallelism
     if spec.completions is not None:
-        if spec.completions < 0:
-            raise ObjectError(f"{path}.completions", "is negative; write 0 or more")
-        count = min(count, max(0, spec.completions - succeeded))
+        completions = convert.not_negative(spec.completions, f"{path}.completions")
+        count = min(count, max(0, completions - succeeded))
     return counted(count, f"{path}.parallelism")
 
 

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.names import POOL_LABEL
-from autoscaler_adapter.model.pool import Account, BackendSpec, MachineSpec, PoolSpec
+from autoscaler_adapter.model.pool import Account, PoolSpec
 from autoscaler_adapter.model.taints import Taint
 
 _SPOT = "claudie.io/spot"
@@ -18,26 +19,21 @@ _TO_DASHES = str.maketrans(" :_", "---")
 
 def pool_spec(
     *,
-    name: str,
     id: str,
-    cluster: str,
     control: bool,
     provider_name: str,
     account: Account,
-    instance_type: str,
-    min_size: int,
-    max_size: int,
-    origin: str,
-    autoscaled: bool = True,
     spot: bool = False,
-    machine: MachineSpec | None = None,
     storage_disk_gb: int = 0,
     labels: Mapping[str, str] = EMPTY,
     annotations: Mapping[str, str] = EMPTY,
     taints: Iterable[Taint] = (),
-    backend: BackendSpec | None = None,
+    **declared: Any,
 ) -> PoolSpec:
-    """Returns a Claudie pool, with Claudie's labels, taints and annotations added to the user's own."""
+    """Returns a Claudie pool, with Claudie's labels, taints and annotations added to the user's own.
+
+    `declared` has the other fields of PoolSpec, which Claudie leaves as they are.
+    """
     node_labels = {sanitised(key): sanitised(value) for key, value in labels.items()} | {
         POOL_LABEL: id,
         "claudie.io/node-type": "control" if control else "compute",
@@ -60,22 +56,14 @@ def pool_spec(
     # Only on Vast.ai is `storageDiskSize` the root disk; elsewhere it is a second volume.
     root_disk_gb = storage_disk_gb if account.cloud == "vastai" else _ROOT_DISK_GB.get(account.cloud)
     return PoolSpec(
-        name=name,
         id=id,
         account=account,
-        instance_type=instance_type,
-        min_size=min_size,
-        max_size=max_size,
-        origin=origin,
-        autoscaled=autoscaled,
-        cluster=cluster,
         spot=spot,
-        machine=machine or MachineSpec(),
         root_disk_gb=root_disk_gb or None,
         labels=FrozenMap(node_labels),
         annotations=FrozenMap(annotations),
         taints=tuple(dict.fromkeys(node_taints)),
-        backend=backend,
+        **declared,
     )
 
 

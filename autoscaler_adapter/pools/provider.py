@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Protocol
+from typing import Protocol, Unpack
 
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.group import Instance
@@ -16,6 +16,7 @@ from autoscaler_adapter.pools.manager import FRESH_SECONDS, PoolManager
 from autoscaler_adapter.pools.node_group import NodeGroup
 from autoscaler_adapter.pools.state import (
     Bounds,
+    Caller,
     CallExpiredError,
     DeletionCheck,
     LoopReport,
@@ -56,8 +57,8 @@ class BoundsSource(Protocol):
         """Returns the check for a removal that is being asked for now."""
 
 
-def _always() -> bool:
-    return True
+def _has_gone(caller: Caller) -> bool:
+    return "is_waiting" in caller and not caller["is_waiting"]()
 
 
 class Provider:
@@ -84,15 +85,9 @@ class Provider:
         self._peaks: dict[str, int] = {}
         """Each pool's target as it would be without this loop's removals."""
 
-    def refresh(
-        self,
-        report: LoopReport | None,
-        *,
-        deadline: float = math.inf,
-        is_waiting: Callable[[], bool] = _always,
-    ) -> None:
+    def refresh(self, report: LoopReport | None, **caller: Unpack[Caller]) -> None:
         """Fixes the bounds for a new loop. `report` is None before the autoscaler's first one."""
-        if not is_waiting() or self._manager.now() >= deadline:
+        if _has_gone(caller) or self._manager.now() >= caller.get("deadline", math.inf):
             raise CallExpiredError
         self.refreshed_at = time.monotonic()
         self._manager.read_soon()
@@ -133,15 +128,8 @@ class Provider:
     def pools(self) -> list[Pool]:
         return [group.pool for group in self._manager.pools()]
 
-    def increase(
-        self,
-        pool_id: str,
-        delta: int,
-        *,
-        deadline: float = math.inf,
-        is_waiting: Callable[[], bool] = _always,
-    ) -> None:
-        def change(group: NodeGroup) -> list[Operation]:
+    def increase(self, pool_id: str, delta: int, **caller: Unpack[Caller]) -> None:
+        def change(group: NodeGroup, deadline: float) -> list[Operation]:
             states = self._manager.states()
             wanted = delta - self._undoes_removal(states.get(pool_id), delta)
             if delta > 0 >= wanted:
@@ -156,56 +144,39 @@ class Provider:
             self._peaks[pool_id] = self._peaks.get(pool_id, 0) + wanted
             return operations
 
-        self._change(pool_id, f"add {delta}", change, deadline, is_waiting)
+        self._change(pool_id, f"add {delta}", change, caller)
 
-    def decrease(
-        self,
-        pool_id: str,
-        delta: int,
-        *,
-        deadline: float = math.inf,
-        is_waiting: Callable[[], bool] = _always,
-    ) -> None:
+    def decrease(self, pool_id: str, delta: int, **caller: Unpack[Caller]) -> None:
         # Even a dry run must not refuse this one: the autoscaler would stop its loop for every pool.
         if self._dry_run:
             log.info("dry run: pool %s: would lower the target by up to %d", pool_id, -delta)
         else:
-            change = partial(NodeGroup.decrease, delta=delta, deadline=deadline)
-            self._change(pool_id, "lower the target", change, deadline, is_waiting)
+            change = partial(NodeGroup.decrease, delta=delta)
+            self._change(pool_id, "lower the target", change, caller)
 
     def delete(
-        self,
-        pool_id: str,
-        instance_ids: Collection[str],
-        unregistered: bool,
-        *,
-        deadline: float = math.inf,
-        is_waiting: Callable[[], bool] = _always,
+        self, pool_id: str, instance_ids: Collection[str], unregistered: bool, **caller: Unpack[Caller]
     ) -> None:
-        def change(group: NodeGroup) -> list[Operation]:
+        def change(group: NodeGroup, deadline: float) -> list[Operation]:
             check = self._source.deletion_check
             return group.delete(
                 instance_ids, unregistered=unregistered, deletion_check=check, deadline=deadline
             )
 
-        self._change(pool_id, f"remove {', '.join(instance_ids)}", change, deadline, is_waiting)
+        self._change(pool_id, f"remove {', '.join(instance_ids)}", change, caller)
 
     def _change(
-        self,
-        pool_id: str,
-        action: str,
-        change: Callable[[NodeGroup], list[Operation]],
-        deadline: float,
-        is_waiting: Callable[[], bool],
+        self, pool_id: str, action: str, change: Callable[..., list[Operation]], caller: Caller
     ) -> None:
+        deadline = caller.get("deadline", math.inf)
         self._manager.pool(pool_id)
         if self._dry_run:
             log.info("dry run: pool %s: would %s", pool_id, action)
             raise RefusedError("the adapter runs with --dry-run, and changes nothing")
         with self._lock:
-            if not is_waiting():
+            if _has_gone(caller):
                 raise CallExpiredError
-            operations = change(self._manager.pool(pool_id))
+            operations = change(self._manager.pool(pool_id), deadline=deadline)
         self._manager.carry_out(pool_id, operations, deadline)
 
     def _undoes_removal(self, state: PoolState | None, delta: int) -> int:

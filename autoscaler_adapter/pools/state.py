@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TypedDict
 
 from autoscaler_adapter.errors import RefusedError, TransientError
 from autoscaler_adapter.model.frozen import EMPTY
@@ -10,6 +11,13 @@ from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, Pool, Scaling
 
 DeletionCheck = Callable[[], None]
 """Runs before each try at a removal, and raises StillInUseError to drop it or TransientError to hold it."""
+
+
+class Caller(TypedDict, total=False):
+    """The keywords by which the Provider tells that the autoscaler has given up on a call."""
+
+    deadline: float
+    is_waiting: Callable[[], bool]
 
 
 class StillInUseError(RefusedError):

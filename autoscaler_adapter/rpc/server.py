@@ -14,8 +14,9 @@ from grpc_reflection.v1alpha import reflection
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
 from autoscaler_adapter.errors import AdapterError, DeniedError, NotFoundError, RefusedError, TransientError
 from autoscaler_adapter.model.address import Address
+from autoscaler_adapter.pools.state import Caller
 from autoscaler_adapter.rpc.endpoint import TlsFiles
-from autoscaler_adapter.rpc.servicer import CHANGES, BadRequestError, Caller, Servicer
+from autoscaler_adapter.rpc.servicer import CHANGES, BadRequestError, Servicer
 from autoscaler_adapter.rpc.stalls import Stalls
 from autoscaler_adapter.rpc.tls import server_credentials
 from autoscaler_adapter.telemetry.metrics import RpcMetrics

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Mapping
-from typing import TypedDict
 
 from autoscaler_adapter._proto import core_v1_pb2 as core
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
@@ -11,7 +10,7 @@ from autoscaler_adapter.model.cluster import Container, Node, Pod, PodSpec
 from autoscaler_adapter.model.frozen import Amounts, FrozenMap
 from autoscaler_adapter.model.names import GPU_LABEL, SCALE_DOWN_DISABLED
 from autoscaler_adapter.model.pool import ScalingOptions
-from autoscaler_adapter.pools.state import LoopReport
+from autoscaler_adapter.pools.state import Caller, LoopReport
 from autoscaler_adapter.quantity import parse_amount
 from autoscaler_adapter.rpc.api import ProviderApi
 from autoscaler_adapter.rpc.replies import GroupReplies, Replies, encode_options, read_query
@@ -24,13 +23,6 @@ CHANGES = frozenset(
     {"Refresh", "NodeGroupIncreaseSize", "NodeGroupDecreaseTargetSize", "NodeGroupDeleteNodes"}
 )
 """The calls that have an effect, whose methods also take a Caller."""
-
-
-class Caller(TypedDict):
-    """The keywords by which the Provider tells that the autoscaler has given up on a call."""
-
-    deadline: float
-    is_waiting: Callable[[], bool]
 
 
 class BadRequestError(ValueError):

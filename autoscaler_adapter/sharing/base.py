@@ -9,6 +9,7 @@ from autoscaler_adapter.model.frozen import Amounts
 from autoscaler_adapter.model.machine import Gpus
 from autoscaler_adapter.model.names import KAI_POD_GROUP
 from autoscaler_adapter.model.sharing import Card, Cards
+from autoscaler_adapter.sharing.feature_labels import feature_labels
 
 GANG_ANNOTATION = "scheduling.k8s.io/group-name"
 UNREACHED_TOTAL = 10**6
@@ -69,7 +70,7 @@ class Sharing(Protocol):
 
     resource_names: frozenset[str]
     """Every name by which a pod asks this system for a card. `place` judges these."""
-    annotation_names: frozenset[str]
+    annotation_names: frozenset[str] = frozenset()
     """Every pod annotation that `request` reads. Pods that agree in these and in their spec ask alike."""
     summed_names: frozenset[str] = frozenset()
     """Those of `resource_names` that the scheduler also fits against a node's totals."""
@@ -83,6 +84,7 @@ class Sharing(Protocol):
 
     def labels(self, gpus: Gpus) -> Mapping[str, str]:
         """The labels that GPU feature discovery will set."""
+        return feature_labels(gpus)
 
     def registered_gpus(self, node: Node) -> Gpus | None:
         """A live node's physical cards, with their unscaled memory where the node tells it.

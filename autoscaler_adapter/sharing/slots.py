@@ -28,7 +28,6 @@ class SlotSharing(Sharing):
         self._settings = settings
         self._replicas_by_name = {self._advertised(name): settings.replicas_of(name) for name in plain_names}
         self.resource_names = frozenset(self._replicas_by_name)
-        self.annotation_names: frozenset[str] = frozenset()
 
     def request(self, pod: Pod) -> Request | Misfit | None:
         asked = pod.spec.requests()

@@ -1,6 +1,6 @@
 """Mode `none`: NVIDIA's device plugin hands out whole cards."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.frozen import Amounts
@@ -8,7 +8,7 @@ from autoscaler_adapter.model.machine import Gpus
 from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.sharing import Card, Cards, SharingSettings
 from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
-from autoscaler_adapter.sharing.feature_labels import feature_labels, labelled_model
+from autoscaler_adapter.sharing.feature_labels import labelled_model
 
 MAX_CARDS = 4096
 """No node has more. It keeps a wild figure in a file from filling the memory."""
@@ -19,13 +19,9 @@ class WholeCards(Sharing):
 
     def __init__(self, settings: SharingSettings) -> None:
         self.resource_names = frozenset({GPU})
-        self.annotation_names: frozenset[str] = frozenset()
 
     def capacity(self, gpus: Gpus) -> Amounts:
         return {GPU: gpus.count}
-
-    def labels(self, gpus: Gpus) -> Mapping[str, str]:
-        return feature_labels(gpus)
 
     def registered_gpus(self, node: Node) -> Gpus | None:
         healthy = node.allocatable.get(GPU, 0)

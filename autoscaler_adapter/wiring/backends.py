@@ -1,11 +1,9 @@
 """Builds the back ends and the clouds' catalogues from their registrations."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
 
 from adapter_providers.catalogue import snapshot
 from adapter_providers.catalogue.cards import is_kind_of
@@ -13,8 +11,10 @@ from adapter_providers.catalogue.catalogue import CloudCatalogue
 from adapter_providers.catalogue.cloud import Cloud
 from adapter_providers.catalogue.live import LiveTypes
 from adapter_providers.catalogue.update import Update, update
+from adapter_providers.claudie.manager import Manager
 from adapter_providers.groups.accounts import shared
 from autoscaler_adapter.errors import InputError, Problem, RefusedError
+from autoscaler_adapter.kube.client import KubeClient
 from autoscaler_adapter.model.config import ClusterApiSearch, DiscoverySpec
 from autoscaler_adapter.model.group import GroupState
 from autoscaler_adapter.model.machine import InstanceType
@@ -22,10 +22,6 @@ from autoscaler_adapter.model.pool import Account, Pool
 from autoscaler_adapter.model.providers import BACKEND_TYPES, CLOUD_TYPES
 from autoscaler_adapter.ports import Backend, PoolSource
 from autoscaler_adapter.telemetry.metrics import Metrics
-
-if TYPE_CHECKING:
-    from adapter_providers.claudie.manager import Manager
-    from autoscaler_adapter.kube.client import KubeClient
 
 
 class MeasuredBackend:
@@ -54,18 +50,16 @@ class MeasuredBackend:
 
     @contextmanager
     def _measuring(self, call: str) -> Iterator[None]:
-        began = time.perf_counter()
         try:
-            yield
+            with self._metrics.seconds.labels(self._pool_id, call).time():
+                yield
         except Exception as error:
             self._metrics.errors.labels(self._pool_id, call, type(error).__name__).inc()
             raise
-        finally:
-            self._metrics.seconds.labels(self._pool_id, call).observe(time.perf_counter() - began)
 
 
 def make_backend(
-    pool: Pool, *, workload_client: "KubeClient | None" = None, claudie: "Manager | None" = None
+    pool: Pool, *, workload_client: KubeClient | None = None, claudie: Manager | None = None
 ) -> Backend:
     """Returns the pool's back end. Raises RefusedError if its settings name no reachable group."""
     if not (kind := BACKEND_TYPES.get(pool.backend.type)):
@@ -83,7 +77,7 @@ def make_backend(
     return make(pool, workload_client) if kind.reads_nodes else make(pool)
 
 
-def make_source(spec: DiscoverySpec, *, workload_client: "KubeClient | None" = None) -> PoolSource:
+def make_source(spec: DiscoverySpec, *, workload_client: KubeClient | None = None) -> PoolSource:
     """Returns the source of pools for one entry of Config's `discovery`."""
     kind = BACKEND_TYPES.get(spec.type)
     if not kind or not kind.discovery:
@@ -94,10 +88,8 @@ def make_source(spec: DiscoverySpec, *, workload_client: "KubeClient | None" = N
     return make(spec, workload_client) if kind.reads_nodes else make(spec)
 
 
-def _management_client(kubeconfig: str, workload_client: "KubeClient | None") -> "KubeClient":
+def _management_client(kubeconfig: str, workload_client: KubeClient | None) -> KubeClient:
     if kubeconfig:
-        from autoscaler_adapter.kube.client import KubeClient
-
         return shared(KubeClient.from_kubeconfig, kubeconfig)
     if workload_client is None:
         raise RefusedError(

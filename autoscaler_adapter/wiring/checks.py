@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import starmap
-from typing import TYPE_CHECKING
 
 from autoscaler_adapter.admission.chain import admit
 from autoscaler_adapter.checks.finding import Finding, Level, finding
@@ -16,6 +15,9 @@ from autoscaler_adapter.checks.run import check_setup, reported
 from autoscaler_adapter.checks.scheduler_file import scheduler_files
 from autoscaler_adapter.checks.setup import Setup, pool_name, workload_name
 from autoscaler_adapter.errors import AdapterError, DeniedError, InputError, RefusedError
+from autoscaler_adapter.kube.cache import read_cluster
+from autoscaler_adapter.kube.client import KubeClient, api_path
+from autoscaler_adapter.kube.documents import config_map_from
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.pools.hashes import Hashes
@@ -24,9 +26,7 @@ from autoscaler_adapter.sharing.dra.lookup import with_devices
 from autoscaler_adapter.wiring.discovery import reason
 from autoscaler_adapter.wiring.pool_states import missing_backends, read_states, shows_machines
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
-
-if TYPE_CHECKING:
-    from autoscaler_adapter.kube.client import KubeClient
+from autoscaler_adapter.wiring.sharing_sources import read_sharing_sources
 
 log = logging.getLogger(__name__)
 
@@ -65,11 +65,8 @@ def _admitted(cluster: Cluster) -> Cluster:
     return replace(admission.cluster, unbound=admission.cluster.unbound + refused)
 
 
-def _with_cluster(setup: Setup, client: "KubeClient", findings: list[Finding]) -> Setup:
+def _with_cluster(setup: Setup, client: KubeClient, findings: list[Finding]) -> Setup:
     """Adds to `findings` what kept the cluster, or a part of it, from being read."""
-    from autoscaler_adapter.kube.cache import read_cluster
-    from autoscaler_adapter.wiring.sharing_sources import read_sharing_sources
-
     try:
         try:
             setup = replace(setup, cluster=setup.cluster.completed_by(read_cluster(client)))
@@ -87,10 +84,7 @@ def _with_cluster(setup: Setup, client: "KubeClient", findings: list[Finding]) -
     return replace(setup, config_maps=tuple({(each.namespace, each.name): each for each in both}.values()))
 
 
-def _scheduler_config_maps(setup: Setup, client: "KubeClient") -> Iterator[ConfigMap]:
-    from autoscaler_adapter.kube.client import api_path
-    from autoscaler_adapter.kube.documents import config_map_from
-
+def _scheduler_config_maps(setup: Setup, client: KubeClient) -> Iterator[ConfigMap]:
     for namespace, key in sorted(scheduler_files(setup)):
         for document in client.list(api_path("api", "v1", "namespaces", namespace, "configmaps")):
             if key in (document.get("data") or {}):
@@ -108,7 +102,7 @@ def _unreadable(error: AdapterError) -> Finding:
     )
 
 
-def _allows(client: "KubeClient", attributes: dict[str, str]) -> bool:
+def _allows(client: KubeClient, attributes: dict[str, str]) -> bool:
     review = client.create(_REVIEWS, {"spec": {"resourceAttributes": attributes}})
     return bool(review.get("status", {}).get("allowed"))
 

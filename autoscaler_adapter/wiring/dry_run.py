@@ -5,19 +5,17 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from autoscaler_adapter.decide.deletion_check import ClusterSource
 from autoscaler_adapter.decide.node_states import group_of, members_by_label
 from autoscaler_adapter.errors import DeniedError, RefusedError
+from autoscaler_adapter.kube.client import KubeClient, api_path
+from autoscaler_adapter.kube.documents import node_from
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.group import GroupState
 from autoscaler_adapter.model.names import POOL_LABEL
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.ports import Backend
-
-if TYPE_CHECKING:
-    from autoscaler_adapter.kube.client import KubeClient
 
 log = logging.getLogger(__name__)
 
@@ -25,13 +23,10 @@ _SHARED_SECONDS = 1.0
 _CHANGES_NOTHING = "the adapter runs with --dry-run, and changes nothing"
 
 
-def labelled_nodes(cache: ClusterSource | None, client: "KubeClient") -> Iterable[Node]:
+def labelled_nodes(cache: ClusterSource | None, client: KubeClient) -> Iterable[Node]:
     """Returns at least the nodes with a pool's label. The pools are first read before there is a cache."""
     if cache and not cache.stale_reason():
         return cache.snapshot().nodes.values()
-    from autoscaler_adapter.kube.client import api_path
-    from autoscaler_adapter.kube.documents import node_from
-
     return map(node_from, client.list(api_path("api", "v1", "nodes"), {"labelSelector": POOL_LABEL}))
 
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from adapter_providers.claudie.manager import Manager
 from autoscaler_adapter.background import LogOnce
 from autoscaler_adapter.errors import AdapterError, InputError, Problem
 from autoscaler_adapter.inputs.files import InputFiles, display_name
 from autoscaler_adapter.inputs.load import Inputs, load_inputs
+from autoscaler_adapter.kube.client import KubeClient
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet, Pod
 from autoscaler_adapter.model.config import DiscoverySpec
 from autoscaler_adapter.model.devices import DeviceClass
@@ -29,12 +29,10 @@ from autoscaler_adapter.sharing.hami.requests import SCHEDULER
 from autoscaler_adapter.sharing.kai.pods import shows_kai
 from autoscaler_adapter.templates.layers import SharingLayers
 from autoscaler_adapter.templates.resolve import resolve_pools
+from autoscaler_adapter.wiring import sharing_sources
 from autoscaler_adapter.wiring.backends import make_catalogue, make_source
 from autoscaler_adapter.wiring.discovery import Search, reason, search_name, without_clashes
 from autoscaler_adapter.wiring.reloads import newly_simulated
-
-if TYPE_CHECKING:
-    from autoscaler_adapter.kube.client import KubeClient
 
 log = logging.getLogger(__name__)
 
@@ -51,27 +49,26 @@ class Sources:
     in_cluster: bool = False
 
 
-def connect(sources: Sources) -> "KubeClient | None":
+def connect(sources: Sources) -> KubeClient | None:
     """Returns a client for the workload cluster that the options name, or that Claudie's manager has."""
     if client := _named_client(sources):
         return client
     manager = Manager.from_environment(os.environ)
-    return _claudies_client(manager) if manager else None
+    return KubeClient.from_kubeconfig_text(manager.kubeconfig) if manager else None
 
 
-def _named_client(sources: Sources) -> "KubeClient | None":
+def _named_client(sources: Sources) -> KubeClient | None:
     if sources.kubeconfig is None and not sources.in_cluster:
         return None
-    from autoscaler_adapter.kube.client import KubeClient
-
     path = sources.kubeconfig
     return KubeClient.in_cluster() if path is None else KubeClient.from_kubeconfig(path)
 
 
-def _claudies_client(manager: Manager) -> "KubeClient":
-    from autoscaler_adapter.kube.client import KubeClient
-
-    return KubeClient.from_kubeconfig_text(manager.kubeconfig)
+def log_notes(resolution: Resolution) -> None:
+    """Logs the pools' warnings, and then their errors."""
+    for level, notes in ((logging.WARNING, resolution.warnings), (logging.ERROR, resolution.errors)):
+        for note in notes:
+            log.log(level, "%s", note)
 
 
 class PoolResolver:
@@ -107,11 +104,11 @@ class PoolResolver:
         return bool(self.claudie or self.inputs.config.discovery)
 
     @property
-    def client(self) -> "KubeClient | None":
+    def client(self) -> KubeClient | None:
         """Under Claudie's manager it is None until the cluster is built: ask again later."""
         if self._client is None and self.claudie:
             try:
-                self._client = _claudies_client(self.claudie)
+                self._client = KubeClient.from_kubeconfig_text(self.claudie.kubeconfig)
             except AdapterError as error:
                 self._no_client.log(f"no connection to the workload cluster yet: {error}")
         return self._client
@@ -218,12 +215,10 @@ class PoolResolver:
         unread = ""
         self.look_for_kai(self.inputs.cluster.pods())
         if client := self.client:
-            from autoscaler_adapter.wiring.sharing_sources import read_device_classes, read_sharing_sources
-
             try:
-                self._device_classes = read_device_classes(client)
+                self._device_classes = sharing_sources.read_device_classes(client)
                 is_first = self._in_cluster is None
-                self._in_cluster = read_sharing_sources(client)
+                self._in_cluster = sharing_sources.read_sharing_sources(client)
                 if is_first:  # Later pods come from the cache.
                     self._look_for_kai_in(client)
             except Exception as error:
@@ -238,11 +233,9 @@ class PoolResolver:
         detected = replace(detected, kai=self._kai_seen and not unread)
         return SharingLayers(detected, self.inputs.config.sharing, self._sources.sharing, unread)
 
-    def _look_for_kai_in(self, client: "KubeClient") -> None:
-        from autoscaler_adapter.wiring.sharing_sources import read_kais_pods
-
+    def _look_for_kai_in(self, client: KubeClient) -> None:
         try:
-            self.look_for_kai(read_kais_pods(client))
+            self.look_for_kai(sharing_sources.read_kais_pods(client))
         except AdapterError as error:
             log.debug("cannot read the pods of KAI's scheduler: %s", reason(error))
 
@@ -274,10 +267,8 @@ class PoolResolver:
     def _name_on_pods(self) -> str | None:
         """The last name seen outlasts the pods, so that it is still known when the pools are empty."""
         if client := self.client:
-            from autoscaler_adapter.wiring.sharing_sources import read_placed_pods
-
             try:
-                name = name_on_placed_pods(read_placed_pods(client))
+                name = name_on_placed_pods(sharing_sources.read_placed_pods(client))
                 self._name_on_live_pods = name or self._name_on_live_pods
             except (AdapterError, ValueError) as error:
                 log.debug("cannot read the pods that HAMi has placed: %s", reason(error))

@@ -1,6 +1,6 @@
 """DRA as a sharing system: what a pod's claims ask for, and which devices the scheduler gives them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
@@ -18,7 +18,6 @@ from autoscaler_adapter.sharing.dra.cards import booked, empty_cards
 from autoscaler_adapter.sharing.dra.drivers import gpus_of, new_devices
 from autoscaler_adapter.sharing.dra.misfits import NOT_CONVERTED, of_failure, why_not_allocated
 from autoscaler_adapter.sharing.dra.selectors import required_value
-from autoscaler_adapter.sharing.feature_labels import feature_labels
 
 _READ_BY_WEBHOOK = frozenset({GPU, f"{GPU}mem", f"{GPU}cores"})
 
@@ -54,16 +53,12 @@ class Dra(Sharing):
     def __init__(self, settings: SharingSettings) -> None:
         self._settings = settings
         self.resource_names = frozenset(settings.extended_resources)
-        self.annotation_names: frozenset[str] = frozenset()
         self._new_cards: dict[Gpus, Cards] = {}
 
     def capacity(self, gpus: Gpus) -> Amounts:
         """Nothing: on a node that shows an extended resource, the scheduler would bypass DRA."""
         self.new_cards(gpus)
         return EMPTY
-
-    def labels(self, gpus: Gpus) -> Mapping[str, str]:
-        return feature_labels(gpus)
 
     def registered_gpus(self, node: Node) -> Gpus | None:
         return gpus_of(node.devices, node.labels) if node.devices else None

@@ -1,14 +1,14 @@
 """HAMi behind the interface of all sharing systems."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.frozen import Amounts
 from autoscaler_adapter.model.machine import Gpus
 from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB, Card, Cards, SharingSettings
 from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
-from autoscaler_adapter.sharing.feature_labels import feature_labels, model_named
+from autoscaler_adapter.sharing.feature_labels import model_named
 from autoscaler_adapter.sharing.hami import fit
 from autoscaler_adapter.sharing.hami.annotations import (
     CORDON,
@@ -37,14 +37,15 @@ class Hami(Sharing):
         self.annotation_names = ANNOTATIONS
 
     def capacity(self, gpus: Gpus) -> Amounts:
-        card = self._new_card(gpus)
-        totals = self._totals(gpus.count, gpus.count * card.memory_mib, gpus.count * card.cores)
-        if not gpus.model.memory_mib:
-            del totals[self._names.memory]
-        return {self._names.cards: gpus.count * card.slots} | totals
-
-    def labels(self, gpus: Gpus) -> Mapping[str, str]:
-        return feature_labels(gpus)
+        card, names = self._new_card(gpus), self._names
+        memory = {names.memory: gpus.count * card.memory_mib // self._factor} if gpus.model.memory_mib else {}
+        return {
+            names.cards: gpus.count * card.slots,
+            **memory,
+            names.cores: gpus.count * card.cores,
+            names.percent: gpus.count * 100,
+            names.priority: _NEVER_BINDS,
+        }
 
     def registered_gpus(self, node: Node) -> Gpus | None:
         if not (cards := self._registered(node)):
@@ -89,15 +90,6 @@ class Hami(Sharing):
             model=name if name.startswith("NVIDIA") and settings.version >= V2_8 else f"NVIDIA-{name}",
             mode=CORE_MODE,
         )
-
-    def _totals(self, cards: int, memory_mib: int, cores: int) -> dict[str, int]:
-        names = self._names
-        return {
-            names.memory: memory_mib // self._factor,
-            names.cores: cores,
-            names.percent: cards * 100,
-            names.priority: _NEVER_BINDS,
-        }
 
     def _unscaled(self, card: Card) -> int:
         """The least memory that the device plugin would register as this card's."""

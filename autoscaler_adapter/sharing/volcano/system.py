@@ -1,7 +1,7 @@
 """Volcano behind the interface of all sharing systems."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 from autoscaler_adapter.errors import UnresolvedPoolError
@@ -11,7 +11,7 @@ from autoscaler_adapter.model.machine import Gpus
 from autoscaler_adapter.model.names import VOLCANO_REGISTER
 from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB, Card, Cards, SharingSettings
 from autoscaler_adapter.sharing.base import UNREACHED_TOTAL, Misfit, Request, Sharing, gang_of
-from autoscaler_adapter.sharing.feature_labels import MEMORY_LABEL, feature_labels, label_number, model_named
+from autoscaler_adapter.sharing.feature_labels import MEMORY_LABEL, label_number, model_named
 from autoscaler_adapter.sharing.hami.annotations import CORE_MODE, parse_allocation
 from autoscaler_adapter.sharing.volcano.fit import CORES, Fit, marked
 from autoscaler_adapter.sharing.volcano.requests import (
@@ -66,9 +66,6 @@ class Volcano(Sharing):
         return {name: gpus.count * amount for name, amount in per_card.items()} | {
             names.percent: UNREACHED_TOTAL
         }
-
-    def labels(self, gpus: Gpus) -> Mapping[str, str]:
-        return feature_labels(gpus)
 
     def registered_gpus(self, node: Node) -> Gpus | None:
         if not (cards := self._registered(node)):
