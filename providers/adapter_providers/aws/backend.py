@@ -9,9 +9,10 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from adapter_providers.aws.api import Api, Reply, answered_at, api_for, had_no_effect
-from adapter_providers.aws.launch import Launches, require_counted_in_instances
+from adapter_providers.aws.launch import Launches, is_suspended, require_counted_in_instances
 from adapter_providers.groups.accounts import shared
 from adapter_providers.groups.listing import Intervals, Listing, Reader
+from adapter_providers.groups.members import is_complete, staying_ids
 from autoscaler_adapter.background import LogOnce
 from autoscaler_adapter.errors import AdapterError, NotFoundError, RefusedError, TransientError
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState, LaunchFailure
@@ -67,18 +68,66 @@ class AutoScalingGroupBackend:
 
     def set_target(self, size: int) -> None:
         with self._reader.writing():
-            self._set_target(size)
+            group, now = self._reader.read_fresh()
+            self._forget_terminated(group)
+            require_counted_in_instances(group)
+            _require_within_bounds(group, size)
+            doubted, until = self._size_in_doubt
+            if doubted > max(size, group["DesiredCapacity"]) and self._clock() < until:
+                # This read may hide that growth's instances, and AWS would pick victims to undo it.
+                raise TransientError(f"waiting to see whether AWS has begun to grow it to {doubted}")
+            machines = len(staying_ids(_instances(group)) - self._terminated_until.keys())
+            if size < min(machines, group["DesiredCapacity"]):
+                raise RefusedError(f"a size of {size} would let AWS remove some of its {machines} instances")
+            if size > group["DesiredCapacity"]:
+                self._launches.require_alike(group)
+                self._failures_since = now
+            try:
+                self._api.call(
+                    "autoscaling",
+                    "set_desired_capacity",
+                    AutoScalingGroupName=self._name,
+                    DesiredCapacity=size,
+                    HonorCooldown=False,
+                )
+            except TransientError as error:
+                if not had_no_effect(error):
+                    self._size_in_doubt = (size, self._clock() + DOUBT_SECONDS)
+                raise
+            self._size_in_doubt = (0, 0.0)
 
     def delete(self, instance_id: str) -> None:
         with self._reader.writing():
-            self._delete(instance_id)
+            group, _ = self._reader.read_fresh()
+            self._forget_terminated(group)
+            # The call names no group, so only this check keeps it from another group's instance.
+            if instance_id not in staying_ids(_instances(group)) or instance_id in self._terminated_until:
+                self._in_doubt_until.pop(instance_id, None)
+                return
+            if self._clock() < self._in_doubt_until.get(instance_id, 0.0):
+                raise TransientError(f"waiting to see whether AWS has begun to terminate {instance_id}")
+            require_counted_in_instances(group)
+            _require_within_bounds(group, group["DesiredCapacity"] - 1)
+            try:
+                self._api.call(
+                    "autoscaling",
+                    "terminate_instance_in_auto_scaling_group",
+                    InstanceId=instance_id.rpartition("/")[2],
+                    ShouldDecrementDesiredCapacity=True,
+                )
+            except TransientError as error:
+                if not had_no_effect(error):
+                    self._in_doubt_until[instance_id] = self._clock() + _READ_LAG.total_seconds()
+                raise
+            self._in_doubt_until.pop(instance_id, None)
+            self._terminated_until[instance_id] = math.inf
 
     def _group_state(self, group: Reply, now: datetime) -> GroupState:
         self._launches.require_alike(group)
         self._forget_terminated(group)
         instances, target = _instances(group), group["DesiredCapacity"]
         since, failure = self._failures_since or now - _BEFORE_FIRST_READ, None
-        if len(_staying(instances)) < target:
+        if len(staying_ids(instances)) < target:
             failure = self._why_short(group, since)
         else:
             since = max(since, now - _READ_LAG)
@@ -87,69 +136,15 @@ class AutoScalingGroupBackend:
 
     def _forget_terminated(self, group: Reply) -> None:
         """A warm pool hands the same instance out again, so its id is kept only while reads may lag."""
-        now, staying = self._clock(), _staying(_instances(group))
+        now, staying = self._clock(), staying_ids(_instances(group))
         self._terminated_until = {
             instance_id: until if instance_id in staying else min(until, now + _READ_LAG.total_seconds())
             for instance_id, until in self._terminated_until.items()
             if now < until
         }
 
-    def _set_target(self, size: int) -> None:
-        group, now = self._reader.read_fresh()
-        self._forget_terminated(group)
-        require_counted_in_instances(group)
-        _require_within_bounds(group, size)
-        doubted, until = self._size_in_doubt
-        if doubted > max(size, group["DesiredCapacity"]) and self._clock() < until:
-            # This read may hide that growth's instances, and AWS would pick victims to undo it.
-            raise TransientError(f"waiting to see whether AWS has begun to grow it to {doubted}")
-        machines = len(_staying(_instances(group)) - self._terminated_until.keys())
-        if size < min(machines, group["DesiredCapacity"]):
-            raise RefusedError(f"a size of {size} would let AWS remove some of its {machines} instances")
-        if size > group["DesiredCapacity"]:
-            self._launches.require_alike(group)
-            self._failures_since = now
-        try:
-            self._api.call(
-                "autoscaling",
-                "set_desired_capacity",
-                AutoScalingGroupName=self._name,
-                DesiredCapacity=size,
-                HonorCooldown=False,
-            )
-        except TransientError as error:
-            if not had_no_effect(error):
-                self._size_in_doubt = (size, self._clock() + DOUBT_SECONDS)
-            raise
-        self._size_in_doubt = (0, 0.0)
-
-    def _delete(self, instance_id: str) -> None:
-        group, _ = self._reader.read_fresh()
-        self._forget_terminated(group)
-        # The call names no group, so only this check keeps it from another group's instance.
-        if instance_id not in _staying(_instances(group)) or instance_id in self._terminated_until:
-            self._in_doubt_until.pop(instance_id, None)
-            return
-        if self._clock() < self._in_doubt_until.get(instance_id, 0.0):
-            raise TransientError(f"waiting to see whether AWS has begun to terminate {instance_id}")
-        require_counted_in_instances(group)
-        _require_within_bounds(group, group["DesiredCapacity"] - 1)
-        try:
-            self._api.call(
-                "autoscaling",
-                "terminate_instance_in_auto_scaling_group",
-                InstanceId=instance_id.rpartition("/")[2],
-                ShouldDecrementDesiredCapacity=True,
-            )
-        except TransientError as error:
-            if not had_no_effect(error):
-                self._in_doubt_until[instance_id] = self._clock() + _READ_LAG.total_seconds()
-            raise
-        self._in_doubt_until.pop(instance_id, None)
-        self._terminated_until[instance_id] = math.inf
-
     def _why_short(self, group: Reply, since: datetime) -> LaunchFailure | None:
-        if any(each.get("ProcessName") == "Launch" for each in group.get("SuspendedProcesses", ())):
+        if is_suspended(group, "Launch"):
             return _SUSPENDED
         try:
             failure = launch_failure(self._api, self._name, since)
@@ -189,8 +184,7 @@ def _describe_one(api: Api, name: str) -> _Described:
 
 def _is_at_rest(described: _Described) -> bool:
     group, _ = described
-    states = [each.state for each in _instances(group)]
-    return len(states) == group["DesiredCapacity"] and set(states) <= {InstanceState.RUNNING}
+    return is_complete(GroupState(group["DesiredCapacity"], _instances(group)))
 
 
 def _require_within_bounds(group: Reply, size: int) -> None:
@@ -214,10 +208,6 @@ def _state(lifecycle: str) -> InstanceState | None:
     if lifecycle.startswith(("Terminat", "Detach")):
         return InstanceState.DELETING
     return InstanceState.CREATING if lifecycle.startswith("Pending") else InstanceState.RUNNING
-
-
-def _staying(instances: tuple[Instance, ...]) -> set[str]:
-    return {each.id for each in instances if each.state is not InstanceState.DELETING}
 
 
 def for_pool(pool: Pool) -> AutoScalingGroupBackend:

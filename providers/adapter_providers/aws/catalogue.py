@@ -32,24 +32,29 @@ class Aws(Cloud):
 
         def ask(names: Collection[str]) -> Iterator[Listing]:
             with translated("calling ec2:DescribeInstanceTypes"):
-                for filters in _batches(sorted(names)):
+                for filters in name_filters(sorted(names)) or [[]]:
                     for page in paginator.paginate(Filters=filters, PaginationConfig={"PageSize": _PAGE}):
                         yield from map(listing_of, page.get("InstanceTypes", ()))
 
         return ask
 
 
-def _batches(names: list[str]) -> list[list[dict[str, Any]]]:
-    """A filter passes over an unknown name, where `InstanceTypes=` fails the whole batch."""
+def name_filters(names: list[str]) -> list[list[dict[str, Any]]]:
+    """Returns each call's filters. They pass over an unknown name, where `InstanceTypes=` fails the call."""
     starts = range(0, len(names), _PAGE)
-    return [[{"Name": "instance-type", "Values": names[start : start + _PAGE]}] for start in starts] or [[]]
+    return [[{"Name": "instance-type", "Values": names[start : start + _PAGE]}] for start in starts]
+
+
+def nvidia_gpus(record: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """Returns the NVIDIA entries among an instance type's GPUs."""
+    gpus = record.get("GpuInfo", {}).get("Gpus", ())
+    return [gpu for gpu in gpus if gpu.get("Manufacturer", "").upper() == "NVIDIA"]
 
 
 def listing_of(record: Mapping[str, Any]) -> Listing:
     """Converts one record of DescribeInstanceTypes."""
     architectures = record.get("ProcessorInfo", {}).get("SupportedArchitectures", ())
-    gpus = record.get("GpuInfo", {}).get("Gpus", ())
-    nvidia = [gpu for gpu in gpus if gpu.get("Manufacturer", "").upper() == "NVIDIA"]
+    nvidia = nvidia_gpus(record)
     is_arm = any(name.startswith("arm64") for name in architectures)
     card = _card(nvidia[0]) if nvidia else ""
     return Listing(

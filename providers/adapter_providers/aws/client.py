@@ -47,14 +47,14 @@ _NO_CREDENTIALS = (
 )
 
 
-def make_client(service: str, account: Account, *, attempts: int = 1) -> Any:
+def make_client(service: str, account: Account) -> Any:
     """Returns a boto3 client. It may do I/O to find credentials, and raises DeniedError without any."""
     access_key, secret_key = secret_values(account, "accesskey", "secretkey") or (None, None)
     config = Config(
         connect_timeout=CONNECT_SECONDS,
         read_timeout=READ_SECONDS,
         max_pool_connections=_CONNECTIONS,
-        retries={"mode": "standard", "total_max_attempts": attempts},
+        retries={"mode": "standard", "total_max_attempts": 1},
     )
     # The autoscaler and EKS set AWS_REGION, and boto3 reads only AWS_DEFAULT_REGION.
     region = account.region or os.environ.get("AWS_REGION", "").strip() or None

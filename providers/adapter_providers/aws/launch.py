@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from adapter_providers.aws.api import Api, Reply
+from adapter_providers.aws.catalogue import name_filters, nvidia_gpus
 from adapter_providers.groups.cards import Shape, common_shape
 from adapter_providers.groups.pool_builder import Memo
 from autoscaler_adapter.errors import NotFoundError, RefusedError
 from autoscaler_adapter.model.pool import ManagedNodes
 
 _MOVING_VERSION_SECONDS = 120.0
-_TYPES_PER_CALL = 100
 _ROOT_DEVICES = ("/dev/xvda", "/dev/sda1")
 _BOTTLEROCKET_DATA_DEVICES = ("/dev/xvdb",)
 _BOTTLEROCKET_SETTINGS = re.compile(rb"^[ \t]*(\[settings[.\]]|settings\.kubernetes\.)", re.MULTILINE)
@@ -91,7 +91,7 @@ class Launches:
         require_counted_in_instances(group)
         _require_no_rebalancing(group)
         if "MixedInstancesPolicy" in group and len(types := self._types(group)) > 1:
-            self._common_shape(types)
+            common_shape(self._described(types))
 
     def describe(self, group: Reply) -> Launch:
         require_counted_in_instances(group)
@@ -100,7 +100,7 @@ class Launches:
         recipes = [self._recipe(group, override) for override in _overrides(group) or [{}]]
         name, vcpus = types[0], [recipe.vcpus for recipe in recipes]
         if len(types) > 1:
-            shape = self._common_shape(types)
+            shape = common_shape(self._described(types))
             name = shape.name
             vcpus.append(shape.vcpus if shape != self._shapes[name] else None)
         mix = group.get("MixedInstancesPolicy", {}).get("InstancesDistribution", {})
@@ -185,14 +185,9 @@ class Launches:
 
         return self._matches.get(json.dumps([requirements, image_id], sort_keys=True), ask)
 
-    def _common_shape(self, names: Sequence[str]) -> Shape:
-        return common_shape(self._described(names))
-
     def _described(self, names: Sequence[str]) -> list[Shape]:
         unknown = [name for name in names if name not in self._shapes]
-        for start in range(0, len(unknown), _TYPES_PER_CALL):
-            # With a filter, unlike with names, an unknown type does not fail the call and can be named below.
-            batch = [{"Name": "instance-type", "Values": unknown[start : start + _TYPES_PER_CALL]}]
+        for batch in name_filters(unknown):
             for each in self._api.items("ec2", "describe_instance_types", "InstanceTypes", Filters=batch):
                 self._shapes[each["InstanceType"]] = _shape_from(each)
         if missing := [name for name in names if name not in self._shapes]:
@@ -265,8 +260,7 @@ def _shape_from(described: Reply) -> Shape:
     cards = [
         f"{gpu.get('Count') or gpu.get('LogicalGpuCount') or 1} x {gpu.get('Name')}"
         f" of {gpu.get('MemoryInfo', {}).get('SizeInMiB')} MiB"
-        for gpu in described.get("GpuInfo", {}).get("Gpus", ())
-        if gpu.get("Manufacturer", "").upper() == "NVIDIA"
+        for gpu in nvidia_gpus(described)
     ]
     vcpus, memory_mib = described["VCpuInfo"]["DefaultVCpus"], described["MemoryInfo"]["SizeInMiB"]
     addresses = _pod_addresses(described["NetworkInfo"]) if "NetworkInfo" in described else 0

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from adapter_providers.azure import limits
@@ -13,6 +13,7 @@ from adapter_providers.azure.scale_set import capacity_of, is_at_rest, part, req
 from adapter_providers.azure.settings import settings_of
 from adapter_providers.groups.accounts import shared
 from adapter_providers.groups.listing import Intervals, Listing, Reader
+from adapter_providers.groups.members import KeptState, staying_ids
 from autoscaler_adapter.errors import RefusedError, TransientError
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState, LaunchFailure
 from autoscaler_adapter.model.pool import Account, Pool
@@ -21,16 +22,7 @@ log = logging.getLogger(__name__)
 
 INTERVALS = Intervals(at_rest=30.0, changing=10.0)
 """A set that is read by itself uses at most half of its 12 reads a minute, and leaves the rest to writes."""
-MEMBERS_SECONDS = 300.0
-"""No call lists the machines of several sets, so those of an unchanged set at rest are kept this long."""
 _PLACEMENT_GROUP_SIZE = 100
-
-
-@dataclass(frozen=True, slots=True)
-class _Seen:
-    scale_set: Reply
-    state: GroupState
-    at: float
 
 
 @dataclass(slots=True)
@@ -47,27 +39,24 @@ class ScaleSetBackend:
     def __init__(self, api: Api, ref: SetRef, clock: Callable[[], float] = time.monotonic) -> None:
         self._api = api
         self._ref = ref
-        self._clock = clock
         self._limits = shared(limits.Limits, api, clock)
         self._reader = Reader(shared(_listing, api, ref.resource_group, clock), ref.name)
         self._scale_set: Reply | None = None
         self._instances: dict[str, Instance] = {}
         self._expected = 0
         """The target that the last listing of machines and our own writes since then add up to."""
-        self._seen: _Seen | None = None
+        self._kept = KeptState(clock)
         self._growth: _Growth | None = None
 
     def read(self) -> GroupState:
-        scale_set, seen = self._reader.read(), self._seen
-        if seen and (scale_set is seen.scale_set or (scale_set == seen.scale_set and self._holds(seen))):
-            return seen.state
-        return self._group_state(scale_set)
+        scale_set = self._reader.read()
+        return self._kept.get(scale_set, at_rest=is_at_rest(scale_set)) or self._group_state(scale_set)
 
     def read_fresh(self) -> GroupState:
         return self._group_state(self._reader.read_fresh())
 
     def set_target(self, size: int) -> None:
-        self._seen = None
+        self._kept.forget()
         if self._growth and self._growth.size != size:
             self._growth = None
         with self._reader.writing():
@@ -82,7 +71,7 @@ class ScaleSetBackend:
                 self._growth = _Growth(size, operation) if size > target else None
 
     def delete(self, instance_id: str) -> None:
-        self._seen = None
+        self._kept.forget()
         with self._reader.writing():
             members = self._members(self._scale_set or self._reader.read_fresh())
             member = next((each for each in members if provider_id(each) == instance_id), None)
@@ -91,14 +80,6 @@ class ScaleSetBackend:
             if is_protected(member):
                 raise RefusedError(f"{member['name']} is protected from scale set actions; lift that first")
             self._api.delete_member(self._ref, instance_id.rpartition("/")[2])
-
-    def _holds(self, seen: _Seen) -> bool:
-        return (
-            is_at_rest(seen.scale_set)
-            and len(seen.state.instances) == seen.state.target
-            and all(each.state is InstanceState.RUNNING for each in seen.state.instances)
-            and self._clock() - seen.at < MEMBERS_SECONDS
-        )
 
     def _group_state(self, scale_set: Reply) -> GroupState:
         target = self._count(scale_set)
@@ -109,8 +90,7 @@ class ScaleSetBackend:
             self._growth_failure(),
             max_size=_PLACEMENT_GROUP_SIZE if capped else None,
         )
-        self._seen = _Seen(scale_set, state, self._clock())
-        return state
+        return self._kept.keep(scale_set, state)
 
     def _count(self, scale_set: Reply) -> int:
         """Lists the set's machines, and returns its capacity without those that are being deleted.
@@ -122,17 +102,17 @@ class ScaleSetBackend:
         if scale_set["name"] != self._ref.name:
             # Azure ignores case and Config does not, so two pools could otherwise resize one set.
             raise RefusedError(f"its scale set is spelt {scale_set['name']}; write that as backend.name")
-        before = _staying(self._instances.values())
+        before = staying_ids(self._instances.values())
         instances = [instance_of(each, self._instances) for each in self._members(scale_set)]
         self._scale_set, self._instances = scale_set, {each.id: each for each in instances}
-        capacity, staying = capacity_of(scale_set), _staying(instances)
+        capacity, staying = capacity_of(scale_set), staying_ids(instances)
         going = len(instances) - len(staying)
         expected = self._expected - len(before - staying)
         self._expected = min(capacity, max(expected, len(staying), capacity - going))
         return self._expected
 
     def _require_safe(self, scale_set: Reply, target: int, size: int) -> None:
-        machines = len(_staying(self._instances.values()))
+        machines = len(staying_ids(self._instances.values()))
         if size < min(target, machines):
             raise RefusedError(f"a size of {size} would let Azure remove some of its {machines} machines")
         if target != capacity_of(scale_set):
@@ -149,7 +129,7 @@ class ScaleSetBackend:
     def _growth_failure(self) -> LaunchFailure | None:
         """Returns why the last growth left machines unmade. One that was made has its own status."""
         growth = self._growth
-        if growth is None or len(_staying(self._instances.values())) >= growth.size:
+        if growth is None or len(staying_ids(self._instances.values())) >= growth.size:
             self._growth = None
             return None
         if growth.operation:
@@ -169,10 +149,6 @@ class ScaleSetBackend:
             if operation.get("status") == "Failed" and error_of.get("code") != "OperationPreempted":
                 growth.failure = launch_failure(error_of.get("code") or "", error_of.get("message") or "")
         return growth.failure
-
-
-def _staying(instances: Iterable[Instance]) -> set[str]:
-    return {each.id for each in instances if each.state is not InstanceState.DELETING}
 
 
 def _listing(api: Api, resource_group: str, clock: Callable[[], float]) -> Listing[str, Reply]:

@@ -45,8 +45,8 @@ class Cloud(ABC):
     name: str
     """Claudie's providerType."""
     title: str
-    home: str
-    """The region that `catalogue update` reads when nothing names one."""
+    home = ""
+    """The region that `catalogue update` reads when nothing names one. Empty if one list serves them all."""
     asks_by_name = False
     """Otherwise one answer holds every type."""
 
@@ -56,7 +56,7 @@ class Cloud(ABC):
 
     def place(self, account: Account) -> str:
         """Returns the region or zone whose list of types applies to the account."""
-        return account.region
+        return account.region if self.home else ""
 
     def listed_as(self, type_name: str) -> str:
         """Returns the name to look up for this type, which differs for a custom size."""
@@ -69,6 +69,17 @@ class Cloud(ABC):
     def rate_name(self, type_name: str) -> str:
         """The key of the rates that price a type of free size."""
         return type_name
+
+
+class JsonCloud(Cloud):
+    """A cloud that needs no SDK, and so has no client to keep between listings."""
+
+    def connect(self, account: Account, loading: Loading) -> Ask:
+        return lambda _names: self.list_types(account)
+
+    @abstractmethod
+    def list_types(self, account: Account) -> Iterable[Listing]:
+        """Signs in, and returns every type."""
 
 
 def checked_place(place: str) -> str:

@@ -1,12 +1,12 @@
 """CloudRift's instance types. A pool names a variant: a type, a dot, and its number of cards."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from adapter_providers.catalogue.access import endpoint_of, required_values
 from adapter_providers.catalogue.cards import card_of_size
-from adapter_providers.catalogue.cloud import Ask, Cloud, Listing, Loading
+from adapter_providers.catalogue.cloud import JsonCloud, Listing
 from adapter_providers.catalogue.json_api import call
 from autoscaler_adapter.model.pool import Account
 from autoscaler_adapter.quantity import GIB, MIB
@@ -25,28 +25,19 @@ _VARIANTS = {
 }
 
 
-class CloudRift(Cloud):
+class CloudRift(JsonCloud):
     """The catalogue of CloudRift."""
 
     name = "cloudrift"
     title = "CloudRift"
-    home = ""
 
-    def place(self, account: Account) -> str:
-        """One list serves every data centre."""
-        return ""
-
-    def connect(self, account: Account, loading: Loading) -> Ask:
+    def list_types(self, account: Account) -> Iterator[Listing]:
         (token,) = required_values(account, token="CLOUDRIFT_API_KEY")
         url = f"{endpoint_of('cloudrift') or 'https://api.cloudrift.ai'}/api/v1/instance-types/list"
-
-        def ask(_names: Collection[str]) -> Iterator[Listing]:
-            reply = call("listing instance types", url, {"X-API-KEY": token}, _REQUEST).body
-            for each in reply["data"]["instance_types"]:
-                for variant in each.get("variants") or ():
-                    yield listing_of(variant, each.get("brand_short") or "")
-
-        return ask
+        reply = call("listing instance types", url, {"X-API-KEY": token}, _REQUEST).body
+        for each in reply["data"]["instance_types"]:
+            for variant in each.get("variants") or ():
+                yield listing_of(variant, each.get("brand_short") or "")
 
 
 def listing_of(variant: Mapping[str, Any], brand: str) -> Listing:

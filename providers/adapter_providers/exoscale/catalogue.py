@@ -3,11 +3,11 @@
 import hmac
 import time
 from base64 import b64encode
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from adapter_providers.catalogue.access import endpoint_of, required_values
-from adapter_providers.catalogue.cloud import Ask, Cloud, Listing, Loading
+from adapter_providers.catalogue.cloud import JsonCloud, Listing
 from adapter_providers.catalogue.json_api import call
 from autoscaler_adapter.model.pool import Account
 from autoscaler_adapter.quantity import MIB
@@ -27,26 +27,17 @@ _CARDS = {
 }
 
 
-class Exoscale(Cloud):
+class Exoscale(JsonCloud):
     """The catalogue of Exoscale."""
 
     name = "exoscale"
     title = "Exoscale"
-    home = ""
 
-    def place(self, account: Account) -> str:
-        """One list serves every zone."""
-        return ""
-
-    def connect(self, account: Account, loading: Loading) -> Ask:
+    def list_types(self, account: Account) -> Iterator[Listing]:
         key, secret = required_values(account, apikey="EXOSCALE_API_KEY", apisecret="EXOSCALE_API_SECRET")
         url = (endpoint_of("exoscale") or "https://api-ch-gva-2.exoscale.com").removesuffix("/v2") + _PATH
-
-        def ask(_names: Collection[str]) -> Iterator[Listing]:
-            signed = {"Authorization": authorization(key, secret, int(time.time()) + _SIGNATURE_SECONDS)}
-            return map(listing_of, call("listing instance types", url, signed).body["instance-types"])
-
-        return ask
+        signed = {"Authorization": authorization(key, secret, int(time.time()) + _SIGNATURE_SECONDS)}
+        return map(listing_of, call("listing instance types", url, signed).body["instance-types"])
 
 
 def authorization(key: str, secret: str, expires: int) -> str:

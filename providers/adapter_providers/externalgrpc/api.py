@@ -15,6 +15,7 @@ from adapter_providers.externalgrpc.connection import (
     Upstream,
 )
 from adapter_providers.groups.listing import Intervals, Listing
+from adapter_providers.groups.members import is_complete
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
 from autoscaler_adapter.errors import NotFoundError, TransientError
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState, LaunchFailure
@@ -35,9 +36,6 @@ class Group:
     placeholders: tuple[str, ...] = ()
     """The provider's own. They stay out of `state`, as their ids come back and match no node."""
 
-    def is_at_rest(self) -> bool:
-        return [each.state for each in self.state.instances] == [InstanceState.RUNNING] * self.state.target
-
 
 @dataclass(slots=True)
 class Listed:
@@ -48,7 +46,7 @@ class Listed:
     """Its size and machines, once its own pool has asked for them."""
 
     def is_at_rest(self) -> bool:
-        return self.group is not None and self.group.is_at_rest()
+        return self.group is not None and is_complete(self.group.state)
 
 
 class Api:

@@ -11,6 +11,7 @@ from adapter_providers.externalgrpc.connection import ProviderError, Upstream
 from adapter_providers.externalgrpc.nodes import Nodes, unregistered
 from adapter_providers.groups.accounts import shared
 from adapter_providers.groups.listing import Reader
+from adapter_providers.groups.members import staying_ids
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
 from autoscaler_adapter.errors import AdapterError, RefusedError, TransientError
 from autoscaler_adapter.model.group import GroupState, InstanceState
@@ -73,7 +74,7 @@ class NodeGroupBackend:
             finally:
                 self._growth_shows = self._clock() + CACHE_SECONDS
         elif delta < 0:
-            if size < (machines := len(_staying(state))):
+            if size < (machines := len(staying_ids(state.instances))):
                 raise RefusedError(f"a size of {size} would remove one of its {machines} machines")
             if len(group.placeholders) >= -delta:
                 # A provider counts its placeholders as machines, and refuses a decrease below them.
@@ -86,11 +87,11 @@ class NodeGroupBackend:
 
     def delete(self, instance_id: str) -> None:
         state = self.read_fresh()
-        if instance_id not in _staying(state):
+        if instance_id not in staying_ids(state.instances):
             return
         if instance_id in self._failed_removals:
             raise TransientError(f"the last try at removing {instance_id} may still take effect")
-        if len(_staying(state)) > state.target and self._clock() < self._earlier_removals_end:
+        if len(staying_ids(state.instances)) > state.target and self._clock() < self._earlier_removals_end:
             # A second removal of that machine would lower the size again, and the cloud would pick a victim.
             raise TransientError("it lists more machines than its size, so one may be on its way out already")
         if state.target <= (state.min_size or 0):
@@ -139,7 +140,7 @@ class NodeGroupBackend:
         group = self._api.group(listed)
         if group.state.target == self._expected:
             self._doubt_ends = -math.inf
-        staying = _staying(group.state)
+        staying = staying_ids(group.state.instances)
         now = self._clock()
         deleting = {key: at for key, at in self._deleting_until.items() if key in staying and now < at}
         # A provider lowers the size for each removal that it accepts, even of the same machine. So one that
@@ -162,10 +163,6 @@ class NodeGroupBackend:
 def for_pool(pool: Pool, client: "KubeClient | None") -> NodeGroupBackend:
     api = shared(connect, Upstream.of(pool.backend))
     return NodeGroupBackend(api, pool.backend.name or pool.spec.name, shared(Nodes, client))
-
-
-def _staying(state: GroupState) -> set[str]:
-    return {each.id for each in state.instances if each.state is not InstanceState.DELETING}
 
 
 def _seconds_to_show(error: AdapterError) -> float:

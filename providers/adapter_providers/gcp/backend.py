@@ -4,20 +4,18 @@ import os.path
 import re
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from adapter_providers.gcp.api import Api, GroupRef, Reply, api_for, last_segment
 from adapter_providers.gcp.launch import Launches
 from adapter_providers.gcp.operations import Operations, launch_failure
 from adapter_providers.groups.accounts import shared
 from adapter_providers.groups.listing import Intervals, Listing, Reader
+from adapter_providers.groups.members import KeptState
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState
 from autoscaler_adapter.model.pool import Account, Pool
 
 INTERVALS = Intervals(at_rest=10.0, changing=2.0)
-MEMBERS_SECONDS = 300.0
-"""No call lists the machines of several groups, so those of a stable, unchanged group are kept this long."""
 _INSTANCE_URL = re.compile(r"projects/([^/]+)/zones/([^/]+)/instances/([^/]+)$")
 _STATE_BY_ACTION = {
     "CREATING": InstanceState.CREATING,
@@ -28,13 +26,6 @@ _STATE_BY_ACTION = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class _Seen:
-    group: Reply
-    state: GroupState
-    at: float
-
-
 class InstanceGroupBackend:
     """The back end for one managed instance group."""
 
@@ -42,37 +33,51 @@ class InstanceGroupBackend:
         self._api = api
         self._ref = ref
         self._launches = shared(Launches, api, clock)
-        self._clock = clock
         self._reader = Reader(shared(_listing, api, clock), ref)
-        self._seen: _Seen | None = None
+        self._kept = KeptState(clock)
         self._operations = Operations(api, ref, clock)
 
     def read(self) -> GroupState:
-        group, seen = self._reader.read(), self._seen
-        if seen and group is seen.group:
-            return seen.state
-        if (
-            seen
-            and group == seen.group
-            and _is_stable(group)
-            and _is_complete(seen.state)
-            and self._clock() - seen.at < MEMBERS_SECONDS
-        ):
-            return seen.state
-        return self._group_state(group)
+        group = self._reader.read()
+        return self._kept.get(group, at_rest=_is_stable(group)) or self._group_state(group)
 
     def read_fresh(self) -> GroupState:
         return self._group_state(self._reader.read_fresh())
 
     def set_target(self, size: int) -> None:
-        self._seen = None
+        self._kept.forget()
         with self._reader.writing():
-            self._set_target(size)
+            what = f"resizing {self._ref.name} to {size}"
+            if self._operations.resume(what):
+                return
+            group = self._reader.read_fresh()
+            if size > group.get("targetSize", 0):
+                self._launches.require_alike(group)
+            elif size < group.get("targetSize", 0):
+                staying = [each for each in self._members() if not _is_going(each)]
+                machines = sum(bool(_provider_id(each)) for each in staying)
+                # GCP promises no order of removal, so a member with no zone yet is no shield for the others.
+                if machines and size < len(staying):
+                    raise RefusedError(
+                        f"a size of {size} would let GCP remove some of its {machines} machines"
+                    )
+            self._operations.start(what, lambda request_id: self._api.resize(self._ref, size, request_id))
 
     def delete(self, instance_id: str) -> None:
-        self._seen = None
+        self._kept.forget()
         with self._reader.writing():
-            self._delete(instance_id)
+            what = f"deleting {instance_id}"
+            if self._operations.resume(what):
+                return
+            urls = {
+                _provider_id(each): each.get("instance") for each in self._members() if not _is_going(each)
+            }
+            if url := urls.get(instance_id):
+                self._operations.start(
+                    what, lambda request_id: self._api.delete_member(self._ref, url, request_id)
+                )
+            else:
+                self._operations.forget()
 
     def _group_state(self, group: Reply) -> GroupState:
         self._launches.require_alike(group)
@@ -86,35 +91,7 @@ class InstanceGroupBackend:
             tuple(_instance(each) for each in members if _provider_id(each)),
             next(filter(None, unplaced), None),
         )
-        self._seen = _Seen(group, state, self._clock())
-        return state
-
-    def _set_target(self, size: int) -> None:
-        what = f"resizing {self._ref.name} to {size}"
-        if self._operations.resume(what):
-            return
-        group = self._reader.read_fresh()
-        if size > group.get("targetSize", 0):
-            self._launches.require_alike(group)
-        elif size < group.get("targetSize", 0):
-            staying = [each for each in self._members() if not _is_going(each)]
-            machines = sum(bool(_provider_id(each)) for each in staying)
-            # GCP promises no order of removal, so a member with no zone yet is no shield for the others.
-            if machines and size < len(staying):
-                raise RefusedError(f"a size of {size} would let GCP remove some of its {machines} machines")
-        self._operations.start(what, lambda request_id: self._api.resize(self._ref, size, request_id))
-
-    def _delete(self, instance_id: str) -> None:
-        what = f"deleting {instance_id}"
-        if self._operations.resume(what):
-            return
-        urls = {_provider_id(each): each.get("instance") for each in self._members() if not _is_going(each)}
-        if url := urls.get(instance_id):
-            self._operations.start(
-                what, lambda request_id: self._api.delete_member(self._ref, url, request_id)
-            )
-        else:
-            self._operations.forget()
+        return self._kept.keep(group, state)
 
     def _members(self) -> list[Reply]:
         """Without the standby pool, which the size does not count and the autoscaler must leave alone."""
@@ -137,12 +114,6 @@ def _ref_of(group: Reply) -> GroupRef:
 
 def _is_stable(group: Reply) -> bool:
     return bool(group.get("status", {}).get("isStable"))
-
-
-def _is_complete(state: GroupState) -> bool:
-    return len(state.instances) == state.target and all(
-        each.state is InstanceState.RUNNING for each in state.instances
-    )
 
 
 def _provider_id(member: Reply) -> str:

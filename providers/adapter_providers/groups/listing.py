@@ -4,7 +4,7 @@ import itertools
 import math
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
@@ -183,8 +183,6 @@ class Reader(Generic[_K, _V]):
         """Asks the cloud now. Every check before a write uses this."""
         return self._listing.read_alone(self._key, self._group)
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self) -> AbstractContextManager[None]:
         """Surrounds whatever may change the group, even if it fails."""
-        with self._listing.writing(self._group):
-            yield
+        return self._listing.writing(self._group)

@@ -14,11 +14,6 @@ class Hetzner(Cloud):
 
     name = "hetzner"
     title = "Hetzner"
-    home = ""
-
-    def place(self, account: Account) -> str:
-        """One list serves every location."""
-        return ""
 
     def connect(self, account: Account, loading: Loading) -> Ask:
         (token,) = secret_values(account, "credentials") or [os.environ.get("HCLOUD_TOKEN", "").strip()]

@@ -1,11 +1,11 @@
 """An OpenStack site's flavors. Each site names its cards its own way, so they are left to `machineSpec`."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import urlencode
 
 from adapter_providers.catalogue.access import checked_url, endpoint_of, required_values
-from adapter_providers.catalogue.cloud import Ask, Cloud, Listing, Loading
+from adapter_providers.catalogue.cloud import JsonCloud, Listing
 from adapter_providers.catalogue.json_api import call
 from autoscaler_adapter.errors import NotFoundError, TransientError
 from autoscaler_adapter.model.pool import Account
@@ -13,14 +13,14 @@ from autoscaler_adapter.model.pool import Account
 _MOST_PAGES = 100
 
 
-class OpenStack(Cloud):
+class OpenStack(JsonCloud):
     """The catalogue of one OpenStack site."""
 
     name = "openstack"
     title = "OpenStack"
     home = "RegionOne"
 
-    def connect(self, account: Account, loading: Loading) -> Ask:
+    def list_types(self, account: Account) -> Iterator[Listing]:
         own, credential_id, secret = required_values(
             account,
             authurl="OS_AUTH_URL",
@@ -32,13 +32,9 @@ class OpenStack(Cloud):
             "methods": ["application_credential"],
             "application_credential": {"id": credential_id, "secret": secret},
         }
-
-        def ask(_names: Collection[str]) -> Iterator[Listing]:
-            token = call("signing in", f"{keystone}/v3/auth/tokens", body={"auth": {"identity": identity}})
-            compute = _compute_url(token.body["token"], account.region)
-            return map(listing_of, _flavors(compute, {"X-Auth-Token": token.headers["X-Subject-Token"]}))
-
-        return ask
+        token = call("signing in", f"{keystone}/v3/auth/tokens", body={"auth": {"identity": identity}})
+        compute = _compute_url(token.body["token"], account.region)
+        return map(listing_of, _flavors(compute, {"X-Auth-Token": token.headers["X-Subject-Token"]}))
 
 
 def _compute_url(token: Mapping[str, Any], region: str) -> str:

@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from adapter_providers.catalogue.access import endpoint_of, required_values
-from adapter_providers.catalogue.cloud import Ask, Cloud, Listing, Loading
+from adapter_providers.catalogue.cloud import JsonCloud, Listing
 from adapter_providers.catalogue.json_api import call, oauth_header
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.pool import Account
@@ -41,14 +41,14 @@ _CARDS: Mapping[str, tuple[str, Mapping[int, int]]] = {
 }
 
 
-class Ovh(Cloud):
+class Ovh(JsonCloud):
     """The catalogue of OVHcloud's Public Cloud."""
 
     name = "ovh"
     title = "OVHcloud"
     home = "GRA11"
 
-    def connect(self, account: Account, loading: Loading) -> Ask:
+    def list_types(self, account: Account) -> Iterator[Listing]:
         client_id, secret, service = required_values(
             account,
             clientid="OVH_CLIENT_ID",
@@ -58,15 +58,11 @@ class Ovh(Cloud):
         api, sign_in = _hosts(account)
         query = urlencode({"region": account.region})
         url = f"{api}/1.0/cloud/project/{quote(service, safe='')}/flavor?{query}"
-
-        def ask(_names: Collection[str]) -> Iterator[Listing]:
-            token_url = f"{sign_in}/auth/oauth2/token"
-            signed = oauth_header(token_url, client_id, secret, as_form=True, scope="all")
-            for flavor in call("listing flavors", url, signed).body:
-                yield (listing := listing_of(flavor))
-                yield replace(listing, name=flavor.get("id", ""))
-
-        return ask
+        token_url = f"{sign_in}/auth/oauth2/token"
+        signed = oauth_header(token_url, client_id, secret, as_form=True, scope="all")
+        for flavor in call("listing flavors", url, signed).body:
+            yield (listing := listing_of(flavor))
+            yield replace(listing, name=flavor.get("id", ""))
 
 
 def _hosts(account: Account) -> tuple[str, str]:

@@ -1,12 +1,12 @@
 """Verda's instance types."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from adapter_providers.catalogue.access import checked_url, endpoint_of, required_values
 from adapter_providers.catalogue.cards import card_of_size
-from adapter_providers.catalogue.cloud import Ask, Cloud, Listing, Loading
+from adapter_providers.catalogue.cloud import JsonCloud, Listing
 from adapter_providers.catalogue.json_api import call, oauth_header
 from autoscaler_adapter.model.pool import Account
 
@@ -23,27 +23,18 @@ _VARIANTS = {
 }
 
 
-class Verda(Cloud):
+class Verda(JsonCloud):
     """The catalogue of Verda."""
 
     name = "verda"
     title = "Verda"
-    home = ""
 
-    def place(self, account: Account) -> str:
-        """One list serves every location."""
-        return ""
-
-    def connect(self, account: Account, loading: Loading) -> Ask:
+    def list_types(self, account: Account) -> Iterator[Listing]:
         client = required_values(account, clientid="VERDA_CLIENT_ID", clientsecret="VERDA_CLIENT_SECRET")
         own = account.credentials.get("baseurl") or "https://api.verda.com/v1"
         base = endpoint_of("verda") or checked_url(own, "baseurl in the verda Secret")
-
-        def ask(_names: Collection[str]) -> Iterator[Listing]:
-            signed = oauth_header(f"{base}/oauth2/token", *client, as_form=False)
-            return map(listing_of, call("listing instance types", f"{base}/instance-types", signed).body)
-
-        return ask
+        signed = oauth_header(f"{base}/oauth2/token", *client, as_form=False)
+        return map(listing_of, call("listing instance types", f"{base}/instance-types", signed).body)
 
 
 def listing_of(record: Mapping[str, Any]) -> Listing:

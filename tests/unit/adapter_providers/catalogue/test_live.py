@@ -17,7 +17,7 @@ EXPIRY = 600
 class World(Cloud):
     """A cloud that does as it is told, and the cache in front of it on a clock of its own."""
 
-    name, title, home, asks_by_name = "test", "Test", "", True
+    name, title, home, asks_by_name = "test", "Test", "north", True
 
     def __init__(self, patience=60):
         self.vcpus, self.error, self.calls, self.import_seconds, self.clock = 2, None, [], 0, 0.0
