@@ -176,6 +176,7 @@ class Discovery:
 
     pools: tuple[PoolSpec, ...] = ()
     errors: tuple[PoolNote, ...] = ()
+    warnings: tuple[PoolNote, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

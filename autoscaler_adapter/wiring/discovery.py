@@ -41,6 +41,7 @@ class Search:
                 PoolNote(self._name, f"keeps its last answer: {reason(error)}", "discovery-stale")
             )
         errors += [replace(note, code=note.code or "group-left-out") for note in self._answer.errors]
+        warnings += self._answer.warnings
         return self._answer.pools
 
 

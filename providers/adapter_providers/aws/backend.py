@@ -9,7 +9,12 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from adapter_providers.aws.api import Api, Reply, answered_at, api_for, had_no_effect
-from adapter_providers.aws.launch import Launches, is_suspended, require_counted_in_instances
+from adapter_providers.aws.launch import (
+    Launches,
+    is_suspended,
+    rebalancing_risks,
+    require_counted_in_instances,
+)
 from adapter_providers.groups.accounts import shared
 from adapter_providers.groups.listing import Intervals, Listing, Reader
 from adapter_providers.groups.members import is_complete, staying_ids
@@ -55,6 +60,7 @@ class AutoScalingGroupBackend:
         self._reader = Reader(shared(_listing, api, clock), name)
         self._failures_since: datetime | None = None
         self._log_once = LogOnce(log)
+        self._risks = LogOnce(log)
         # AWS lowers the size for each termination that it accepts, even of the same instance.
         self._terminated_until: dict[str, float] = {}
         self._in_doubt_until: dict[str, float] = {}
@@ -124,6 +130,7 @@ class AutoScalingGroupBackend:
 
     def _group_state(self, group: Reply, now: datetime) -> GroupState:
         self._launches.require_alike(group)
+        self._risks.log_each(f"Auto Scaling group {self._name}: {risk}" for risk in rebalancing_risks(group))
         self._forget_terminated(group)
         instances, target = _instances(group), group["DesiredCapacity"]
         since, failure = self._failures_since or now - _BEFORE_FIRST_READ, None

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 
 from adapter_providers.aws.api import Api, Reply, api_for
-from adapter_providers.aws.launch import Launches
+from adapter_providers.aws.launch import Launches, rebalancing_risks
 from adapter_providers.groups.hints import Hints
 from adapter_providers.groups.pool_builder import Memo, PoolBuilder
 from autoscaler_adapter.errors import RefusedError, TransientError
@@ -32,7 +32,7 @@ class AutoScalingGroupSource:
         self._api = api
         self._tags = tags
         self._launches = Launches(api, clock)
-        self._nodegroups: Memo[Reply] = Memo(clock, _NODEGROUP_SECONDS)
+        self._nodegroups: Memo[Reply | RefusedError] = Memo(clock, _NODEGROUP_SECONDS)
         self._builder = PoolBuilder()
         self._clock = clock
         self._eks_paused_until = -math.inf
@@ -63,6 +63,7 @@ class AutoScalingGroupSource:
         zone = group["AvailabilityZones"][0]
         launch = self._launches.describe(group)
         tags = {tag["Key"]: tag.get("Value", "") for tag in group.get("Tags", ())}
+        hints.risks += rebalancing_risks(group)
         hints.add_zones("aws", group["AvailabilityZones"])
         if launch.vcpus:
             hints.add_resource("cpu", str(launch.vcpus))
@@ -89,11 +90,13 @@ class AutoScalingGroupSource:
         if not cluster or not name:
             return {}
 
-        def ask() -> Reply:
+        def ask() -> Reply | RefusedError:
             if self._clock() < self._eks_paused_until:
                 raise TransientError("eks:DescribeNodegroup has just failed, and is tried again in a minute")
             try:
                 reply = self._api.call("eks", "describe_nodegroup", clusterName=cluster, nodegroupName=name)
+            except RefusedError as error:
+                return error
             except TransientError:
                 # With no route to EKS, each group would wait for a time-out of its own.
                 self._eks_paused_until = self._clock() + _EKS_PAUSE_SECONDS
@@ -102,8 +105,17 @@ class AutoScalingGroupSource:
             return nodegroup
 
         hints.add_label("eks.amazonaws.com/nodegroup", name)
-        # With no answer the group is left out: a template without its taints buys nodes that no pod can use.
-        return self._nodegroups.get(f"{cluster}/{name}", ask)
+        answer: Reply | RefusedError | TransientError
+        try:
+            answer = self._nodegroups.get(f"{cluster}/{name}", ask)
+        except TransientError as error:
+            answer = error
+        if isinstance(answer, RefusedError | TransientError):
+            # The autoscaler's own provider goes on too, so its set-up may lack the permission or the route.
+            fix = "allow eks:DescribeNodegroup, with a route to EKS, or give them in Config"
+            hints.risks.append(f"its template lacks its EKS node group's labels and taints ({answer}); {fix}")
+            return {}
+        return answer
 
 
 def _add_template_tags(tags: Mapping[str, str], hints: Hints) -> None:

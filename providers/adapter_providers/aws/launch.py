@@ -65,15 +65,17 @@ def is_suspended(group: Reply, process: str) -> bool:
     return any(each.get("ProcessName") == process for each in group.get("SuspendedProcesses", ()))
 
 
-def _require_no_rebalancing(group: Reply) -> None:
+def rebalancing_risks(group: Reply) -> list[str]:
+    """Returns a warning, with its fix, if AWS may terminate the group's instances to even out its zones."""
     # EKS drains a managed node group's instances itself, in a lifecycle hook.
     is_drained = any(tag["Key"] == "eks:nodegroup-name" for tag in group.get("Tags", ()))
-    if len(group.get("AvailabilityZones", ())) > 1 and not (is_drained or is_suspended(group, "AZRebalance")):
-        raise RefusedError(
-            "AWS would even out its zones by terminating instances that were never drained; "
-            "run `aws autoscaling suspend-processes --scaling-processes AZRebalance "
-            f"--auto-scaling-group-name {group['AutoScalingGroupName']}`"
-        )
+    if len(group.get("AvailabilityZones", ())) < 2 or is_drained or is_suspended(group, "AZRebalance"):
+        return []
+    return [
+        "AWS may even out its zones by terminating instances that were never drained; "
+        "run `aws autoscaling suspend-processes --scaling-processes AZRebalance "
+        f"--auto-scaling-group-name {group['AutoScalingGroupName']}`"
+    ]
 
 
 class Launches:
@@ -87,15 +89,13 @@ class Launches:
         self._shapes: dict[str, Shape] = {}
 
     def require_alike(self, group: Reply) -> None:
-        """Raises RefusedError unless the size counts instances with the same GPUs, and AWS leaves them be."""
+        """Raises RefusedError unless the size counts instances that all have the same GPUs."""
         require_counted_in_instances(group)
-        _require_no_rebalancing(group)
         if "MixedInstancesPolicy" in group and len(types := self._types(group)) > 1:
             common_shape(self._described(types))
 
     def describe(self, group: Reply) -> Launch:
         require_counted_in_instances(group)
-        _require_no_rebalancing(group)
         types = self._types(group)
         recipes = [self._recipe(group, override) for override in _overrides(group) or [{}]]
         name, vcpus = types[0], [recipe.vcpus for recipe in recipes]

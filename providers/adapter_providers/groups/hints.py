@@ -47,6 +47,8 @@ class Hints:
         self.labels: dict[str, str] = {}
         self.resources: dict[str, int] = {}
         self.warnings: list[str] = []
+        self.risks: list[str] = []
+        """What may go wrong with a group that is served all the same. `check` reports these too."""
         self._reserved: dict[str, int] = {}
         self._taints: dict[tuple[str, str], Taint] = {}
         self._options = ScalingOptions()

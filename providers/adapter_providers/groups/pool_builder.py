@@ -28,6 +28,7 @@ class PoolBuilder:
         pools: dict[str, PoolSpec] = {}
         errors: dict[str, PoolNote] = {}
         warnings: list[PoolNote] = []
+        risks: list[PoolNote] = []
         namesakes = Counter(name for name, _ in groups)
         for name, group in sorted(groups, key=lambda pair: pair[0]):
             if namesakes[name] > 1:
@@ -43,9 +44,10 @@ class PoolBuilder:
                 else:
                     errors[name] = PoolNote(name, str(error), "group-left-out")
             warnings += (PoolNote(name, message) for message in hints.warnings)
+            risks += (PoolNote(name, message, "group-at-risk") for message in hints.risks)
         self._log_once.log_each(map(str, warnings))
         self._last = pools
-        return Discovery(tuple(pools.values()), tuple(errors.values()))
+        return Discovery(tuple(pools.values()), tuple(errors.values()), tuple(risks))
 
 
 def _described(describe: Callable[[_G, Hints], PoolSpec], group: _G, hints: Hints) -> PoolSpec:

@@ -217,9 +217,9 @@ def test_an_instance_that_comes_back_from_a_warm_pool_is_terminated_again(accoun
     assert account.group["DesiredCapacity"] == size
 
 
-def test_a_group_that_rebalances_its_zones_is_refused_unless_eks_drains_its_nodes(account):
+def test_a_group_that_rebalances_its_zones_is_served_with_one_warning_unless_eks_drains_it(account, caplog):
     account.group["AvailabilityZones"] = ["us-east-1a", "us-east-1b"]
-    with pytest.raises(RefusedError, match="AZRebalance"):
-        account.backend.read_fresh()
-    account.group["Tags"] = [{"Key": "eks:nodegroup-name", "Value": "gpus"}]
-    assert account.backend.read_fresh().target == 3
+    for tags, warnings in (([{"Key": "eks:nodegroup-name", "Value": "gpus"}], 0), ([], 1), ([], 1)):
+        account.group["Tags"] = tags
+        assert account.backend.read_fresh().target == 3
+        assert caplog.text.count("--scaling-processes AZRebalance") == warnings

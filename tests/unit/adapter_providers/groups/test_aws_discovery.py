@@ -63,11 +63,14 @@ def test_a_group_needs_every_tag(aws):
     )
 
 
-def test_a_group_in_several_zones_lists_them_all_once_it_no_longer_rebalances(aws):
+def test_a_group_in_several_zones_lists_them_all(aws):
     aws.add_group("gpu", tags=OURS, AvailabilityZones=[f"{REGION}a", f"{REGION}b"])
-    assert "--scaling-processes AZRebalance" in aws.discover().errors[0].message
-    aws.client("autoscaling").suspend_processes(AutoScalingGroupName="gpu", ScalingProcesses=["AZRebalance"])
     assert aws.only_pool().labels["topology.kubernetes.io/zone"] == f"{REGION}a__{REGION}b"
+    [warning] = aws.discover().warnings
+    assert warning.code == "group-at-risk"
+    assert "--scaling-processes AZRebalance" in warning.message
+    aws.client("autoscaling").suspend_processes(AutoScalingGroupName="gpu", ScalingProcesses=["AZRebalance"])
+    assert not aws.discover().warnings
 
 
 def test_a_search_with_no_tags_takes_nothing(aws):
@@ -244,13 +247,11 @@ def test_an_eks_node_group_adds_its_labels_taints_and_resources_and_wins(aws):
     assert (pool.taints, pool.resources, pool.root_disk_gb) == ((Taint("gpu"),), {"example.com/x": 2}, 80)
 
 
-def test_an_eks_group_is_left_out_alone_without_the_permission_to_describe_it(aws):
+def test_an_eks_group_is_served_with_a_warning_without_the_permission_to_describe_it(aws):
     aws.add_group("gpu", tags=EKS)
-    aws.add_group("plain", tags=OURS)
     aws.faults.choose = lambda name: Fault.DENIED if name == "describe_nodegroup" else None
-    found = aws.discover()
-    assert [pool.id for pool in found.pools] == ["plain"]
-    assert "eks:DescribeNodegroup" in found.errors[0].message
+    assert aws.only_pool().labels["eks.amazonaws.com/nodegroup"] == "gpus"
+    assert "eks:DescribeNodegroup" in aws.discover().warnings[0].message
 
 
 def test_types_that_are_picked_by_attributes_are_compared_too(aws):
@@ -280,14 +281,15 @@ def test_types_that_are_picked_by_attributes_are_compared_too(aws):
             Launches(Api(Account("aws", REGION), lambda *_: ec2), aws.clock).require_alike(group)
 
 
-def test_eks_groups_are_left_out_until_eks_answers_and_it_is_asked_again(aws):
+def test_eks_groups_are_served_while_eks_cannot_be_reached_and_it_is_asked_again(aws):
     for name in ("a", "b"):
         aws.add_group(name, tags=EKS | {"eks:nodegroup-name": name})
     aws.faults.choose = lambda name: Fault.SERVER_ERROR if name == "describe_nodegroup" else None
     for calls in (1, 2):
-        assert [note.pool for note in aws.discover().errors] == ["a", "b"]
+        assert [pool.id for pool in aws.discover().pools] == ["a", "b"]
         assert aws.faults.calls.count("describe_nodegroup") == calls
         aws.clock.now += 60
+    assert "labels and taints" in aws.discover().warnings[0].message
 
 
 class Ec2:
