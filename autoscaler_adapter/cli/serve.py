@@ -7,12 +7,12 @@ import time
 
 import click
 
+from autoscaler_adapter.certificates import Certificates, TlsFiles
 from autoscaler_adapter.cli.options import address, input_options
 from autoscaler_adapter.errors import AdapterError
 from autoscaler_adapter.model.address import Address
-from autoscaler_adapter.rpc.endpoint import Endpoints, TlsFiles
+from autoscaler_adapter.rpc.endpoint import Endpoints
 from autoscaler_adapter.rpc.ipc import GrpcProcess
-from autoscaler_adapter.rpc.tls import read_certificates
 from autoscaler_adapter.telemetry.logs import configure_logs
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
 from autoscaler_adapter.wiring.service import Service
@@ -77,8 +77,8 @@ def command(
 
 def _tls_files(cert: str | None, key: str | None, client_ca: str | None) -> TlsFiles | None:
     if cert and key and client_ca:
-        files = TlsFiles(cert, key, client_ca)
-        read_certificates(files)
+        files = {"--tls-cert": cert, "--tls-key": key, "--tls-client-ca": client_ca}
+        Certificates(files)  # Refuses bad files before anything starts.
         return files
     if cert or key or client_ca:
         raise click.UsageError("mutual TLS needs all of --tls-cert, --tls-key and --tls-client-ca")

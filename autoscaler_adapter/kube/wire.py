@@ -471,7 +471,7 @@ class PodDisruptionBudget(Object):
     status: PodDisruptionBudgetStatus = field(default_factory=PodDisruptionBudgetStatus)
 
 
-ObjectT = TypeVar("ObjectT", bound=Object)
+ObjectT = TypeVar("ObjectT", bound=Struct)
 
 _MAPS_OF_TEXT = frozenset({"labels", "annotations", "nodeSelector", "matchLabels", "data"})
 _MESSAGE_AND_PATH = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)

@@ -2,16 +2,8 @@
 
 from dataclasses import dataclass
 
+from autoscaler_adapter.certificates import TlsFiles
 from autoscaler_adapter.model.address import Address
-
-
-@dataclass(frozen=True, slots=True)
-class TlsFiles:
-    """The paths of the PEM files for mutual TLS."""
-
-    cert: str
-    key: str
-    client_ca: str
 
 
 @dataclass(frozen=True, slots=True)

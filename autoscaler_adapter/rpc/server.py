@@ -12,13 +12,12 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
+from autoscaler_adapter.certificates import Certificates, TlsFiles
 from autoscaler_adapter.errors import AdapterError, DeniedError, NotFoundError, RefusedError, TransientError
 from autoscaler_adapter.model.address import Address
 from autoscaler_adapter.pools.state import Caller
-from autoscaler_adapter.rpc.endpoint import TlsFiles
 from autoscaler_adapter.rpc.servicer import CHANGES, BadRequestError, Servicer
 from autoscaler_adapter.rpc.stalls import Stalls
-from autoscaler_adapter.rpc.tls import server_credentials
 from autoscaler_adapter.telemetry.metrics import RpcMetrics
 
 log = logging.getLogger(__name__)
@@ -62,7 +61,7 @@ class Server:
         reflection.enable_server_reflection(services, self._server)
         try:
             if tls:
-                port = self._server.add_secure_port(str(address), server_credentials(tls))
+                port = self._server.add_secure_port(str(address), _credentials(Certificates(tls)))
             else:
                 port = self._server.add_insecure_port(str(address))
         except RuntimeError:
@@ -89,6 +88,18 @@ class Server:
         # Both processes are on one machine, and share its monotonic clock.
         now, remaining = time.monotonic(), context.time_remaining()
         return Caller(deadline=math.inf if remaining is None else now + remaining, is_waiting=is_waiting)
+
+
+def _credentials(certificates: Certificates) -> grpc.ServerCredentials:
+    """Returns credentials that require a client certificate, and reload the files before each handshake."""
+
+    def current() -> grpc.ServerCertificateConfiguration:
+        if certificates.reload():
+            log.info("loaded new certificates")
+        cert, key, authority = certificates.pems
+        return grpc.ssl_server_certificate_configuration([(key, cert)], authority)
+
+    return grpc.dynamic_ssl_server_credentials(current(), current, require_client_authentication=True)
 
 
 def _guarded(name: str, method: _Method, metrics: RpcMetrics) -> _Method:

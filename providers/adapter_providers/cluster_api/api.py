@@ -8,6 +8,9 @@ from typing import Any
 from adapter_providers.groups.accounts import Throttle
 from autoscaler_adapter.errors import NotFoundError
 from autoscaler_adapter.kube.client import Json, KubeClient, api_path
+from autoscaler_adapter.kube.selectors import label_selector
+from autoscaler_adapter.kube.wire import LabelSelector, from_document
+from autoscaler_adapter.planner.selectors import matches_labels
 
 GROUP = "cluster.x-k8s.io"
 _VERSIONS = ("v1beta2", "v1beta1")
@@ -51,18 +54,10 @@ def selector_text(selector: Json) -> str:
     return ",".join(terms)
 
 
-def selects(selector: Json, document: Json) -> bool:
-    """Returns whether a LabelSelector matches an object."""
-    labels = labels_of(document)
-
-    def holds(term: Json) -> bool:
-        key, operator = term["key"], str(term["operator"])
-        if operator in ("In", "NotIn"):
-            return (labels.get(key) in (term.get("values") or ())) == (operator == "In")
-        return (key in labels) != (operator == "DoesNotExist")
-
-    has_labels = (selector.get("matchLabels") or {}).items() <= labels.items()
-    return has_labels and all(map(holds, selector.get("matchExpressions") or ()))
+def selected(selector: Json, documents: list[Json]) -> list[Json]:
+    """Returns the objects that a LabelSelector matches."""
+    requirements = label_selector(from_document(selector, LabelSelector), "spec.selector") or ()
+    return [each for each in documents if matches_labels(requirements, labels_of(each))]
 
 
 class Api:

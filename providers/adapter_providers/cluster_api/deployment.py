@@ -14,8 +14,8 @@ from adapter_providers.cluster_api.api import (
     dig,
     labels_of,
     name_of,
+    selected,
     selector_text,
-    selects,
 )
 from adapter_providers.cluster_api.machines import Machine, next_to_go
 from autoscaler_adapter.errors import AdapterError, DeniedError, NotFoundError, RefusedError, TransientError
@@ -93,15 +93,11 @@ def read_deployments(api: Api, names: Sequence[str]) -> dict[str, Deployment]:
     clusters = {name: _cluster(api, name) for name in set(map(cluster_name_of, documents))}
     deployments = {}
     for document in documents:
-        its = partial(selects, _selector(document))
+        its = partial(selected, _selector(document))
         # Reading it alone then raises the same, for its own pool only.
         with suppress(AdapterError, LookupError, TypeError, ValueError, AttributeError):
-            deployments[name_of(document)] = _deployment(
-                document,
-                list(filter(its, sets)),
-                list(filter(its, machines)),
-                clusters[cluster_name_of(document)],
-            )
+            cluster = clusters[cluster_name_of(document)]
+            deployments[name_of(document)] = _deployment(document, its(sets), its(machines), cluster)
     return deployments
 
 

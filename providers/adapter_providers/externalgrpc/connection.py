@@ -1,23 +1,19 @@
 """The gRPC channel to an upstream provider, and what its failures mean."""
 
-import logging
-import ssl
 import threading
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self, TypeVar
 
 import grpc
 from google.protobuf.message import DecodeError, Message
 
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
-from autoscaler_adapter.background import LogOnce
+from autoscaler_adapter.certificates import Certificates
 from autoscaler_adapter.errors import AdapterError, DeniedError, RefusedError, TransientError, shortened
 from autoscaler_adapter.model.address import Address
 from autoscaler_adapter.model.config import UpstreamSearch
 from autoscaler_adapter.model.pool import BackendSpec
 
-log = logging.getLogger(__name__)
 _M = TypeVar("_M", bound=Message)
 
 DEADLINE_SECONDS = 30.0
@@ -54,9 +50,8 @@ class Connection:
         self.address = upstream.address
         self._upstream = upstream
         self._channel: grpc.Channel | None = None
-        self._in_use: list[bytes] = []
+        self._certificates: Certificates | None = None
         self._lock = threading.Lock()
-        self._log_once = LogOnce(log)
 
     def call(self, method: str, request: Message, reply_type: type[_M]) -> _M:
         send: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._open().unary_unary(f"/{SERVICE}/{method}")
@@ -69,53 +64,24 @@ class Connection:
 
     def _open(self) -> grpc.Channel:
         with self._lock:
-            if self._upstream.cert:
-                self._load_certificates()
+            if self._upstream.cert and (self._certificates is None or self._certificates.reload()):
+                self._certificates = self._certificates or _certificates_for(self._upstream)
+                cert, key, authority = self._certificates.pems
+                # The old channel is not closed, as that would cancel a write in flight.
+                credentials = grpc.ssl_channel_credentials(authority, key, cert)
+                self._channel = grpc.secure_channel(f"dns:///{self.address}", credentials, _OPTIONS)
             if self._channel is None:
                 if not Address.parse(self.address).is_loopback:
                     raise RefusedError(f"{self.address} is not on loopback; set cert, key and cacert")
                 self._channel = grpc.insecure_channel(f"dns:///{self.address}", _OPTIONS)
             return self._channel
 
-    def _load_certificates(self) -> None:
-        upstream = self._upstream
-        try:
-            found = [_read(name, getattr(upstream, name)) for name in ("cacert", "key", "cert")]
-            if found != self._in_use:
-                _check_certificates(upstream)
-                # The old channel is not closed, as that would cancel a write in flight.
-                credentials = grpc.ssl_channel_credentials(*found)
-                self._channel = grpc.secure_channel(f"dns:///{self.address}", credentials, _OPTIONS)
-                self._in_use = found
-                self._log_once.clear()
-        except DeniedError as error:
-            if self._channel is None:
-                raise
-            self._log_once.log(f"keeping the certificates in use for {self.address}: {error}")
 
-
-def _read(field: str, path: str) -> bytes:
+def _certificates_for(upstream: Upstream) -> Certificates:
     try:
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise DeniedError(f"{field} {path}: {error.strerror}; name a readable file in Config") from None
-
-
-def _check_certificates(upstream: Upstream) -> None:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        context.load_cert_chain(upstream.cert, upstream.key, password="")
-    except OSError:
-        raise DeniedError(
-            f"cert {upstream.cert} and key {upstream.key} are not a matching pair; "
-            "give a PEM certificate and its unencrypted key"
-        ) from None
-    try:
-        context.load_verify_locations(upstream.cacert)
-    except OSError:
-        raise DeniedError(
-            f"cacert {upstream.cacert}: give the PEM certificate of the authority that signed the provider's"
-        ) from None
+        return Certificates({"cert": upstream.cert, "key": upstream.key, "cacert": upstream.cacert})
+    except AdapterError as error:
+        raise DeniedError(str(error)) from None
 
 
 def translated(address: str, method: str, code: grpc.StatusCode, details: str) -> AdapterError:

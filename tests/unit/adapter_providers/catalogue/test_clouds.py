@@ -162,7 +162,7 @@ def test_a_throttled_call_is_made_again(server, catalogue, cloud, path, query):
     assert query.items() <= server.requests[0][1].items()
 
 
-@pytest.mark.parametrize("cloud", ["aws", "gcp", "azure", "oci"])
+@pytest.mark.parametrize("cloud", BUNDLED_TYPE)
 def test_retry_after_is_obeyed(server, catalogue, cloud):
     server.faults, server.fault_headers = [THROTTLED[cloud]] * 3, {"Retry-After": "120"}
     catalogue.instance_type(a_pool_on(account_on(cloud), BUNDLED_TYPE[cloud]))
@@ -210,7 +210,7 @@ def test_without_credentials_no_cloud_is_called(server, catalogue, monkeypatch, 
         ("gcp", {"credentials": SECRET}, "not a service account"),
         ("azure", {"clientsecret": SECRET}, "lacks subscriptionid, tenantid, clientid"),
         ("oci", dict(account_on("oci").credentials, privatekey=SECRET), "not usable"),
-        ("hetzner", {"credentials": f"{SECRET}\nmore"}, "InvalidHeader"),
+        ("hetzner", {"credentials": f"{SECRET}\nmore"}, "no sound answer (ValueError)"),
     ],
 )
 def test_a_broken_secret_is_reported_and_not_quoted(
@@ -223,10 +223,10 @@ def test_a_broken_secret_is_reported_and_not_quoted(
 
 
 def test_a_missing_extra_is_named(server, catalogue, monkeypatch):
-    monkeypatch.setitem(sys.modules, "hcloud", None)
-    monkeypatch.delitem(sys.modules, "adapter_providers.hetzner.client", raising=False)
-    assert catalogue.instance_type(a_pool_on(account_on("hetzner"), "cpx22"))
-    assert "autoscaler-adapter[hetzner]" in str(failure_of(catalogue))
+    monkeypatch.setitem(sys.modules, "oci", None)
+    monkeypatch.delitem(sys.modules, "adapter_providers.oci.client", raising=False)
+    assert catalogue.instance_type(a_pool_on(account_on("oci"), BUNDLED_TYPE["oci"]))
+    assert "autoscaler-adapter[oci]" in str(failure_of(catalogue))
 
 
 def test_an_azure_size_with_unknown_accelerators_has_no_count(server, catalogue):

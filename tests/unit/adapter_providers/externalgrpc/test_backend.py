@@ -160,11 +160,11 @@ def test_mutual_tls_follows_renewed_certificates_and_outlasts_a_half_written_one
 
 def test_a_bad_certificate_file_is_named(secured):
     secured.key.write_text("a secret")
-    with pytest.raises(DeniedError, match=r"adapter\.key are not a matching pair") as raised:
+    with pytest.raises(DeniedError, match=r"cert: not a matching pair.*adapter\.key") as raised:
         secured.ids()
     assert "a secret" not in str(raised.value)
     secured.key.unlink()
-    with pytest.raises(DeniedError, match=r"key .*adapter\.key: No such file"):
+    with pytest.raises(DeniedError, match=r"adapter\.key: key: No such file"):
         secured.ids()
 
 
