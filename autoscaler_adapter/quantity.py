@@ -1,4 +1,4 @@
-"""Kubernetes quantities and Go durations, to and from numbers."""
+"""Kubernetes quantities and Go's durations and booleans, to and from text."""
 
 import math
 import re
@@ -9,6 +9,7 @@ MIB = 2**20
 GIB = 2**30
 MAX_INT32 = 2**31 - 1
 MAX_INT64 = 2**63 - 1
+TRUE_WORDS = frozenset({"1", "t", "T", "true", "TRUE", "True"})
 
 _BINARY = {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "Pi": 2**50, "Ei": 2**60}
 _POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
@@ -58,3 +59,10 @@ def parse_duration(text: str) -> float:
     if not text or len(text) > 100 or _DURATION_PART.sub("", text):
         raise ValueError(f"{text[:40]!r} is not a duration; write one such as 90s, 15m or 1h30m")
     return sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text))
+
+
+def parse_boolean(text: str) -> bool:
+    """Returns what Go's strconv.ParseBool does. Raises ValueError."""
+    if text not in (*TRUE_WORDS, "0", "f", "F", "false", "FALSE", "False"):
+        raise ValueError("is neither true nor false; write one of them")
+    return text in TRUE_WORDS

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.decide.autoscaler_flags import SINGLE_FLAGS, TAINT_FLAGS, CommandLine, command_line
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD
-from autoscaler_adapter.quantity import parse_duration
-from autoscaler_adapter.sharing.hami.annotations import TRUE_WORDS
+from autoscaler_adapter.quantity import TRUE_WORDS, parse_duration
 
 # The plan buys the cheapest nodes that hold the pods, which none of these contradicts.
 _HARMLESS_EXPANDERS = frozenset({"least-waste", "price", "random"})
@@ -41,7 +41,7 @@ def check_autoscaler(setup: Setup) -> Iterator[Finding]:
             yield from _steering(subject, flags, setup)
             # An autoscaler with a kubeconfig runs in another cluster, where `serve` cannot read its flags.
             config = setup.config if "kubeconfig" in flags else line.completing(setup.config)
-            yield from _filters(subject, flags, config)
+            yield from _filters(subject, line, config)
             yield from _limits(subject, line, config)
             yield from _replacement(subject, flags, setup.config)
 
@@ -68,19 +68,21 @@ def _steering(subject: str, flags: Mapping[str, str], setup: Setup) -> Iterator[
         )
 
 
-def _filters(subject: str, flags: Mapping[str, str], config: Config) -> Iterator[Finding]:
+def _filters(subject: str, line: CommandLine, config: Config) -> Iterator[Finding]:
     """Compares the pod filters. A raised minSize bypasses the autoscaler's, so the two must agree."""
     cutoff, delay = config.expendable_pods_priority_cutoff, config.new_pod_scale_up_delay_seconds
+    differing = []
     for flag, default, parse, key, configured in (
         ("expendable-pods-priority-cutoff", "-10", int, "expendablePodsPriorityCutoff", cutoff),
         ("new-pod-scale-up-delay", "0s", parse_duration, "newPodScaleUpDelay", delay),
     ):
-        text = flags.get(flag, default)
-        try:
-            if parse(text) == configured:
-                continue
-        except ValueError:
-            continue  # Such as $(VARIABLE), which the kubelet fills in.
+        with suppress(ValueError):  # Such as $(VARIABLE), which the kubelet fills in.
+            if parse(text := line.texts.get(flag, default)) != configured:
+                differing.append((flag, text, key))
+    names = ", ".join(sorted(line.allowed_schedulers))
+    if line.allowed_schedulers != config.allowed_scheduler_names and "$" not in names:
+        differing.append(("allowed-scheduler-names", f"[{names}]", "allowedSchedulerNames"))
+    for flag, text, key in differing:
         yield finding(
             "autoscaler-filter",
             Level.WARNING,
@@ -92,7 +94,7 @@ def _filters(subject: str, flags: Mapping[str, str], config: Config) -> Iterator
 
 
 def _limits(subject: str, line: CommandLine, config: Config) -> Iterator[Finding]:
-    """Compares the other limits that a raised minSize bypasses."""
+    """Compares the limit on nodes, which a raised minSize bypasses."""
     total = line.texts.get("max-nodes-total", "0")
     if total.isdecimal() and 0 < int(total) < (config.max_nodes_total or math.inf):
         yield finding(
@@ -102,17 +104,6 @@ def _limits(subject: str, line: CommandLine, config: Config) -> Iterator[Finding
             fault=f"its --max-nodes-total is {total}, and Config's maxNodesTotal is higher or not set",
             consequence="steering can grow the cluster past the flag",
             fix=f"set maxNodesTotal: {total} in Config",
-        )
-    allowed = line.allowed_schedulers
-    if allowed != config.allowed_scheduler_names and not any("$" in name for name in allowed):
-        names = ", ".join(sorted(allowed))
-        yield finding(
-            "autoscaler-filter",
-            Level.WARNING,
-            subject,
-            fault=f"its --allowed-scheduler-names is [{names}], and Config's allowedSchedulerNames differs",
-            consequence="the two disagree on which pods deserve a node",
-            fix=f"set allowedSchedulerNames: [{names}] in Config",
         )
 
 

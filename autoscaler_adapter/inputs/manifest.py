@@ -28,7 +28,7 @@ from autoscaler_adapter.model.fields import (
 )
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.pool import Account, MachineSpec, PoolSpec
-from autoscaler_adapter.model.text import nearest, shown, suggestion
+from autoscaler_adapter.model.text import shown, suggestion
 
 _VALUES_OF_A_POOL = 20
 _Section = TypeVar("_Section", bound=Lenient)
@@ -235,10 +235,6 @@ class ManifestReader:
                 if key not in known:
                     message = f"unknown key, which is ignored; {suggestion(key, known)}"
                     self._warning((*path, section, key), message)
-            for key in entry:
-                if key != section and nearest(key, [section], 0.8):
-                    message = f"unknown key, which is ignored; did you mean {section}?"
-                    self._warning((*path, key), message)
 
     def _listed_pools(self, path: FieldPath, pools: dict[str, Any], static: set[str]) -> dict[str, None]:
         """Returns the dynamic pools that a cluster's `control` or `compute` list names."""
@@ -306,12 +302,8 @@ class ManifestReader:
             if isinstance(step, str) and not isinstance(value, dict):
                 self._fault(path[:depth], f"must be a mapping of keys to values, not {shown(value)}")
                 return []
-            parent, value = value, value.get(step) if isinstance(step, str) else value[step]
+            value = value.get(step) if isinstance(step, str) else value[step]
             if value is None:
-                for key in parent:
-                    if key != step and nearest(key, [str(step)], 0.8):
-                        message = f"unknown key, which is ignored; did you mean {step}?"
-                        self._warning((*path[:depth], key), message)
                 return []
         if not isinstance(value, list):
             self._fault(path, f"must be a list, with a dash before each entry, not {shown(value)}")

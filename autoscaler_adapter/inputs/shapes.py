@@ -1,7 +1,7 @@
 """The fields that the adapter reads of each kind, as a tree derived from the types that decode them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from functools import cache
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -130,4 +130,4 @@ def _fields(model: Any) -> dict[str, Any]:
     if isinstance(model, type) and issubclass(model, Lenient):
         types = (each.annotation for each in model.model_fields.values())
         return dict(zip(model.known_keys(), types, strict=True))
-    return {}
+    return get_type_hints(model) if is_dataclass(model) else {}

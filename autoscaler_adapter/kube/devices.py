@@ -7,12 +7,11 @@ from msgspec import field
 
 from autoscaler_adapter.kube import wire
 from autoscaler_adapter.kube.kind import Kind
-from autoscaler_adapter.kube.pod_spec import tolerations
 from autoscaler_adapter.kube.values import amounts, seconds, shared, text
 from autoscaler_adapter.kube.wire import ObjectError
 from autoscaler_adapter.model import devices as model
 from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
-from autoscaler_adapter.model.taints import Taint
+from autoscaler_adapter.model.taints import Taint, Toleration
 from autoscaler_adapter.quantity import parse_amount
 
 _PER_CARD = model.IDENTIFYING_ATTRIBUTES | model.TOPOLOGY_ATTRIBUTES
@@ -47,7 +46,7 @@ class ExactDeviceRequest(wire.Struct):
     allocation_mode: str = "ExactCount"
     count: int = 1
     admin_access: bool = False
-    tolerations: list[wire.Toleration] = field(default_factory=list)
+    tolerations: list[Toleration] = field(default_factory=list)
     capacity: CapacityRequirements = field(default_factory=CapacityRequirements)
 
 
@@ -137,17 +136,11 @@ class CounterConsumption(wire.Struct):
     counters: dict[str, Counter] = field(default_factory=dict)
 
 
-class DeviceTaint(wire.Struct):
-    key: str = ""
-    value: str = ""
-    effect: str = ""
-
-
 class BasicDevice(wire.Struct):
     attributes: dict[str, DeviceAttribute] = field(default_factory=dict)
     capacity: dict[str, DeviceCapacity] = field(default_factory=dict)
     consumes_counters: list[CounterConsumption] = field(default_factory=list)
-    taints: list[DeviceTaint] = field(default_factory=list)
+    taints: list[wire.Taint] = field(default_factory=list)
     allow_multiple_allocations: bool = False
 
 
@@ -241,7 +234,7 @@ def _exact(source: ExactDeviceRequest, name: str, path: str) -> model.ExactReque
         _selectors(source.selectors),
         None if source.allocation_mode == "All" else source.count or 1,
         amounts(source.capacity.requests, f"{path}.capacity.requests"),
-        tolerations(source.tolerations),
+        tuple(source.tolerations),
         source.admin_access,
     )
 

@@ -54,12 +54,8 @@ class KaiPodGroupSpec(Struct):
     sub_groups: list[wire.Present] = field(default_factory=list)
 
 
-class Explanation(Struct):
-    reason: str = ""
-
-
 class SchedulingCondition(Struct):
-    reasons: list[Explanation] = field(default_factory=list)
+    reasons: list[wire.Condition] = field(default_factory=list)
 
 
 class KaiPodGroupStatus(Struct):

@@ -19,9 +19,7 @@ from autoscaler_adapter.model.cluster import (
 from autoscaler_adapter.model.devices import UNRESOLVED_CLAIM
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.storage import ClaimTemplate
-from autoscaler_adapter.model.taints import Toleration
-
-_TRUE_IN_GO = frozenset({"1", "t", "T", "true", "True", "TRUE"})
+from autoscaler_adapter.quantity import TRUE_WORDS
 
 
 def pod_spec(spec: wire.PodSpec, labels: Mapping[str, str], path: str) -> PodSpec:
@@ -39,7 +37,7 @@ def pod_spec(spec: wire.PodSpec, labels: Mapping[str, str], path: str) -> PodSpe
             spec.affinity.node_affinity.required, f"{path}.affinity.nodeAffinity.{wire.REQUIRED}"
         ),
         anti_affinity=_terms(spec.affinity.pod_anti_affinity, labels, f"{path}.affinity.podAntiAffinity"),
-        tolerations=tolerations(spec.tolerations),
+        tolerations=shared(tuple(spec.tolerations)),
         host_ports=tuple(_host_ports(spec)),
         scheduler_name=text(spec.scheduler_name or "default-scheduler"),
         priority=spec.priority,
@@ -57,11 +55,6 @@ def pod_spec(spec: wire.PodSpec, labels: Mapping[str, str], path: str) -> PodSpe
     return shared(converted)
 
 
-def tolerations(source: list[wire.Toleration]) -> tuple[Toleration, ...]:
-    """Returns the tolerations of a pod or a RuntimeClass."""
-    return shared(tuple(Toleration(t.key, t.operator or "Equal", t.value, t.effect) for t in source))
-
-
 def _containers(containers: list[wire.Container], path: str, init: bool = False) -> tuple[Container, ...]:
     return shared(tuple(_container(each, f"{path}[{index}]", init) for index, each in enumerate(containers)))
 
@@ -77,7 +70,7 @@ def _container(container: wire.Container, path: str, init: bool) -> Container:
         limits=limits,
         sidecar=init and container.restart_policy == "Always",
         privileged=container.security_context is not None and container.security_context.privileged,
-        cuda_control_disabled=bool(control) and control[-1] in _TRUE_IN_GO,
+        cuda_control_disabled=bool(control) and control[-1] in TRUE_WORDS,
         args=(*container.command, *container.args) if _runs_autoscaler(container) else (),
     )
 

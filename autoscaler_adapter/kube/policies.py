@@ -6,7 +6,6 @@ from typing import Any
 from autoscaler_adapter.kube import wire
 from autoscaler_adapter.kube.convert import name_of, namespace_of
 from autoscaler_adapter.kube.kind import Kind
-from autoscaler_adapter.kube.pod_spec import tolerations
 from autoscaler_adapter.kube.selectors import label_selector
 from autoscaler_adapter.kube.values import amounts, text_map
 from autoscaler_adapter.model.cluster import Requirement
@@ -77,7 +76,7 @@ def _runtime_class(source: wire.RuntimeClass) -> RuntimeClass:
     return RuntimeClass(
         amounts(source.overhead.pod_fixed, "overhead.podFixed"),
         text_map(source.scheduling.node_selector),
-        tolerations(source.scheduling.tolerations),
+        tuple(source.scheduling.tolerations),
     )
 
 

@@ -52,17 +52,12 @@ class VolumeNodeAffinity(wire.Struct):
     required: wire.NodeSelector | None = None
 
 
-class ObjectReference(wire.Struct):
-    namespace: str = ""
-    name: str = ""
-
-
 class PersistentVolumeSpec(wire.Struct):
     storage_class_name: str = ""
     access_modes: list[str] = field(default_factory=list)
     capacity: dict[str, str] = field(default_factory=dict)
     volume_mode: str = "Filesystem"
-    claim_ref: ObjectReference | None = None
+    claim_ref: wire.ObjectReference | None = None
     node_affinity: VolumeNodeAffinity = field(default_factory=VolumeNodeAffinity)
     csi: CSIPersistentVolumeSource | None = None
     aws_elastic_block_store: wire.Present | None = None

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import field
 
 from autoscaler_adapter.errors import InputError, Problem
+from autoscaler_adapter.model.taints import Toleration
 
 
 class ObjectError(InputError):
@@ -145,13 +146,6 @@ class Affinity(Struct):
     pod_anti_affinity: PodAffinity = field(default_factory=PodAffinity)
 
 
-class Toleration(Struct):
-    key: str = ""
-    operator: str = ""
-    value: str = ""
-    effect: str = ""
-
-
 class TopologySpreadConstraint(Struct):
     when_unsatisfiable: str = "DoNotSchedule"
     topology_key: str = ""
@@ -163,12 +157,13 @@ class TopologySpreadConstraint(Struct):
     node_taints_policy: str = "Ignore"
 
 
-class LocalObjectReference(Struct):
+class ObjectReference(Struct):
+    namespace: str = ""
     name: str = ""
 
 
 class VolumeProjection(Struct):
-    config_map: LocalObjectReference | None = None
+    config_map: ObjectReference | None = None
 
 
 class ProjectedVolumeSource(Struct):
@@ -204,7 +199,7 @@ class Volume(Struct):
     name: str = ""
     host_path: Present | None = None
     empty_dir: EmptyDirVolumeSource | None = None
-    config_map: LocalObjectReference | None = None
+    config_map: ObjectReference | None = None
     projected: ProjectedVolumeSource | None = None
     persistent_volume_claim: PersistentVolumeClaimVolumeSource | None = None
     ephemeral: EphemeralVolumeSource | None = None

@@ -11,6 +11,20 @@ from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 
 # Feature discovery and the GPU operator set these once a node with a card is up.
 _SET_LATER = ("feature.node.kubernetes.io/", "nvidia.com/gpu.", "nvidia.com/cuda.", "nvidia.com/mig.capable")
+HAMI_2_3_FLAGS = {
+    "device-split-count": "deviceSplitCount",
+    "device-memory-scaling": "deviceMemoryScaling",
+    "device-cores-scaling": "deviceCoreScaling",
+    "resource-name": "resourceCountName",
+    "resource-mem": "resourceMemoryName",
+    "resource-mem-percentage": "resourceMemoryPercentageName",
+    "resource-cores": "resourceCoreName",
+    "resource-priority": "resourcePriorityName",
+    "default-mem": "defaultMemory",
+    "default-cores": "defaultCores",
+    "default-gpu": "defaultGPUNum",
+}
+"""Each flag, with the key that replaced it in later releases' ConfigMap."""
 # Nothing else of a container's environment is kept: it may hold secrets.
 _OPTIONS = [
     "config-file",
@@ -20,18 +34,8 @@ _OPTIONS = [
     "node-scheduler-policy",
     "gpu-scheduler-policy",
     "scheduler-name",
-    "device-split-count",
-    "device-cores-scaling",
+    *HAMI_2_3_FLAGS,
     "gpu-memory-factor",
-    "device-memory-scaling",
-    "resource-name",
-    "resource-mem",
-    "resource-mem-percentage",
-    "resource-cores",
-    "resource-priority",
-    "default-mem",
-    "default-cores",
-    "default-gpu",
     "feature-gates",
     "consumable-shares",
 ]

@@ -11,7 +11,14 @@ from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
 from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.quantity import MAX_INT32
-from autoscaler_adapter.sharing.detect.components import Role, having_role, options_of, release_in, release_of
+from autoscaler_adapter.sharing.detect.components import (
+    HAMI_2_3_FLAGS,
+    Role,
+    having_role,
+    options_of,
+    release_in,
+    release_of,
+)
 from autoscaler_adapter.sharing.detect.documents import Installation, Section, Warn, mounts, read
 from autoscaler_adapter.sharing.detect.node_config import has_node_config, node_overrides
 from autoscaler_adapter.sharing.detect.volcano_scheduler import (
@@ -24,19 +31,6 @@ DEVICE_CONFIG_KEY = "device-config.yaml"
 
 _NVIDIA_SECTION = re.compile(r"""(?:^|[{,])\s{0,40}["']?nvidia["']?\s{0,9}:""", re.MULTILINE)
 _VOLCANO_MARK = re.compile(r"^[^#\n]*volcano\.sh/vgpu-", re.MULTILINE)
-_HAMI_2_3_FLAGS = {
-    "device-split-count": "deviceSplitCount",
-    "device-memory-scaling": "deviceMemoryScaling",
-    "device-cores-scaling": "deviceCoreScaling",
-    "resource-name": "resourceCountName",
-    "resource-mem": "resourceMemoryName",
-    "resource-mem-percentage": "resourceMemoryPercentageName",
-    "resource-cores": "resourceCoreName",
-    "resource-priority": "resourcePriorityName",
-    "default-mem": "defaultMemory",
-    "default-cores": "defaultCores",
-    "default-gpu": "defaultGPUNum",
-}
 _VOLCANO_1_11_DEFAULTS = {"device_split_count": 2, "device_core_scaling": 1.0, "gpu_memory_factor": 1}
 _VOLCANO_FLAGS = {
     "device-split-count": "deviceSplitCount",
@@ -115,7 +109,7 @@ class HamiInstallation(Installation):
             found |= _as_settings(read(self.config_map, device_key(self.config_map), _HamiFile).nvidia)
         elif version is None or version < (2, 4):
             found |= _from_flags(
-                self, {**options, **(options_of(self.plugin) or {})}, _HAMI_2_3_FLAGS, _HamiKeys
+                self, {**options, **(options_of(self.plugin) or {})}, HAMI_2_3_FLAGS, _HamiKeys
             )
         if version:
             found["version"] = version

@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 
 from autoscaler_adapter.model.names import HAMI_REGISTER
 from autoscaler_adapter.model.sharing import Card, Cards
-from autoscaler_adapter.quantity import MAX_INT32
+from autoscaler_adapter.quantity import MAX_INT32, parse_boolean
+from autoscaler_adapter.quantity import TRUE_WORDS as TRUE_WORDS
 
 REGISTER = HAMI_REGISTER
 CORDON = "hami.io/device-cordon"
 ALLOCATED = "hami.io/vgpu-devices-allocated"
 
 CORE_MODE = "hami-core"
-TRUE_WORDS = frozenset({"1", "t", "T", "true", "TRUE", "True"})
-_FALSE_WORDS = frozenset({"0", "f", "F", "false", "FALSE", "False"})
 _SHARE = re.compile(r"([^,]+),[^,]*,([0-9]{1,10}),([0-9]{1,10})(?:,.*)?")
 
 
@@ -47,10 +46,8 @@ def _listed_entry(text: str) -> dict[str, object]:
     if len(fields) == 7:
         fields += ["0", CORE_MODE]
     uuid, count, memory, cores, model, numa, health, index, mode = fields
-    if health not in TRUE_WORDS | _FALSE_WORDS:
-        raise ValueError("health is not a boolean")
     numbers = {"count": count, "devmem": memory, "devcore": cores, "numa": numa, "index": index}
-    words = {"id": uuid, "type": model, "mode": mode, "health": health in TRUE_WORDS}
+    words = {"id": uuid, "type": model, "mode": mode, "health": parse_boolean(health)}
     return {key: int(number) for key, number in numbers.items()} | words
 
 

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from autoscaler_adapter.model.cluster import Container, Pod
 from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.sharing import Card, SharingSettings
-from autoscaler_adapter.quantity import MAX_INT32
+from autoscaler_adapter.quantity import MAX_INT32, TRUE_WORDS
 from autoscaler_adapter.sharing.base import Misfit, Request
-from autoscaler_adapter.sharing.hami.annotations import TRUE_WORDS
 
 V2_7, V2_8, V2_9, V2_10 = (2, 7), (2, 8), (2, 9), (2, 10)
 SCHEDULER = "hami-scheduler"

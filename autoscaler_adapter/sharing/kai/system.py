@@ -9,10 +9,9 @@ from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.machine import Gpus
 from autoscaler_adapter.model.names import GPU
 from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB, Card, Cards, SharingSettings
-from autoscaler_adapter.quantity import MIB
+from autoscaler_adapter.quantity import MIB, TRUE_WORDS
 from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
 from autoscaler_adapter.sharing.feature_labels import MEMORY_LABEL, labelled_model
-from autoscaler_adapter.sharing.hami.annotations import TRUE_WORDS
 from autoscaler_adapter.sharing.kai.pods import (
     DEVICES,
     FRACTION,

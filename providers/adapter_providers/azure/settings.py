@@ -9,6 +9,7 @@ from typing import Any
 from adapter_providers.catalogue.access import secret_values
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.pool import Account
+from autoscaler_adapter.quantity import parse_boolean
 
 FILE_VARIABLE = "AUTOSCALER_ADAPTER_AZURE_CLOUD_CONFIG"
 """Names the file that the autoscaler took as --cloud-config."""
@@ -32,7 +33,6 @@ _SOURCES = {
     ),
 }
 _SWITCHES = ("managed_identity", "workload_identity")
-_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,9 +75,10 @@ def settings_of(account: Account) -> Settings:
 
 
 def _switch(origin: str, text: str) -> bool:
-    if text.lower() not in _BOOLEANS:
-        raise RefusedError(f"{origin} is neither true nor false; write one of them")
-    return _BOOLEANS[text.lower()]
+    try:
+        return parse_boolean(text.lower())
+    except ValueError as error:
+        raise RefusedError(f"{origin} {error}") from None
 
 
 def _read(path: str) -> dict[str, Any]:

@@ -9,10 +9,9 @@ from autoscaler_adapter.model.pool import PoolSpec, ScalingOptions
 from autoscaler_adapter.model.providers import DISK_DRIVERS
 from autoscaler_adapter.model.storage import REGION_LABEL, ZONE_LABEL, ZONE_SEPARATOR
 from autoscaler_adapter.model.taints import Taint
-from autoscaler_adapter.quantity import parse_amount, parse_duration
+from autoscaler_adapter.quantity import parse_amount, parse_boolean, parse_duration
 
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
-_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
 def _share(text: str) -> float:
@@ -24,19 +23,13 @@ def _share(text: str) -> float:
     raise ValueError("write a number from 0 to 1")
 
 
-def _boolean(text: str) -> bool:
-    if text.lower() not in _BOOLEANS:
-        raise ValueError("write true or false")
-    return _BOOLEANS[text.lower()]
-
-
 _OPTIONS: Mapping[str, tuple[str, Callable[[str], Any]]] = {
     "scaledownutilizationthreshold": ("utilization_threshold", _share),
     "scaledowngpuutilizationthreshold": ("gpu_utilization_threshold", _share),
     "scaledownunneededtime": ("unneeded_seconds", parse_duration),
     "scaledownunreadytime": ("unready_seconds", parse_duration),
     "maxnodeprovisiontime": ("provision_seconds", parse_duration),
-    "ignoredaemonsetsutilization": ("ignore_daemon_sets", _boolean),
+    "ignoredaemonsetsutilization": ("ignore_daemon_sets", lambda text: parse_boolean(text.lower())),
 }
 
 
