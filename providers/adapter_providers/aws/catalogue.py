@@ -1,10 +1,11 @@
 """EC2 instance types."""
 
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from adapter_providers.catalogue.cards import card_of_size
-from adapter_providers.catalogue.cloud import Ask, Cloud, Listing, Loading
+from adapter_providers.catalogue.cloud import Cloud, Listing, Loading
 from autoscaler_adapter.model.pool import Account
 
 _PAGE = 100
@@ -25,18 +26,12 @@ class Aws(Cloud):
     home = "us-east-1"
     asks_by_name = True  # a region's whole list takes ten pages
 
-    def connect(self, account: Account, loading: Loading) -> Ask:
+    def list_types(self, account: Account, names: Collection[str], loading: Loading) -> Iterator[Listing]:
         with loading():
-            from adapter_providers.aws.client import make_client, translated
-        paginator = make_client("ec2", account).get_paginator("describe_instance_types")
-
-        def ask(names: Collection[str]) -> Iterator[Listing]:
-            with translated("calling ec2:DescribeInstanceTypes"):
-                for filters in name_filters(sorted(names)) or [[]]:
-                    for page in paginator.paginate(Filters=filters, PaginationConfig={"PageSize": _PAGE}):
-                        yield from map(listing_of, page.get("InstanceTypes", ()))
-
-        return ask
+            from adapter_providers.aws.api import Api
+        pages = partial(Api(account).items, "ec2", "describe_instance_types", "InstanceTypes")
+        for filters in name_filters(sorted(names)) or [[]]:
+            yield from map(listing_of, pages(Filters=filters, MaxResults=_PAGE))
 
 
 def name_filters(names: list[str]) -> list[list[dict[str, Any]]]:

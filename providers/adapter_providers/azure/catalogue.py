@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from adapter_providers.azure.settings import settings_of
 from adapter_providers.catalogue.access import NoCredentialsError
-from adapter_providers.catalogue.cloud import Ask, Cloud, Listing, Loading, checked_place, needs_extra
+from adapter_providers.catalogue.cloud import Cloud, Listing, Loading, checked_place, needs_extra
 from autoscaler_adapter.model.pool import Account
 
 # Card, then its sizes with their counts.
@@ -58,7 +58,7 @@ class Azure(Cloud):
         """Manifests write `West Europe` for `westeurope`."""
         return account.region.lower().replace(" ", "")
 
-    def connect(self, account: Account, loading: Loading) -> Ask:
+    def list_types(self, account: Account, names: Collection[str], loading: Loading) -> Iterator[Listing]:
         settings = settings_of(account)
         if not settings.subscription and not settings.managed_identity:
             raise NoCredentialsError("no Azure credentials were found")
@@ -67,14 +67,10 @@ class Azure(Cloud):
             from adapter_providers.azure.client import make_client, translated
 
             skus = make_client(settings).resource_skus
-
-        def ask(_names: Collection[str]) -> Iterator[Listing]:
-            with translated("calling Microsoft.Compute/skus/read"):
-                for sku in skus.list(filter=f"location eq '{location}'"):
-                    if sku.resource_type == "virtualMachines":
-                        yield listing_of(sku.name, {each.name: each.value for each in sku.capabilities or ()})
-
-        return ask
+        with translated("calling Microsoft.Compute/skus/read"):
+            for sku in skus.list(filter=f"location eq '{location}'"):
+                if sku.resource_type == "virtualMachines":
+                    yield listing_of(sku.name, {each.name: each.value for each in sku.capabilities or ()})
 
 
 def listing_of(name: str, capabilities: Mapping[str, str]) -> Listing:

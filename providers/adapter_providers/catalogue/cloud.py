@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
@@ -32,9 +32,6 @@ class Listing:
         return bool(self.name) and sized and (self.gpu_count or 0) >= 0
 
 
-Ask = Callable[[Collection[str]], Iterable[Listing]]
-"""Lists at least the named types that exist, or all for no names. One attempt, with errors from our tree."""
-
 Loading = Callable[[], AbstractContextManager[object]]
 """Goes round an SDK's import, whose seconds are not the cloud's fault."""
 
@@ -51,8 +48,8 @@ class Cloud(ABC):
     """Otherwise one answer holds every type."""
 
     @abstractmethod
-    def connect(self, account: Account, loading: Loading) -> Ask:
-        """Imports the SDK, signs in, and returns the function that lists types."""
+    def list_types(self, account: Account, names: Collection[str], loading: Loading) -> Iterator[Listing]:
+        """Signs in, and lists at least the named types that exist, or all for no names, in one attempt."""
 
     def place(self, account: Account) -> str:
         """Returns the region or zone whose list of types applies to the account."""
@@ -69,17 +66,6 @@ class Cloud(ABC):
     def rate_name(self, type_name: str) -> str:
         """The key of the rates that price a type of free size."""
         return type_name
-
-
-class JsonCloud(Cloud):
-    """A cloud that needs no SDK, and so has no client to keep between listings."""
-
-    def connect(self, account: Account, loading: Loading) -> Ask:
-        return lambda _names: self.list_types(account)
-
-    @abstractmethod
-    def list_types(self, account: Account) -> Iterable[Listing]:
-        """Signs in, and returns every type."""
 
 
 def checked_place(place: str) -> str:

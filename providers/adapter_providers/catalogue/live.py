@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from adapter_providers.catalogue.access import NoCredentialsError
-from adapter_providers.catalogue.cloud import Ask, Cloud, Listing
+from adapter_providers.catalogue.cloud import Cloud, Listing, Loading
 from adapter_providers.catalogue.snapshot import by_name
 from autoscaler_adapter.errors import AdapterError, TransientError
 from autoscaler_adapter.model.pool import Account, PoolSpec
@@ -37,27 +37,22 @@ class Timing:
     """What no pool has asked about for this long is forgotten: a removed pool, or a rotated key."""
 
 
-def ask_with_retries(ask: Ask, names: Collection[str], pauses: tuple[float, ...]) -> dict[str, Listing]:
+def ask_cloud(
+    cloud: Cloud, account: Account, names: Collection[str], loading: Loading, pauses: tuple[float, ...]
+) -> dict[str, Listing]:
     """Returns the listed types by name, trying again after each pause on a TransientError."""
-    for pause in pauses:
-        try:
-            return by_name(ask(names))
-        except TransientError as error:
-            if (error.retry_after or 0) > pause:
-                raise
-            time.sleep(pause)
-    return by_name(ask(names))
-
-
-@contextmanager
-def masking_sdk_errors() -> Iterator[None]:
-    """Turns any unexpected error into a TransientError without its text, which may quote a secret."""
     try:
-        yield
+        return by_name(cloud.list_types(account, names, loading))
+    except TransientError as error:
+        if not pauses or (error.retry_after or 0) > pauses[0]:
+            raise
     except AdapterError:
         raise
     except Exception as error:
+        # Without its text, which may quote a secret.
         raise TransientError(f"the SDK failed with {type(error).__name__}") from error
+    time.sleep(pauses[0])
+    return ask_cloud(cloud, account, names, loading, pauses[1:])
 
 
 @dataclass(slots=True)
@@ -68,7 +63,6 @@ class _Place:
     account: Account
     label: str
     used_at: float = 0.0
-    ask: Ask | None = None
     wanted: set[str] = field(default_factory=set)
     answered: set[str] = field(default_factory=set)
     types: dict[str, Listing] = field(default_factory=dict)
@@ -210,11 +204,8 @@ class LiveTypes:
 
     def _ask(self, place: _Place, names: frozenset[str]) -> dict[str, Listing] | AdapterError:
         try:
-            with masking_sdk_errors():
-                place.ask = place.ask or place.cloud.connect(place.account, place.loading)
-                types = ask_with_retries(place.ask, names, self._timing.retry_pauses)
+            types = ask_cloud(place.cloud, place.account, names, place.loading, self._timing.retry_pauses)
         except AdapterError as error:
-            place.ask = None  # so that the next attempt picks up new credentials
             return error
         if place.types and not types:
             return TransientError("the list of types came back empty")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from adapter_providers.catalogue import snapshot
 from adapter_providers.catalogue.cloud import Cloud, Listing
-from adapter_providers.catalogue.live import ask_with_retries, masking_sdk_errors
+from adapter_providers.catalogue.live import ask_cloud
 from autoscaler_adapter.errors import TransientError
 from autoscaler_adapter.model.pool import Account
 
@@ -34,8 +34,7 @@ def update(cloud: Cloud, accounts: Iterable[Account], directory: Path) -> Update
     places = {cloud.place(account): account for account in accounts}
     listed: dict[str, Listing] = {}
     for place, account in places.items():
-        with masking_sdk_errors():
-            types = ask_with_retries(cloud.connect(account, nullcontext), (), _RETRY_PAUSES)
+        types = ask_cloud(cloud, account, (), nullcontext, _RETRY_PAUSES)
         if not types:
             raise TransientError(f"{place or cloud.title} lists no types")
         listed |= types

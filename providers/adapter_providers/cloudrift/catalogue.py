@@ -1,12 +1,12 @@
 """CloudRift's instance types. A pool names a variant: a type, a dot, and its number of cards."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from adapter_providers.catalogue.access import endpoint_of, required_values
 from adapter_providers.catalogue.cards import card_of_size
-from adapter_providers.catalogue.cloud import JsonCloud, Listing
+from adapter_providers.catalogue.cloud import Cloud, Listing, Loading
 from adapter_providers.catalogue.json_api import call
 from autoscaler_adapter.model.pool import Account
 from autoscaler_adapter.quantity import GIB, MIB
@@ -25,13 +25,13 @@ _VARIANTS = {
 }
 
 
-class CloudRift(JsonCloud):
+class CloudRift(Cloud):
     """The catalogue of CloudRift."""
 
     name = "cloudrift"
     title = "CloudRift"
 
-    def list_types(self, account: Account) -> Iterator[Listing]:
+    def list_types(self, account: Account, names: Collection[str], loading: Loading) -> Iterator[Listing]:
         (token,) = required_values(account, token="CLOUDRIFT_API_KEY")
         url = f"{endpoint_of('cloudrift') or 'https://api.cloudrift.ai'}/api/v1/instance-types/list"
         reply = call("listing instance types", url, {"X-API-KEY": token}, _REQUEST).body

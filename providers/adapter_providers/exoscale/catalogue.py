@@ -3,11 +3,11 @@
 import hmac
 import time
 from base64 import b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from adapter_providers.catalogue.access import endpoint_of, required_values
-from adapter_providers.catalogue.cloud import JsonCloud, Listing
+from adapter_providers.catalogue.cloud import Cloud, Listing, Loading
 from adapter_providers.catalogue.json_api import call
 from autoscaler_adapter.model.pool import Account
 from autoscaler_adapter.quantity import MIB
@@ -27,13 +27,13 @@ _CARDS = {
 }
 
 
-class Exoscale(JsonCloud):
+class Exoscale(Cloud):
     """The catalogue of Exoscale."""
 
     name = "exoscale"
     title = "Exoscale"
 
-    def list_types(self, account: Account) -> Iterator[Listing]:
+    def list_types(self, account: Account, names: Collection[str], loading: Loading) -> Iterator[Listing]:
         key, secret = required_values(account, apikey="EXOSCALE_API_KEY", apisecret="EXOSCALE_API_SECRET")
         url = (endpoint_of("exoscale") or "https://api-ch-gva-2.exoscale.com").removesuffix("/v2") + _PATH
         signed = {"Authorization": authorization(key, secret, int(time.time()) + _SIGNATURE_SECONDS)}

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from adapter_providers.catalogue.cards import card_named
-from adapter_providers.catalogue.cloud import Ask, Cloud, Listing, Loading, checked_place
+from adapter_providers.catalogue.cloud import Cloud, Listing, Loading, checked_place
 from autoscaler_adapter.model.pool import Account, PoolSpec
 
 _CUSTOM = re.compile(
@@ -30,19 +30,15 @@ class Gcp(Cloud):
             return account.zone or account.region
         return f"{account.region}-b"
 
-    def connect(self, account: Account, loading: Loading) -> Ask:
+    def list_types(self, account: Account, names: Collection[str], loading: Loading) -> Iterator[Listing]:
         with loading():
             from adapter_providers.gcp.client import ONE_ATTEMPT, make_client, project_of, translated
         request = {"project": project_of(account), "zone": checked_place(self.place(account))}
         with loading():
             import_module("google.cloud.compute_v1")
         client = make_client("MachineTypesClient", account)
-
-        def ask(_names: Collection[str]) -> Iterator[Listing]:
-            with translated("calling compute.machineTypes.list"):
-                yield from map(listing_of, client.list(request=request, **ONE_ATTEMPT))
-
-        return ask
+        with translated("calling compute.machineTypes.list"):
+            yield from map(listing_of, client.list(request=request, **ONE_ATTEMPT))
 
     def listed_as(self, type_name: str) -> str:
         """Custom types are not listed. A standard one of the family gives the architecture and the card."""

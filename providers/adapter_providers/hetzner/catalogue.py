@@ -1,21 +1,21 @@
 """Hetzner Cloud's server types, none of which has a GPU."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from adapter_providers.catalogue.access import endpoint_of, required_values
-from adapter_providers.catalogue.cloud import JsonCloud, Listing
+from adapter_providers.catalogue.cloud import Cloud, Listing, Loading
 from adapter_providers.catalogue.json_api import call
 from autoscaler_adapter.model.pool import Account
 
 
-class Hetzner(JsonCloud):
+class Hetzner(Cloud):
     """The catalogue of Hetzner Cloud."""
 
     name = "hetzner"
     title = "Hetzner"
 
-    def list_types(self, account: Account) -> Iterator[Listing]:
+    def list_types(self, account: Account, names: Collection[str], loading: Loading) -> Iterator[Listing]:
         (token,) = required_values(account, credentials="HCLOUD_TOKEN")
         base, page = (endpoint_of("hetzner") or "https://api.hetzner.cloud").removesuffix("/v1"), 1
         while page:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from adapter_providers.catalogue.access import NoCredentialsError, secret_values
-from adapter_providers.catalogue.cloud import Ask, Cloud, Listing, Loading, checked_place, needs_extra
+from adapter_providers.catalogue.cloud import Cloud, Listing, Loading, checked_place, needs_extra
 from autoscaler_adapter.model.pool import Account, PoolSpec
 
 _SETTINGS_BY_SECRET_KEY = {
@@ -47,26 +47,22 @@ class Oci(Cloud):
     title = "OCI"
     home = "us-ashburn-1"
 
-    def connect(self, account: Account, loading: Loading) -> Ask:
+    def list_types(self, account: Account, names: Collection[str], loading: Loading) -> Iterator[Listing]:
         login, region = _login(account), checked_place(account.region)
         with loading(), needs_extra("oci"):
             from adapter_providers.oci.client import make_client, translated
 
             client, tenancy = make_client(login, region)
         compartment = account.credentials.get("compartmentocid", "").strip() or tenancy
-
-        def ask(_names: Collection[str]) -> Iterator[Listing]:
-            # Page by page, since the SDK's pager retries for ten minutes.
-            paging: dict[str, str] = {}
-            with translated("listing shapes (INSTANCE_INSPECT)"):
-                while True:
-                    reply = client.list_shapes(compartment, **paging)
-                    yield from map(listing_of, reply.data)
-                    if not reply.next_page:
-                        return
-                    paging = {"page": reply.next_page}
-
-        return ask
+        # Page by page, since the SDK's pager retries for ten minutes.
+        paging: dict[str, str] = {}
+        with translated("listing shapes (INSTANCE_INSPECT)"):
+            while True:
+                reply = client.list_shapes(compartment, **paging)
+                yield from map(listing_of, reply.data)
+                if not reply.next_page:
+                    return
+                paging = {"page": reply.next_page}
 
     def sized(self, listing: Listing, pool: PoolSpec) -> Listing | None:
         if not listing.flexible:

@@ -1,11 +1,11 @@
 """An OpenStack site's flavors. Each site names its cards its own way, so they are left to `machineSpec`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 from urllib.parse import urlencode
 
 from adapter_providers.catalogue.access import checked_url, endpoint_of, required_values
-from adapter_providers.catalogue.cloud import JsonCloud, Listing
+from adapter_providers.catalogue.cloud import Cloud, Listing, Loading
 from adapter_providers.catalogue.json_api import call
 from autoscaler_adapter.errors import NotFoundError, TransientError
 from autoscaler_adapter.model.pool import Account
@@ -13,14 +13,14 @@ from autoscaler_adapter.model.pool import Account
 _MOST_PAGES = 100
 
 
-class OpenStack(JsonCloud):
+class OpenStack(Cloud):
     """The catalogue of one OpenStack site."""
 
     name = "openstack"
     title = "OpenStack"
     home = "RegionOne"
 
-    def list_types(self, account: Account) -> Iterator[Listing]:
+    def list_types(self, account: Account, names: Collection[str], loading: Loading) -> Iterator[Listing]:
         own, credential_id, secret = required_values(
             account,
             authurl="OS_AUTH_URL",

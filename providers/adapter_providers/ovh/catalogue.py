@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from adapter_providers.catalogue.access import endpoint_of, required_values
-from adapter_providers.catalogue.cloud import JsonCloud, Listing
+from adapter_providers.catalogue.cloud import Cloud, Listing, Loading
 from adapter_providers.catalogue.json_api import call, oauth_header
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.pool import Account
@@ -41,14 +41,14 @@ _CARDS: Mapping[str, tuple[str, Mapping[int, int]]] = {
 }
 
 
-class Ovh(JsonCloud):
+class Ovh(Cloud):
     """The catalogue of OVHcloud's Public Cloud."""
 
     name = "ovh"
     title = "OVHcloud"
     home = "GRA11"
 
-    def list_types(self, account: Account) -> Iterator[Listing]:
+    def list_types(self, account: Account, names: Collection[str], loading: Loading) -> Iterator[Listing]:
         client_id, secret, service = required_values(
             account,
             clientid="OVH_CLIENT_ID",

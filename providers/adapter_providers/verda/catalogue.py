@@ -1,12 +1,12 @@
 """Verda's instance types."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from adapter_providers.catalogue.access import checked_url, endpoint_of, required_values
 from adapter_providers.catalogue.cards import card_of_size
-from adapter_providers.catalogue.cloud import JsonCloud, Listing
+from adapter_providers.catalogue.cloud import Cloud, Listing, Loading
 from adapter_providers.catalogue.json_api import call, oauth_header
 from autoscaler_adapter.model.pool import Account
 
@@ -23,13 +23,13 @@ _VARIANTS = {
 }
 
 
-class Verda(JsonCloud):
+class Verda(Cloud):
     """The catalogue of Verda."""
 
     name = "verda"
     title = "Verda"
 
-    def list_types(self, account: Account) -> Iterator[Listing]:
+    def list_types(self, account: Account, names: Collection[str], loading: Loading) -> Iterator[Listing]:
         client = required_values(account, clientid="VERDA_CLIENT_ID", clientsecret="VERDA_CLIENT_SECRET")
         own = account.credentials.get("baseurl") or "https://api.verda.com/v1"
         base = endpoint_of("verda") or checked_url(own, "baseurl in the verda Secret")

@@ -26,12 +26,9 @@ class World(Cloud):
         self.live = LiveTypes(Timing(patience, EXPIRY, retry_pauses=()), lambda: self.clock)
         self.others = set(threading.enumerate())
 
-    def connect(self, account, loading):
+    def list_types(self, account, names, loading):
         with loading():
             time.sleep(self.import_seconds)
-        return self.ask
-
-    def ask(self, names):
         self.calls.append(set(names))
         assert self.awake.wait(60)
         if self.error:
