@@ -89,6 +89,17 @@ class OutOfCapacityError(RefusedError):
     """The cloud is sold out, or a quota is used up: try another pool."""
 
 
+def error_for_status(status: int | None, message: str) -> AdapterError:
+    """Returns our error for an HTTP status."""
+    if status in (401, 403):
+        return DeniedError(message)
+    if status == 404:
+        return NotFoundError(message)
+    if status is not None and 400 <= status < 500 and status not in (408, 409, 429):
+        return RefusedError(message)
+    return TransientError(message)
+
+
 def with_retry_after(error: AdapterError, header: str | None) -> AdapterError:
     """Returns the error, with the wait that a Retry-After header names if a retry may cure it."""
     from urllib3 import Retry, exceptions

@@ -107,14 +107,17 @@ def _limits(subject: str, line: CommandLine, config: Config) -> Iterator[Finding
         )
 
 
+def is_below(text: str, bound: float) -> bool:
+    """Returns whether a flag's value is a number below the bound, which $(VARIABLE) is not."""
+    with suppress(ValueError):
+        return float(text) < bound
+    return False
+
+
 def _replacement(subject: str, flags: Mapping[str, str], config: Config) -> Iterator[Finding]:
     flag, required = "scale-down-gpu-utilization-threshold", config.consolidation.required_gpu_threshold
     text = flags.get(flag, str(STOCK_GPU_THRESHOLD))
-    try:
-        too_low = float(text) < required
-    except ValueError:
-        return  # Such as $(VARIABLE).
-    if config.consolidation.replace and too_low:
+    if config.consolidation.replace and is_below(text, required):
         yield finding(
             "autoscaler-gpu-threshold",
             Level.ERROR,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from autoscaler_adapter.checks.autoscaler import is_below
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.plugins import not_scheduled, runs_on
 from autoscaler_adapter.checks.setup import Setup, pool_name
@@ -129,7 +130,7 @@ def _threshold(pool: Pool, setup: Setup) -> Iterator[Finding]:
             "this pool alone"
         )
     for setting, text in given:
-        if _is_below_one(text):
+        if is_below(text, 1):
             fault = f"{because}, and {setting}, which holds for DRA nodes, is {text}"
             yield finding(
                 "dra-threshold", level, pool_name(pool), fault=fault, consequence=consequence, fix=fix
@@ -139,13 +140,6 @@ def _threshold(pool: Pool, setup: Setup) -> Iterator[Finding]:
 def _has_shares(pool: Pool) -> bool:
     cards = sharing_for(pool.sharing).new_cards(pool.gpus) if pool.gpus else ()
     return any(device.model.shareable for card in cards if card.dra for _, device in card.dra.devices)
-
-
-def _is_below_one(text: str) -> bool:
-    try:
-        return float(text) < 1
-    except ValueError:
-        return False  # Such as $(VARIABLE).
 
 
 def _all_cores(subject: str, pod: Pod) -> Iterator[Finding]:

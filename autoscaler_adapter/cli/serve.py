@@ -11,8 +11,7 @@ from autoscaler_adapter.certificates import Certificates, TlsFiles
 from autoscaler_adapter.cli.options import address, input_options
 from autoscaler_adapter.errors import AdapterError
 from autoscaler_adapter.model.address import Address
-from autoscaler_adapter.rpc.endpoint import Endpoints
-from autoscaler_adapter.rpc.ipc import GrpcProcess
+from autoscaler_adapter.rpc.ipc import Endpoints, GrpcProcess
 from autoscaler_adapter.telemetry.logs import configure_logs
 from autoscaler_adapter.wiring.pools import PoolResolver, Sources
 from autoscaler_adapter.wiring.service import Service

@@ -36,7 +36,7 @@ def read_cluster(client: KubeClient) -> Cluster:
     return store.snapshot()
 
 
-def _listed(client: KubeClient, kind: Kind[_V], fields: str = "", containing: str = "") -> Iterator[_V]:
+def listed(client: KubeClient, kind: Kind[_V], fields: str = "", containing: str = "") -> Iterator[_V]:
     """Yields the objects that match a field selector, decoding only those whose JSON has this text."""
     selector = ",".join(filter(None, (kind.params.get("fieldSelector"), fields)))
     for page in client.pages(kind.path, {"fieldSelector": selector}):
@@ -92,11 +92,11 @@ class ClusterCache:
     def read_node(self, name: str | None, provider_id: str) -> Cluster:
         """Asks the API server for one node, by name or else by provider ID, and for its pods."""
         if name:
-            nodes = list(_listed(self._client, NODES, f"metadata.name={name}"))
+            nodes = list(listed(self._client, NODES, f"metadata.name={name}"))
         else:  # No field selector takes a provider ID.
-            candidates = _listed(self._client, NODES, containing=provider_id)
+            candidates = listed(self._client, NODES, containing=provider_id)
             nodes = [node for node in candidates if node.provider_id == provider_id]
-        pods = (pod for node in nodes for pod in _listed(self._client, PODS, f"spec.nodeName={node.name}"))
+        pods = (pod for node in nodes for pod in listed(self._client, PODS, f"spec.nodeName={node.name}"))
         return Cluster.of(nodes, pods)
 
     def stale_reason(self) -> str | None:

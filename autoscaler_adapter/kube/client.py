@@ -13,9 +13,9 @@ from autoscaler_adapter.errors import (
     AdapterError,
     ConflictError,
     DeniedError,
-    NotFoundError,
     RefusedError,
     TransientError,
+    error_for_status,
     with_retry_after,
 )
 from autoscaler_adapter.kube import kubeconfig
@@ -40,17 +40,6 @@ class BrokenWatchError(TransientError):
 
 class SilentWatchError(BrokenWatchError):
     """A watch stayed open, with nothing to read, past the time at which the server ends it."""
-
-
-_ERRORS: dict[int, type[AdapterError]] = {
-    401: DeniedError,
-    403: DeniedError,
-    404: NotFoundError,
-    408: TransientError,
-    409: ConflictError,
-    410: ExpiredError,
-    429: TransientError,
-}
 
 
 class _Status(msgspec.Struct):
@@ -232,5 +221,6 @@ def _status_error(action: str, body: bytes | msgspec.Raw, code: int | None = Non
     with suppress(TransientError):
         status = _decoded(body, _Status)
     code = code or status.code
-    kind = _ERRORS.get(code, RefusedError if 400 <= code < 500 else TransientError)
-    return kind(f"{action}: {status.message[:500] or 'no reason given'} (HTTP {code})")
+    message = f"{action}: {status.message[:500] or 'no reason given'} (HTTP {code})"
+    kind = {409: ConflictError, 410: ExpiredError}.get(code)
+    return kind(message) if kind else error_for_status(code, message)

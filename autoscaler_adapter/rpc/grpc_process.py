@@ -21,8 +21,7 @@ from typing import cast
 from autoscaler_adapter.errors import AdapterError, TransientError
 from autoscaler_adapter.http import HttpServer, Reply, refusal
 from autoscaler_adapter.rpc.api import ProviderApi
-from autoscaler_adapter.rpc.endpoint import Endpoints
-from autoscaler_adapter.rpc.ipc import ApiProxy
+from autoscaler_adapter.rpc.ipc import ApiProxy, Endpoints
 from autoscaler_adapter.rpc.server import Server
 from autoscaler_adapter.rpc.servicer import Servicer
 from autoscaler_adapter.telemetry.logs import configure_logs

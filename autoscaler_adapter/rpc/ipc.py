@@ -13,14 +13,24 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
 
+from autoscaler_adapter.certificates import TlsFiles
 from autoscaler_adapter.errors import AdapterError, TransientError
+from autoscaler_adapter.model.address import Address
 from autoscaler_adapter.rpc.api import ProviderApi
-from autoscaler_adapter.rpc.endpoint import Endpoints
 
 log = logging.getLogger(__name__)
 
 _PIPES = 32
 _STOP_SECONDS = 5.0
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoints:
+    """The gRPC address, its TLS files, and the HTTP address for probes and metrics."""
+
+    grpc: Address
+    tls: TlsFiles | None = None
+    http: Address | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,10 +6,11 @@ from typing import Any
 
 from autoscaler_adapter.errors import DeniedError, NotFoundError
 from autoscaler_adapter.kube import devices
+from autoscaler_adapter.kube.cache import listed
 from autoscaler_adapter.kube.client import KubeClient, api_path
 from autoscaler_adapter.kube.documents import config_map_from, daemon_set_from, pods_from
 from autoscaler_adapter.kube.store import PODS
-from autoscaler_adapter.kube.wire import from_document, from_json
+from autoscaler_adapter.kube.wire import from_document
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet, Pod
 from autoscaler_adapter.model.devices import DeviceClass
 from autoscaler_adapter.sharing.detect.cluster_policy import GROUP, declared_components
@@ -92,8 +93,7 @@ def read_placed_pods(client: KubeClient) -> list[Pod]:
 
 def read_kais_pods(client: KubeClient) -> Iterator[Pod]:
     """Yields the pods of KAI's scheduler, reading a page at a time."""
-    for page in client.pages(PODS.path, {"fieldSelector": f"spec.schedulerName={KAI_SCHEDULER}"}):
-        yield from filter(None, (PODS.convert(from_json(item, PODS.model)) for item in page.items or ()))
+    return listed(client, PODS, f"spec.schedulerName={KAI_SCHEDULER}")
 
 
 @contextmanager

@@ -14,7 +14,6 @@ from adapter_providers.catalogue.access import (
     CONNECT_SECONDS,
     READ_SECONDS,
     NoCredentialsError,
-    error_for_status,
     secret_values,
 )
 from autoscaler_adapter.errors import (
@@ -24,6 +23,7 @@ from autoscaler_adapter.errors import (
     OutOfCapacityError,
     RefusedError,
     TransientError,
+    error_for_status,
     with_retry_after,
 )
 from autoscaler_adapter.model.pool import Account

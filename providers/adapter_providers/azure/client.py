@@ -34,7 +34,6 @@ from adapter_providers.catalogue.access import (
     READ_SECONDS,
     NoCredentialsError,
     endpoint_of,
-    error_for_status,
     is_mock,
 )
 from autoscaler_adapter.errors import (
@@ -44,6 +43,7 @@ from autoscaler_adapter.errors import (
     OutOfCapacityError,
     RefusedError,
     TransientError,
+    error_for_status,
     with_retry_after,
 )
 

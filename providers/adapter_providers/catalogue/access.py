@@ -3,7 +3,7 @@
 import os
 from urllib.parse import urlsplit
 
-from autoscaler_adapter.errors import AdapterError, DeniedError, NotFoundError, RefusedError, TransientError
+from autoscaler_adapter.errors import DeniedError, RefusedError
 from autoscaler_adapter.model.pool import Account
 
 CONNECT_SECONDS = 5
@@ -59,14 +59,3 @@ def required_values(account: Account, **variables: str) -> list[str]:
         names = ", ".join(variables.values())
         raise NoCredentialsError(f"no {account.cloud} credentials were found, in a Secret or in {names}")
     return values
-
-
-def error_for_status(status: int | None, message: str) -> AdapterError:
-    """Returns our error for an HTTP status."""
-    if status in (401, 403):
-        return DeniedError(message)
-    if status == 404:
-        return NotFoundError(message)
-    if status is not None and 400 <= status < 500 and status not in (408, 409, 429):
-        return RefusedError(message)
-    return TransientError(message)

@@ -9,8 +9,14 @@ from urllib.request import getproxies, proxy_bypass
 
 import urllib3
 
-from adapter_providers.catalogue.access import READ_SECONDS, error_for_status
-from autoscaler_adapter.errors import DeniedError, RefusedError, TransientError, with_retry_after
+from adapter_providers.catalogue.access import READ_SECONDS
+from autoscaler_adapter.errors import (
+    DeniedError,
+    RefusedError,
+    TransientError,
+    error_for_status,
+    with_retry_after,
+)
 from autoscaler_adapter.model.frozen import EMPTY
 
 

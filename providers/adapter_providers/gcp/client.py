@@ -18,7 +18,6 @@ from adapter_providers.catalogue.access import (
     READ_SECONDS,
     NoCredentialsError,
     endpoint_of,
-    error_for_status,
     is_mock,
     secret_values,
 )
@@ -27,6 +26,7 @@ from autoscaler_adapter.errors import (
     DeniedError,
     OutOfCapacityError,
     TransientError,
+    error_for_status,
     with_retry_after,
 )
 from autoscaler_adapter.model.pool import Account

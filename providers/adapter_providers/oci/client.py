@@ -8,8 +8,8 @@ from oci import config, exceptions, retry
 from oci.circuit_breaker import NoCircuitBreakerStrategy
 from oci.core import ComputeClient
 
-from adapter_providers.catalogue.access import CONNECT_SECONDS, READ_SECONDS, endpoint_of, error_for_status
-from autoscaler_adapter.errors import DeniedError, TransientError, with_retry_after
+from adapter_providers.catalogue.access import CONNECT_SECONDS, READ_SECONDS, endpoint_of
+from autoscaler_adapter.errors import DeniedError, TransientError, error_for_status, with_retry_after
 
 
 def make_client(login: Mapping[str, str] | str, region: str) -> tuple[Any, str]:

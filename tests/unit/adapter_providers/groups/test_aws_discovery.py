@@ -14,6 +14,7 @@ from autoscaler_adapter.errors import RefusedError, TransientError
 from autoscaler_adapter.model.pool import Account, BackendSpec, ScalingOptions
 from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.quantity import GIB
+from autoscaler_adapter.wiring import discovery
 from tests.contract.harness import Clock, Fault, Faults
 from tests.support.catalogue_server import sample_of
 from tests.support.fake_aws import REGION, ZONE, FaultyClient
@@ -66,7 +67,9 @@ def test_a_group_needs_every_tag(aws):
 def test_a_group_in_several_zones_lists_them_all(aws):
     aws.add_group("gpu", tags=OURS, AvailabilityZones=[f"{REGION}a", f"{REGION}b"])
     assert aws.only_pool().labels["topology.kubernetes.io/zone"] == f"{REGION}a__{REGION}b"
-    [warning] = aws.discover().warnings
+    warnings = []
+    assert discovery.Search("aws", lambda: aws).run([], warnings)
+    [warning] = warnings
     assert warning.code == "group-at-risk"
     assert "--scaling-processes AZRebalance" in warning.message
     aws.client("autoscaling").suspend_processes(AutoScalingGroupName="gpu", ScalingProcesses=["AZRebalance"])
