@@ -16,7 +16,6 @@ from adapter_providers.groups.accounts import shared
 from autoscaler_adapter.errors import InputError, Problem, RefusedError
 from autoscaler_adapter.kube.client import KubeClient
 from autoscaler_adapter.model.config import ClusterApiSearch, DiscoverySpec
-from autoscaler_adapter.model.group import GroupState
 from autoscaler_adapter.model.machine import InstanceType
 from autoscaler_adapter.model.pool import Account, Pool
 from autoscaler_adapter.model.providers import BACKEND_TYPES, CLOUD_TYPES
@@ -28,34 +27,19 @@ class MeasuredBackend:
     """A back end that records the duration and errors of another's calls as metrics."""
 
     def __init__(self, backend: Backend, pool_id: str, metrics: Metrics) -> None:
-        self._backend = backend
-        self._pool_id = pool_id
-        self._metrics = metrics
+        @contextmanager
+        def measuring(call: str) -> Iterator[None]:
+            try:
+                with metrics.seconds.labels(pool_id, call).time():
+                    yield
+            except Exception as error:
+                metrics.errors.labels(pool_id, call, type(error).__name__).inc()
+                raise
 
-    def read(self) -> GroupState:
-        with self._measuring("read"):
-            return self._backend.read()
-
-    def read_fresh(self) -> GroupState:
-        with self._measuring("read"):
-            return self._backend.read_fresh()
-
-    def set_target(self, size: int) -> None:
-        with self._measuring("set_target"):
-            self._backend.set_target(size)
-
-    def delete(self, instance_id: str) -> None:
-        with self._measuring("delete"):
-            self._backend.delete(instance_id)
-
-    @contextmanager
-    def _measuring(self, call: str) -> Iterator[None]:
-        try:
-            with self._metrics.seconds.labels(self._pool_id, call).time():
-                yield
-        except Exception as error:
-            self._metrics.errors.labels(self._pool_id, call, type(error).__name__).inc()
-            raise
+        self.read = measuring("read")(backend.read)
+        self.read_fresh = measuring("read")(backend.read_fresh)
+        self.set_target = measuring("set_target")(backend.set_target)
+        self.delete = measuring("delete")(backend.delete)
 
 
 def make_backend(

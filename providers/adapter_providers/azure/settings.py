@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -14,44 +14,35 @@ from autoscaler_adapter.quantity import parse_boolean
 FILE_VARIABLE = "AUTOSCALER_ADAPTER_AZURE_CLOUD_CONFIG"
 """Names the file that the autoscaler took as --cloud-config."""
 
-# For each field: its keys in that file, then its variables. The last that is set wins.
-_SOURCES = {
-    "subscription": ("subscriptionId", "AZURE_SUBSCRIPTION_ID ARM_SUBSCRIPTION_ID"),
-    "resource_group": ("resourceGroup", "ARM_RESOURCE_GROUP"),
-    "cloud": ("cloud", "ARM_CLOUD"),
-    "tenant": ("tenantId", "ARM_TENANT_ID AZURE_TENANT_ID"),
-    "client": ("aadClientId", "ARM_CLIENT_ID AZURE_CLIENT_ID"),
-    "secret": ("aadClientSecret", "ARM_CLIENT_SECRET AZURE_CLIENT_SECRET"),
-    "certificate": ("aadClientCertPath", "ARM_CLIENT_CERT_PATH"),
-    "certificate_password": ("aadClientCertPassword", "ARM_CLIENT_CERT_PASSWORD"),
-    "token_file": ("aadFederatedTokenFile", "AZURE_FEDERATED_TOKEN_FILE"),
-    "identity": ("userAssignedIdentityID", "ARM_USER_ASSIGNED_IDENTITY_ID"),
-    "managed_identity": ("useManagedIdentityExtension", "ARM_USE_MANAGED_IDENTITY_EXTENSION"),
-    "workload_identity": (
+
+def _setting(keys: str, variables: str, default: object = "") -> Any:
+    """Returns a field that is read from these keys of that file, then these variables. The last set wins."""
+    return field(default=default, metadata={"keys": keys.split(), "variables": variables.split()})
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Settings:
+    """A subscription and a way to sign in, with its secrets. An empty field is not set."""
+
+    subscription: str = _setting("subscriptionId", "AZURE_SUBSCRIPTION_ID ARM_SUBSCRIPTION_ID")
+    resource_group: str = _setting("resourceGroup", "ARM_RESOURCE_GROUP")
+    cloud: str = _setting("cloud", "ARM_CLOUD")
+    tenant: str = _setting("tenantId", "ARM_TENANT_ID AZURE_TENANT_ID")
+    client: str = _setting("aadClientId", "ARM_CLIENT_ID AZURE_CLIENT_ID")
+    secret: str = _setting("aadClientSecret", "ARM_CLIENT_SECRET AZURE_CLIENT_SECRET")
+    certificate: str = _setting("aadClientCertPath", "ARM_CLIENT_CERT_PATH")
+    certificate_password: str = _setting("aadClientCertPassword", "ARM_CLIENT_CERT_PASSWORD")
+    token_file: str = _setting("aadFederatedTokenFile", "AZURE_FEDERATED_TOKEN_FILE")
+    identity: str = _setting("userAssignedIdentityID", "ARM_USER_ASSIGNED_IDENTITY_ID")
+    """A user-assigned managed identity's client id or resource id."""
+    managed_identity: bool = _setting(
+        "useManagedIdentityExtension", "ARM_USE_MANAGED_IDENTITY_EXTENSION", default=False
+    )
+    workload_identity: bool = _setting(
         "useFederatedWorkloadIdentityExtension useWorkloadIdentityExtension",
         "ARM_USE_FEDERATED_WORKLOAD_IDENTITY_EXTENSION ARM_USE_WORKLOAD_IDENTITY_EXTENSION",
-    ),
-}
-_SWITCHES = ("managed_identity", "workload_identity")
-
-
-@dataclass(frozen=True, slots=True)
-class Settings:
-    """A subscription and a way to sign in. An empty field is not set."""
-
-    subscription: str = ""
-    resource_group: str = ""
-    cloud: str = ""
-    tenant: str = ""
-    client: str = ""
-    secret: str = field(default="", repr=False)
-    certificate: str = ""
-    certificate_password: str = field(default="", repr=False)
-    token_file: str = ""
-    identity: str = ""
-    """A user-assigned managed identity's client id or resource id."""
-    managed_identity: bool = False
-    workload_identity: bool = False
+        default=False,
+    )
 
 
 def settings_of(account: Account) -> Settings:
@@ -62,12 +53,12 @@ def settings_of(account: Account) -> Settings:
     path = os.environ.get(FILE_VARIABLE, "").strip()
     document = _read(path) if path else {}
     found: dict[str, Any] = {}
-    for name, (keys, variables) in _SOURCES.items():
-        given = [(f"{path}: {key}", document.get(key.lower())) for key in keys.split()]
-        given += [(variable, os.environ.get(variable)) for variable in variables.split()]
+    for setting in fields(Settings):
+        given = [(f"{path}: {key}", document.get(key.lower())) for key in setting.metadata["keys"]]
+        given += [(variable, os.environ.get(variable)) for variable in setting.metadata["variables"]]
         for origin, value in given:
             if value is not None and (text := str(value).strip()):
-                found[name] = _switch(origin, text) if name in _SWITCHES else text
+                found[setting.name] = _switch(origin, text) if setting.type is bool else text
     if os.environ.get("AZURE_FEDERATED_TOKEN_FILE", "").strip():
         # The workload identity webhook sets it, and the autoscaler then signs in no other way.
         found["workload_identity"] = True

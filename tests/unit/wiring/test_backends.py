@@ -72,6 +72,8 @@ def test_an_instance_group_is_in_the_pools_zone_unless_config_names_a_place(monk
 
 def test_a_fresh_read_is_forwarded_and_falls_back_on_read():
     plain = ScriptedBackend()
-    sharing = SimpleNamespace(read=lambda: "listed", read_fresh=lambda: "asked now")
+    sharing = SimpleNamespace(
+        set_target=print, delete=print, read=lambda: "listed", read_fresh=lambda: "asked now"
+    )
     assert MeasuredBackend(plain, "a", Metrics(tuple)).read_fresh() == plain.read()
     assert MeasuredBackend(sharing, "a", Metrics(tuple)).read_fresh() == "asked now"
