@@ -19,6 +19,7 @@ WHOLE = 2**20
 """A whole node, in the unit of shares."""
 TIER = 2**64
 """Above any sum of prices. Costs are whole numbers, so a priority can outweigh every price exactly."""
+_PREMIUM_PER_CARD = 1e-5
 _MOST_CLAUSES = 4
 _HOST_RESOURCES = ("cpu", "memory", "pods")
 
@@ -116,8 +117,10 @@ def make_options(supplies: Sequence[Supply], framework: Framework) -> list[Expan
         for pod in daemon_pods(supply, info, framework):
             after = framework.try_add_prefiltered(info, framework.class_of(pod))
             info = info if isinstance(after, Misfit) else after
-        # The 1 makes fewer nodes win where prices tie, or are 0.
-        microdollars = round(min(pool.price_per_hour, 1e6) * 1e6) + 1
+        # Where prices tie, nodes with fewer cards win, as they strand less once some of their pods end. The
+        # 1 then makes fewer nodes win, also where prices are 0.
+        premium = 1 + _PREMIUM_PER_CARD * max((pool.gpus.count if pool.gpus else 0) - 1, 0)
+        microdollars = round(min(pool.price_per_hour, 1e6) * premium * 1e6) + 1
         cost = microdollars * TIER ** priorities.index(pool.priority)
         options.append(ExpansionOption(supply, info, cost, framework))
     return options
