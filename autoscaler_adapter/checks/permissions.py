@@ -6,7 +6,7 @@ from functools import partial
 
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup
-from autoscaler_adapter.decide.patches import applied_state
+from autoscaler_adapter.decide.node_marks.patches import applied_state
 from autoscaler_adapter.kube.store import Store
 from autoscaler_adapter.model.cluster import PodGroup
 from autoscaler_adapter.model.sharing import BOOKING_MODES, SharingMode

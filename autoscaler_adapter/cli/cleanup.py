@@ -8,7 +8,7 @@ import click
 
 from autoscaler_adapter.cli.options import input_options
 from autoscaler_adapter.controller.node_writer import clean_node, marked_nodes
-from autoscaler_adapter.decide.patches import applied_state
+from autoscaler_adapter.decide.node_marks.patches import applied_state
 from autoscaler_adapter.errors import AdapterError, RefusedError
 from autoscaler_adapter.kube.client import KubeClient
 from autoscaler_adapter.kube.documents import node_from

@@ -19,7 +19,6 @@ _TIMEOUT_SECONDS = 60.0
 _WOULD = {
     "kept": "would be kept",
     "free": "would be freed",
-    "tainted": "would be tainted",
     "replacing": "would be replaced",
 }
 _Document = Mapping[str, Any]

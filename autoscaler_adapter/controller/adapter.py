@@ -6,7 +6,7 @@ from autoscaler_adapter.background import steady_time
 from autoscaler_adapter.controller.planning import PlanningLoop
 from autoscaler_adapter.decide.core import DecisionCore
 from autoscaler_adapter.decide.decision import Settings
-from autoscaler_adapter.decide.deletion_check import ClusterSource
+from autoscaler_adapter.decide.disruption.deletion_check import ClusterSource
 from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.provider import Provider
 

@@ -135,5 +135,5 @@ class Controller:
         decision, config = self._planning.fresh_decision(), self._core.settings.config
         if decision and config.events and self._may_write():
             self._events.write(decision.steering, config.steering)
-            self._events.write_for_nodes(decision.node_events, decision.node_states.cluster.nodes)
+            self._events.write_for_nodes(decision.outcome.events, decision.node_states.cluster.nodes)
         return 1.0

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from autoscaler_adapter.background import LogOnce
-from autoscaler_adapter.decide.replacement import NodeEvent
+from autoscaler_adapter.decide.disruption.command import NodeEvent
 from autoscaler_adapter.decide.steering import Steering
 from autoscaler_adapter.errors import AdapterError, ConflictError, NotFoundError, TransientError, shortened
 from autoscaler_adapter.kube.client import KubeClient, api_path

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from autoscaler_adapter.background import LogOnce
-from autoscaler_adapter.decide.patches import AppliedState, Patch, applied_state, next_patch
+from autoscaler_adapter.decide.node_marks.patches import AppliedState, Patch, applied_state, next_patch
 from autoscaler_adapter.errors import AdapterError, ConflictError, NotFoundError, RefusedError, TransientError
 from autoscaler_adapter.kube.client import KubeClient, api_path
 from autoscaler_adapter.kube.documents import node_from

@@ -12,7 +12,7 @@ from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.decide.bounds import frozen_bounds
 from autoscaler_adapter.decide.core import NO_CARDS, DecisionCore
 from autoscaler_adapter.decide.decision import Decision
-from autoscaler_adapter.decide.deletion_check import ClusterSource, NodeCheck
+from autoscaler_adapter.decide.disruption.deletion_check import ClusterSource, NodeCheck
 from autoscaler_adapter.model.group import Instance, LaunchFailure
 from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.state import Bounds, DeletionCheck, LoopReport, PoolState, States
@@ -124,11 +124,8 @@ class PlanningLoop:
         return self.cache if self.cache and not self.cache.stale_reason() else None
 
     def _is_at_rest(self) -> bool:
-        """With no pod waiting, only an upcoming node makes time alone change a decision."""
+        """With no pod waiting, only an upcoming node or a timer makes time alone change a decision."""
         last = self.core.decision
-        if last is None or self.clock() - last.at > _PASS_AT_REST_SECONDS:
-            return False
-        # A replacement gets its floor in the pass after its start, and in a dry run no patch brings that on.
-        if int(last.at) in last.marks.replaced.values():
+        if last is None or self.clock() >= min(last.at + _PASS_AT_REST_SECONDS, last.wake_at):
             return False
         return not any(pool.upcoming for pool in last.node_states.pools.values())

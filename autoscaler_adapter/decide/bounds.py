@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from autoscaler_adapter.decide.decision import Decision, Settings
+from autoscaler_adapter.decide.disruption.thresholds import NO_THRESHOLDS
 from autoscaler_adapter.decide.fail_open import Cause, FailOpen
 from autoscaler_adapter.decide.node_states import Phase, PoolNodes
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.names import SCALE_DOWN_DISABLED
+from autoscaler_adapter.model.pool import ScalingOptions
 from autoscaler_adapter.pools.state import Bounds, PoolState, States
 
 log = logging.getLogger(__name__)
@@ -59,7 +61,7 @@ class ScaleDownHolds:
                 for node in members:
                     if self._mark_is_seen(node.name, loop):
                         safe_until[node.name] = decision.at + safe_seconds
-                    elif phase is Phase.BOOTING:
+                    elif phase is Phase.BOOTING or decision.at < node.created_at + safe_seconds:
                         safe_until[node.name] = min(decision.at, node.created_at) + safe_seconds
         self._safe_until = {name: until for name, until in safe_until.items() if decision.at < until}
 
@@ -195,10 +197,10 @@ class BoundsPolicy:
             if status.state == "floor" and not self._dry_run:
                 target, first_loop = self._floors.get(key, (-1, 0))
                 floors[key] = state.target, first_loop if target == state.target else max(self.loop, 1)
-            withheld = _withholds_options(decision, key, settings)
+            options, withheld = _options(decision, state, settings)
             if key in held or withheld:
                 low = max(low, state.target)
-            bounds[key] = self.clamped(state, Bounds(low, high, status.note, own_options=not withheld), room)
+            bounds[key] = self.clamped(state, Bounds(low, high, status.note, options), room)
             statuses[key] = status
             self._log_change(key, status)
         self.statuses, self._floors = statuses, floors
@@ -237,17 +239,22 @@ class BoundsPolicy:
             log.log(level, "%spool %s: %s", prefix, pool_id, status.note or "back to its own bounds")
 
 
-def _withholds_options(decision: Decision | None, pool_id: str, settings: Settings) -> bool:
-    """Returns whether the pool has a booting node, and options that differ from the autoscaler's flags.
+def _options(
+    decision: Decision | None, state: PoolState, settings: Settings
+) -> tuple[ScalingOptions | None, bool]:
+    """Returns the options to give in place of the pool's own, if any, and whether its own are withheld.
 
     A reply with options has no field for the startup time, so from 1.35 the autoscaler takes it for 0.
     Booting nodes would count as unready, and a few of those stop scaling in every pool. While the options are
     withheld the pool must keep its size, or the flags would remove nodes that its options keep.
     """
-    nodes = decision.node_states.pools.get(pool_id) if decision else None
-    if not (nodes and nodes.nodes[Phase.BOOTING]):
-        return False
-    return nodes.pool.options.over(settings.autoscaler) != settings.autoscaler
+    own = state.pool.options
+    if decision is None or (nodes := decision.node_states.pools.get(state.pool.id)) is None:
+        return None, False
+    if nodes.nodes[Phase.BOOTING]:
+        return ScalingOptions(), own.over(settings.autoscaler) != settings.autoscaler
+    # The guard's marks keep the pool's other nodes.
+    return NO_THRESHOLDS.over(own) if state.pool.id in decision.without_thresholds else None, False
 
 
 def _open(why: FailOpen) -> SteeringStatus:

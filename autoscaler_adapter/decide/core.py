@@ -1,23 +1,28 @@
 """The decision core: from the cluster, the pools and the time, to bounds and node patches."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from itertools import chain
 from queue import SimpleQueue
 from typing import Any
 
 from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags, with_autoscaler_limits
 from autoscaler_adapter.decide.bounds import BoundsPolicy
-from autoscaler_adapter.decide.consolidation import Consolidator
-from autoscaler_adapter.decide.decision import Decision, Settings
-from autoscaler_adapter.decide.desired_nodes import DesiredNodes
-from autoscaler_adapter.decide.node_states import NodeStates, NodeStateTracker, Phase, PoolNodes
+from autoscaler_adapter.decide.decision import Decision, Marks, Settings
+from autoscaler_adapter.decide.decision_pass import Pass
+from autoscaler_adapter.decide.disruption.command import nodes_of
+from autoscaler_adapter.decide.disruption.queue import DisruptionQueue, Outcome, Running
+from autoscaler_adapter.decide.disruption.thresholds import pools_too_busy
+from autoscaler_adapter.decide.node_marks.desired_nodes import DesiredNodes
+from autoscaler_adapter.decide.node_marks.patches import Patch
+from autoscaler_adapter.decide.node_states import NodeStates, NodeStateTracker, Phase
 from autoscaler_adapter.decide.observed_templates import ObservedTemplates
-from autoscaler_adapter.decide.patches import Patch, has_idle_taint
-from autoscaler_adapter.decide.scale_down import Guard, Marks, Review, idle_nodes
-from autoscaler_adapter.decide.steering import SteeringPolicy
+from autoscaler_adapter.decide.reserved_room import ReservedRoom, headroom_pods, next_headroom_change, reserve
+from autoscaler_adapter.decide.steering import Steering, SteeringPolicy
 from autoscaler_adapter.model.cluster import Cluster, Node
 from autoscaler_adapter.model.names import GPU
+from autoscaler_adapter.model.plan import CardUsage
 from autoscaler_adapter.planner.pending import waiting_pods
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.snapshot import Snapshot
@@ -50,8 +55,7 @@ class DecisionCore:
         self._devices, self._tracker = DeviceLookup(), NodeStateTracker()
         self.hashes = self._tracker.hashes
         self.templates = ObservedTemplates()
-        self._snapshot, self._guard = Snapshot(), Guard()
-        self._consolidator = Consolidator(dry_run=dry_run)
+        self._snapshot, self._disruptions = Snapshot(), DisruptionQueue()
         self._known_broken: Mapping[str, str] = {}
 
     def begin_loop(self, report: LoopReport, states: States, now: float) -> None:
@@ -79,6 +83,7 @@ class DecisionCore:
             pool.pool = self.templates.apply(pool.pool, pool.nodes[Phase.USABLE], nodes.settling, now)
         failed = self._newly_failed_pools(nodes)
         supplies = {k: pool.supply(NO_CARDS if k in failed else None) for k, pool in nodes.pools.items()}
+        stand_ins = headroom_pods(config, now)
         planner = Planner(
             nodes.cluster,
             list(supplies.values()),
@@ -86,47 +91,37 @@ class DecisionCore:
             max_nodes_total=config.max_nodes_total,
             cache=self._snapshot,
             flags=flags,
+            expected=stand_ins,
         )
-        waiting = waiting_pods(nodes.cluster, config, now)
         unanswered = self.bounds_policy.unanswered()
-        consolidator, autoscaler = self._consolidator, settings.autoscaler
-        consolidator.begin_pass(planner, nodes, config, autoscaler, now)
-        plan_for = partial(consolidator.plan, planner, now)
-        steering = self.steering.steer(planner, nodes, supplies, waiting, unanswered, now, plan_for)
-        steering, reserved = consolidator.reserve(
-            planner, nodes, steering, unanswered, config, autoscaler, now
-        )
-        keep = (
-            self._guard.nodes_to_keep(
-                planner, nodes, steering, reserved, autoscaler, config.consolidation, now
-            )
-            if config.guard
-            else {}
-        )
-        taints = config.guard and config.steering
-        idle = idle_nodes(planner, nodes, steering, waiting, keep) if taints else frozenset()
-        tainted, replaced = consolidator.finish_pass(
-            planner, nodes, steering, reserved, keep, config, autoscaler, now
-        )
-        cordon = frozenset(_showing_no_gpu(nodes) if config.steering else ())
-        gpu_pools = {key: pool for key, pool in nodes.pools.items() if pool.pool.gpus}
-        hiding = frozenset(key for key, pool in gpu_pools.items() if _hides_room(pool))
-        usage = {
-            key: [usage for node in pool.nodes[Phase.USABLE] if (usage := planner.usage(node.name))]
-            for key, pool in gpu_pools.items()
-        }
+        this = Pass(planner, nodes, supplies, config, settings.autoscaler, unanswered, settings.timings, now)
+
+        running = self._disruptions.follow(this) if config.guard else Running()
+        forced = nodes_of(running.forced.disruptions)
+        waiting = waiting_pods(nodes.cluster, config, now)
+        steering = self.steering.steer(this, waiting, forced, running.yielding)
+        replaced, shunned = forced | nodes_of(running.replacements), running.forced.shunned_pools
+        reserved = reserve(this, steering, stand_ins, running.in_transit.forced, replaced, shunned)
+        outcome = self._disruptions.advance(this, running, steering, reserved) if config.guard else Outcome()
+
+        marks = Marks.of(outcome, frozenset(_showing_no_gpu(nodes) if config.steering else ()))
+        usage: dict[str, list[CardUsage]] = {key: [] for key, each in nodes.pools.items() if each.pool.gpus}
+        for member in this.members.values():
+            if member.usable and member.live.usage:
+                usage[member.pool.pool.id].append(member.live.usage)
         return Decision(
             now,
             nodes,
-            steering,
-            Marks(keep, idle | tainted, cordon, replaced),
-            hiding,
+            _with_floors(this, steering, reserved, outcome),
+            outcome,
+            marks,
+            _hiding_room(this, forced),
             failed,
+            pools_too_busy(this, outcome.disruptions),
             usage,
-            consolidator.replacer.events,
-            self._snapshot.nodes,
-            self._guard.review if config.guard else Review(),
             config,
+            planner.nodes,
+            min(outcome.wake_at, next_headroom_change(config, now)),
         )
 
     def adopt(self, decision: Decision) -> None:
@@ -178,7 +173,25 @@ def _showing_no_gpu(node_states: NodeStates) -> Iterator[str]:
         yield from (n.name for n in pool.nodes[Phase.BROKEN] if not any(map(n.allocatable.get, names)))
 
 
-def _hides_room(pool: PoolNodes) -> bool:
-    """Returns whether the pool has a Ready node whose room the autoscaler cannot count on yet."""
-    booting, usable = pool.nodes[Phase.BOOTING], pool.nodes[Phase.USABLE]
-    return any(node.ready for node in booting) or any(map(has_idle_taint, usable))
+def _with_floors(this: Pass, steering: Steering, reserved: ReservedRoom, outcome: Outcome) -> Steering:
+    """Returns steering with the floors of reserved room and of disruptions."""
+    # Headroom that is moving off a node would buy the replacement's new nodes a second time.
+    for_room = Counter(() if outcome.floors else reserved.floors)
+    floors = ((for_room or steering.floors) + Counter(outcome.floors)) | Counter(outcome.least_floors)
+    if floors == steering.floors:
+        return steering
+    return steering.with_floors(this, floors, reserved.needed_by if for_room else "a replacement needs")
+
+
+def _hiding_room(this: Pass, forced: Collection[str]) -> frozenset[str]:
+    """Returns the GPU pools with a Ready node whose room the autoscaler cannot count on yet."""
+    pools = this.nodes.pools.items()
+    booting = (
+        key for key, each in pools if each.pool.gpus and any(n.ready for n in each.nodes[Phase.BOOTING])
+    )
+    closed = (
+        member.pool.pool.id
+        for name, member in this.members.items()
+        if member.node.cordoned and not member.live.closed and name not in forced
+    )
+    return frozenset(chain(booting, closed))

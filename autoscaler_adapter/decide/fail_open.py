@@ -42,11 +42,6 @@ class _Wait:
     """The pool whose coming node it was planned on, and when."""
 
 
-def workload_of(pod: Pod) -> str:
-    """Returns a key that is the same for a pod and its replacement."""
-    return f"{pod.namespace}/{pod.owner.uid or pod.owner.name}" if pod.owner else pod.key
-
-
 class FailOpenTracker:
     """Follows each waiting pod from pass to pass, to notice when the plan does not come true."""
 
@@ -68,7 +63,7 @@ class FailOpenTracker:
         empty_arrivals = _latest_empty_arrivals(plan, nodes)
         reasons = {}
         for pod in pods:
-            wait = before.pop(pod.uid) if pod.uid in before else _Wait(workload_of(pod))
+            wait = before.pop(pod.uid) if pod.uid in before else _Wait(pod.workload)
             self._waits[pod.uid] = wait
             placement = plan.placements.get(pod.key)
             _follow(wait, placement, nodes, now)
@@ -79,7 +74,7 @@ class FailOpenTracker:
 
     def has_had_its_node(self, pod: Pod) -> bool:
         """Returns whether a pod of the same workload did not land on the node bought for it."""
-        return workload_of(pod) in self.did_not_land
+        return pod.workload in self.did_not_land
 
     def needs_node_since(self, pod: Pod) -> float | None:
         """Returns since when every plan has put the pod on a new node, if it has."""

@@ -8,13 +8,13 @@ from enum import Enum, auto
 from itertools import chain
 
 from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
-from autoscaler_adapter.decide.patches import applied_state
+from autoscaler_adapter.decide.node_marks.patches import applied_state
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState
-from autoscaler_adapter.model.names import POOL_LABEL
+from autoscaler_adapter.model.names import CORDON_TAINT, POOL_LABEL
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.model.sharing import SharingMode
@@ -29,7 +29,6 @@ from autoscaler_adapter.sharing.modes import sharing_for
 SETTLING_SECONDS = 75.0
 """A new node's labels may come late, and the autoscaler takes it as a template only after a minute."""
 _MIN_WATCH_SECONDS = 30.0
-_CORDON_TAINT = "node.kubernetes.io/unschedulable"
 _HASH = re.compile(r"-[a-z0-9]{7}\Z")
 
 
@@ -110,6 +109,8 @@ class NodeStates:
     arrived_at: Mapping[str, float]
     """When each node that we saw arrive became usable."""
     foreign_nodes: int
+    cardless: frozenset[str] = frozenset()
+    """Ready nodes that have had cards, and show none."""
 
 
 @dataclass(slots=True)
@@ -125,6 +126,8 @@ class _History:
     node: Node | None = None
     has_cards: bool = False
     """Of `node` under `pool`: parsing its annotation is the costly part."""
+    planned: tuple[Node, bool, Node] | None = None
+    """A node, whether it was settling, and the planner's copy: the same object, so that its caches hold."""
 
     def is_settling(self, now: float) -> bool:
         return self.new and self.usable_since is not None and now - self.usable_since < SETTLING_SECONDS
@@ -152,7 +155,7 @@ class NodeStateTracker:
             key: PoolNodes(each, without_passing_taints(each.pool, flags), upcoming=_expected(each))
             for key, each in states.items()
         }
-        for_planner, history = dict(cluster.nodes), {}
+        for_planner, history, cardless = dict(cluster.nodes), {}, set()
         for node in cluster.nodes.values():
             pool_id, instance = membership.of(node)
             if (known := self._history.get(node.name)) and known.listed and known.uid == node.uid:
@@ -168,6 +171,8 @@ class NodeStateTracker:
             )
             if phase is not Phase.LEAVING and node.ready and _cannot_be_seen(members.pool, cluster):
                 phase = Phase.UNUSABLE
+            elif phase is Phase.UNUSABLE and node.ready and not past.has_cards:
+                cardless.add(node.name)
             if members.pool.sharing.mode is SharingMode.KAI and past.is_settling(now):
                 node = _with_memory_label(node, members.pool)
             members.nodes[phase].append(node)
@@ -184,6 +189,7 @@ class NodeStateTracker:
             frozenset(name for name, past in history.items() if past.is_settling(now)),
             arrived,
             len(cluster.nodes) - len(history),
+            frozenset(cardless),
         )
 
     def _recall(self, node: Node, pool: Pool, now: float) -> _History:
@@ -307,8 +313,11 @@ def _not_yet_working(
 ) -> Phase:
     """A node goes from booting straight to broken: in between, its pool would be bought from again."""
     applied = applied_state(node)
-    if applied and applied.cordon:
+    if applied and applied.cordon and not applied.closed:
         return Phase.BROKEN
+    if node.ready and any(_asks_for_cards(pod, past) for pod in pods if not pod.tied_to_node):
+        # However young it is, a scheduler has found cards on it.
+        return Phase.UNUSABLE
     if young and (past.new or not _had_cards(node, pods, past)):
         past.new = True
         return Phase.BOOTING
@@ -321,7 +330,7 @@ def _not_yet_working(
 
 def _has_unknown_taint(node: Node, pool: Pool, flags: AutoscalerFlags) -> bool:
     """Returns whether the node has a taint that its template lacks, which is taken to be about to go."""
-    lasting = {taint.key for taint in pool.template.taints} | {_CORDON_TAINT}
+    lasting = {taint.key for taint in pool.template.taints} | {CORDON_TAINT}
     keys = (taint.key for taint in node.taints if taint.effect != "PreferNoSchedule")
     return any(key not in lasting and not flags.is_status_taint(key) for key in keys)
 
@@ -331,11 +340,12 @@ def _had_cards(node: Node, pods: Sequence[Pod], past: _History) -> bool:
     names, applied = sharing_for(past.pool.sharing).resource_names, applied_state(node)
     # The kubelet keeps the name of a device plugin that has gone, with nothing allocatable.
     withdrawn = not past.new and any(not node.allocatable.get(name) for name in names & node.capacity.keys())
-    return (
-        withdrawn
-        or bool(applied and applied.resources)
-        or any(pod.spec.device_claims or names & pod.spec.requests().keys() for pod in pods)
-    )
+    return withdrawn or bool(applied and applied.resources) or any(_asks_for_cards(pod, past) for pod in pods)
+
+
+def _asks_for_cards(pod: Pod, past: _History) -> bool:
+    names = sharing_for(past.pool.sharing).resource_names
+    return bool(pod.spec.device_claims or names & pod.spec.requests().keys())
 
 
 def _for_planner(node: Node, phase: Phase, past: _History, now: float) -> Node:
@@ -343,6 +353,12 @@ def _for_planner(node: Node, phase: Phase, past: _History, now: float) -> Node:
         return node if node.deleting else replace(node, deleting=True)
     if phase is Phase.BOOTING or (phase is Phase.UNUSABLE and node.ready and past.has_cards):
         return replace(node, ready=False)
-    if past.is_settling(now):
-        return replace(node, labels=FrozenMap({**past.pool.template.labels, **node.labels}))
-    return node
+    # Each disruption tells the planner what its closed nodes are no room for.
+    reopens = bool(node.cordoned and (applied := applied_state(node)) and applied.closed)
+    settling = past.is_settling(now)
+    if not (reopens or settling):
+        return node
+    if past.planned is None or past.planned[0] is not node or past.planned[1] != settling:
+        labels = FrozenMap({**past.pool.template.labels, **node.labels}) if settling else node.labels
+        past.planned = node, settling, replace(node, labels=labels, cordoned=node.cordoned and not reopens)
+    return past.planned[2]

@@ -1,9 +1,11 @@
 """Decides, from a plan, which pools get a floor, which are capped and which fail open."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+from autoscaler_adapter.decide.decision_pass import Pass
 from autoscaler_adapter.decide.fail_open import Cause, FailOpen, FailOpenTracker
 from autoscaler_adapter.decide.node_states import NodeStates, Phase
 from autoscaler_adapter.model.cluster import Node, Pod
@@ -53,6 +55,24 @@ class Steering:
     gpu_pods: int = 0
     served: frozenset[str] = frozenset()
     """The keys of the pods that a floor is for."""
+    landing: bool = False
+    """Pods are about to land on a node that has just come, so no floor is raised for now."""
+
+    def with_floors(self, this: Pass, adding: Mapping[str, int], needed_by: str) -> "Steering":
+        """Returns it with these floors in place of its own, but in pools that are open or do not answer."""
+        intents = {key: replace(each, add=0) for key, each in self.intents.items()}
+        for key, count in adding.items():
+            known = self.intents.get(key)
+            if known and known.add == count:
+                intents[key] = known
+            elif key not in this.unanswered and not (known and known.open):
+                intents[key] = PoolIntent(this.supplies[key].size, count, needed_by=needed_by)
+        return replace(self, intents=intents)
+
+    @property
+    def floors(self) -> Counter[str]:
+        """The nodes to add, by pool."""
+        return Counter({key: each.add for key, each in self.intents.items() if each.add})
 
 
 class SteeringPolicy:
@@ -65,19 +85,19 @@ class SteeringPolicy:
         self._left_alone_since: dict[str, float] = {}
 
     def steer(
-        self,
-        planner: Planner,
-        nodes: NodeStates,
-        supplies: Mapping[str, Supply],
-        waiting: Sequence[Pod],
-        unanswered: Collection[str],
-        now: float,
-        plan_for: Callable[[Sequence[Pod]], tuple[Plan, frozenset[str]]],
+        self, this: Pass, waiting: Sequence[Pod], closed: Collection[str], yielding: Mapping[str, float]
     ) -> Steering:
-        """Returns this pass's Steering. `unanswered` are the pools whose floors the autoscaler ignores.
+        """Returns this pass's Steering, which plans no pod on a `closed` node.
 
-        `plan_for` gives the plan for some pods, and the nodes that it keeps them off.
+        A `yielding` node is given with what its removal saves. It gets pods only if that saves no less.
         """
+        planner, nodes, supplies, unanswered, now = (
+            this.planner,
+            this.nodes,
+            this.supplies,
+            this.unanswered,
+            this.now,
+        )
         scaling = scaling_pods(waiting, (supply.pool for supply in supplies.values()))
         waiting = [pod for pod in waiting if pod.key not in scaling] if scaling else waiting
         pods = [pod for pod in waiting if planner.wants_gpu(pod)]
@@ -92,7 +112,7 @@ class SteeringPolicy:
         }
         capped_only, unserved = self._sort_plain_pods(planner, supplies, steered, plain, now)
         pods += capped_only
-        plan, closed = plan_for(pods)
+        plan, closed = _plan(planner, pods, closed, yielding)
         reasons = self.fail_open.assess(pods, plan, nodes, now)
         if not pods and not scaling:
             return Steering()
@@ -101,7 +121,8 @@ class SteeringPolicy:
                 reasons[key] = _UNANSWERED
         reasons.update((pod.key, _UNSERVED) for pod in unserved)
         floors, served = self._floors(planner, plan, closed, pods, reasons, now)
-        adding = {} if _is_landing(plan, nodes, now) else floors
+        landing = _is_landing(plan, nodes, now)
+        adding = {} if landing else floors
         kinds, doubtful = (
             planner.one_of_each_class((*pods, *scaling.values())),
             [pod for pod in (*pods, *unserved) if pod.key in reasons],
@@ -126,7 +147,7 @@ class SteeringPolicy:
                 key in steered and any(planner.totals_fit(pod, key, copies) for pod in kinds)
             ):
                 intents[key] = PoolIntent(supply.size, adding.get(key, 0))
-        return Steering(intents, plan, tuple(pods), reasons, gpu_pods, served)
+        return Steering(intents, plan, tuple(pods), reasons, gpu_pods, served, landing)
 
     def _floors(
         self,
@@ -177,7 +198,7 @@ class SteeringPolicy:
         needed = planner.nodes_to_hold(
             (pod for pod in pods if not self.fail_open.has_had_its_node(pod)), pool_id
         )
-        empty = sum(not planner.node(node.name).movable for node in pool.nodes[Phase.USABLE])
+        empty = sum(not planner.nodes[node.name].movable for node in pool.nodes[Phase.USABLE])
         return max(needed - pool.upcoming - empty, 0)
 
     def _sort_plain_pods(
@@ -203,6 +224,23 @@ class SteeringPolicy:
             if now - since > self._other_pools_patience:
                 unserved.append(pod)
         return capped_only, unserved
+
+
+def _plan(
+    planner: Planner, pods: Sequence[Pod], closed: Collection[str], yielding: Mapping[str, float]
+) -> tuple[Plan, Collection[str]]:
+    """Returns the plan for the pods, and the nodes that it keeps them off."""
+    anywhere = planner.plan(pods, closed)
+    if not (reopened := {each.name for each in anywhere.nodes if each.name in yielding}):
+        return anywhere, closed
+    shunned = {*closed, *(name for name, saving in yielding.items() if saving)}
+    around = planner.plan(pods, shunned)
+    dearer_by = around.cost_per_hour - anywhere.cost_per_hour
+    if len(around.unplaceable) <= len(anywhere.unplaceable) and dearer_by < sum(
+        map(yielding.__getitem__, reopened)
+    ):
+        return around, shunned
+    return anywhere, closed
 
 
 def _copies(nodes: NodeStates, pool_id: str) -> list[Node]:

@@ -107,7 +107,6 @@ KINDS: Mapping[str, Kind[Any]] = {
         wire.PriorityClass,
         _priority_class,
         namespaced=False,
-        watched=False,
     ),
     "RuntimeClass": Kind(
         "/apis/node.k8s.io/v1/runtimeclasses",

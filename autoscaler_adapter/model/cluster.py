@@ -12,6 +12,9 @@ from autoscaler_adapter.model.taints import Taint, Toleration
 
 _T = TypeVar("_T")
 
+STAND_IN_PRIORITY = -(2**31) - 1
+"""Below any real pod's, so that reserved room is planned last."""
+
 
 @dataclass(frozen=True, slots=True)
 class Requirement:
@@ -183,6 +186,16 @@ class Pod:
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def workload(self) -> str:
+        """A key that is the same for a pod and its successor."""
+        return f"{self.namespace}/{self.owner.uid or self.owner.name}" if self.owner else self.key
+
+    @property
+    def stands_in(self) -> bool:
+        """Whether it only keeps room for a pod that may come. No scheduler sees it."""
+        return self.spec.priority == STAND_IN_PRIORITY
 
     @property
     def tied_to_node(self) -> bool:

@@ -31,6 +31,7 @@ from autoscaler_adapter.model.machine import CARDS_LIMIT
 from autoscaler_adapter.model.names import GPU, POOL_LABEL
 from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, BackendSpec, PoolSpec, ScalingOptions
 from autoscaler_adapter.model.providers import BACKEND_TYPES
+from autoscaler_adapter.model.schedule import Schedule
 from autoscaler_adapter.model.sharing import SharingOverrides
 from autoscaler_adapter.model.sharing_section import SharingSection, extended_resource
 from autoscaler_adapter.model.taints import Taint, Toleration
@@ -294,16 +295,18 @@ DiscoverySpec = AwsSearch | GcpSearch | AzureSearch | ClusterApiSearch | Upstrea
 class Consolidation(Section):
     """How the adapter gets rid of nodes that cost more than their pods need."""
 
+    retired_keys = ("taint",)
+
     replace: bool = False
     """Replace nodes by cheaper ones. It evicts pods from nodes that are in use."""
-    taint: bool = False
-    """Keep new pods off a node that costs over twice what its pods need."""
-    max_nodes: Positive = 4
+    max_nodes: Positive = 8
     """How many nodes are replaced at once."""
     eviction_cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1.0
     """In dollars: what a replacement must save for each pod that it evicts."""
     gpu_utilization_threshold: Share = STOCK_GPU_THRESHOLD
     """With replace: the guard keeps a node whose cards are fuller, unless it is being replaced."""
+    window: Schedule | None = None
+    """The only hours in which pods are moved to save money. Unset is always."""
 
     @property
     def required_gpu_threshold(self) -> float:
@@ -333,6 +336,8 @@ class Headroom(Section):
     """What one of them asks for, as in a container's limits."""
     node_selector: _Labels = EMPTY
     tolerations: tuple[Annotated[Toleration, read_as(TolerationEntry, TolerationEntry.toleration)], ...] = ()
+    schedule: Schedule | None = None
+    """The hours in which the room is kept. Unset is always."""
 
     @model_validator(mode="after")
     def _asks_for_a_gpu(self) -> Self:

@@ -15,7 +15,12 @@ from autoscaler_adapter.model.taints import Taint
 
 # The autoscaler's defaults, which stand until it has sent its own.
 STOCK_GPU_THRESHOLD = 0.5
+STOCK_UTILIZATION_THRESHOLD = 0.5
 STOCK_PROVISION_SECONDS = 900.0
+STOCK_UNNEEDED_SECONDS = 600.0
+STOCK_UNREADY_SECONDS = 1200.0
+
+PRICE_ESTIMATE = "estimate from the node's size"
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +151,11 @@ class Pool:
     """Figure (`cpu`, `memory`, `gpu count`, `price`, ...) to where it came from."""
     zones: tuple[Mapping[str, str], ...] = ()
     """Of a pool over several zones: for each, the labels of a node there. The template has the first."""
+
+    @property
+    def has_known_price(self) -> bool:
+        """Whether its price is more than a guess. No pod is evicted on the strength of one."""
+        return self.price_per_hour > 0 and self.origins.get("price") != PRICE_ESTIMATE
 
     @property
     def id(self) -> str:

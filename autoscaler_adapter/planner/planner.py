@@ -1,7 +1,7 @@
 """Answers, for one moment of a cluster: what fits where, what to buy, and what may go. No I/O."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from autoscaler_adapter.model.cluster import Cluster, DaemonSet, Node, Pod
-from autoscaler_adapter.model.frozen import EMPTY
-from autoscaler_adapter.model.plan import CardUsage, Placement, Plan, PlannedNode, Room, Supply
+from autoscaler_adapter.model.plan import Placement, Plan, PlannedNode, Room, Supply
 from autoscaler_adapter.model.sharing import SharingSettings
-from autoscaler_adapter.planner import drains
 from autoscaler_adapter.planner.admitted_pods import plan_within_queues
 from autoscaler_adapter.planner.binpacking import Packing, pack
-from autoscaler_adapter.planner.drain_rules import DrainContext
+from autoscaler_adapter.planner.drains.review import Drains
+from autoscaler_adapter.planner.drains.rules import DrainContext
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.framework import Framework, refusal
 from autoscaler_adapter.planner.node_info import NodeInfo
@@ -25,17 +24,15 @@ from autoscaler_adapter.planner.options import (
     make_options,
     why_unplaceable,
 )
-from autoscaler_adapter.planner.prices import Prices
+from autoscaler_adapter.planner.prices import Prices, part_of
 from autoscaler_adapter.planner.purchase import purchase
 from autoscaler_adapter.planner.queue import Load
-from autoscaler_adapter.planner.snapshot import LiveNode, Snapshot, claimed_nodes
+from autoscaler_adapter.planner.snapshot import LiveNode, Snapshot
 from autoscaler_adapter.planner.state import ClusterState
 from autoscaler_adapter.sharing.base import Misfit
 from autoscaler_adapter.sharing.modes import sharing_for
 
 _NO_LIMIT = 10**9
-_MOST_ROOM = 200
-"""A replacement looks for room on so many nodes, the emptiest."""
 
 
 class Explanation(NamedTuple):
@@ -57,15 +54,23 @@ class Planner:
         max_nodes_total: int | None = None,
         cache: Snapshot | None = None,
         flags: AutoscalerFlags = AutoscalerFlags(),
+        expected: Sequence[Pod] = (),
     ) -> None:
-        """`sharing` holds for nodes of no pool. `max_nodes_total` counts all nodes, and coming ones."""
+        """`sharing` holds for nodes of no pool. `max_nodes_total` counts all nodes, and upcoming ones.
+
+        Naming the `expected` pods, which will be planned though they are not in the cluster, saves time.
+        """
         self._cluster, self._supplies, self._max_nodes_total = cluster, supplies, max_nodes_total
         self._snapshot, self._flags = cache or Snapshot(), flags
-        self._nodes = self._snapshot.read(cluster, supplies, sharing, flags.expendable_pods_priority_cutoff)
+        self.nodes = self._snapshot.read(cluster, supplies, sharing, flags.expendable_pods_priority_cutoff)
+        """By name."""
         self._settings = [*(supply.pool.sharing for supply in supplies), sharing]
-        self.drained_to: set[str] = set()
-        """The nodes that the drains of `review_drains` put pods on."""
-        self._prepare(())
+        self._prepare(expected)
+
+    def _expect(self, pods: Sequence[Pod]) -> None:
+        """Prepares the filters anew if need be: the pods may not be in the cluster, and select each other."""
+        if any(id(pod.spec) not in self._prepared_for for pod in pods):
+            self._prepare(pods)
 
     def _prepare(self, more: Sequence[Pod]) -> None:
         """Prepares the filters, for the cluster's unbound pods and `more`."""
@@ -120,22 +125,15 @@ class Planner:
 
     def fits(self, pod: Pod, node_name: str) -> bool:
         """Returns whether the node, as it stands, would take the pod."""
-        node = self._nodes.get(node_name)
+        node = self.nodes.get(node_name)
         return node is not None and self._misfit_on(node, self._framework.class_of(pod)) is None
-
-    def node(self, name: str) -> LiveNode:
-        return self._nodes[name]
-
-    def usage(self, node_name: str) -> CardUsage | None:
-        """Returns how full the node's cards are, or None if it has none."""
-        return node.usage if (node := self._nodes.get(node_name)) else None
 
     def explain(self, pod: Pod) -> Explanation:
         """Returns what keeps the pod, by itself, off each pool's new node and each existing node."""
         pod_class = self._framework.class_of(pod)
         return Explanation(
             {option.id: self._misfit_in(option, pod_class) for option in self._options},
-            {name: self._misfit_on(self._nodes[name], pod_class) for name in sorted(self._nodes)},
+            {name: self._misfit_on(self.nodes[name], pod_class) for name in sorted(self.nodes)},
         )
 
     def notices(self, pods: Sequence[Pod]) -> list[str]:
@@ -144,108 +142,56 @@ class Planner:
 
     def plan(self, waiting: Sequence[Pod], closed: Collection[str] = ()) -> Plan:
         """Returns a placement, on no `closed` node, or a reason for each pod. Their order is immaterial."""
-        # The pods need not be in the cluster, and may select each other.
-        if any(id(pod.spec) not in self._prepared_for for pod in waiting):
-            self._prepare(waiting)
+        self._expect(waiting)
         templates = [supply.pool.template for supply in self._supplies]
         return plan_within_queues(waiting, self._cluster, templates, partial(self._plan_pods, closed=closed))
 
-    def review_drains(
-        self,
-        plan: Plan,
-        thresholds: Mapping[str, float],
-        ranks: Mapping[str, int] = EMPTY,
-        unremovable: Collection[str] = (),
-        closed: Collection[str] = (),
-        spare: Sequence[Pod] = (),
-    ) -> dict[str, str]:
-        """Returns which of the nodes, each given with its GPU utilisation threshold, must stay, and why.
+    def plan_room(
+        self, pods: Sequence[Pod], closed: Collection[str], vacated: Iterable[str], full: Collection[str]
+    ) -> Plan:
+        """As `plan`, for pods that need no queue's leave, some of which still run on the `vacated` nodes.
 
-        The lowest in rank is let go first, then the empty, the emptiest, and the earliest; last come those
-        that the autoscaler would not remove anyway. The rest can go together, or any part of them.
-        The `closed` nodes are no room. `spare` are the plan's pods that are not in the cluster.
+        The `full` pools get no further node.
         """
-        planned = {each.node for each in plan.placements.values() if each.room is Room.EXISTING}
-        planned.update(claimed_nodes(self._cluster))
-        kept, candidates = {}, []
-        for name, threshold in thresholds.items():
-            if (node := self._nodes.get(name)) is None or node.info.node.deleting:
-                continue
-            if reason := self._must_stay(node, threshold, name in planned):
-                kept[name] = reason
-            else:
-                candidates.append(node)
-        candidates.sort(key=lambda n: (ranks.get(n.info.node.name, 0), bool(n.movable), n.fullness))
-        candidates.sort(key=lambda node: node.info.node.name in unremovable)
-        leaving = [node for node in self._nodes.values() if node.info.node.deleting]
-        room = [info for info in self._room_after(plan, spare) if info.node.name not in closed]
-        reviewed, self.drained_to = drains.review(room, candidates, leaving, self._framework, unremovable)
+        self._expect(pods)
+        for name in vacated:
+            self._state.remove_node(self.nodes[name].info)
+        plan = self._plan_pods(pods, closed, full)
         self._state.undo()
-        return kept | reviewed
+        return plan
 
-    def offer_to(self, prices: Prices) -> None:
-        """Tells `prices` which new nodes can be had in this pass."""
-        prices.begin_pass(
-            self._supplies, self._cluster.all(DaemonSet), self._nodes_allowed(), lambda: self._options
-        )
+    def drains(self, plan: Plan = Plan(), pods: Iterable[Pod] = ()) -> Drains:
+        """Returns the means to try drains, once the plan's `pods` are in their places."""
+        return Drains(self._framework, lambda: self._room, plan, pods)
+
+    def new_nodes(self, counts: Mapping[str, int]) -> list[NodeInfo]:
+        """Returns so many empty nodes of each pool."""
+        return [
+            option.variants[0].named(f"{option.id}/{at}")
+            for option in self._options
+            for at in range(counts.get(option.id, 0))
+        ]
+
+    def offer_to(self, prices: Prices, but_for: Collection[str] = ()) -> None:
+        """Tells `prices` which pools' new nodes can be had in this pass."""
+        prices.begin_pass([each for each in self._options if each.id not in but_for], self._nodes_allowed())
+
+    def part_of_node(self, pod: Pod, pool_id: str) -> float:
+        """Returns how much of one of the pool's nodes the pod uses, by its largest share."""
+        option = next(each for each in self._options if each.id == pool_id)
+        return part_of(option, self._framework.class_of(pod)) or 1.0
+
+    def doubt_about(self, node: LiveNode) -> str | None:
+        """Returns what is not modelled of a GPU pod that the node's drain would evict, if anything."""
+        for pod, pod_class in zip(node.movable, self._framework.movable(node), strict=True):
+            if (unmodelled := self._framework.unmodelled(pod_class, node.info)) and self._wants_gpu(
+                pod_class
+            ):
+                return f"{unmodelled[0]}, of pod {pod.key},"
+        return None
 
     def is_at_total_limit(self) -> bool:
         return not self._nodes_allowed()
-
-    def classes_of(self, nodes: Iterable[LiveNode], more: Iterable[Pod] = ()) -> list[PodClass]:
-        """Returns the class of each pod of the nodes that would need another node, and of `more`."""
-        return [*chain(*map(self._framework.movable, nodes)), *map(self._framework.class_of, more)]
-
-    def is_fully_modelled(self, node: LiveNode) -> bool:
-        return not any(self._framework.unmodelled(each, node.info) for each in self._framework.movable(node))
-
-    def room_among(self, names: Collection[str]) -> list[NodeInfo]:
-        """Returns some of the named nodes that take pods, fullest first."""
-        infos = [node.info for node in self._room if node.info.node.name in names][-_MOST_ROOM:]
-        return [info for info in infos if not any(card.doubt for card in info.cards)]
-
-    def left_over(self, node: LiveNode, room: Sequence[NodeInfo]) -> list[PodClass]:
-        """Returns about which of the node's pods the other nodes of `room` would not take."""
-        infos, left = [info for info in room if info is not node.info], []
-        for pod_class in self._framework.movable(node):
-            tries = ((at, self._framework.try_add(info, pod_class)) for at, info in enumerate(infos))
-            if found := next(((at, after) for at, after in tries if isinstance(after, NodeInfo)), None):
-                infos[found[0]] = found[1]
-            else:
-                left.append(pod_class)
-        return left
-
-    def plan_replacement(self, old: Sequence[LiveNode], room: Sequence[NodeInfo]) -> Iterator[Plan]:
-        """Yields plans for the old nodes' pods, dearer each time.
-
-        The first is the cheapest packing, which may hold for one order of eviction alone. The others have
-        one more node, which it leaves empty.
-        """
-        closed = self._nodes.keys() - {info.node.name for info in _without(old, room)}
-        plan = self._plan_pods([pod for node in old for pod in node.movable], closed)
-        if plan.unplaceable or any(
-            each.unmodelled or each.room is Room.COMING for each in plan.placements.values()
-        ):
-            return
-        yield plan
-        for option in sorted(self._options, key=lambda each: each.cost):
-            scale_up = Counter(plan.scale_up) + Counter([option.id])
-            if scale_up[option.id] <= option.headroom and scale_up.total() <= self._nodes_allowed():
-                price = plan.cost_per_hour + option.supply.pool.price_per_hour
-                yield replace(plan, scale_up=scale_up, cost_per_hour=price)
-
-    def would_drain(self, old: Sequence[LiveNode], room: Sequence[NodeInfo], new: Mapping[str, int]) -> bool:
-        """Returns whether the scheduler's own policy would place the old nodes' pods, given `new` nodes."""
-        added = [
-            option.variants[0].named(f"{option.id}/{at}")
-            for option in self._options
-            for at in range(new.get(option.id, 0))
-        ]
-        for info in added:
-            self._state.add_node(info)
-        kept, _ = drains.review([*_without(old, room), *added], old, (), self._framework)
-        self._state.undo()
-        return not kept
 
     def drain_context(self, now: float) -> DrainContext:
         return self._snapshot.drain_context(self._cluster, self._flags, now)
@@ -264,9 +210,10 @@ class Planner:
 
     @cached_property
     def _room(self) -> list[LiveNode]:
-        """The nodes that take pods, fullest first."""
-        usable = (node for node in self._nodes.values() if not node.closed)
-        return sorted(usable, key=lambda node: (-node.score, node.info.node.name))
+        """The nodes that take pods: the fullest first, and of the empty ones the cheapest."""
+        usable = (node for node in self.nodes.values() if not node.closed)
+        prices: dict[str | None, float] = {each.pool.id: each.pool.price_per_hour for each in self._supplies}
+        return sorted(usable, key=lambda node: (-node.score, prices.get(node.pool, 0.0), node.name))
 
     def _nodes_allowed(self) -> int:
         if self._max_nodes_total is None:
@@ -274,27 +221,27 @@ class Planner:
         unlisted = 0
         for supply in self._supplies:
             # A node that is on its way may be in the cluster already, and must not count twice.
-            nodes = [self._nodes[name] for name in supply.nodes if name in self._nodes]
+            nodes = [self.nodes[name] for name in supply.nodes if name in self.nodes]
             lasting = [node for node in nodes if not node.info.node.deleting]
             usable = sum(not node.closed for node in lasting)
             unlisted += min(
                 max(max(supply.size, supply.upcoming + usable) - len(lasting), 0), supply.upcoming
             )
-        return max(self._max_nodes_total - len(self._nodes) - unlisted, 0)
+        return max(self._max_nodes_total - len(self.nodes) - unlisted, 0)
 
-    def _plan_pods(self, pods: Sequence[Pod], closed: Collection[str]) -> Plan:
+    def _plan_pods(self, pods: Sequence[Pod], closed: Collection[str], full: Collection[str] = ()) -> Plan:
         if not pods:
             return Plan()
         queues: dict[PodClass, list[Pod]] = defaultdict(list)
         for pod in pods:
             queues[self._framework.class_of(pod)].append(pod)
         wanted = {pod_class: len(queue) for pod_class, queue in queues.items()}
-        room = [node.info for node in self._room if node.info.node.name not in closed]
-        packing = purchase(wanted, room, self._options, self._nodes_allowed(), self._framework)
+        room = [node.info for node in self._room if node.name not in closed]
+        packing = purchase(wanted, room, self._options, full, self._nodes_allowed(), self._framework)
         builder = _PlanBuilder(queues, self._framework)
         for load in packing.existing:
             name = load.info.node.name
-            builder.place(load, name, Room.EXISTING, self._nodes[name].pool)
+            builder.place(load, name, Room.EXISTING, self.nodes[name].pool)
         builder.place_on_new_nodes(packing)
         bought = packing.nodes() - Counter({option: option.supply.upcoming for option in self._options})
         unplaceable: dict[str, str] = {}
@@ -309,36 +256,6 @@ class Planner:
             sum(option.supply.pool.price_per_hour * bought[option] for option in self._options),
             tuple(builder.nodes.values()),
         )
-
-    def _must_stay(self, node: LiveNode, threshold: float, planned: bool) -> str | None:
-        if node.fullness > threshold and node.movable:
-            return "its cards are fuller than the GPU utilisation threshold"
-        if planned:
-            return "a waiting pod is planned on it"
-        for pod_class in dict.fromkeys(self._framework.movable(node)):
-            unmodelled = self._framework.unmodelled(pod_class, node.info)
-            if unmodelled and self._wants_gpu(pod_class):
-                return f"a GPU pod on it may fit nowhere else, as this is not modelled: {unmodelled[0]}"
-        return None
-
-    def _room_after(self, plan: Plan, spare: Sequence[Pod]) -> list[NodeInfo]:
-        """Adds the plan's pods to the state, and returns the nodes with them, but for those in doubt."""
-        infos = {node.info.node.name: node.info for node in self._room}
-        waiting = {pod.key: pod for pod in chain(self._cluster.unbound, spare)}
-        for key, placement in plan.placements.items():
-            if placement.room is Room.EXISTING and placement.node in infos:
-                pod_class = self._framework.class_of(waiting[key]) if key in waiting else None
-                after = pod_class and self._framework.try_add_prefiltered(infos[placement.node], pod_class)
-                if isinstance(after, NodeInfo):
-                    infos[placement.node] = after
-                    self._state.add_pod(after.pods[-1], after.node)
-                else:
-                    del infos[placement.node]
-        return [info for info in infos.values() if not any(card.doubt for card in info.cards)]
-
-
-def _without(nodes: Sequence[LiveNode], room: Sequence[NodeInfo]) -> list[NodeInfo]:
-    return [info for info in room if all(info is not node.info for node in nodes)]
 
 
 class _PlanBuilder:

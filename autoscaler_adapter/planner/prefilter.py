@@ -68,7 +68,12 @@ class _ResourceIndex:
         self._by_count: dict[int, int] = defaultdict(int)
         self._by_selector: dict[Callable[[Card], bool], int] = defaultdict(int)
         self._coreless = bits(at for at, each in self._requests.items() if each.needs_no_cores)
-        self.spreading = bits(at for at, each in self._requests.items() if each.spreads)
+        self.spreading = bits(
+            # Pods that stand in are never scheduled, and must keep as few nodes as they can.
+            at
+            for at, each in self._requests.items()
+            if each.spreads and not classes[at].pod.stands_in
+        )
         for position, request in self._requests.items():
             self._by_count[request.cards] |= 1 << position
             if request.selector:

@@ -1,89 +1,118 @@
-"""What some pods would cost on new nodes of their own, remembered from pass to pass."""
+"""The cheapest new nodes for some pods, remembered from pass to pass."""
 
-import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
-from autoscaler_adapter.model.cluster import DaemonSet
-from autoscaler_adapter.model.plan import Supply
-from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.planner.binpacking import pack
 from autoscaler_adapter.planner.equivalence import PodClass
+from autoscaler_adapter.planner.node_info import NodeInfo
 from autoscaler_adapter.planner.options import WHOLE, ExpansionOption, Footprint
 
-_MOST_NEW_NODES = 8
+_MOST_NEW_NODES = 16
 _MOST_REMEMBERED = 20_000
 _PODS_PER_PASS = 400
 """Packing is the costly part, so a pass packs only so many pods. The next one goes on."""
+
+_Key = TypeVar("_Key")
+
+
+class Purchase(NamedTuple):
+    """New nodes, by pool, and their price by the hour."""
+
+    nodes: Counter[str]
+    price: float
 
 
 class Prices:
     """Prices pods, by the hour, on the pools that can grow and whose price is known."""
 
     def __init__(self) -> None:
-        self.version = 0
-        """Rises when an answer may have changed."""
         self._basis: object = None
-        self._limits: dict[str, int] = {}
-        self._pools: list[Pool] = []
-        self._options: Callable[[], Sequence[ExpansionOption]] = list
+        self._limits: dict[ExpansionOption, int] = {}
         self._total = self._budget = 0
-        self._known: dict[Hashable, float] = {}
+        self._shares: dict[PodClass, float] = {}
+        self._purchases: dict[Hashable, Purchase | None] = {}
 
-    def begin_pass(
-        self,
-        supplies: Sequence[Supply],
-        daemon_sets: Mapping[str, DaemonSet],
-        nodes_allowed: int,
-        options: Callable[[], Sequence[ExpansionOption]],
-    ) -> None:
-        """Takes in what can be had now. Most passes ask nothing new, and never call `options`."""
-        self._total, self._budget, self._options = (
-            min(nodes_allowed, _MOST_NEW_NODES),
-            _PODS_PER_PASS,
-            options,
-        )
+    def begin_pass(self, options: Sequence[ExpansionOption], nodes_allowed: int) -> None:
+        """Takes in what can be had now."""
+        self._total, self._budget = min(nodes_allowed, _MOST_NEW_NODES), _PODS_PER_PASS
         self._limits = {
-            each.pool.id: limit
-            for each in supplies
-            if (limit := min(each.max_size - each.size, self._total)) > 0
-            and not each.paused
-            and each.pool.price_per_hour > 0
+            each: limit
+            for each in options
+            if (limit := min(each.headroom, self._total)) > 0 and each.supply.pool.has_known_price
         }
-        self._pools = [each.pool for each in supplies if each.pool.id in self._limits]
-        basis = self._pools, self._limits, self._total, daemon_sets
-        if basis != self._basis or len(self._known) > _MOST_REMEMBERED:
-            self._basis, self._known = basis, {}
-            self.version += 1
+        basis = [(each.supply.pool, each.info.free, n) for each, n in self._limits.items()], self._total
+        if basis != self._basis or len(self._purchases) + len(self._shares) > _MOST_REMEMBERED:
+            self._basis, self._shares, self._purchases = basis, {}, {}
 
-    def least(self, priority: int) -> float:
-        """Returns the price of the cheapest GPU node, in the pools of at least this priority."""
-        prices = (pool.price_per_hour for pool in self._pools if pool.gpus and pool.priority >= priority)
-        return min(prices, default=math.inf)
+    @property
+    def is_out_of_time(self) -> bool:
+        """Whether this pass has packed all that it may, so that `cheapest` may have left a question open."""
+        return self._budget <= 0
 
     def share(self, pod_class: PodClass) -> float:
         """Returns the price of the part of a node that one such pod uses, in the pool where that is least."""
-        if pod_class not in self._known:
-            uses = ((each, each.footprint(pod_class)) for each in self._options() if each.id in self._limits)
-            parts = [
-                o.supply.pool.price_per_hour * max(u.shares) for o, u in uses if isinstance(u, Footprint)
-            ]
-            self._known[pod_class] = min(parts, default=0.0) / WHOLE
-        return self._known[pod_class]
+        if pod_class not in self._shares:
+            parts = ((each, part_of(each, pod_class)) for each in self._limits)
+            prices = (each.supply.pool.price_per_hour * part for each, part in parts if part)
+            self._shares[pod_class] = min(prices, default=0.0)
+        return self._shares[pod_class]
 
-    def of(self, pods: Iterable[PodClass], priority: int) -> float | None:
-        """Returns the price of nodes that hold the pods, in the pools of at least this priority.
-
-        It is infinite if there are none, and None if this pass has no time left to find out.
-        """
+    def cheapest(self, pods: Iterable[PodClass], priority: int) -> Purchase | None:
+        """Returns nodes that surely hold the pods, in the pools of at least this priority, if any do."""
         wanted = Counter(pods)
         key = priority, frozenset(wanted.items())
-        if key not in self._known:
-            if self._budget <= 0:
+        if key not in self._purchases:
+            if self.is_out_of_time:
                 return None
             self._budget -= wanted.total()
-            options = (each for each in self._options() if each.priority >= priority)
-            packing = pack(wanted, {each: self._limits.get(each.id, 0) for each in options}, self._total)
-            price = sum(option.supply.pool.price_per_hour * n for option, n in packing.nodes().items())
-            self._known[key] = math.inf if packing.left else price
-        return self._known[key]
+            limits = {each: limit for each, limit in self._limits.items() if each.priority >= priority}
+            packing = pack(wanted, limits, self._total)
+            nodes = packing.nodes()
+            sure = all(part_of(one.option, each) for one in packing.batches for each, _ in one.load.pods)
+            price = sum(option.supply.pool.price_per_hour * count for option, count in nodes.items())
+            by_pool = Counter({option.id: count for option, count in nodes.items()})
+            self._purchases[key] = Purchase(by_pool, price) if sure and not packing.left else None
+        return self._purchases[key]
+
+    def with_one_more(self, purchase: Purchase, priority: int) -> Iterator[Purchase]:
+        """Yields the purchase with one more node, of each pool in turn, the cheapest first."""
+        for option in sorted(self._limits, key=lambda each: each.cost):
+            nodes = purchase.nodes + Counter([option.id])
+            within_limits = nodes[option.id] <= self._limits[option] and nodes.total() <= self._total
+            if within_limits and option.priority >= priority and option.info.cards:
+                yield Purchase(nodes, purchase.price + option.supply.pool.price_per_hour)
+
+    def merges(
+        self, nodes: Mapping[_Key, tuple[float, Sequence[PodClass]]], most: int
+    ) -> Iterator[list[_Key]]:
+        """Yields, for each pool, up to `most` of the nodes whose pods fit together on one new node of it.
+
+        Each node is given with its price and its pods. Those go first that cost most for the room they need.
+        """
+        for option in self._limits:
+            parts = {key: [part_of(option, each) for each in pods] for key, (_, pods) in nodes.items()}
+            value = {key: nodes[key][0] / sum(each) for key, each in parts.items() if each and all(each)}
+            info, merged = option.info, list[_Key]()
+            for key in sorted(value, key=value.__getitem__, reverse=True):
+                if len(merged) < most and (after := _with_all(option, info, nodes[key][1])):
+                    info = after
+                    merged.append(key)
+            if len(merged) > 1 and sum(nodes[key][0] for key in merged) > option.supply.pool.price_per_hour:
+                yield merged
+
+
+def part_of(option: ExpansionOption, pod_class: PodClass) -> float:
+    """Returns how much of the new node one such pod uses, by its largest share. 0 unless it surely fits."""
+    use = option.footprint(pod_class)
+    return max(*use.shares, 1) / WHOLE if isinstance(use, Footprint) and not use.unmodelled else 0.0
+
+
+def _with_all(option: ExpansionOption, info: NodeInfo, pods: Iterable[PodClass]) -> NodeInfo | None:
+    for pod_class in pods:
+        after = option.framework.try_add_prefiltered(info, pod_class)
+        if not isinstance(after, NodeInfo):
+            return None
+        info = after
+    return info

@@ -1,7 +1,7 @@
 """What to buy beside the upcoming nodes, so that planning again while the nodes boot adds nothing."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
@@ -24,18 +24,23 @@ def purchase(
     wanted: Wanted,
     room: Sequence[NodeInfo],
     options: Sequence[ExpansionOption],
+    full: Collection[str],
     total: int,
     framework: Framework,
 ) -> Packing:
-    """Returns a packing onto `room`, then onto upcoming nodes, and then onto at most `total` new ones."""
+    """Returns a packing onto `room`, then onto upcoming nodes, and then onto at most `total` new ones.
+
+    The `full` pools get no new node.
+    """
+    growth = {option: 0 if option.id in full else option.headroom for option in options}
     if any(framework.checks(pod_class).cluster for pod_class in wanted):
-        return _settled(partial(simulate, wanted, room, framework), options, total)
+        return _settled(partial(simulate, wanted, room, framework), growth, total)
     loads: list[Load] = []
     if room:
         # A pod that no pool can serve has the first call on existing room.
-        growing = [option for option in options if option.headroom or option.supply.upcoming]
+        growing = [option for option in options if growth[option] or option.supply.upcoming]
         loads, wanted = use_existing(PodQueue(wanted, growing, framework), room)
-    return replace(_settled(partial(_pack_upcoming_first, wanted), options, total), existing=tuple(loads))
+    return replace(_settled(partial(_pack_upcoming_first, wanted), growth, total), existing=tuple(loads))
 
 
 def _pack_upcoming_first(
@@ -48,10 +53,10 @@ def _pack_upcoming_first(
     return Packing(first.batches + second.batches, second.left)
 
 
-def _settled(packer: _Packer, options: Sequence[ExpansionOption], total: int) -> Packing:
+def _settled(packer: _Packer, growth: Mapping[ExpansionOption, int], total: int) -> Packing:
     """Returns the packer's answer, after putting it to the test of the next pass until that adds nothing."""
-    upcoming = Counter({option: option.supply.upcoming for option in options if option.supply.upcoming > 0})
-    limits = {option: upcoming[option] + option.headroom for option in options}
+    upcoming = Counter({option: option.supply.upcoming for option in growth if option.supply.upcoming > 0})
+    limits = {option: upcoming[option] + more for option, more in growth.items()}
     total += upcoming.total()
     afresh = cache(lambda: packer(limits, total, Counter()))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from autoscaler_adapter.model.cluster import Node, NodeSelectorTerm, Requirement
-from autoscaler_adapter.model.names import IDLE_TAINT
+from autoscaler_adapter.model.names import CORDON_TAINT, IDLE_TAINT
 from autoscaler_adapter.model.taints import Taint, compares
 
 NAME_FIELD = "metadata.name"
@@ -30,7 +30,7 @@ def lasting_taints(node: Node) -> tuple[Taint, ...]:
         taint
         for taint in node.taints
         if taint.effect != "PreferNoSchedule"
-        and taint.key != IDLE_TAINT
+        and taint.key not in (IDLE_TAINT, CORDON_TAINT)
         and not taint.key.startswith(_STARTUP_TAINTS)
     )
 

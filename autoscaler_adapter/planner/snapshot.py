@@ -1,5 +1,6 @@
 """The cluster's nodes as NodeInfos, kept from one pass to the next."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +10,12 @@ from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod
 from autoscaler_adapter.model.plan import CardUsage, Supply
 from autoscaler_adapter.model.sharing import PLAIN_MODES, SharingMode, SharingSettings
-from autoscaler_adapter.planner.drain_rules import Drain, DrainContext, drain_of, needs_no_node
+from autoscaler_adapter.planner.drains.rules import Drain, DrainContext, drain_of, needs_no_node
 from autoscaler_adapter.planner.equivalence import PodClass, PodClasses
 from autoscaler_adapter.planner.node_info import NodeInfo, card_usage, score
+from autoscaler_adapter.planner.selectors import is_starting
 from autoscaler_adapter.sharing.base import UNREACHED_TOTAL, Sharing
+from autoscaler_adapter.sharing.health import CardLoss, card_loss
 from autoscaler_adapter.sharing.live import is_served_by_dra, settings_on, shown_mode
 from autoscaler_adapter.sharing.modes import sharing_for
 
@@ -35,9 +38,13 @@ class LiveNode:
     closed: str | None
     """Why it is no room for any pod."""
     expendable_below: int
-    _blocked: tuple[DrainContext, bool] | None = None
+    _blocker: tuple[DrainContext, Pod | None] | None = None
     movable_classes: tuple[object, list[PodClass]] | None = None
     """Framework.movable's last answer, and what it holds for."""
+
+    @cached_property
+    def name(self) -> str:
+        return self.info.node.name
 
     @cached_property
     def score(self) -> float:
@@ -71,11 +78,31 @@ class LiveNode:
         """The pods that would need another node."""
         return [pod for pod in self.info.pods if not needs_no_node(pod, self.expendable_below)]
 
-    def blocked(self, context: DrainContext) -> bool:
-        """Returns whether a pod keeps the autoscaler from draining it."""
-        if self._blocked is None or self._blocked[0] is not context:
-            self._blocked = context, any(drain_of(pod, context) is Drain.BLOCK for pod in self.movable)
-        return self._blocked[1]
+    @cached_property
+    def is_sure_room(self) -> bool:
+        """Whether a drain can count on it: it takes pods now, and what is on its cards is known."""
+        return not (is_starting(self.info.node) or any(card.doubt for card in self.info.cards))
+
+    @cached_property
+    def card_loss(self) -> CardLoss | None:
+        return card_loss(self.info.sharing, self.info.node, self.info.cards)
+
+    @cached_property
+    def lowest_priority(self) -> float:
+        """Of the pods that would need another node."""
+        return min((pod.spec.priority for pod in self.movable), default=math.inf)
+
+    @cached_property
+    def workloads_hash(self) -> int:
+        """A number that adds up over nodes, and does not change when a pod gives way to its successor."""
+        return sum(hash(pod.workload) for pod in self.movable)
+
+    def blocker(self, context: DrainContext) -> Pod | None:
+        """Returns a pod that keeps the autoscaler from draining it, if any does."""
+        if self._blocker is None or self._blocker[0] is not context:
+            blocking = (pod for pod in self.movable if drain_of(pod, context) is Drain.BLOCK)
+            self._blocker = context, next(blocking, None)
+        return self._blocker[1]
 
 
 class Snapshot:

@@ -60,8 +60,8 @@ class Bounds:
     min_size: int
     max_size: int
     note: str = ""
-    own_options: bool = True
-    """Whether it is also given the pool's own options."""
+    options: ScalingOptions | None = None
+    """Those to give in place of the pool's own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +70,10 @@ class NodeGroupView:
 
     state: PoolState
     bounds: Bounds
+
+    @property
+    def options(self) -> ScalingOptions:
+        return self.bounds.options or self.state.pool.options
 
 
 @dataclass(frozen=True, slots=True)

@@ -83,7 +83,7 @@ def _encode(view: NodeGroupView) -> GroupReplies:
         wire.TargetSize(target_size=state.target).SerializeToString(),
         wire.Instances(instances=map(_instance, state.instances)).SerializeToString(),
         wire.Template(legacy_node=node, node_bytes=node.SerializeToString()).SerializeToString(),
-        state.pool.options if view.bounds.own_options else ScalingOptions(),
+        view.options,
     )
 
 

@@ -129,7 +129,7 @@ class Autoscaler:
             if host.node.annotations.get(SCALE_DOWN_DISABLED) != "true"
             and host.node.name not in self._recheck_at
             and views[host.pool.id].state.target > views[host.pool.id].bounds.min_size
-            and self._is_underutilized(host, totals)
+            and self._is_underutilized(host, totals, views[host.pool.id].options)
         ]
         candidates.sort(key=lambda host: (bool(nodes[host].jobs), host.node.name not in before))
         for host in candidates:
@@ -140,8 +140,8 @@ class Autoscaler:
             else:
                 self._recheck_at[name] = now + self._flags.unremovable_node_recheck_timeout
 
-    def _is_underutilized(self, host: Host, totals: _Totals) -> bool:
-        own, allocatable = host.pool.options, host.node.allocatable
+    def _is_underutilized(self, host: Host, totals: _Totals, own: ScalingOptions) -> bool:
+        allocatable = host.node.allocatable
         if allocatable.get(GPU):
             names, limits = [GPU], (own.gpu_utilization_threshold, self.defaults.gpu_utilization_threshold)
         else:

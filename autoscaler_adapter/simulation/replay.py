@@ -63,7 +63,7 @@ class Replay:
         adapter = Adapter(
             self._manager, Settings(scenario.config, scenario.sharing), self._cluster, self.clock
         )
-        self.core, self.provider = adapter.core, adapter.provider
+        self.core, self.provider, self._planning = adapter.core, adapter.provider, adapter.planning
 
     def run(self, progress: Callable[[int], None] = lambda pods: None) -> Ledger:
         """Returns what happened. After each loop, `progress` is told how many pods have ended."""
@@ -130,13 +130,7 @@ class Replay:
         self._ledger.loops += 1
         self.provider.refresh(LoopReport(defaults=self._autoscaler.defaults))
         views = self.provider.views()
-        states = {key: view.state for key, view in views.items()}
-        while patches := self.core.patches(self._cluster.snapshot(), states, self.clock()):
-            for node, patch in patches:
-                self._cluster.update(patched(self._cluster.hosts[node.name].node, patch.body))
-                if patch.body.get("spec"):
-                    self._opened[self._cluster.hosts[node.name]] = None
-            self._changed(LOOPS_UNTIL_SEEN + 1)
+        self._write_marks()
         actions = self._autoscaler.run_once(views, self.clock())
         for key, delta in actions.increases.items():
             self._resize(key, partial(self.provider.increase, key, delta))
@@ -145,10 +139,23 @@ class Replay:
                 replace(host.node, taints=(*host.node.taints, _TO_BE_DELETED), deleting=True)
             )
             self._at(self._t + self._scenario.flags.node_delete_delay_after_taint, partial(self._drain, host))
+        if any(host.jobs for host in actions.removals):
+            # `serve` sees the taint well before the first eviction.
+            self._planning.run_pass()
+            self._write_marks()
         held = any(view.bounds.min_size > view.state.min_size for view in views.values())
         if not (held and self._t - self._changed_at < _WAITING_TIMERS_SECONDS) and self._loops_owed > 0:
             self._loops_owed -= 1
-        self._next_loop = self._loop_after(min(actions.next_timer - self._epoch, self._t + self._may_skip()))
+        timer = min(actions.next_timer, self.core.decision.wake_at if self.core.decision else math.inf)
+        self._next_loop = self._loop_after(min(timer - self._epoch, self._t + self._may_skip()))
+
+    def _write_marks(self) -> None:
+        while patches := self.core.patches(self._cluster.snapshot(), self._manager.states(), self.clock()):
+            for node, patch in patches:
+                self._cluster.update(patched(self._cluster.hosts[node.name].node, patch.body))
+                if patch.body.get("spec"):
+                    self._opened[self._cluster.hosts[node.name]] = None
+            self._changed(LOOPS_UNTIL_SEEN + 1)
 
     def _may_skip(self) -> float:
         """Returns for how many seconds the core would answer as it just did, if nothing else happens."""

@@ -95,7 +95,7 @@ class Workload:
             self._spec(row.needs),
             uid,
             annotations=row.annotations,
-            owner=Owner("Job", row.name),
+            owner=Owner("ReplicaSet", row.name),
             created_at=created_at,
             unschedulable=True,
             admitted=False,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from autoscaler_adapter.decide.decision import Decision
+from autoscaler_adapter.decide.disruption.command import Step, nodes_of
 from autoscaler_adapter.status.observation import Observation
 
 _KEPT = 200
@@ -74,11 +75,15 @@ def _of_pools(seen: Observation, steered_before: Mapping[str, str]) -> _Standing
 
 
 def _of_decision(decision: Decision, seen: Observation) -> _Standing:
-    marks, review = decision.marks, decision.review
+    marks, outcome = decision.marks, decision.outcome
     would = "would be " if seen.dry_run else ""
-    free = set(review.weighed).difference(marks.keep, review.unremovable)
+    free = nodes_of(each for each in outcome.disruptions if each.step is Step.DRAINING)
     stuck = decision.steering.plan.unplaceable
-    plain = {"free to go": free, "tainted": marks.idle, "cordoned, for showing no GPU": marks.broken}
+    plain = {
+        "free to go": free,
+        "closed to new pods": marks.closed,
+        "cordoned, for showing no GPU": marks.broken,
+    }
     return {
         _Kind("pod", "cannot run"): {key: f"cannot run: {why}" for key, why in stuck.items()},
         _Kind("node", f"{would}kept"): {name: f"{would}kept, as {why}" for name, why in marks.keep.items()},
@@ -86,6 +91,6 @@ def _of_decision(decision: Decision, seen: Observation) -> _Standing:
             _Kind("node", would + text): dict.fromkeys(sorted(on), would + text) for text, on in plain.items()
         },
         _Kind("node", "replacement", repeats=True): {
-            each.node: "dry run: " * seen.dry_run + each.message for each in decision.node_events
+            each.node: "dry run: " * seen.dry_run + each.message for each in outcome.events
         },
     }

@@ -5,18 +5,15 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from autoscaler_adapter.decide.decision import Decision
+from autoscaler_adapter.decide.disruption.command import Disruption, Step, Why
 from autoscaler_adapter.decide.node_states import Phase
-from autoscaler_adapter.decide.patches import has_foreign_mark
-from autoscaler_adapter.decide.scale_down import BLOCKED
-from autoscaler_adapter.model.names import SCALE_DOWN_DISABLED
 from autoscaler_adapter.model.plan import PlannedNode
-from autoscaler_adapter.planner.drain_rules import Drain, drain_of
 from autoscaler_adapter.planner.node_info import card_usage
 from autoscaler_adapter.planner.snapshot import LiveNode
 from autoscaler_adapter.sharing.holdings import HeldCard, Holding, holdings, summed
 from autoscaler_adapter.status.cards import card_document, has_known_memory
 
-STATES = ("broken", "unusable", "booting", "replacing", "leaving", "free", "tainted", "kept", "unguarded")
+STATES = ("broken", "unusable", "booting", "replacing", "leaving", "free", "kept", "unguarded")
 """In the order in which nodes are listed."""
 
 _BY_PHASE = {
@@ -24,6 +21,11 @@ _BY_PHASE = {
     Phase.BROKEN: ("broken", "it joined, but never became ready with its cards registered"),
     Phase.UNUSABLE: ("unusable", "it is not ready, or its cards are not registered"),
     Phase.LEAVING: ("leaving", "it is being deleted"),
+}
+_STEPS = {
+    Step.BUYING: "room for its pods is being bought",
+    Step.WAITING: "room for its pods is on its way",
+    Step.DRAINING: "the autoscaler may drain it",
 }
 
 
@@ -44,32 +46,28 @@ def node_rows(decision: Decision) -> list[NodeRow]:
         for phase in _BY_PHASE
         for node in pool.nodes[phase]
     }
+    going = {name: each for each in decision.outcome.disruptions for name in each.nodes}
     by_state: dict[str, list[NodeRow]] = {state: [] for state in STATES}
     for name in sorted(decision.nodes):
         if (live := decision.nodes[name]).pool or live.info.cards:
-            state, reason = _BY_PHASE[phases[name]] if name in phases else _verdict(name, live, decision)
+            if name in phases and name not in going and name not in decision.outcome.unhealthy:
+                state, reason = _BY_PHASE[phases[name]]
+            else:
+                state, reason = _verdict(live, going.get(name), decision)
             by_state[state].append(NodeRow(name, live, state, reason))
     return [row for rows in by_state.values() for row in rows]
 
 
-def _verdict(name: str, live: LiveNode, decision: Decision) -> tuple[str, str]:
-    marks, review = decision.marks, decision.review
-    anyway = review.unremovable.get(name)
-    # A pod that blocks the drain is the reason that a user can do most about.
-    stays = anyway if anyway == BLOCKED else marks.keep.get(name) or anyway
-    meanwhile = f"; it stays, as {stays}" if stays else ""
-    if name in marks.replaced:
-        return "replacing", f"its pods cost less on other nodes{meanwhile}"
-    if name in review.weighed and not stays:
-        why = "its pods have room on nodes that stay" if live.movable else "it is empty"
-        return "free", why + ", and its taint keeps new pods off" * (name in marks.idle)
-    if name in marks.idle:
-        why = "its pods cost less on other nodes" if live.movable else "it is empty"
-        return "tainted", f"{why}, so new pods are kept off{meanwhile}"
-    if stays:
-        return "kept", stays
-    if has_foreign_mark(live.info.node):
-        return "kept", f"someone else has set {SCALE_DOWN_DISABLED}"
+def _verdict(live: LiveNode, disruption: Disruption | None, decision: Decision) -> tuple[str, str]:
+    if disruption and disruption.why in (Why.EMPTY, Why.UNDERUSED):
+        return "free", disruption.because + ", and it is closed to new pods" * (
+            live.name in decision.marks.closed
+        )
+    if disruption:
+        return "replacing", f"{disruption.because}; {_STEPS[disruption.step]}"
+    if stays := decision.outcome.stays.get(live.name):
+        fault = decision.outcome.unhealthy.get(live.name)
+        return "kept", f"{fault}, but {stays}" if fault else str(stays)
     if live.pool is None:
         return "unguarded", "it is in none of the adapter's pools"
     return "unguarded", "the autoscaler alone decides whether it stays"
@@ -77,17 +75,13 @@ def _verdict(name: str, live: LiveNode, decision: Decision) -> tuple[str, str]:
 
 def node_document(row: NodeRow, decision: Decision) -> dict[str, Any]:
     """Returns a node with its cards, filled by pod."""
-    reason, context = row.reason, decision.review.context
-    if reason.endswith(BLOCKED) and context:
-        blocking = next(pod for pod in row.live.movable if drain_of(pod, context) is Drain.BLOCK)
-        reason += f", {blocking.key}"
     return {
         "name": row.name,
         "pool": row.live.pool,
         "state": row.state,
-        "reason": reason,
+        "reason": row.reason,
         "scaleDownDisabled": row.name in decision.marks.keep,
-        "tainted": row.name in decision.marks.idle,
+        "tainted": row.name in decision.marks.closed,
         **_contents(row.live),
     }
 

@@ -10,7 +10,7 @@ from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import Amounts, FrozenMap
 from autoscaler_adapter.model.machine import SPOT_SHARE, Gpus
 from autoscaler_adapter.model.names import GPU, GPU_LABEL, HOSTNAME_LABEL, POOL_LABEL
-from autoscaler_adapter.model.pool import BackendSpec, Pool, PoolSpec, Resolution
+from autoscaler_adapter.model.pool import PRICE_ESTIMATE, BackendSpec, Pool, PoolSpec, Resolution
 from autoscaler_adapter.model.sharing import SharingSettings
 from autoscaler_adapter.ports import Catalogue
 from autoscaler_adapter.quantity import GIB
@@ -145,7 +145,7 @@ def price_per_hour(draft: Draft, capacity: Amounts, gpus: Gpus | None) -> float:
         "price",
         (draft.config.price_per_hour, CONFIG),
         (listed.price_per_hour, listed.price_origin or listed.origin) if listed else (None, ""),
-        (_estimate(capacity, gpus, spot=draft.spec.spot), "estimate from the node's size"),
+        (_estimate(capacity, gpus, spot=draft.spec.spot), PRICE_ESTIMATE),
     )
     return price or 0.0
 

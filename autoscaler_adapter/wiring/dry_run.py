@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from autoscaler_adapter.decide.deletion_check import ClusterSource
+from autoscaler_adapter.decide.disruption.deletion_check import ClusterSource
 from autoscaler_adapter.decide.node_states import group_of, members_by_label
 from autoscaler_adapter.errors import DeniedError, RefusedError
 from autoscaler_adapter.kube.client import KubeClient, api_path

@@ -10,7 +10,7 @@ from adapter_providers.catalogue import snapshot
 from adapter_providers.catalogue.cloud import Listing
 from adapter_providers.catalogue.snapshot import PriceList
 from autoscaler_adapter.controller.state_store import StateStore
-from autoscaler_adapter.decide.patches import AppliedState, applied_state
+from autoscaler_adapter.decide.node_marks.patches import AppliedState, applied_state
 from autoscaler_adapter.inputs.load import load_inputs
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.config import AwsSearch, ClusterApiSearch, Config, GcpSearch, Gpu, PoolConfig

@@ -14,7 +14,6 @@ const NODE_STATES = {
   replacing: ["Being replaced", "Would be replaced", "warn"],
   leaving: ["Leaving", "Leaving", "plain"],
   free: ["Free to go", "Would be freed", "good"],
-  tainted: ["Tainted", "Would be tainted", "warn"],
   kept: ["Kept", "Would be kept", "plain"],
   unguarded: ["Not guarded", "Not guarded", "plain"],
 };

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoscaler_adapter.decide.patches import AppliedState, applied_state
+from autoscaler_adapter.decide.node_marks.patches import AppliedState, applied_state
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import FrozenMap

@@ -9,7 +9,7 @@ from autoscaler_adapter.model.names import IDLE_TAINT, KEEP_ANNOTATION, SCALE_DO
 from autoscaler_adapter.model.policies import DisruptionBudget
 from autoscaler_adapter.model.pool import ScalingOptions
 from autoscaler_adapter.model.taints import Taint
-from autoscaler_adapter.planner.drain_rules import Drain, DrainContext, drain_of
+from autoscaler_adapter.planner.drains.rules import Drain, DrainContext, drain_of
 from tests.support.builders import a_pod, a_pool
 from tests.support.tabletop import Tabletop, merged
 

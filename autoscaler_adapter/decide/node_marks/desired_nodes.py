@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from autoscaler_adapter.decide.decision import Settings
-from autoscaler_adapter.decide.departures import Departures
+from autoscaler_adapter.decide.decision import Marks, Settings
+from autoscaler_adapter.decide.node_marks.departures import Departures
+from autoscaler_adapter.decide.node_marks.patches import AppliedState, Patch, applied_state, next_patch
 from autoscaler_adapter.decide.node_states import Membership
-from autoscaler_adapter.decide.patches import AppliedState, Patch, applied_state, next_patch
-from autoscaler_adapter.decide.scale_down import Marks
 from autoscaler_adapter.model.cluster import Cluster, Node
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.devices import ResourceSlice
@@ -61,7 +60,9 @@ class DesiredNodes:
             by_dra = name in sliced and not node.allocatable.get(GPU)
             basis = (node, pool, wanted, config, by_dra)
             if basis != before.get(name):
-                label = "" if wanted.cordon or by_dra else _gpu_label(pool, config)
+                # With the label and no GPU, a node that is to go would count as unready, and wait longer.
+                written_off = wanted.cordon and not node.allocatable.get(GPU)
+                label = "" if written_off or by_dra else _gpu_label(pool, config)
                 wanted = replace(
                     wanted, resources=_resources(node, pool, applied), gpu_label=label, owner=owner
                 )
@@ -92,8 +93,8 @@ def _marked(name: str, applied: AppliedState, marks: Marks | None) -> AppliedSta
         return applied
     return AppliedState(
         keep=marks.keep.get(name, ""),
-        idle_taint=name in marks.idle,
-        cordon=name in marks.broken,
+        cordon=name in marks.broken or name in marks.closed,
+        closed=name in marks.closed,
         replaced_since=marks.replaced.get(name, 0),
     )
 

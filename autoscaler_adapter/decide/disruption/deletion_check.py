@@ -11,7 +11,7 @@ from typing import Protocol
 from autoscaler_adapter.errors import AdapterError, TransientError
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod
 from autoscaler_adapter.model.group import Instance
-from autoscaler_adapter.planner.drain_rules import needs_no_node
+from autoscaler_adapter.planner.drains.rules import needs_no_node
 from autoscaler_adapter.pools.state import StillInUseError
 
 _HOLD_SECONDS = 60.0

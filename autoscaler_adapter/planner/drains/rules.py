@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
@@ -61,9 +61,17 @@ def needs_no_node(pod: Pod, expendable_below: int) -> bool:
     return as_daemon or pod.deleting or pod.spec.priority < expendable_below
 
 
-def awaits_completion(pod: Pod) -> bool:
-    """Returns whether the pod asks that its node stay until it has ended."""
-    return pod.annotations.get(_SAFE_TO_EVICT) == "on-completion"
+def has_no_successor(pod: Pod, expendable_below: int) -> bool:
+    """Returns whether no pod that needs room comes in its place, once it has been evicted."""
+    return pod.owner is None or needs_no_node(
+        replace(pod, deleting=False) if pod.deleting else pod, expendable_below
+    )
+
+
+def loses_its_work(pod: Pod) -> bool:
+    """Returns whether its successor starts afresh. A Job that saves its progress says `safe-to-evict`."""
+    is_job = pod.owner is not None and pod.owner.kind not in (*_COUNTED_OWNERS, "StatefulSet")
+    return is_job and pod.annotations.get(_SAFE_TO_EVICT) != "true"
 
 
 def _has_few_replicas(pod: Pod, context: DrainContext) -> bool:
@@ -106,7 +114,7 @@ RULES: Sequence[tuple[Drain, Callable[[Pod, DrainContext], bool]]] = (
     (Drain.SKIP, lambda pod, context: needs_no_node(pod, context.flags.expendable_pods_priority_cutoff)),
     (Drain.BLOCK, _has_few_replicas),
     (Drain.EVICT, _says("true")),
-    (Drain.BLOCK, lambda pod, _: awaits_completion(pod)),
+    (Drain.BLOCK, _says("on-completion")),
     (Drain.BLOCK, _is_not_replicated),
     (Drain.EVICT, _is_old_system_pod),
     (Drain.BLOCK, _is_unbudgeted_system_pod),

@@ -12,7 +12,6 @@ from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
 from autoscaler_adapter.model.names import (
     GPU_LABEL,
     IDLE_TAINT,
-    KEEP_ANNOTATION,
     SCALE_DOWN_DISABLED,
     WRITTEN_ANNOTATION,
 )
@@ -29,11 +28,14 @@ class AppliedState(msgspec.Struct, frozen=True, rename="camel", omit_defaults=Tr
     keep: str = ""
     """Why the node has our scale-down-disabled mark."""
     idle_taint: bool = False
+    """The node has IDLE_TAINT from us, which is to be taken back."""
     cordon: bool = False
+    closed: bool = False
+    """The cordon is a step of a disruption. Otherwise it is for cards that never came."""
     owner: str = ""
     """The writer's state namespace, unless it is the default. It tells two installs' nodes apart."""
     replaced_since: int = 0
-    """When its replacement began. A release that does not know the key drops it, and lifts the taint."""
+    """When its replacement by cheaper nodes began."""
 
     def encode(self) -> str | None:
         """Returns the annotation's text, or None if there is nothing to record."""
@@ -52,20 +54,11 @@ def applied_state(node: Node) -> AppliedState | None:
     return _decode(node.annotations.get(WRITTEN_ANNOTATION))
 
 
-def has_idle_taint(node: Node) -> bool:
-    return any(taint.key == IDLE_TAINT for taint in node.taints)
-
-
 def has_foreign_mark(node: Node) -> bool:
     """Returns whether someone else has set scale-down-disabled."""
     if node.annotations.get(SCALE_DOWN_DISABLED) != "true":
         return False
     return not ((applied := applied_state(node)) and applied.keep)
-
-
-def is_kept_by_others(node: Node) -> bool:
-    """Returns whether a user wants the node to stay, by either annotation."""
-    return node.annotations.get(KEEP_ANNOTATION) == "true" or has_foreign_mark(node)
 
 
 @lru_cache(maxsize=1024)
@@ -170,13 +163,10 @@ def _spec(node: Node, record: AppliedState, wanted: AppliedState) -> tuple[Appli
     elif record.cordon and not cordon and node.cordoned:
         spec["unschedulable"] = None
     others = [taint for taint in node.taints if taint.key != IDLE_TAINT]
-    tainted = len(others) < len(node.taints)
-    idle_taint = wanted.idle_taint and (record.idle_taint or not tainted)
-    if idle_taint and not tainted:
-        spec["taints"] = [*map(_taint, others), _taint(Taint(IDLE_TAINT))]
-    elif record.idle_taint and not idle_taint and tainted:
+    if record.idle_taint and len(others) < len(node.taints):
         spec["taints"] = [*map(_taint, others)]
-    return replace(record, cordon=cordon, idle_taint=idle_taint, replaced_since=wanted.replaced_since), spec
+    closed, since = cordon and wanted.closed, wanted.replaced_since
+    return replace(record, cordon=cordon, closed=closed, idle_taint=False, replaced_since=since), spec
 
 
 def _taint(taint: Taint) -> dict[str, str]:

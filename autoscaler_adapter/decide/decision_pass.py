@@ -1,0 +1,78 @@
+"""What every step of one decision pass is given."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from autoscaler_adapter.decide.node_states import NodeStates, Phase, PoolNodes
+from autoscaler_adapter.decide.timings import Timings
+from autoscaler_adapter.model.cluster import Node
+from autoscaler_adapter.model.config import Config
+from autoscaler_adapter.model.plan import Supply
+from autoscaler_adapter.model.pool import STOCK_UNNEEDED_SECONDS, ScalingOptions
+from autoscaler_adapter.planner.drains.rules import DrainContext
+from autoscaler_adapter.planner.planner import Planner
+from autoscaler_adapter.planner.snapshot import LiveNode
+
+
+class Member(NamedTuple):
+    """A node of a GPU pool that has arrived, and is not being deleted."""
+
+    name: str
+    node: Node
+    """As the cluster has it. To the planner, a node that we have closed is open."""
+    live: LiveNode
+    pool: PoolNodes
+    usable: bool
+
+    @property
+    def price(self) -> float:
+        return self.pool.pool.price_per_hour
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One moment of the cluster, with the settings and the time."""
+
+    planner: Planner
+    nodes: NodeStates
+    supplies: Mapping[str, Supply]
+    config: Config
+    autoscaler: ScalingOptions
+    """The autoscaler's flags, once it has sent them."""
+    unanswered: frozenset[str]
+    """The pools whose floors the autoscaler ignores."""
+    timings: Timings
+    now: float
+
+    @cached_property
+    def members(self) -> dict[str, Member]:
+        """The nodes that a disruption can be about, by name."""
+        live = self.planner.nodes
+        return {
+            node.name: Member(node.name, node, live[node.name], pool, phase is Phase.USABLE)
+            for pool in self.nodes.pools.values()
+            if pool.pool.gpus
+            for phase in (Phase.USABLE, Phase.UNUSABLE)
+            for node in pool.nodes[phase]
+        }
+
+    @cached_property
+    def drain_context(self) -> DrainContext:
+        return self.planner.drain_context(self.now)
+
+    @property
+    def unneeded_seconds(self) -> float:
+        """The autoscaler's --scale-down-unneeded-time."""
+        return self.autoscaler.unneeded_seconds or STOCK_UNNEEDED_SECONDS
+
+    @property
+    def drain_seconds(self) -> float:
+        """How long the autoscaler may take to drain nodes that are free to go."""
+        return self.timings.drain_in_unneeded_times * self.unneeded_seconds
+
+    def deadline(self, since: float) -> float:
+        """Returns by when a disruption that began at `since` must have got its nodes, and been drained."""
+        provision = max((each.state.provision_seconds for each in self.nodes.pools.values()), default=0.0)
+        return since + provision + self.drain_seconds

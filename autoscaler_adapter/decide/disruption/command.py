@@ -1,0 +1,91 @@
+"""A Disruption: some nodes that leave, why, what is bought first, and how far it has come."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from autoscaler_adapter.model.frozen import EMPTY
+
+
+class Why(StrEnum):
+    """The reason for a disruption, in order of precedence. The values are labels of a metric."""
+
+    INTERRUPTED = "interrupted"
+    UNHEALTHY = "unhealthy"
+    REQUESTED = "requested"
+    EMPTY = "empty"
+    DEARER = "dearer"
+    """Than its replacement."""
+    UNDERUSED = "underused"
+
+    @property
+    def is_voluntary(self) -> bool:
+        """Whether it is only there to save money, and so gives way to any pod."""
+        return self in (Why.EMPTY, Why.DEARER, Why.UNDERUSED)
+
+
+class Step(StrEnum):
+    """A disruption's phase."""
+
+    BUYING = "buying"
+    """Floors ask for the nodes that its pods need."""
+    WAITING = "waiting"
+    """They are on their way."""
+    DRAINING = "draining"
+    """Its pods have room, and its nodes are free for the autoscaler to drain."""
+
+
+class NodeEvent(NamedTuple):
+    """Something to tell about a node."""
+
+    node: str
+    type: str
+    reason: str
+    message: str
+    since: int
+    """When the disruption began."""
+
+
+@dataclass(frozen=True, slots=True)
+class Disruption:
+    """Nodes that leave together. Karpenter calls this a command."""
+
+    nodes: tuple[str, ...]
+    why: Why
+    because: str
+    """The reason as a clause about a node: `it is empty`."""
+    since: float
+    step: Step = Step.DRAINING
+    deadline: float = math.inf
+    """When it is undone. One that has bought and closed nothing needs none."""
+    buy: Mapping[str, int] = EMPTY
+    """The nodes to add first, by pool."""
+    targets: Mapping[str, int] = EMPTY
+    """The sizes at which they have been added."""
+    saving: float = 0.0
+    """In dollars an hour."""
+    counts_on: frozenset[str] = frozenset()
+    """The nodes that its pods are expected to land on."""
+    closed_since: float | None = None
+    """Since when its nodes take no new pods."""
+    missing_headroom: int = 0
+    """How many pods of headroom had no room at its start. It must not add to them."""
+
+    def events(self) -> list[NodeEvent]:
+        """Returns what its nodes are told. The autoscaler itself tells of those that merely go."""
+        if self.why is Why.DEARER and self.saving:
+            new = " and ".join(f"{count} new of pool {key}" for key, count in sorted(self.buy.items()))
+            names, by = ", ".join(self.nodes), new or "room on other nodes"
+            kind, message = "Normal", f"replacing {names} by {by} saves ${self.saving:.2f} an hour"
+        elif not self.why.is_voluntary:
+            kind = "Normal" if self.why is Why.REQUESTED else "Warning"
+            message = f"replacing {self.nodes[0]}, as {self.because}"
+        else:
+            return []
+        return [NodeEvent(name, kind, "Replacing", message, int(self.since)) for name in self.nodes]
+
+
+def nodes_of(disruptions: Iterable[Disruption]) -> frozenset[str]:
+    return frozenset(name for each in disruptions for name in each.nodes)

@@ -1,0 +1,199 @@
+"""Finds nodes that cost more than the new nodes, or the room on others, that would hold their pods."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, combinations
+from typing import NamedTuple
+
+from autoscaler_adapter.decide.decision_pass import Member, Pass
+from autoscaler_adapter.decide.disruption.eviction import lost_work, why_not_evictable
+from autoscaler_adapter.planner.drains.review import Drains
+from autoscaler_adapter.planner.equivalence import PodClass
+from autoscaler_adapter.planner.prices import Prices, Purchase
+from autoscaler_adapter.sharing.base import gang_of
+
+_LEAST_SAVING = 0.05
+"""Of the old nodes' price. Prices move a little all the time, and pods must not."""
+_ROOM_VALUE = 0.8
+"""Free room on other nodes counts at this share of its price, as new pods would fill it part of the time."""
+_MOST_WEIGHED = 200
+_MOST_ALONE = 16
+_MOST_PAIRED = 6
+_MOST_CHECKED = 4
+_MOST_PODS = 64
+_AGE_STEPS = 4
+_LONGEST_HOURS = 10.0
+"""In the order of candidates, a greater age counts for no more."""
+
+
+class Offer(NamedTuple):
+    """A replacement whose pods would all find room, under the scheduler's own policy."""
+
+    nodes: tuple[Member, ...]
+    purchase: Purchase
+    saving: float
+    landings: list[str]
+
+
+class _Candidate(NamedTuple):
+    member: Member
+    pods: list[PodClass]
+    hours: float
+    """Since its youngest pod came."""
+    waste: float
+    """What it costs by the hour above its pods' shares of the nodes that suit them best."""
+    lost_work: float
+
+
+_Group = tuple[_Candidate, ...]
+
+
+class DearerNodes:
+    """Searches for replacements, once in each of the autoscaler's unneeded times."""
+
+    def __init__(self) -> None:
+        self.due = math.inf
+        """When a replacement will have become worth its price, if nothing changes."""
+        self._prices = Prices()
+        self._searched_at = -math.inf
+        self._weighed = 0
+
+    def is_due(self, this: Pass) -> bool:
+        # The autoscaler tells its unneeded time only after the first pass.
+        return this.now >= self._searched_at + this.unneeded_seconds
+
+    def search_again(self) -> None:
+        """Has the next pass search too: where one replacement was found, there may be more."""
+        self._searched_at = -math.inf
+
+    def next_search(self, this: Pass) -> float:
+        """Returns when a search may next find something, if nothing changes."""
+        due = max(self.due, self._searched_at + this.unneeded_seconds)
+        return due if due > this.now else math.inf
+
+    def offers(
+        self,
+        this: Pass,
+        members: Iterable[Member],
+        drains: Drains,
+        closed: Collection[str],
+        shunned: Collection[str],
+        most: int,
+    ) -> Iterator[Offer]:
+        """Yields replacements of up to `most` of the nodes, first those that save most for each eviction.
+
+        The `closed` nodes are no room, and the `shunned` pools give no new node.
+        """
+        self._searched_at, self.due = this.now, math.inf
+        this.planner.offer_to(self._prices, shunned)
+        if not (candidates := self._candidates(this, members, drains)):
+            return
+        left_over = drains.left_over((each.member.live for each in candidates), closed)
+        ranked: list[tuple[float, int, _Group, Purchase, float]] = []
+        for group in filter(_keeps_minimums, self._groups(this, candidates, most)):
+            # Packing is the costly part, so what the pods' mere shares cost rules most groups out first.
+            worth = sum(each.member.price - each.waste for each in group)
+            if self._merit(this, group, worth if len(group) > 1 else 0.0):
+                pods = left_over(tuple(each.member.live for each in group))
+                on_new_nodes = sum(map(self._prices.share, pods))
+                room = _ROOM_VALUE * (worth - on_new_nodes)
+                if self._merit(this, group, on_new_nodes, room) and (
+                    purchase := self._prices.cheapest(pods, _priority(group))
+                ):
+                    merit = self._merit(this, group, purchase.price, room)
+                    ranked.append((merit, len(ranked), group, purchase, room))
+        if self._prices.is_out_of_time:
+            self.due = this.now
+        for merit, _, group, cheapest, room in sorted(ranked, reverse=True)[:_MOST_CHECKED]:
+            # The cheapest packing may hold for one order of eviction alone.
+            for purchase in chain([cheapest], self._prices.with_one_more(cheapest, _priority(group))):
+                if not (merit and self._merit(this, group, purchase.price, room)):
+                    break
+                nodes = tuple(each.member.live for each in group)
+                verdict = drains.review([nodes], closed, new=this.planner.new_nodes(purchase.nodes))
+                if nodes in verdict.landings:
+                    saving = sum(each.member.price for each in group) - purchase.price
+                    yield Offer(tuple(e.member for e in group), purchase, saving, verdict.landings[nodes])
+                    break
+
+    def _candidates(self, this: Pass, members: Iterable[Member], drains: Drains) -> list[_Candidate]:
+        """Returns nodes that may be replaced, first those that have wasted most.
+
+        In a large cluster, each search weighs the next few.
+        """
+        priced = [each for each in members if each.pool.pool.has_known_price]
+        start = self._weighed % len(priced) if len(priced) > _MOST_WEIGHED else 0
+        self._weighed = start + _MOST_WEIGHED
+        found = []
+        for member in priced[start : start + _MOST_WEIGHED]:
+            live = member.live
+            if (pods := drains.pods_of([live])) and _can_be_replaced(this, member):
+                age = this.now - max((live.info.node.created_at, *(pod.created_at for pod in live.movable)))
+                waste = member.price - sum(map(self._prices.share, pods))
+                found.append(_Candidate(member, pods, max(age, 0) / 3600, waste, lost_work(this, member)))
+        return sorted(found, key=lambda e: (-e.waste * min(e.hours, _LONGEST_HOURS), e.member.name))
+
+    def _groups(self, this: Pass, candidates: Sequence[_Candidate], most: int) -> Iterator[_Group]:
+        """Yields single nodes, those that one new node would hold, pairs, and the few that waste most."""
+        wasteful = [
+            each
+            for each in candidates
+            if each.waste > _LEAST_SAVING * each.member.price
+            and each.waste * each.hours
+            >= len(each.member.live.movable) * this.config.consolidation.eviction_cost
+        ]
+        groups = chain(
+            ((each,) for each in candidates[:_MOST_ALONE]),
+            self._merges(wasteful, most),
+            combinations(wasteful[:_MOST_PAIRED], 2) if most > 1 else (),
+            (tuple(wasteful[:size]) for size in range(3, min(most, len(wasteful)) + 1)),
+        )
+        return iter({frozenset(each.member.name for each in group): group for group in groups}.values())
+
+    def _merges(self, candidates: Sequence[_Candidate], most: int) -> Iterator[_Group]:
+        """The youngest pod decides when a merge is due, so this tries ever older nodes alone too."""
+        by_age = sorted(candidates, key=lambda each: -each.hours)
+        for count in {len(by_age) * (_AGE_STEPS - step) // _AGE_STEPS for step in range(_AGE_STEPS)} - {0, 1}:
+            older = by_age[:count]
+            nodes = {at: (each.member.price, each.pods) for at, each in enumerate(older)}
+            yield from (tuple(older[at] for at in merged) for merged in self._prices.merges(nodes, most))
+
+    def _merit(self, this: Pass, group: _Group, new_price: float, room: float = 0.0) -> float:
+        """Returns the hourly saving for each eviction, or 0 until the waste so far has paid for the move.
+
+        How long a pod will run is unknown. The best guess is as long again as it has run.
+        """
+        old_price = sum(each.member.price for each in group)
+        saving, lost = old_price - new_price - room, sum(each.lost_work for each in group)
+        if saving <= _LEAST_SAVING * old_price or lost > saving * this.timings.job_horizon / 3600:
+            return 0.0
+        evictions = sum(len(each.member.live.movable) for each in group)
+        overlap = new_price * this.drain_seconds / 3600
+        cost = overlap + evictions * this.config.consolidation.eviction_cost + lost
+        hours = max(cost / saving, this.unneeded_seconds / 3600) - min(each.hours for each in group)
+        if hours > 0:
+            self.due = min(self.due, this.now + hours * 3600)
+            return 0.0
+        return saving / (evictions or _LEAST_SAVING)
+
+
+def _can_be_replaced(this: Pass, member: Member) -> bool:
+    live = member.live
+    # The autoscaler finds no other node for a pod whose extended resource is backed by DRA.
+    backed = live.settings.extended_resources.keys()
+    return (
+        len(live.movable) <= _MOST_PODS
+        and not live.closed
+        and not (backed and any(backed & pod.spec.requests().keys() for pod in live.movable))
+        and not any(gang_of(pod) or pod.spec.unmodelled for pod in live.movable)
+        and not why_not_evictable(this, member)
+    )
+
+
+def _priority(group: _Group) -> int:
+    return max(each.member.pool.pool.priority for each in group)
+
+
+def _keeps_minimums(group: _Group) -> bool:
+    states = [each.member.pool.state for each in group]
+    return all(state.target - sum(other is state for other in states) >= state.min_size for state in states)

@@ -1,0 +1,118 @@
+"""Disruptions that need no saving: of nodes that are interrupted or unhealthy, or that a user wants gone."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from autoscaler_adapter.decide.decision_pass import Member, Pass
+from autoscaler_adapter.decide.disruption.command import Disruption, Step, Why
+from autoscaler_adapter.decide.disruption.guard import kept_by_others
+from autoscaler_adapter.decide.disruption.undoing import Undone
+from autoscaler_adapter.decide.disruption.unhealthy import Diagnosis, UnhealthyNodes, working_pod
+from autoscaler_adapter.decide.reserved_room import ReservedRoom
+from autoscaler_adapter.model.cluster import Node, Pod
+from autoscaler_adapter.model.names import REPLACE_ANNOTATION
+from autoscaler_adapter.model.notices import interruption_notice
+from autoscaler_adapter.model.plan import Room
+from autoscaler_adapter.model.pool import STOCK_UNREADY_SECONDS
+from autoscaler_adapter.model.reasons import Reason, Stay
+
+
+class Forced(NamedTuple):
+    """The nodes that have to go."""
+
+    disruptions: Sequence[Disruption] = ()
+    """One for each that can."""
+    stays: Iterable[tuple[str, Reason]] = ()
+    """The others, each with what keeps it."""
+    diagnosis: Diagnosis = Diagnosis()
+    shunned_pools: frozenset[str] = frozenset()
+    """Those that have just had an interruption."""
+
+
+class ForcedNodes:
+    """Finds, pass after pass, the nodes that have to go."""
+
+    def __init__(self, undone: Undone) -> None:
+        self._undone, self._unhealthy = undone, UnhealthyNodes()
+        self._interrupted_at: dict[str, float] = {}
+        """By pool."""
+
+    def find(self, this: Pass, running: Iterable[Disruption]) -> Forced:
+        """Returns those of the `running` disruptions that go on, and new ones. The others are undone."""
+        before = {each.nodes[0]: each for each in running}
+        causes = {name: told for name, member in this.members.items() if (told := _told_to_go(member.node))}
+        repairing = [
+            name
+            for name, each in before.items()
+            if each.why is Why.UNHEALTHY and not working_pod(this, this.members[name])
+        ]
+        diagnosis = self._unhealthy.diagnose(
+            this, repairing, lambda m: m.name in causes or bool(self._obstacle(this, m, Why.UNHEALTHY))
+        )
+        stays, disruptions = dict(diagnosis.stays), []
+        for name in diagnosis.faults.keys() - stays.keys():
+            causes.setdefault(name, (Why.UNHEALTHY, diagnosis.faults[name]))
+        for name, (why, because) in sorted(causes.items()):
+            member = this.members[name]
+            if why is Why.INTERRUPTED:
+                self._interrupted_at[member.pool.pool.id] = this.now
+            if reason := self._obstacle(this, member, why):
+                stays[name] = reason
+            else:
+                known = before.pop(name, None)
+                disruptions.append(known if known and known.why is why else _start(this, name, why, because))
+        for name, each in before.items():
+            self._undone.undo(this, each, str(stays.get(name) or f"it is no longer so that {each.because}"))
+        recent = this.now - this.timings.interrupted_pool
+        shunned = frozenset(key for key, at in self._interrupted_at.items() if at > recent)
+        return Forced(disruptions, stays.items(), diagnosis, shunned)
+
+    def _obstacle(self, this: Pass, member: Member, why: Why) -> Reason | None:
+        # The cloud takes a machine whatever keeps it, so its pods' room is bought all the same, for once.
+        if why is Why.INTERRUPTED and not self._undone.was_forced_in_vain(member.name):
+            return None
+        blocker = member.live.blocker(this.drain_context)
+        return (
+            kept_by_others(member.node)
+            or (Reason(Stay.BLOCKED, blocker.key) if blocker else None)
+            or self._undone.backing_off(this.now, voluntary=False).get(member.name)
+        )
+
+
+def _told_to_go(node: Node) -> tuple[Why, str] | None:
+    if notice := interruption_notice(node):
+        return Why.INTERRUPTED, notice
+    if node.annotations.get(REPLACE_ANNOTATION) == "true":
+        return Why.REQUESTED, f"it has the annotation {REPLACE_ANNOTATION}"
+    return None
+
+
+def _start(this: Pass, name: str, why: Why, because: str) -> Disruption:
+    # To the autoscaler a node without its GPUs may be unready, and it waits longer for those.
+    deadline = this.deadline(this.now) + (this.autoscaler.unready_seconds or STOCK_UNREADY_SECONDS)
+    return Disruption((name,), why, because, this.now, Step.BUYING, deadline, closed_since=this.now)
+
+
+def with_room(
+    this: Pass, disruption: Disruption, moving: Iterable[Pod], reserved: ReservedRoom
+) -> Disruption:
+    """Returns the disruption in the phase that the room for its pods, which are among `moving`, gives it."""
+    name = disruption.nodes[0]
+    rooms = {reserved.room_of(pod) for pod in moving if pod.node_name == name}
+    loss = this.members[name].live.card_loss
+    is_dead = name in this.nodes.cardless or (loss is not None and loss.lost == loss.total)
+    # A pod on dead cards loses nothing by its eviction, even if no node will take it.
+    if Room.NEW in rooms or (None in rooms and not is_dead):
+        return replace(disruption, step=Step.BUYING)
+    return replace(disruption, step=Step.WAITING if Room.COMING in rooms else Step.DRAINING)
+
+
+def short_of_minimum(this: Pass, disruptions: Sequence[Disruption]) -> dict[str, int]:
+    """Returns how many nodes each pool must gain before the autoscaler may remove those that have to go."""
+    pools = [this.members[each.nodes[0]].pool for each in disruptions if not each.why.is_voluntary]
+    short = {
+        pool.pool.id: pool.state.min_size + sum(other is pool for other in pools) - pool.state.target
+        for pool in pools
+    }
+    return {key: count for key, count in short.items() if count > 0}

@@ -1,0 +1,106 @@
+"""The phases of a disruption whose nodes are dearer than their replacement."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from autoscaler_adapter.decide.decision_pass import Pass
+from autoscaler_adapter.decide.disruption.command import Disruption, Step, Why
+from autoscaler_adapter.decide.disruption.dearer import Offer
+from autoscaler_adapter.decide.disruption.eviction import outside_window, why_not_evictable
+from autoscaler_adapter.decide.disruption.guard import kept_by_others
+from autoscaler_adapter.decide.node_marks.patches import applied_state
+from autoscaler_adapter.decide.node_states import Phase, PoolNodes
+
+_BECAUSE = "its pods cost less on other nodes"
+
+
+def start(this: Pass, offer: Offer, missing_headroom: int) -> Disruption:
+    """Returns the disruption that takes up the offer."""
+    buy = dict(offer.purchase.nodes)
+    return Disruption(
+        tuple(sorted(member.name for member in offer.nodes)),
+        Why.DEARER,
+        _BECAUSE,
+        this.now,
+        Step.BUYING if buy else Step.WAITING,
+        this.deadline(this.now),
+        buy,
+        {key: this.nodes.pools[key].state.target + count for key, count in buy.items()},
+        offer.saving,
+        frozenset(name for name in offer.landings if name in this.members),
+        missing_headroom=missing_headroom,
+    )
+
+
+def restored(this: Pass, known: Collection[str]) -> Iterator[Disruption]:
+    """Yields the replacements that only the nodes' records tell of, as after a restart. They buy no more."""
+    groups: dict[int, list[str]] = defaultdict(list)
+    for name, member in this.members.items():
+        if (applied := applied_state(member.node)) and applied.replaced_since and name not in known:
+            groups[applied.replaced_since].append(name)
+    for recorded, names in groups.items():
+        since = min(recorded, this.now)
+        yield Disruption(
+            tuple(sorted(names)), Why.DEARER, _BECAUSE, since, Step.WAITING, this.deadline(since)
+        )
+
+
+def objection(this: Pass, disruption: Disruption, needed: Mapping[str, str]) -> str | None:
+    """Returns why the replacement must not go on. `needed` has a waiting pod for each node that must open."""
+    for member in map(this.members.__getitem__, disruption.nodes):
+        evicts = bool(member.live.movable)
+        if member.name in needed:
+            return f"waiting pod {needed[member.name]} needs its room"
+        if not this.config.steering or (evicts and not this.config.consolidation.replace):
+            return "Config no longer allows it"
+        if reason := kept_by_others(member.node) or why_not_evictable(this, member):
+            return str(reason)
+        if evicts and (reason := outside_window(this)):
+            return str(reason)
+    return None
+
+
+def still_to_buy(this: Pass, disruption: Disruption) -> dict[str, int]:
+    """Returns the nodes that its floors ask for now, by pool."""
+    pools = this.nodes.pools
+    targets = disruption.targets if disruption.step is Step.BUYING else {}
+    short = {key: size - pools[key].state.target for key, size in targets.items() if key in pools}
+    return {key: min(count, disruption.buy[key]) for key, count in short.items() if count > 0}
+
+
+def moved_on(this: Pass, disruption: Disruption) -> Disruption:
+    """Returns the disruption past its buying, once that is done or is not going to be."""
+    wanted = still_to_buy(this, disruption)
+    refused = any(this.supplies[key].paused or key in this.unanswered for key in wanted)
+    is_over = not wanted or refused or this.now - disruption.since > this.timings.buying
+    return (
+        replace(disruption, step=Step.WAITING) if disruption.step is Step.BUYING and is_over else disruption
+    )
+
+
+def awaits_nodes(this: Pass, disruption: Disruption) -> bool:
+    """Returns whether a node that may be its own is on its way."""
+    return any(pool.upcoming for pool in _its_pools(this, disruption))
+
+
+def launch_failed(this: Pass, disruption: Disruption) -> bool:
+    return any(this.supplies[key].paused for key in disruption.buy if key in this.supplies)
+
+
+def its_room(this: Pass, disruption: Disruption) -> Iterator[str]:
+    """Yields the nodes that stay for it: those that its pods should land on, and those that came since."""
+    yield from disruption.counts_on & this.members.keys()
+    for pool in _its_pools(this, disruption):
+        yield from (node.name for node in pool.nodes[Phase.BOOTING])
+        for node in pool.nodes[Phase.USABLE]:
+            if node.created_at >= disruption.since - this.timings.clock_skew:
+                yield node.name
+
+
+def _its_pools(this: Pass, disruption: Disruption) -> Iterator[PoolNodes]:
+    """A restart forgets what a replacement has bought, so then it may be any GPU pool."""
+    pools = this.nodes.pools.items()
+    return (
+        pool for key, pool in pools if key in disruption.buy or (pool.pool.gpus and not disruption.saving)
+    )

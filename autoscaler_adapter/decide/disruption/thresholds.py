@@ -1,0 +1,56 @@
+"""The autoscaler's utilisation thresholds, above which it drains no node."""
+
+import math
+from collections.abc import Iterable
+from functools import lru_cache
+
+from autoscaler_adapter.decide.decision_pass import Pass
+from autoscaler_adapter.decide.disruption.command import Disruption, Step, Why, nodes_of
+from autoscaler_adapter.model.names import GPU
+from autoscaler_adapter.model.pool import (
+    STOCK_GPU_THRESHOLD,
+    STOCK_UTILIZATION_THRESHOLD,
+    Pool,
+    ScalingOptions,
+)
+from autoscaler_adapter.model.reasons import Reason, Stay
+from autoscaler_adapter.planner.snapshot import LiveNode
+from autoscaler_adapter.sharing.live import is_served_by_dra
+
+_STOCK_THRESHOLDS = ScalingOptions(STOCK_UTILIZATION_THRESHOLD, STOCK_GPU_THRESHOLD)
+NO_THRESHOLDS = ScalingOptions(1.0, 1.0)
+"""These let every node through."""
+
+
+def thresholds(this: Pass, pool: Pool) -> ScalingOptions:
+    """Returns the options that the autoscaler applies to the pool, with both thresholds set."""
+    return _merged(pool.options, this.autoscaler)
+
+
+@lru_cache(maxsize=256)
+def _merged(own: ScalingOptions, flags: ScalingOptions) -> ScalingOptions:
+    return own.over(flags.over(_STOCK_THRESHOLDS))
+
+
+def pools_too_busy(this: Pass, disruptions: Iterable[Disruption]) -> frozenset[str]:
+    """Returns the pools whose thresholds must be lifted for a replaced node to be drained."""
+    replaced = (e for e in disruptions if e.step is Step.DRAINING and e.why not in (Why.EMPTY, Why.UNDERUSED))
+    members = map(this.members.__getitem__, nodes_of(replaced))
+    return frozenset(m.pool.pool.id for m in members if too_busy(m.live, thresholds(this, m.pool.pool)))
+
+
+def too_busy(node: LiveNode, options: ScalingOptions) -> Reason | None:
+    """Returns a reason if the autoscaler finds the node too busy: by its GPUs, else by cpu and memory."""
+    allocatable, cards = node.info.node.allocatable, node.info.cards
+    limit = options.gpu_utilization_threshold if allocatable.get(GPU) else options.utilization_threshold
+    if is_served_by_dra(node.info.node):
+        # To it, a device with any share is wholly in use.
+        in_use = (min(card.used_slots if card.cores else card.used_slots / card.slots, 1) for card in cards)
+        shares = {"devices": sum(in_use) / (len(cards) or 1)}
+    else:
+        names = (GPU,) if allocatable.get(GPU) else ("cpu", "memory")
+        shares = {name: node.requested.get(name, 0) / (allocatable.get(name) or math.inf) for name in names}
+    name = max(shares, key=shares.__getitem__)
+    if limit is None or limit >= 1 or shares[name] <= limit:
+        return None
+    return Reason(Stay.BUSY, name, shares[name], limit)

@@ -1,0 +1,52 @@
+"""Nodes that are empty, and those whose few pods might fit on the others."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from autoscaler_adapter.decide.decision_pass import Member, Pass
+from autoscaler_adapter.decide.disruption.eviction import outside_window, why_not_evictable, work_at_stake
+from autoscaler_adapter.decide.disruption.thresholds import thresholds, too_busy
+from autoscaler_adapter.model.pool import Pool, ScalingOptions
+from autoscaler_adapter.model.reasons import Reason, Stay
+
+
+class Sorting(NamedTuple):
+    """Nodes by what may become of them."""
+
+    empty: list[Member]
+    underused: list[Member]
+    """The emptiest first."""
+    stays: dict[str, Reason]
+
+
+def sort_nodes(this: Pass, members: Iterable[Member]) -> Sorting:
+    """Returns which of the nodes could go with nothing bought, and why the others could not."""
+    limits = {key: _limits(this, each.pool) for key, each in this.nodes.pools.items()}
+    sorting, closed_hours = Sorting([], [], {}), outside_window(this)
+    for member in members:
+        live = member.live
+        if not live.movable:
+            sorting.empty.append(member)
+            continue
+        fullest, options = limits[member.pool.pool.id]
+        if live.fullness > fullest:
+            sorting.stays[member.name] = Reason(Stay.FULL, "", live.fullness, fullest)
+        elif reason := (
+            why_not_evictable(this, member)
+            or too_busy(live, options)
+            or work_at_stake(this, member)
+            or closed_hours
+        ):
+            sorting.stays[member.name] = reason
+        else:
+            sorting.underused.append(member)
+    sorting.underused.sort(key=lambda member: (member.live.fullness, member.name))
+    return sorting
+
+
+def _limits(this: Pass, pool: Pool) -> tuple[float, ScalingOptions]:
+    """Returns how full the cards of an underused node may be, and the autoscaler's own thresholds."""
+    options, settings = thresholds(this, pool), this.config.consolidation
+    if settings.replace and pool.options.gpu_utilization_threshold is None:
+        return settings.gpu_utilization_threshold, options
+    return options.gpu_utilization_threshold or 0.0, options

@@ -1,0 +1,79 @@
+"""Undoes disruptions, and remembers what must not be tried again at once."""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from autoscaler_adapter.decide.decision_pass import Pass
+from autoscaler_adapter.decide.disruption.command import Disruption, NodeEvent
+from autoscaler_adapter.model.reasons import Reason, Stay
+
+
+class _BackOff(NamedTuple):
+    seconds: float
+    reason: Reason
+
+
+class Undone:
+    """What undone disruptions leave behind."""
+
+    def __init__(self) -> None:
+        self._back_offs: dict[tuple[str, bool], _BackOff] = {}
+        """By node name, and whether the disruption was voluntary: a dead card does not wait for a saving."""
+        self._was_closed: dict[str, tuple[float, float]] = {}
+        """Node name → from when until when it was last closed."""
+        self._events: dict[str, tuple[float, NodeEvent]] = {}
+
+    def begin_pass(self, this: Pass) -> None:
+        nodes, recent = this.nodes.cluster.nodes, this.now - this.timings.node_event
+        self._back_offs = {key: each for key, each in self._back_offs.items() if key[0] in nodes}
+        self._was_closed = {name: each for name, each in self._was_closed.items() if name in nodes}
+        self._events = {name: each for name, each in self._events.items() if each[0] > recent}
+
+    @property
+    def events(self) -> list[NodeEvent]:
+        """One for each node whose disruption was undone a short while ago."""
+        return [event for _, event in self._events.values()]
+
+    def undo(self, this: Pass, disruption: Disruption, why: str) -> None:
+        """Takes note that the disruption's nodes stay after all."""
+        self.reopen(this, disruption)
+        for name in disruption.nodes:
+            event = NodeEvent(name, "Warning", "ReplacementUndone", f"stays: {why}", int(disruption.since))
+            self._events[name] = this.now, event
+
+    def give_up(self, this: Pass, disruption: Disruption, why: str, at_least: float = 0.0) -> None:
+        """Undoes it, and leaves its nodes alone for twice as long as the last time."""
+        self.undo(this, disruption, why)
+        for key in ((name, disruption.why.is_voluntary) for name in disruption.nodes):
+            last = self._back_offs[key].seconds if key in self._back_offs else 0.0
+            seconds = max(2 * last, this.timings.first_back_off, at_least)
+            self._back_offs[key] = _BackOff(seconds, Reason(Stay.BACKING_OFF, why, until=this.now + seconds))
+
+    def sit_out(self, name: str, why: str, until: float) -> None:
+        """Leaves the node out of voluntary disruptions for once, which does not lengthen later waits."""
+        seconds = last.seconds if (last := self._back_offs.get((name, True))) else 0.0
+        self._back_offs[name, True] = _BackOff(seconds, Reason(Stay.BACKING_OFF, why, until=until))
+
+    def reopen(self, this: Pass, disruption: Disruption) -> None:
+        """Takes note that the disruption's nodes take pods again."""
+        if disruption.closed_since is not None:
+            self._was_closed |= dict.fromkeys(disruption.nodes, (disruption.closed_since, this.now))
+
+    def backing_off(self, now: float, *, voluntary: bool) -> dict[str, Reason]:
+        """Returns the nodes that are left alone now."""
+        return {
+            name: each.reason
+            for (name, kind), each in self._back_offs.items()
+            if kind is voluntary and now < (each.reason.until or 0)
+        }
+
+    def was_forced_in_vain(self, name: str) -> bool:
+        return (name, False) in self._back_offs
+
+    def kept_off(self, this: Pass, nodes: Collection[str], landings: Iterable[str]) -> Reason | None:
+        """Returns a reason if a pod of the nodes came while one of the `landings` was closed to it."""
+        for name in filter(self._was_closed.__contains__, landings):
+            start, end = self._was_closed[name]
+            if any(start <= p.created_at <= end for old in nodes for p in this.members[old].live.movable):
+                return Reason(Stay.KEPT_OFF, name)
+        return None

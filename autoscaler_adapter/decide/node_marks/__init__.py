@@ -1,0 +1,1 @@
+"""What the adapter writes on nodes."""

@@ -1,0 +1,1 @@
+"""Which pods a drain evicts, and where the scheduler would put them."""

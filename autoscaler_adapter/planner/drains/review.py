@@ -1,0 +1,237 @@
+"""Tries drains out: which nodes can go, together or in any part, and what must stay for that."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+
+from autoscaler_adapter.model.cluster import Pod
+from autoscaler_adapter.model.names import TO_BE_DELETED_TAINT
+from autoscaler_adapter.model.plan import Plan, Room
+from autoscaler_adapter.model.reasons import Reason, Stay
+from autoscaler_adapter.model.taints import Taint
+from autoscaler_adapter.planner.drains.trial import Trial
+from autoscaler_adapter.planner.equivalence import PodClass
+from autoscaler_adapter.planner.framework import Framework
+from autoscaler_adapter.planner.node_info import NodeInfo
+from autoscaler_adapter.planner.prefilter import PreFilter
+from autoscaler_adapter.planner.queue import size_of
+from autoscaler_adapter.planner.snapshot import LiveNode
+
+MOST_DRAINS = 50
+"""The autoscaler drains a few nodes at a time, so weighing more only costs time, and makes marks flip."""
+_MOST_ROOM = 200
+"""A search for replacements looks for room on so many nodes, the emptiest."""
+
+Group = tuple[LiveNode, ...]
+"""Nodes that go together, or not at all."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """The result of trying drains."""
+
+    kept: dict[str, Reason] = field(default_factory=dict)
+    """The nodes that cannot go, and those that evicted pods land on."""
+    landings: dict[Group, list[str]] = field(default_factory=dict)
+    """Each group that can go, with the nodes that its pods land on."""
+
+
+class Drains:
+    """Tries drains on the room that a plan's pods leave. No try changes the outcome of another."""
+
+    def __init__(
+        self, framework: Framework, room: Callable[[], Sequence[LiveNode]], plan: Plan, pods: Iterable[Pod]
+    ) -> None:
+        """`room` gives the nodes that take pods, fullest first. `pods` are those of the plan."""
+        self._framework, self._state, self._nodes = framework, framework.state, room
+        self._planned: dict[str, list[PodClass]] = defaultdict(list)
+        self.stand_ins: dict[str, list[PodClass]] = {}
+        """By node. The scheduler does not see them, so evicted pods may take their room."""
+        for pod in pods:
+            if (placement := plan.placements.get(pod.key)) and placement.room is Room.EXISTING:
+                by_node = self.stand_ins if pod.stands_in else self._planned
+                by_node.setdefault(placement.node, []).append(framework.class_of(pod))
+
+    def pods_of(self, nodes: Iterable[LiveNode]) -> list[PodClass]:
+        """Returns the class of each pod that the nodes' drain evicts, and of each that stands in there."""
+        return [
+            pod_class
+            for node in nodes
+            for pod_class in (*self._framework.movable(node), *self.stand_ins.get(node.name, ()))
+        ]
+
+    def review(
+        self,
+        groups: Sequence[Group],
+        closed: Collection[str] = (),
+        evicted: Sequence[Pod] = (),
+        new: Sequence[NodeInfo] = (),
+    ) -> Verdict:
+        """Tries the groups in their order, after the `evicted` pods, which move whatever is decided.
+
+        A group can go if its pods find room, largest first and smallest first, and leave room for those that
+        stand in. The `closed` nodes are no room, and the `new` ones are further room.
+        """
+        moving = {self._framework.class_of(pod): pod for pod in evicted}
+        if not (classes := [*moving, *self.pods_of(chain(*groups))]):
+            return Verdict(landings={group: [] for group in groups})
+        run = _Review(self._prefilter([*classes, *chain(*self.stand_ins.values())]), self.stand_ins)
+        for node in self._state.snapshot.nodes.values() if evicted else ():
+            if node.info.node.deleting:
+                self._state.remove_node(node.info)
+        for name, planned in self._planned.items():
+            for pod_class in planned:
+                self._state.add_pod(pod_class.pod, self._state.snapshot.nodes[name].info.node)
+        for info in new:
+            self._state.add_node(info)
+        verdict = run.run([*(i for i in self._room if i.node.name not in closed), *new], groups, evicted)
+        self._state.undo()
+        return verdict
+
+    def left_over(
+        self, nodes: Iterable[LiveNode], closed: Collection[str]
+    ) -> Callable[[Group], list[PodClass]]:
+        """Returns a function that tells about which pods of some of the `nodes` need a new node."""
+        infos = [info for info in self._room if info.node.name not in closed][-_MOST_ROOM:]
+        prefilter = self._prefilter(self.pods_of(nodes))
+        position = {pod_class: at for at, pod_class in enumerate(prefilter.classes)}
+        trial = Trial(prefilter, list(filter(None, (self._with(info, self.stand_ins) for info in infos))))
+
+        def of_group(group: Group) -> list[PodClass]:
+            for node in group:
+                trial.withdraw(node.name)
+            largest_first = sorted(map(position.__getitem__, self.pods_of(group)), reverse=True)
+            left = trial.move(largest_first, partly=True).left
+            for node in group:
+                trial.keep(node.name)
+            return [prefilter.classes[at] for at in left]
+
+        return of_group
+
+    @cached_property
+    def _room(self) -> list[NodeInfo]:
+        """The nodes that surely take pods, with the plan's real pods on them."""
+        infos = (node.info for node in self._nodes() if node.is_sure_room)
+        return list(filter(None, (self._with(info, self._planned) for info in infos)))
+
+    def _with(self, info: NodeInfo, pods: Mapping[str, list[PodClass]]) -> NodeInfo | None:
+        for pod_class in pods.get(info.node.name, ()):
+            after = self._framework.try_add_prefiltered(info, pod_class)
+            if not isinstance(after, NodeInfo):
+                return None
+            info = after
+        return info
+
+    def _prefilter(self, classes: Iterable[PodClass]) -> PreFilter:
+        """Returns a PreFilter whose classes stand smallest first."""
+        systems = self._framework.systems
+        return PreFilter(sorted(dict.fromkeys(classes), key=lambda c: size_of(c, systems)), self._framework)
+
+
+class _Review:
+    """One try of several drains. A pod is known by the position of its class."""
+
+    def __init__(self, prefilter: PreFilter, stand_ins: Mapping[str, list[PodClass]]) -> None:
+        self._prefilter, self._framework, self._state = (
+            prefilter,
+            prefilter.framework,
+            prefilter.framework.state,
+        )
+        self._position = {pod_class: at for at, pod_class in enumerate(prefilter.classes)}
+        self._holders = stand_ins.keys()
+        self._stand_ins = sorted(map(self._position.__getitem__, chain(*stand_ins.values())), reverse=True)
+        self._verdict = Verdict()
+
+    def run(self, room: list[NodeInfo], groups: Sequence[Group], evicted: Sequence[Pod]) -> Verdict:
+        kept, landings = self._verdict.kept, self._verdict.landings
+        trial = Trial(self._prefilter, room, {node.name for node in chain(*groups)})
+        arriving = [(self._position[self._framework.class_of(pod)], pod.key) for pod in evicted]
+        for pod, key in sorted(arriving, reverse=True):
+            kept |= dict.fromkeys(trial.commit(trial.move([pod]).nodes), Reason(Stay.FOR_EVICTED, key))
+        before_drains, changes, drains = list(trial.infos), len(self._state.changes), 0
+        for group in groups:
+            evicts = any(node.movable for node in group)
+            if evicts and drains >= MOST_DRAINS:
+                self._keep(group, Reason(Stay.NOT_ITS_TURN, limit=MOST_DRAINS))
+            elif pinned := next((kept[node.name] for node in group if node.name in kept), None):
+                self._keep(group, pinned)
+            else:
+                self._drain(trial, group)
+                drains += evicts and group in landings
+        self._state.undo(changes)
+        if drains > 1:
+            self._drain_together(before_drains)
+        return self._verdict
+
+    def _drain(self, trial: Trial, group: Group) -> None:
+        before, smallest_first = len(self._state.changes), sorted(self._pods(group))
+        for node in group:
+            trial.withdraw(node.name)
+            self._empty(node)
+        moves = [trial.move(smallest_first[::-1])]
+        if smallest_first and not moves[0].left:
+            moves.append(trial.move(smallest_first, worst_case=True))
+        places = {place: trial.infos[place] for move in moves for place in move.nodes}
+        taken = [each.node.name for each in (*places.values(), *(n.info for n in group))]
+        if moves[-1].left:
+            refused: Reason | None = self._no_room(group, moves[-1].left[0])
+        else:
+            refused = self._displaces(trial, smallest_first, taken)
+        if refused:
+            self._state.undo(before)
+            self._keep(group, refused)
+            for node in group:
+                trial.keep(node.name)
+        else:
+            landing = self._verdict.landings[group] = trial.commit(places | moves[0].nodes)
+            for name in landing:
+                self._verdict.kept.setdefault(name, Reason(Stay.FOR_DRAIN, group[0].name))
+
+    def _displaces(self, trial: Trial, smallest_first: list[int], taken: Iterable[str]) -> Reason | None:
+        """Returns a reason if, once the pods have landed, those that stand in would need a new node."""
+        if holder := next((name for name in taken if name in self._holders), None):
+            for pods, worst_case in ((smallest_first[::-1], False), (smallest_first, True)):
+                if trial.move([*pods, *self._stand_ins], worst_case=worst_case).left:
+                    return Reason(Stay.TAKES_HEADROOM, holder)
+        return None
+
+    def _drain_together(self, infos: list[NodeInfo]) -> None:
+        """Drains overlap, so this tries all their pods in one queue, and keeps the groups that fail."""
+        going = self._verdict.landings
+        names = {node.name for node in chain(*going)}
+        trial = Trial(self._prefilter, [info for info in infos if info.node.name not in names])
+        for node in chain(*going):
+            self._empty(node)
+        queue = [(pod, group) for group in going for pod in self._pods(group)]
+        for pod, group in sorted(queue, key=lambda each: each[0]):
+            if group in going:
+                move = trial.move([pod], worst_case=True)
+                landing = [info.node.name for info in move.nodes.values()]
+                refused = self._no_room(group, pod) if move.left else self._displaces(trial, [pod], landing)
+                if refused:
+                    del going[group]
+                    self._keep(group, refused)
+                else:
+                    trial.commit(move.nodes)
+
+    def _pods(self, group: Group) -> list[int]:
+        return [self._position[each] for node in group for each in self._framework.movable(node)]
+
+    def _no_room(self, group: Group, position: int) -> Reason:
+        pods = chain(*(node.movable for node in group))
+        stranded = next(pod for pod, at in zip(pods, self._pods(group), strict=True) if at == position)
+        return Reason(Stay.NO_ROOM, stranded.key)
+
+    def _keep(self, group: Group, reason: Reason) -> None:
+        for node in group:
+            self._verdict.kept.setdefault(node.name, reason)
+
+    def _empty(self, node: LiveNode) -> None:
+        """Takes the node's pods off. A drained node is still there, tainted, when they look for another."""
+        info = node.info
+        self._state.remove_node(info)
+        if node.movable:
+            tainted = replace(info.node, taints=(*info.node.taints, Taint(TO_BE_DELETED_TAINT)))
+            self._state.add_node(replace(info, node=tainted, pods=()))

@@ -1,0 +1,118 @@
+"""Places evicted pods one at a time, where the scheduler's own policy would."""
+
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain, islice
+from typing import NamedTuple
+
+from autoscaler_adapter.planner.equivalence import PodClass
+from autoscaler_adapter.planner.framework import refusal
+from autoscaler_adapter.planner.node_info import NodeInfo, score
+from autoscaler_adapter.planner.prefilter import NodeIndex, PreFilter
+from autoscaler_adapter.sharing.base import Misfit, Request
+
+_MOST_TRIES = 200
+"""A refusal for pods elsewhere cannot be remembered, so trying all nodes for all pods is quadratic."""
+_WINDOW = 6
+"""Nodes are ordered once, and scores change as pods move: so this many are compared afresh for each pod."""
+
+
+class Move(NamedTuple):
+    """Where some pods would land. A node is known by its place in the trial, and a pod by its class's."""
+
+    nodes: dict[int, NodeInfo]
+    """Those that take a pod, as they would be then."""
+    left: list[int]
+    """The pods that find no node."""
+
+
+class Trial:
+    """Nodes that stay, and undecided ones, which are room only at the price of staying."""
+
+    def __init__(self, prefilter: PreFilter, infos: list[NodeInfo], undecided: Collection[str] = ()) -> None:
+        """`infos` come fullest first."""
+        self.infos, self._state = infos, prefilter.framework.state
+        self._prefilter, self._framework = prefilter, prefilter.framework
+        self._scores: dict[int, float] = {}
+        self._places = {info.node.name: place for place, info in enumerate(infos)}
+        self._staying, self._spare = NodeIndex(prefilter, len(infos)), NodeIndex(prefilter, len(infos))
+        self._undecided = {place for name, place in self._places.items() if name in undecided}
+        for place, info in enumerate(infos):
+            self._index_of(place).put(place, info)
+        self._systems = {info.sharing for info in infos}
+
+    def withdraw(self, name: str) -> None:
+        """Makes the node no room."""
+        if (place := self._places.get(name)) is not None:
+            self._index_of(place).put(place, None)
+            self._undecided.discard(place)
+
+    def keep(self, name: str) -> None:
+        """Makes a node that was withdrawn one that stays."""
+        if (place := self._places.get(name)) is not None:
+            self._staying.put(place, self.infos[place])
+
+    def commit(self, moved: Mapping[int, NodeInfo]) -> list[str]:
+        """Lets the pods of a Move land for good. Returns the names of their nodes, which stay."""
+        for place, info in moved.items():
+            for pod in info.pods[len(self.infos[place].pods) :]:
+                self._state.add_pod(pod, info.node)
+            self.withdraw(info.node.name)
+            self.infos[place], self._scores[place] = info, score(info)
+            self._staying.put(place, info)
+        return [info.node.name for info in moved.values()]
+
+    def move(self, pods: Iterable[int], *, worst_case: bool = False, partly: bool = False) -> Move:
+        """Returns where the pods would land, in this order. It changes nothing.
+
+        With `worst_case`, assumes that the scheduler spreads pods that name no policy. Unless `partly`, it
+        stops at the first pod that finds no node.
+        """
+        move, before = Move({}, []), len(self._state.changes)
+        scores: dict[int, float] = {}
+        for pod in pods:
+            if not self._move_one(pod, move.nodes, scores, worst_case):
+                move.left.append(pod)
+                if not partly:
+                    break
+        self._state.undo(before)
+        return move
+
+    def _index_of(self, place: int) -> NodeIndex:
+        return self._spare if place in self._undecided else self._staying
+
+    def _score(self, place: int) -> float:
+        if place not in self._scores:
+            self._scores[place] = score(self.infos[place])
+        return self._scores[place]
+
+    def _move_one(
+        self, pod: int, moved: dict[int, NodeInfo], scores: dict[int, float], worst_case: bool
+    ) -> bool:
+        pod_class = self._prefilter.classes[pod]
+        spreads, elsewhere = self._spreads(pod_class, worst_case), self._framework.checks(pod_class).cluster
+        found = self._staying.find(pod, from_end=spreads)
+        near = sorted({*islice(found, _WINDOW), *moved})
+        near.sort(key=lambda at: scores.get(at) or self._score(at), reverse=not spreads)
+        spare = () if pod_class.pod.stands_in else self._spare.find(pod, from_end=False)
+        for places in (chain(near, found), spare):
+            for place in islice(places, _MOST_TRIES if elsewhere else None):
+                info = moved.get(place) or self.infos[place]
+                if (place in moved and not self._prefilter.fitting(info) >> pod & 1) or refusal(
+                    elsewhere, info
+                ):
+                    continue
+                after = self._framework.try_add(info, pod_class)
+                if not isinstance(after, Misfit):
+                    moved[place], scores[place] = after, score(after)
+                    self._state.add_pod(pod_class.pod, info.node)
+                    return True
+                if place not in moved:
+                    self._index_of(place).rule_out(place, self._prefilter.ruled_out(pod, info))
+        return False
+
+    def _spreads(self, pod_class: PodClass, otherwise: bool) -> bool:
+        if pod_class.pod.stands_in:
+            return False
+        requests = (pod_class.demand(system).request for system in self._systems)
+        choices = {each.spreads for each in requests if isinstance(each, Request)} - {None}
+        return any(choices) if choices else otherwise
