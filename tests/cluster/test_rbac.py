@@ -34,7 +34,7 @@ EVERYWHERE = {
     "resourceclaims": {"list", "watch"},
     "resourceclaimtemplates": {"list", "watch"},
     "limitranges": {"list"},
-    "priorityclasses": {"list"},
+    "priorityclasses": {"list", "watch"},
     "runtimeclasses": {"list"},
     "clusterpolicies": {"list"},
     "configmaps": {"get", "list"},

@@ -22,12 +22,13 @@
 - apiGroups: [resource.k8s.io]
   resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
   verbs: [list, watch]
+# A node is closed early only if no pod could preempt another.
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
+  verbs: [list, watch]
 # `plan` and `check` admit the workloads in files as the API server would.
 - apiGroups: [""]
   resources: [limitranges]
-  verbs: [list]
-- apiGroups: [scheduling.k8s.io]
-  resources: [priorityclasses]
   verbs: [list]
 - apiGroups: [node.k8s.io]
   resources: [runtimeclasses]
