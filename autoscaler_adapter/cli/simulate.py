@@ -21,7 +21,7 @@ from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.pool import Resolution
 from autoscaler_adapter.model.trace import TracePod
 from autoscaler_adapter.simulation.report import Report, simulate
-from autoscaler_adapter.simulation.scenario import Flags, Scenario
+from autoscaler_adapter.simulation.scenario import CHART_FLAGS, Flags, Scenario
 from autoscaler_adapter.simulation.sharing_mode import (
     SHARED_RESOURCES,
     plain_settings,
@@ -52,12 +52,13 @@ _FLAG_TYPES: dict[str, Any] = {
 def _autoscaler_options(command: Callable[..., None]) -> Callable[..., None]:
     for name, kind in reversed(_FLAG_TYPES.items()):
         default = getattr(Flags(), name)
-        shown = f"{default:g}s" if isinstance(kind, Duration) else str(default).lower()
+        values = CHART_FLAGS.get(name, [default])
+        shown = [f"{each:g}s" if isinstance(kind, Duration) else str(each).lower() for each in values]
         click.option(
             f"--{name.replace('_', '-')}",
             type=kind,
             default=default,
-            show_default="what `check` requires" if default is None else shown,
+            show_default="; with consolidation.replace ".join(shown),
             help="The autoscaler's flag.",
         )(command)
     return command
@@ -69,6 +70,9 @@ def _autoscaler_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option(
     "--boot", type=Duration(), default="180s", show_default=True, help="From a launch until it takes pods."
 )
+@click.option(
+    "--stop", type=Duration(), default="30s", show_default=True, help="From an eviction until the pod leaves."
+)
 @click.option("--events", type=_OUTPUT_FILE, help="Write each launch, binding and so on, as JSON lines.")
 @click.option("--html", type=_OUTPUT_FILE, help="Write one page with the figures and plots.")
 @click.option("--no-baselines", is_flag=True, help="Leave out the floor and the baselines, to save time.")
@@ -78,6 +82,7 @@ def command(
     options: Sources,
     trace: str,
     boot: float,
+    stop: float,
     events: Path | None,
     html: Path | None,
     no_baselines: bool,
@@ -87,6 +92,7 @@ def command(
     """Replay a trace of pods on the pools, and show the bill. Changes nothing."""
     _check_outputs([path for path in (events, html) if path], [trace, *options.files])
     scenario, complete = read_scenario(options, trace, boot, Flags(**flags))
+    scenario = replace(scenario, stop_seconds=stop)
     with _progress(len(scenario.trace)) as progress:
         report = simulate(scenario, progress, with_baselines=not no_baselines)
     # A run takes minutes, so neither a closed pipe nor a full disk may lose all of its result.

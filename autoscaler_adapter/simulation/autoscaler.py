@@ -11,7 +11,7 @@ from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, ScalingOption
 from autoscaler_adapter.pools.state import NodeGroupView
 from autoscaler_adapter.sharing.modes import sharing_for
 from autoscaler_adapter.simulation.cluster import Host, Job, SimulatedCluster
-from autoscaler_adapter.simulation.scenario import Scenario, Workload, required_gpu_threshold
+from autoscaler_adapter.simulation.scenario import Scenario, Workload
 from autoscaler_adapter.simulation.scheduler import admits
 
 _NEW_POD_SECONDS, _NEW_GPU_POD_SECONDS = 2.0, 30.0
@@ -43,12 +43,11 @@ class Autoscaler:
     """Decides one loop after another. The caller carries out the Actions."""
 
     def __init__(self, scenario: Scenario, workload: Workload, cluster: SimulatedCluster) -> None:
-        self._flags = flags = scenario.flags
+        self._flags = flags = scenario.flags.under(scenario.config)
         self._config, self._workload, self._cluster = scenario.config, workload, cluster
-        gpu_threshold = flags.scale_down_gpu_utilization_threshold
         self.defaults = ScalingOptions(
             flags.scale_down_utilization_threshold,
-            required_gpu_threshold(scenario.config) if gpu_threshold is None else gpu_threshold,
+            flags.scale_down_gpu_utilization_threshold,
             flags.scale_down_unneeded_time,
             provision_seconds=max(STOCK_PROVISION_SECONDS, 2 * scenario.boot_seconds),
             ignore_daemon_sets=True,

@@ -125,6 +125,12 @@ class SimulatedCluster:
         host.requested.update(job.pod_class.requests)
         self._booked(host, replace(after, pods=()))
 
+    def terminate(self, job: Job) -> None:
+        """Marks a running pod as being deleted. It holds its room until it is unbound."""
+        assert job.host
+        job.pod = replace(job.pod, deleting=True)
+        self._booked(job.host, job.host.info)
+
     def unbind(self, job: Job) -> None:
         host, job.host = job.host, None
         assert host

@@ -98,7 +98,7 @@ class Replay:
 
     def _may_shrink(self) -> bool:
         """Once the pods are gone: whether a node is left that neither a minimum nor the adapter holds."""
-        flags, pools = self._scenario.flags, self._scenario.pools
+        flags, pools = self._scenario.flags.under(self._scenario.config), self._scenario.pools
         if not any(state.target > state.min_size for state in self._manager.states().values()):
             return False
         unneeded = max(
@@ -190,6 +190,15 @@ class Replay:
         self._changed(2)
 
     def _drain(self, host: Host) -> None:
+        for job in host.jobs:
+            self._cluster.terminate(job)
+        if host.jobs and self._scenario.stop_seconds:
+            self._at(self._t + self._scenario.stop_seconds, partial(self._drained, host))
+            self._changed()
+        else:
+            self._drained(host)
+
+    def _drained(self, host: Host) -> None:
         for job in list(host.jobs):
             assert job.ends_at is not None
             job.remaining = job.ends_at - self._t

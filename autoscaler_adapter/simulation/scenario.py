@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.decide.node_states import without_passing_taints
@@ -11,7 +12,7 @@ from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.names import GPU_DOMAINS
 from autoscaler_adapter.model.plan import Supply
-from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, Pool
 from autoscaler_adapter.model.sharing import SharingSettings
 from autoscaler_adapter.model.taints import Toleration
 from autoscaler_adapter.model.trace import Needs, TracePod
@@ -25,28 +26,37 @@ from autoscaler_adapter.planner.state import ClusterState
 from autoscaler_adapter.sharing.kai.pods import SCHEDULER as KAI_SCHEDULER
 
 NAMESPACE = "trace"
+UNSET: Any = None
 
-
-def required_gpu_threshold(config: Config) -> float:
-    """Returns the --scale-down-gpu-utilization-threshold that `check` asks for under this Config."""
-    return config.consolidation.required_gpu_threshold
+CHART_FLAGS: Mapping[str, tuple[Any, Any]] = {
+    "scale_down_unneeded_time": (600.0, 60.0),
+    "scale_down_delay_after_add": (600.0, 0.0),
+    "scale_down_gpu_utilization_threshold": (STOCK_GPU_THRESHOLD, 1.0),
+    "unremovable_node_recheck_timeout": (300.0, 60.0),
+    "max_drain_parallelism": (1, 4),
+}
+"""For each flag: the autoscaler's own default, and what the chart gives it with `consolidation.replace`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Flags:
-    """The autoscaler's flags of these names, with its defaults. Times are in seconds."""
+    """The autoscaler's flags of these names. Times are in seconds, and UNSET stands for the chart's value."""
 
     scan_interval: float = 10.0
-    scale_down_unneeded_time: float = 600.0
-    scale_down_delay_after_add: float = 600.0
+    scale_down_unneeded_time: float = UNSET
+    scale_down_delay_after_add: float = UNSET
     scale_down_delay_type_local: bool = False
     scale_down_utilization_threshold: float = 0.5
-    scale_down_gpu_utilization_threshold: float | None = None
-    """None is `required_gpu_threshold`."""
-    unremovable_node_recheck_timeout: float = 300.0
+    scale_down_gpu_utilization_threshold: float = UNSET
+    unremovable_node_recheck_timeout: float = UNSET
     node_delete_delay_after_taint: float = 5.0
-    max_drain_parallelism: int = 1
+    max_drain_parallelism: int = UNSET
     max_scale_down_parallelism: int = 10
+
+    def under(self, config: Config) -> "Flags":
+        """Returns the flags, with those that are unset as the chart leaves them under this Config."""
+        chart = {name: values[config.consolidation.replace] for name, values in CHART_FLAGS.items()}
+        return replace(self, **{name: value for name, value in chart.items() if getattr(self, name) is UNSET})
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +71,8 @@ class Scenario:
     daemon_sets: Mapping[str, DaemonSet] = EMPTY
     boot_seconds: float = 180.0
     flags: Flags = Flags()
+    stop_seconds: float = 30.0
+    """How long an evicted pod holds its room, before it leaves and its successor appears."""
 
 
 class Workload:

@@ -13,6 +13,7 @@ from autoscaler_adapter.cli.serve import command as serve
 from autoscaler_adapter.decide.autoscaler_flags import command_line
 from autoscaler_adapter.inputs.load import load_inputs
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
+from autoscaler_adapter.simulation.scenario import CHART_FLAGS, Flags
 from tests.support.documents import node_document
 from tests.support.processes import eventually, require
 from tests.support.scheduler import MAY_BIND, running_scheduler
@@ -103,10 +104,21 @@ def flags_of(container):
     return dict(argument.partition("=")[::2] for argument in container["args"])
 
 
-def test_the_chart_raises_the_gpu_threshold_for_replacement():
-    containers = pod_of(rendered("full chart"))["containers"]
-    (autoscaler,) = (each for each in containers if each["name"] == "cluster-autoscaler")
-    assert flags_of(autoscaler)["--scale-down-gpu-utilization-threshold"] == "1"
+def simulated_flags(documents):
+    """The flags that `simulate` also has, as the chart's autoscaler reads them: the last use counts."""
+    (autoscaler,) = (e for e in pod_of(documents)["containers"] if e["name"] == "cluster-autoscaler")
+    given = {name[2:].replace("-", "_"): text for name, text in flags_of(autoscaler).items()}
+    return {name: float(text.rstrip("s")) for name, text in given.items() if hasattr(Flags, name)}
+
+
+def test_the_chart_gives_the_autoscaler_the_timers_that_simulate_assumes():
+    assert simulated_flags(rendered("chart")) == {}
+    assert simulated_flags(rendered("full chart")) == {name: both[1] for name, both in CHART_FLAGS.items()}
+
+
+def test_a_users_own_timer_wins_over_the_charts():
+    values = FULL_VALUES | {"autoscaler": {"extraArgs": ["--scale-down-unneeded-time=900s"]}}
+    assert simulated_flags(helm("scaling", values))["scale_down_unneeded_time"] == 900
 
 
 def files_of(documents, container):

@@ -61,7 +61,7 @@ def simulated(world, trace):
         "-ojson",
     ]
     command += [f"--file={world.folder / 'input.yaml'}", f"--trace={path}", f"--boot={BOOT_SECONDS}s"]
-    command += [f"--{name}={value}" for name, value in TIMERS.items()]
+    command += ["--stop=0s", *(f"--{name}={value}" for name, value in TIMERS.items())]
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
 

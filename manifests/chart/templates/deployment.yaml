@@ -100,6 +100,10 @@ spec:
             - --namespace={{ .Release.Namespace }}
             {{- if (.Values.config.consolidation | default dict).replace }}
             - --scale-down-gpu-utilization-threshold=1
+            - --scale-down-unneeded-time=60s
+            - --scale-down-delay-after-add=0s
+            - --unremovable-node-recheck-timeout=60s
+            - --max-drain-parallelism=4
             {{- end }}
             {{- with .Values.config.maxNodesTotal }}
             - --max-nodes-total={{ int64 . }}

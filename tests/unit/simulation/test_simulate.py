@@ -165,6 +165,23 @@ def test_an_evicted_pod_comes_back_at_once_and_keeps_its_progress(simulate):
     assert times(result, "evict") == times(result, "bind")[-1:]
 
 
+def test_an_evicted_pod_holds_its_room_while_it_stops(simulate):
+    [at_once] = times(simulate(TWO_HALF_EMPTY, "--stop=0s"), "evict")
+    for options, seconds in (([], 30), (["--stop=5m"], 300)):
+        result = simulate(TWO_HALF_EMPTY, *options)
+        assert_audited(TWO_HALF_EMPTY, result)
+        assert times(result, "evict") == times(result, "delete")[:1] == [at_once + seconds]
+
+
+def test_replacement_brings_the_charts_short_timers_unless_a_flag_is_given(simulate):
+    def idle_seconds(*options):
+        result = simulate(HEADER + "a,0,600,1,1Gi,1,900\n", *options, consolidation={"replace": True})
+        return times(result, "delete")[0] - times(result, "end")[0]
+
+    assert 60 < idle_seconds() < 120
+    assert 300 < idle_seconds("--scale-down-unneeded-time=5m") < 360
+
+
 def test_a_node_above_the_autoscalers_threshold_is_not_drained(simulate):
     assert simulate(TWO_HALF_EMPTY, "--scale-down-gpu-utilization-threshold=0.05").figures["evictions"] == 0
 
