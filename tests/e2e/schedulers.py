@@ -49,6 +49,8 @@ def start_schedulers(start, plane, folder, *, hami, refusing, name, controllers)
         f"--kubeconfig={plane.kubeconfig}",
         f"--controllers={','.join(('replicaset', *controllers))}",
         "--leader-elect=false",
+        # The simulated kubelets send no heartbeats.
+        "--node-monitor-grace-period=24h",
         *common,
     )
     start(Program(folder / "controllers.log", "kube-controller-manager", *flags))

@@ -18,7 +18,7 @@ from autoscaler_adapter.errors import TransientError
 from tests.e2e import autoscaler
 from tests.e2e.cloud import IMAGE, Cloud
 from tests.e2e.disks import CONTROLLERS, Disks
-from tests.e2e.kubelets import NODES, Kubelets, is_running
+from tests.e2e.kubelets import NODES, PODS, RUNS_FOR, Kubelets, app_of, is_running
 from tests.e2e.relay import Relay
 from tests.e2e.schedulers import start_schedulers, write_yaml
 from tests.e2e.shapes import GPU, GPUCORES, GPUMEM, HAMI, PERCENTAGE, REGION, SHAPES
@@ -26,6 +26,9 @@ from tests.support.documents import pod_document, workload_document
 from tests.support.processes import Program, eventually, free_port, listens, require
 
 REPLICA_SETS = "/apis/apps/v1/namespaces/default/replicasets"
+OVER_TIME = ("job", "statefulset", "daemonset", "disruption", "nodelifecycle")
+"""The controllers that scenarios with several steps need. The last gives a cordoned node its taint."""
+_JOBS = "/apis/batch/v1/namespaces/default/jobs"
 _HOLD_SECONDS = 8
 _HOLD_SECONDS_WHILE_PODS_WAIT = 40  # the autoscaler gives a new GPU pod 30 s before it acts
 
@@ -64,9 +67,9 @@ class World:
         self._sharing, self._own_sharing, self._max_size = sharing, dict(own_sharing), max_size
         for pool, size in sizes.items():
             self.cloud.add_group(pool, size, max_size)
-        self._first_nodes = [name for pool in sizes for name, of in self.cloud.machines.items() if of == pool]
+        self.first_nodes = [name for pool in sizes for name, of in self.cloud.machines.items() if of == pool]
         self.kubelets = Kubelets(self.client, self.cloud, sharing, self._own_sharing)
-        self.wait_for(lambda: len(self.kubelets.working) == len(self._first_nodes), "the first nodes")
+        self.wait_for(lambda: len(self.kubelets.working) == len(self.first_nodes), "the first nodes")
         self.kubelets.node_age, self.kubelets.boot_seconds = timedelta(0), 3
         if disks:
             self.disks, controllers = Disks(self.plane), (*controllers, *CONTROLLERS)
@@ -81,24 +84,36 @@ class World:
         )
 
     def submit(self, name, count=1, *, gpus=1, mem=None, percent=None, cores=None, cpu="200m", **more):
-        """A ReplicaSet, or with `claim_templates` a StatefulSet.
+        """A ReplicaSet, or another `kind`. A Job's pods run for `seconds`.
 
-        `more` also holds other `limits`, `annotations`, and fields of the pod's spec.
+        `more` also holds other `limits`, `annotations`, `claim_templates`, and fields of the pod's spec.
         """
-        templates = more.pop("claim_templates", None)
+        templates, seconds = more.pop("claim_templates", None), more.pop("seconds", None)
+        kind = more.pop("kind", "StatefulSet" if templates else "ReplicaSet")
+        annotations = more.pop("annotations", {}) | ({RUNS_FOR: str(seconds)} if seconds else {})
         asked = {GPU: gpus, GPUMEM: mem, PERCENTAGE: percent, GPUCORES: cores} | more.pop("limits", {})
         limits = {resource: str(amount) for resource, amount in asked.items() if amount}
-        pod = pod_document(name, limits, {"annotations": more.pop("annotations", {})}, **more)
+        pod = pod_document(name, limits, {"annotations": annotations}, **more)
         pod["spec"]["containers"][0]["resources"]["requests"] = {"cpu": cpu, "memory": "256Mi"}
-        stateful = {"volumeClaimTemplates": templates, "podManagementPolicy": "Parallel"} if templates else {}
-        kind = "StatefulSet" if stateful else "ReplicaSet"
-        self.plane.create(workload_document(kind, name, pod, replicas=count, **stateful))
-        self.replicas[name] = count
+        pod["spec"]["restartPolicy"] = "Never" if kind == "Job" else "Always"
+        spec = {
+            "ReplicaSet": {"replicas": count},
+            "StatefulSet": {
+                "replicas": count,
+                "volumeClaimTemplates": templates,
+                "podManagementPolicy": "Parallel",
+            },
+            "Job": {"parallelism": count, "completions": count, "manualSelector": True},
+            "DaemonSet": {},
+        }
+        self.plane.create(workload_document(kind, name, pod, **spec[kind]))
+        if kind != "DaemonSet":
+            self.replicas[name] = count
 
     def run(self, name, count=1, *, node, **asked):
         """Submits pods, and has them land on that one, or those, of the first nodes, counted pool by pool."""
         chosen = {node} if isinstance(node, int) else node
-        others = [f"{NODES}/{each}" for i, each in enumerate(self._first_nodes) if i not in chosen]
+        others = [f"{NODES}/{each}" for i, each in enumerate(self.first_nodes) if i not in chosen]
         for path in others:
             self.client.patch(path, {"spec": {"unschedulable": True}})
         self.submit(name, count, **asked)
@@ -178,14 +193,39 @@ class World:
         self.cloud.close()
         if self.disks:
             self.disks.close()
+        self.plane.start_api_server()
+        # No controller is left to take the finalizers off Jobs and their pods.
+        self.client.delete(_JOBS, {"propagationPolicy": "Background"})
+        for pod in self.client.list(PODS):
+            if pod["metadata"].get("finalizers"):
+                self.client.patch(f"{PODS}/{pod['metadata']['name']}", {"metadata": {"finalizers": None}})
         self.plane.clean_up()
 
     def waiting(self):
-        """Replicas that do not run. It is negative while surplus pods end."""
-        return sum(self.replicas.values()) - sum(map(is_running, self.kubelets.pods))
+        """Replicas that neither run nor have succeeded. It is negative while surplus pods end."""
+        served = (
+            pod for pod in self.kubelets.pods if is_running(pod) or pod["status"]["phase"] == "Succeeded"
+        )
+        return sum(self.replicas.values()) - sum(app_of(pod) in self.replicas for pod in served)
+
+    def pods_of(self, name, phase="Running"):
+        """The workload's pods in that phase, but for those that are stopping."""
+        pods = (pod for pod in self.kubelets.pods if "deletionTimestamp" not in pod["metadata"])
+        return [pod for pod in pods if app_of(pod) == name and pod["status"]["phase"] == phase]
+
+    def nodes_of(self, name):
+        return {pod["spec"]["nodeName"] for pod in self.pods_of(name)}
+
+    def cordoned(self):
+        nodes = self.client.list(NODES)
+        return {node["metadata"]["name"] for node in nodes if node["spec"].get("unschedulable")}
+
+    def patch_node(self, index, **parts):
+        """Patches one of the first nodes."""
+        self.client.patch(f"{NODES}/{self.first_nodes[index]}", parts)
 
     def bought(self):
-        return len(self.cloud.launched) - len(self._first_nodes)
+        return len(self.cloud.launched) - len(self.first_nodes)
 
     def events(self):
         events = self.client.list("/api/v1/namespaces/default/events")
