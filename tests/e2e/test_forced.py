@@ -53,11 +53,13 @@ def test_pods_that_the_termination_handler_evicts_get_no_second_node(world):
     world.expect({"t4": 0, "t4-b": 1}, bought=1, evicted=2, hold=15)
 
 
-def test_a_full_node_is_replaced_on_request_under_the_default_threshold(world):
+@pytest.mark.parametrize("dead", [(), (2,)], ids=["full", "overfull"])
+def test_a_full_node_is_replaced_on_request_under_the_default_threshold(world, dead):
     world.build({"t4x4": 2}, WHOLE_CARDS, controllers=OVER_TIME)
     world.run("asked", 4, node=0)
     world.run("other", 3, node=1)
     world.start(scale_down=True)
+    world.kubelets.kill_cards(world.first_nodes[0], *dead)
     world.patch_node(0, metadata=ASKED)
     world.expect({"t4x4": 2}, bought=1, evicted=4)
     assert world.first_nodes[0] not in world.cloud.machines

@@ -18,8 +18,8 @@ from autoscaler_adapter.planner.snapshot import LiveNode
 from autoscaler_adapter.sharing.live import is_served_by_dra
 
 _STOCK_THRESHOLDS = ScalingOptions(STOCK_UTILIZATION_THRESHOLD, STOCK_GPU_THRESHOLD)
-NO_THRESHOLDS = ScalingOptions(1.0, 1.0)
-"""These let every node through."""
+NO_THRESHOLDS = ScalingOptions(math.inf, math.inf)
+"""These let every node through. 1 would not: a node with a dead card can be more than full."""
 
 
 def thresholds(this: Pass, pool: Pool) -> ScalingOptions:
@@ -36,11 +36,19 @@ def pools_too_busy(this: Pass, disruptions: Iterable[Disruption]) -> frozenset[s
     """Returns the pools whose thresholds must be lifted for a replaced node to be drained."""
     replaced = (e for e in disruptions if e.step is Step.DRAINING and e.why not in (Why.EMPTY, Why.UNDERUSED))
     members = map(this.members.__getitem__, nodes_of(replaced))
-    return frozenset(m.pool.pool.id for m in members if too_busy(m.live, thresholds(this, m.pool.pool)))
+    uses = ((m.pool.pool.id, _utilization(m.live, thresholds(this, m.pool.pool))) for m in members)
+    # Up to 1.33.3, and from 1.34.0 to 1.34.2, the autoscaler also keeps a node that is at its threshold.
+    return frozenset(key for key, (_, share, limit) in uses if share >= limit)
 
 
 def too_busy(node: LiveNode, options: ScalingOptions) -> Reason | None:
-    """Returns a reason if the autoscaler finds the node too busy: by its GPUs, else by cpu and memory."""
+    """Returns a reason if the autoscaler finds the node too busy to drain."""
+    name, share, limit = _utilization(node, options)
+    return Reason(Stay.BUSY, name, share, limit) if limit < min(share, 1) else None
+
+
+def _utilization(node: LiveNode, options: ScalingOptions) -> tuple[str, float, float]:
+    """Returns the resource that the autoscaler judges the node by, its share in use, and the threshold."""
     allocatable, cards = node.info.node.allocatable, node.info.cards
     limit = options.gpu_utilization_threshold if allocatable.get(GPU) else options.utilization_threshold
     if is_served_by_dra(node.info.node):
@@ -51,6 +59,4 @@ def too_busy(node: LiveNode, options: ScalingOptions) -> Reason | None:
         names = (GPU,) if allocatable.get(GPU) else ("cpu", "memory")
         shares = {name: node.requested.get(name, 0) / (allocatable.get(name) or math.inf) for name in names}
     name = max(shares, key=shares.__getitem__)
-    if limit is None or limit >= 1 or shares[name] <= limit:
-        return None
-    return Reason(Stay.BUSY, name, shares[name], limit)
+    return name, shares[name], math.inf if limit is None else limit

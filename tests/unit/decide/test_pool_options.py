@@ -3,6 +3,7 @@
 import pytest
 
 from autoscaler_adapter._proto import externalgrpc_pb2 as wire
+from autoscaler_adapter.model.names import REPLACE_ANNOTATION
 from autoscaler_adapter.model.pool import ScalingOptions
 from autoscaler_adapter.pools.state import LoopReport
 from autoscaler_adapter.rpc.replies import Encoder, encode_options
@@ -53,3 +54,19 @@ def test_options_that_repeat_the_flags_hold_nothing():
     top.loop()
     top.node("own", "new", cards=False, age=0)
     assert told(top, "own") == (0, None)
+
+
+@pytest.mark.parametrize(("slots", "flag"), [(5, 0.5), (10, 0.5), (10, 1.0)])
+def test_a_node_that_has_to_go_is_strictly_under_the_threshold_that_the_autoscaler_gets(slots, flag):
+    """Some releases keep a node that is at its threshold."""
+    top, flags = Tabletop(a_pool("t4")), ScalingOptions(0.5, flag, unneeded_seconds=60)
+    top.provider.refresh(LoopReport(defaults=flags))
+    top.node("t4", "old")
+    top.node("t4", "new")
+    top.pod("small", 1000, count=slots, on="old")
+    top.annotate("old", {REPLACE_ANNOTATION: "true"})
+    top.settle()
+    assert top.kept() == {"new"}
+    own = Encoder().encode(top.provider.views()).groups["t4"].options
+    reply = wire.GroupOptions.FromString(encode_options(flags, own, False))
+    assert (reply.options.gpu_utilization_threshold or flag) > slots / 10
