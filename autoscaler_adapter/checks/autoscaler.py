@@ -8,7 +8,6 @@ from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.decide.autoscaler_flags import SINGLE_FLAGS, TAINT_FLAGS, CommandLine, command_line
 from autoscaler_adapter.model.config import Config
-from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD
 from autoscaler_adapter.quantity import TRUE_WORDS, parse_duration
 
 # The plan buys the cheapest nodes that hold the pods, which none of these contradicts.
@@ -43,7 +42,6 @@ def check_autoscaler(setup: Setup) -> Iterator[Finding]:
             config = setup.config if "kubeconfig" in flags else line.completing(setup.config)
             yield from _filters(subject, line, config)
             yield from _limits(subject, line, config)
-            yield from _replacement(subject, flags, setup.config)
 
 
 def _steering(subject: str, flags: Mapping[str, str], setup: Setup) -> Iterator[Finding]:
@@ -112,20 +110,6 @@ def is_below(text: str, bound: float) -> bool:
     with suppress(ValueError):
         return float(text) < bound
     return False
-
-
-def _replacement(subject: str, flags: Mapping[str, str], config: Config) -> Iterator[Finding]:
-    flag, required = "scale-down-gpu-utilization-threshold", config.consolidation.required_gpu_threshold
-    text = flags.get(flag, str(STOCK_GPU_THRESHOLD))
-    if config.consolidation.replace and is_below(text, required):
-        yield finding(
-            "autoscaler-gpu-threshold",
-            Level.ERROR,
-            subject,
-            fault=f"Config turns replacement on, and its --{flag} is {text}",
-            consequence="it drains no node that is busier, so such a node is never replaced",
-            fix=f"set --{flag}={required:g}; the guard then keeps a threshold of its own",
-        )
 
 
 def _disagreements(subject: str, line: CommandLine, config: Config) -> Iterator[Finding]:

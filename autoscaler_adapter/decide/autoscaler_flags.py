@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from autoscaler_adapter.model.cluster import Cluster
 from autoscaler_adapter.model.config import Config
-from autoscaler_adapter.quantity import parse_duration
+from autoscaler_adapter.quantity import parse_boolean, parse_duration
 from autoscaler_adapter.sharing.detect.components import each_flag
-from autoscaler_adapter.sharing.hami.annotations import TRUE_WORDS
 
 _DEFAULTS = Config()
 
@@ -27,12 +26,6 @@ class Flag(NamedTuple):
     parse: Callable[[str], object] = str
 
 
-def _boolean(text: str) -> bool:
-    if text not in (*TRUE_WORDS, "0", "f", "F", "false", "False", "FALSE"):
-        raise ValueError(text)
-    return text in TRUE_WORDS
-
-
 TAINT_FLAGS = (
     Flag("startup-taint", "startupTaints", "startup_taints"),
     Flag("ignore-taint", "startupTaints", "startup_taints"),
@@ -45,14 +38,16 @@ SINGLE_FLAGS = (
         "skip-nodes-with-local-storage",
         "skipNodesWithLocalStorage",
         "skip_nodes_with_local_storage",
-        _boolean,
+        parse_boolean,
     ),
-    Flag("skip-nodes-with-system-pods", "skipNodesWithSystemPods", "skip_nodes_with_system_pods", _boolean),
+    Flag(
+        "skip-nodes-with-system-pods", "skipNodesWithSystemPods", "skip_nodes_with_system_pods", parse_boolean
+    ),
     Flag(
         "skip-nodes-with-custom-controller-pods",
         "skipNodesWithCustomControllerPods",
         "skip_nodes_with_custom_controller_pods",
-        _boolean,
+        parse_boolean,
     ),
     # The autoscaler spells it so.
     Flag(
@@ -74,7 +69,10 @@ _LIMIT_FLAGS = (
     Flag("max-nodes-total", "maxNodesTotal", "max_nodes_total", lambda text: max(int(text), 0) or None),
 )
 """A floor bypasses these, so the plan must keep to them itself."""
-_SWITCHES = {"enforce-node-group-min-size", *(flag.name for flag in SINGLE_FLAGS if flag.parse is _boolean)}
+_SWITCHES = {
+    "enforce-node-group-min-size",
+    *(flag.name for flag in SINGLE_FLAGS if flag.parse is parse_boolean),
+}
 
 
 class CommandLine(NamedTuple):

@@ -61,6 +61,16 @@ class ScalingOptions(Section):
         return replace(defaults, **{name: value for name, value in asdict(self).items() if value is not None})
 
 
+STOCK_OPTIONS = ScalingOptions(
+    utilization_threshold=STOCK_UTILIZATION_THRESHOLD,
+    gpu_utilization_threshold=STOCK_GPU_THRESHOLD,
+    unneeded_seconds=STOCK_UNNEEDED_SECONDS,
+    unready_seconds=STOCK_UNREADY_SECONDS,
+    provision_seconds=STOCK_PROVISION_SECONDS,
+    ignore_daemon_sets=False,
+)
+
+
 @dataclass(frozen=True, slots=True)
 class BackendSpec:
     """Which group of machines a pool resizes. An empty field falls back to the pool's own."""

@@ -11,7 +11,7 @@ from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.frozen import Amounts
 from autoscaler_adapter.model.group import Instance, InstanceState
 from autoscaler_adapter.model.names import GPU_LABEL
-from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, STOCK_PROVISION_SECONDS, ScalingOptions
+from autoscaler_adapter.model.pool import STOCK_OPTIONS, ScalingOptions
 from autoscaler_adapter.pools.state import NodeGroupView
 from autoscaler_adapter.quantity import format_amount
 
@@ -118,14 +118,6 @@ def _quantities(amounts: Amounts) -> dict[str, core.Quantity]:
     return {name: core.Quantity(text=format_amount(name, amount)) for name, amount in amounts.items()}
 
 
-_STOCK_DEFAULTS = ScalingOptions(
-    utilization_threshold=0.5,
-    gpu_utilization_threshold=STOCK_GPU_THRESHOLD,
-    unneeded_seconds=600.0,
-    unready_seconds=1200.0,
-    provision_seconds=STOCK_PROVISION_SECONDS,
-    ignore_daemon_sets=False,
-)
 _NANOSECONDS = 10**9
 _LONGEST_SECONDS = 9e9  # What 64 bits of nanoseconds hold.
 
@@ -135,7 +127,7 @@ def read_query(request: bytes) -> tuple[str, ScalingOptions, bool]:
     """Decodes a NodeGroupGetOptions request into the group's id, the defaults and zeroOrMaxNodeScaling."""
     query = wire.OptionsQuery.FromString(request)
     if not query.HasField("defaults"):
-        return query.id, _STOCK_DEFAULTS, False
+        return query.id, STOCK_OPTIONS, False
     sent = query.defaults
     defaults = ScalingOptions(
         sent.utilization_threshold,

@@ -7,17 +7,11 @@ from functools import lru_cache
 from autoscaler_adapter.decide.decision_pass import Pass
 from autoscaler_adapter.decide.disruption.command import Disruption, Step, Why, nodes_of
 from autoscaler_adapter.model.names import GPU
-from autoscaler_adapter.model.pool import (
-    STOCK_GPU_THRESHOLD,
-    STOCK_UTILIZATION_THRESHOLD,
-    Pool,
-    ScalingOptions,
-)
+from autoscaler_adapter.model.pool import STOCK_OPTIONS, Pool, ScalingOptions
 from autoscaler_adapter.model.reasons import Reason, Stay
 from autoscaler_adapter.planner.snapshot import LiveNode
 from autoscaler_adapter.sharing.live import is_served_by_dra
 
-_STOCK_THRESHOLDS = ScalingOptions(STOCK_UTILIZATION_THRESHOLD, STOCK_GPU_THRESHOLD)
 NO_THRESHOLDS = ScalingOptions(math.inf, math.inf)
 """These let every node through. 1 would not: a node with a dead card can be more than full."""
 
@@ -29,7 +23,7 @@ def thresholds(this: Pass, pool: Pool) -> ScalingOptions:
 
 @lru_cache(maxsize=256)
 def _merged(own: ScalingOptions, flags: ScalingOptions) -> ScalingOptions:
-    return own.over(flags.over(_STOCK_THRESHOLDS))
+    return own.over(flags.over(STOCK_OPTIONS))
 
 
 def pools_too_busy(this: Pass, disruptions: Iterable[Disruption]) -> frozenset[str]:

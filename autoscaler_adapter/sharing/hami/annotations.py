@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from autoscaler_adapter.model.names import HAMI_REGISTER
 from autoscaler_adapter.model.sharing import Card, Cards
 from autoscaler_adapter.quantity import MAX_INT32, parse_boolean
-from autoscaler_adapter.quantity import TRUE_WORDS as TRUE_WORDS
 
 REGISTER = HAMI_REGISTER
 CORDON = "hami.io/device-cordon"
