@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
+from enum import StrEnum, auto
 from itertools import chain
 
 from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
@@ -32,7 +32,7 @@ _MIN_WATCH_SECONDS = 30.0
 _HASH = re.compile(r"-[a-z0-9]{7}\Z")
 
 
-class Phase(Enum):
+class Phase(StrEnum):
     """Where a pool's node stands. A booting node is upcoming."""
 
     USABLE = auto()
@@ -42,6 +42,9 @@ class Phase(Enum):
     UNUSABLE = auto()
     """Neither room nor on its way."""
     LEAVING = auto()
+
+
+_PHASES = tuple(Phase)
 
 
 class Membership:
@@ -84,7 +87,7 @@ class PoolNodes:
     state: PoolState
     pool: Pool
     """Without startup and status taints, and with the figures of its live nodes."""
-    nodes: dict[Phase, list[Node]] = field(default_factory=lambda: {phase: [] for phase in Phase})
+    nodes: dict[Phase, list[Node]] = field(default_factory=lambda: {phase: [] for phase in _PHASES})
     upcoming: int = 0
     """Units of the target that are paid for and not usable yet."""
 

@@ -77,6 +77,8 @@ class _Observed:
     settled: Sequence[Node] = ()
     newest: Sequence[Node] = ()
     differences: Sequence[str] = ()
+    as_learnt: tuple[LearntTemplate, Pool] | None = None
+    """What is stored of the pool, and the pool that it stands for."""
 
 
 class ObservedTemplates:
@@ -97,7 +99,7 @@ class ObservedTemplates:
         known = self._learnt.get(pool.id) or self.recalled.get(pool.id)
         known = known if known and now < known.until else None
         observed = self._by_pool.get(pool.id)
-        if observed is None or observed.declared != pool:
+        if observed is None or (observed.declared is not pool and observed.declared != pool):
             shape = _shape_of(pool)
             outdated = {node.name for node in usable} if known and known.shape != shape else ()
             observed = self._by_pool[pool.id] = _Observed(pool, shape, outdated)
@@ -107,10 +109,14 @@ class ObservedTemplates:
             # It is renewed once a day, so that an unchanged pool costs no more writes than that.
             is_fresh = known is not None and known.until > now + LEARNT_SECONDS - _DAY_SECONDS
             until = known.until if known and is_fresh else now + LEARNT_SECONDS
-            self._learnt[pool.id] = LearntTemplate.of(corrected, observed.shape, until)
+            if not (is_fresh and observed.as_learnt == (known, corrected)):
+                observed.as_learnt = LearntTemplate.of(corrected, observed.shape, until), corrected
+                self._learnt[pool.id] = observed.as_learnt[0]
             return corrected
         if known:
-            return known.applied_to(pool)
+            if observed.as_learnt is None or observed.as_learnt[0] is not known:
+                observed.as_learnt = known, known.applied_to(pool)
+            return observed.as_learnt[1]
         return _observe(observed, usable, settling) if usable else pool
 
 
@@ -127,7 +133,8 @@ def _observe(observed: _Observed, usable: Sequence[Node], settling: Collection[s
         for difference in differences:
             if difference not in observed.differences:
                 log.warning("pool %s: %s; planning with the live figures", pool.id, difference)
-        observed.corrected = _as_the_autoscaler_copies(live, like_the_next(pool, settled))
+        corrected = _as_the_autoscaler_copies(live, like_the_next(pool, settled))
+        observed.corrected = observed.corrected if corrected == observed.corrected else corrected
         observed.usable, observed.settled, observed.differences = usable, settled, differences
     return observed.corrected
 

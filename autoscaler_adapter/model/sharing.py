@@ -123,6 +123,10 @@ class SharingSettings:
     has_memory_label: bool = True
     """GPU feature discovery labels a new node with its cards' memory, unless live nodes show otherwise."""
 
+    def __hash__(self) -> int:
+        # Every pass looks settings up many times, and a few fields tell most of them apart.
+        return hash((self.mode, self.device_split_count, self.replicas, len(self.node_overrides)))
+
     def replicas_of(self, resource: str) -> int:
         """Returns how many times NVIDIA's device plugin advertises each device of the resource."""
         return max(self.replicas_by_resource.get(resource, self.replicas), 1)

@@ -11,8 +11,9 @@ from itertools import compress
 from typing import NamedTuple
 
 from autoscaler_adapter.planner.equivalence import PodClass, Wanted
+from autoscaler_adapter.planner.new_node import Footprint
 from autoscaler_adapter.planner.node_info import NodeInfo
-from autoscaler_adapter.planner.options import TIER, WHOLE, ExpansionOption, Footprint
+from autoscaler_adapter.planner.options import TIER, WHOLE, ExpansionOption
 from autoscaler_adapter.planner.prefilter import bits
 from autoscaler_adapter.planner.queue import Load, PodQueue, Steps, deduct
 from autoscaler_adapter.sharing.base import Misfit

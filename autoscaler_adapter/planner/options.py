@@ -3,17 +3,15 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.names import GPU_DOMAINS
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.planner.daemon_pods import daemon_pods
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.framework import Framework, refusal
+from autoscaler_adapter.planner.new_node import Footprint, NewNode
 from autoscaler_adapter.planner.node_info import UNKNOWN_MEMORY, NodeInfo, card_shares
 from autoscaler_adapter.sharing.base import Misfit, Request
-from autoscaler_adapter.sharing.modes import sharing_for
 
 WHOLE = 2**20
 """A whole node, in the unit of shares."""
@@ -24,22 +22,12 @@ _MOST_CLAUSES = 4
 _HOST_RESOURCES = ("cpu", "memory", "pods")
 
 
-class Footprint(NamedTuple):
-    """What one pod uses of an empty new node."""
-
-    shares: tuple[int, ...]
-    """Of the node's slots, card memory, cores, cpu, memory and pods."""
-    unmodelled: tuple[str, ...]
-    """Unknown figures of the pool that bear on the fit."""
-
-
 @dataclass(eq=False)
 class ExpansionOption:
     """A new node of one pool, with its cost and how many more the pool may have."""
 
     supply: Supply
-    info: NodeInfo
-    """With its DaemonSets."""
+    node: NewNode
     cost: int
     framework: Framework
     _footprints: dict[PodClass, Footprint | Misfit] = field(default_factory=dict)
@@ -48,16 +36,17 @@ class ExpansionOption:
         self.id = self.supply.pool.id
         self.priority = self.supply.pool.priority
         self.headroom = 0 if self.supply.paused else max(self.supply.max_size - self.supply.size, 0)
-        self.variants = [
-            self.info.named(f"{self.id}/next", zone) for zone in self.supply.pool.zones or [EMPTY]
-        ]
-        """The node in each zone where it may come up."""
-        self._taken = card_shares(self.info.cards)
+        self.info, self.variants, self._earlier = self.node.info, self.node.variants, self.node.footprints
 
     def footprint(self, pod_class: PodClass) -> Footprint | Misfit:
         """Returns what one such pod uses of the node, or why it does not fit there alone."""
         if (known := self._footprints.get(pod_class)) is None:
-            known = self._footprints[pod_class] = self._footprint(pod_class)
+            checks, earlier = self.framework.checks(pod_class), self._earlier.get(pod_class)
+            known = earlier[1] if earlier and earlier[0] == checks else self._footprint(pod_class)
+            self._footprints[pod_class] = known
+            # Other checks follow the cluster's objects, and a keyed class lasts for one pass.
+            if not (checks.pods or checks.cluster or pod_class.keyed):
+                self._earlier[pod_class] = checks, known
         return known
 
     def variant_for(self, pod_class: PodClass) -> NodeInfo | Misfit:
@@ -90,8 +79,8 @@ class ExpansionOption:
         return Footprint(self._shares(after), unmodelled)
 
     def _shares(self, after: NodeInfo) -> tuple[int, ...]:
-        free = self.info.free
-        shares = [now - before for now, before in zip(card_shares(after.cards), self._taken, strict=True)]
+        free, taken = self.info.free, card_shares(self.info.cards)
+        shares = [now - before for now, before in zip(card_shares(after.cards), taken, strict=True)]
         shares += [1 - after.free[name] / free[name] if free.get(name) else 0 for name in _HOST_RESOURCES]
         return tuple([int(share * WHOLE) for share in shares])
 
@@ -108,21 +97,23 @@ class ExpansionOption:
 def make_options(supplies: Sequence[Supply], framework: Framework) -> list[ExpansionOption]:
     """Returns each pool's option, in the order of their ids."""
     priorities = sorted({supply.pool.priority for supply in supplies}, reverse=True)
-    options = []
+    options, snapshot = [], framework.state.snapshot
     for supply in sorted(supplies, key=lambda each: each.pool.id):
         pool = supply.pool
-        system = sharing_for(pool.sharing)
-        cards = system.new_cards(pool.gpus) if pool.gpus else ()
-        info = NodeInfo.of(pool.template, system, cards, (), framework.state.snapshot.classes)
+        node = snapshot.new_nodes.get(pool.id)
+        if node is None or (node.pool is not pool and node.pool != pool):
+            node = snapshot.new_nodes[pool.id] = NewNode(pool, snapshot.classes)
+        info = node.bare
         for pod in daemon_pods(supply, info, framework):
             after = framework.try_add_prefiltered(info, framework.class_of(pod))
             info = info if isinstance(after, Misfit) else after
+        node.update(info)
         # Where prices tie, nodes with fewer cards win, as they strand less once some of their pods end. The
         # 1 then makes fewer nodes win, also where prices are 0.
         premium = 1 + _PREMIUM_PER_CARD * max((pool.gpus.count if pool.gpus else 0) - 1, 0)
         microdollars = round(min(pool.price_per_hour, 1e6) * premium * 1e6) + 1
         cost = microdollars * TIER ** priorities.index(pool.priority)
-        options.append(ExpansionOption(supply, info, cost, framework))
+        options.append(ExpansionOption(supply, node, cost, framework))
     return options
 
 

@@ -17,10 +17,10 @@ from autoscaler_adapter.planner.drains.review import Drains
 from autoscaler_adapter.planner.drains.rules import DrainContext
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.framework import Framework, refusal
+from autoscaler_adapter.planner.new_node import Footprint
 from autoscaler_adapter.planner.node_info import NodeInfo
 from autoscaler_adapter.planner.options import (
     ExpansionOption,
-    Footprint,
     make_options,
     why_unplaceable,
 )

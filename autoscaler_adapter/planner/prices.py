@@ -6,8 +6,9 @@ from typing import NamedTuple, TypeVar
 
 from autoscaler_adapter.planner.binpacking import pack
 from autoscaler_adapter.planner.equivalence import PodClass
+from autoscaler_adapter.planner.new_node import Footprint
 from autoscaler_adapter.planner.node_info import NodeInfo
-from autoscaler_adapter.planner.options import WHOLE, ExpansionOption, Footprint
+from autoscaler_adapter.planner.options import WHOLE, ExpansionOption
 
 _MOST_NEW_NODES = 16
 _MOST_REMEMBERED = 20_000

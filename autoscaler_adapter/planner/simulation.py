@@ -14,8 +14,9 @@ from autoscaler_adapter.planner.binpacking import Batch, Packing, pack
 from autoscaler_adapter.planner.equivalence import PodClass, Wanted
 from autoscaler_adapter.planner.filters.base import Check
 from autoscaler_adapter.planner.framework import Framework, refusal
+from autoscaler_adapter.planner.new_node import Footprint
 from autoscaler_adapter.planner.node_info import NodeInfo
-from autoscaler_adapter.planner.options import ExpansionOption, Footprint
+from autoscaler_adapter.planner.options import ExpansionOption
 from autoscaler_adapter.planner.prefilter import NodeIndex
 from autoscaler_adapter.planner.queue import Load, PodQueue, use_existing
 from autoscaler_adapter.planner.selectors import NAME_FIELD

@@ -12,6 +12,7 @@ from autoscaler_adapter.model.plan import CardUsage, Supply
 from autoscaler_adapter.model.sharing import PLAIN_MODES, SharingMode, SharingSettings
 from autoscaler_adapter.planner.drains.rules import Drain, DrainContext, drain_of, needs_no_node
 from autoscaler_adapter.planner.equivalence import PodClass, PodClasses
+from autoscaler_adapter.planner.new_node import NewNode
 from autoscaler_adapter.planner.node_info import NodeInfo, card_usage, score
 from autoscaler_adapter.planner.selectors import is_starting
 from autoscaler_adapter.sharing.base import UNREACHED_TOTAL, Sharing
@@ -111,6 +112,8 @@ class Snapshot:
     def __init__(self) -> None:
         self.classes = PodClasses()
         self.nodes: dict[str, LiveNode] = {}
+        self.new_nodes: dict[str, NewNode] = {}
+        """By pool id."""
         self._indexes: dict[PodIndex, Indexed] = {}
         self._expendable_below = 0
         self._context: DrainContext | None = None
@@ -127,7 +130,7 @@ class Snapshot:
         # A large one is mostly about pods that are gone.
         if self.classes.size > 4 * pod_count + _SPARE_CLASSES or expendable_below != self._expendable_below:
             self._expendable_below = expendable_below
-            self.classes, self.nodes, self._indexes = PodClasses(), {}, {}
+            self.classes, self.nodes, self.new_nodes, self._indexes = PodClasses(), {}, {}, {}
         owners = {name: supply.pool for supply in supplies for name in supply.nodes}
         claims = claimed_nodes(cluster)
         nodes = {}

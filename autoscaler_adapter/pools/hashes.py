@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.frozen import FrozenMap
@@ -17,7 +18,7 @@ def hashed_label(spec: PoolSpec, nodes: Iterable[Node]) -> str | None:
     """Returns the label on the pool's newest node that has a hash: a rolling update brings a new one."""
     if spec.labels.get(POOL_LABEL) == spec.id != spec.name:
         return None  # Claudie's manager has given the hash, and another hash is another pool.
-    hashed, node_type = re.compile(re.escape(spec.name) + "-[a-z0-9]{7}"), spec.labels.get(_NODE_TYPE)
+    hashed, node_type = _hashed(spec.name), spec.labels.get(_NODE_TYPE)
     members = (
         node
         for node in nodes
@@ -27,6 +28,11 @@ def hashed_label(spec: PoolSpec, nodes: Iterable[Node]) -> str | None:
     )
     newest = max(members, key=lambda node: (not node.deleting, node.created_at, node.name), default=None)
     return newest.labels[POOL_LABEL] if newest else None
+
+
+@cache
+def _hashed(name: str) -> re.Pattern[str]:
+    return re.compile(re.escape(name) + "-[a-z0-9]{7}")
 
 
 def with_hashes(specs: Iterable[PoolSpec], nodes: Mapping[str, Node]) -> list[PoolSpec]:
@@ -48,6 +54,8 @@ class Hashes:
 
     def __init__(self) -> None:
         self._labels: dict[str, str] = {}
+        self._last: dict[str, tuple[Pool, str, Pool]] = {}
+        """By id: a pool, its label and the result, which stays one object so that later caches hold."""
 
     def learn(self, pool: Pool, members: Iterable[Node]) -> Pool:
         """Takes in the pool's nodes, usable or not, and returns it with the label in its template."""
@@ -63,7 +71,11 @@ class Hashes:
     def _applied(self, pool: Pool) -> Pool:
         if (label := self._labels.get(pool.id)) is None:
             return pool
-        return replace(pool, template=replace(pool.template, labels=_with_label(pool.template.labels, label)))
+        last = self._last.get(pool.id)
+        if last is None or last[0] is not pool or last[1] != label:
+            template = replace(pool.template, labels=_with_label(pool.template.labels, label))
+            last = self._last[pool.id] = pool, label, replace(pool, template=template)
+        return last[2]
 
 
 def _with_label(labels: Mapping[str, str], value: str) -> Mapping[str, str]:

@@ -18,8 +18,9 @@ from autoscaler_adapter.model.taints import Toleration
 from autoscaler_adapter.model.trace import Needs, TracePod
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.framework import Framework
+from autoscaler_adapter.planner.new_node import Footprint
 from autoscaler_adapter.planner.node_info import NodeInfo
-from autoscaler_adapter.planner.options import Footprint, make_options
+from autoscaler_adapter.planner.options import make_options
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.snapshot import Snapshot
 from autoscaler_adapter.planner.state import ClusterState
