@@ -9,7 +9,6 @@ from autoscaler_adapter.cli.main import cli
 from autoscaler_adapter.model.names import (
     GPU,
     GPU_LABEL,
-    IDLE_TAINT,
     POOL_LABEL,
     SCALE_DOWN_DISABLED,
     VOLCANO_REGISTER,
@@ -154,7 +153,7 @@ def test_cleanup_leaves_nodes_as_they_were_found(stage):
     stage.add_pod("huge", 20000)
     with stage.adapter(server_type="g4dn.12xlarge") as adapter:
         adapter.autoscaler.increase("t4", 2)
-        eventually(lambda: stage.taints("idle") == ["theirs", IDLE_TAINT] and stage.label("full"))
+        eventually(lambda: stage.node("idle")["spec"].get("unschedulable") and stage.label("full"))
     command = ["cleanup", "--kubeconfig", str(stage.kubeconfig)]
     assert "2 node(s) would be cleaned" in CliRunner().invoke(cli, [*command, "--dry-run"]).stdout
     assert stage.label("idle")

@@ -72,6 +72,12 @@ def planner_of(pools, nodes=(), pods=(), *, supply=(), max_nodes_total=None, cac
     return Planner(cluster, supplies, sharing=sharing, max_nodes_total=max_nodes_total, cache=cache)
 
 
+def kept_of(planner, names):
+    """Tries the drain of each of the nodes, in this order. Returns why some of them must stay."""
+    kept = planner.drains().review([(planner.nodes[name],) for name in names]).kept
+    return {name: reason.kind for name, reason in kept.items() if name in names}
+
+
 def bare_framework(sharing=HAMI):
     """For an empty cluster."""
     return Framework(ClusterState(Cluster(), Snapshot(), (), [sharing]))

@@ -3,22 +3,21 @@ from dataclasses import replace
 
 import pytest
 
-from autoscaler_adapter.decide.node_states import SETTLING_SECONDS
 from autoscaler_adapter.model.cluster import Requirement
 from autoscaler_adapter.model.config import Consolidation, Headroom
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
-from autoscaler_adapter.model.names import GPU, IDLE_TAINT, KEEP_ANNOTATION, POOL_LABEL, WRITTEN_ANNOTATION
+from autoscaler_adapter.model.names import GPU, KEEP_ANNOTATION, POOL_LABEL, WRITTEN_ANNOTATION
 from autoscaler_adapter.model.policies import DisruptionBudget
 from tests.support.builders import GPUMEM, a_container, a_pool
 from tests.support.tabletop import Tabletop, merged
 
-REPLACE = Consolidation(replace=True, taint=True)
+REPLACE = Consolidation(replace=True)
 HOUR = 3600
 IN_DOUBT = {"unmodelled": ("a resource claim",)}
 
 
-def tainted(top):
-    return {name for name, node in top.nodes.items() if any(each.key == IDLE_TAINT for each in node.taints)}
+def closed(top):
+    return {name for name, node in top.nodes.items() if node.cordoned}
 
 
 def targets(top):
@@ -26,77 +25,12 @@ def targets(top):
 
 
 def reasons(top):
-    return [event.reason for event in top.decision.node_events]
+    return [event.reason for event in top.decision.outcome.events]
 
 
 def add_pod(top, name, mem=None, *, spec=EMPTY, **fields):
     top.pod(name, mem, **fields)
     top.pods[name] = replace(top.pods[name], spec=replace(top.pods[name].spec, **spec))
-
-
-def big_node(small_max=10, big_min=0, **config):
-    """Four cards for $5, of which one pod uses half a card. One card costs $1."""
-    big = a_pool("big", cards=4, price=5.0, min_size=big_min)
-    config.setdefault("consolidation", Consolidation(taint=True))
-    top = Tabletop(big, a_pool("small", max_size=small_max), **config)
-    top.node("big", "old")
-    top.pod("left", 7000, on="old", created_at=top.clock.now)
-    top.settle()
-    return top
-
-
-def test_a_small_pod_gets_a_cheap_node_and_not_the_room_on_a_wasteful_one():
-    top = big_node()
-    top.pod("new", 7000, created_at=top.clock.now)
-    top.settle(answer=True)
-    assert (tainted(top), targets(top)) == ({"old"}, {"big": 1, "small": 1})
-
-
-@pytest.mark.parametrize(
-    "options",
-    [{"consolidation": Consolidation()}, {"small_max": 0}, {"big_min": 1}, {"max_nodes_total": 1}],
-    ids=["by default", "no cheaper node to be had", "it stays anyway", "no node to be had"],
-)
-def test_a_node_is_not_tainted_when(options):
-    assert not tainted(big_node(**options))
-
-
-@pytest.mark.parametrize(
-    ("age", "fields"),
-    [
-        (0, {"container": a_container(gpus=3, mem=9000)}),
-        (0, {"mem": 7000, "spec": {"node_selector": FrozenMap({POOL_LABEL: "big"})}}),
-        (0, {"mem": 7000, "spec": IN_DOUBT}),
-        (0, {}),
-        (601, {"mem": 7000}),
-    ],
-    ids=["makes it worth its price", "fits no other", "is in doubt", "needs no GPU", "has waited long"],
-)
-def test_the_taint_is_lifted_for_a_pod_that(age, fields):
-    top = big_node()
-    assert tainted(top)
-    add_pod(top, "new", created_at=top.clock.now - age, **fields)
-    top.settle(2, answer=True)
-    assert (tainted(top), targets(top)) == (set(), {"big": 1})
-
-
-def test_the_taint_is_lifted_for_the_drain_of_another_node():
-    top = big_node()
-    top.node("big", "other")
-    top.pod("right", 7000, on="other")
-    top.settle(seconds=SETTLING_SECONDS)
-    assert len(top.kept()) == 1
-    assert tainted(top) == top.nodes.keys() - top.kept()
-
-
-@pytest.mark.parametrize(("replaces", "kept"), [(False, {"old"}), (True, {"old", "cheap"})])
-def test_no_node_is_drained_onto_a_wasteful_one_that_can_be_replaced(replaces, kept):
-    top = big_node(consolidation=Consolidation(replace=replaces, taint=True))
-    top.pod("more", 14000, on="old", created_at=top.clock.now)
-    top.node("small", "cheap")
-    top.pod("light", 3000, on="cheap", created_at=top.clock.now)
-    top.settle()
-    assert top.kept() == kept
 
 
 def on_demand(hours=10, consolidation=REPLACE, dear_min=0, **fields):
@@ -110,11 +44,11 @@ def on_demand(hours=10, consolidation=REPLACE, dear_min=0, **fields):
 def test_the_new_node_comes_first_and_then_the_old_one_may_go():
     top = on_demand()
     top.settle(answer=True)
-    assert (targets(top), top.kept(), tainted(top)) == ({"dear": 1, "spot": 1}, {"old"}, {"old"})
-    assert top.decision.node_events[0].message == "replacing old by 1 new of pool spot saves $0.50 an hour"
+    assert (targets(top), top.kept(), closed(top)) == ({"dear": 1, "spot": 1}, {"old"}, {"old"})
+    assert top.decision.outcome.events[0].message == "replacing old by 1 new of pool spot saves $0.50 an hour"
     top.node("spot", "new", age=0)
     top.settle(answer=True)
-    assert (targets(top), top.kept(), tainted(top)) == ({"dear": 1, "spot": 1}, {"new"}, {"old"})
+    assert (targets(top), top.kept(), closed(top)) == ({"dear": 1, "spot": 1}, {"new"}, {"old"})
 
 
 @pytest.mark.parametrize("loops", [1, 2, 4])
@@ -142,7 +76,7 @@ def test_all_is_undone_if_the_new_node_does_not_come(answer):
     top.settle(answer=answer)
     top.settle(20, seconds=60)
     record = json.loads(top.nodes["old"].annotations[WRITTEN_ANNOTATION])
-    assert (reasons(top), top.kept(), tainted(top)) == (["Replacing", "ReplacementUndone"], {"old"}, set())
+    assert (reasons(top), top.kept(), closed(top)) == (["Replacing", "ReplacementUndone"], {"old"}, set())
     assert "replacedSince" not in record
 
 
@@ -151,7 +85,7 @@ def test_a_users_mark_undoes_a_replacement():
     top.settle(answer=True)
     top.annotate("old", {KEEP_ANNOTATION: "true"})
     top.loop()
-    assert (reasons(top), tainted(top)) == (["Replacing", "ReplacementUndone"], set())
+    assert (reasons(top), closed(top)) == (["Replacing", "ReplacementUndone"], set())
 
 
 @pytest.mark.parametrize(
@@ -169,7 +103,7 @@ def test_a_users_mark_undoes_a_replacement():
 def test_nothing_is_replaced_when(options):
     top = on_demand(**options)
     top.settle(answer=True)
-    assert (targets(top), tainted(top)) == ({"dear": 1}, set())
+    assert (targets(top), closed(top)) == ({"dear": 1}, set())
 
 
 def test_a_pod_that_is_not_safe_to_evict_keeps_its_node():
@@ -197,7 +131,7 @@ def test_several_nodes_become_one_within_the_limit(most, bought):
         top.node("one", name, age=10 * HOUR)
         top.pod(name, 14000, on=name, created_at=top.clock.now - 10 * HOUR)
     top.settle(answer=True)
-    assert (targets(top).get("four", 0), len(tainted(top))) == (bought, 4 * bought)
+    assert (targets(top).get("four", 0), len(closed(top))) == (bought, 4 * bought)
 
 
 def test_a_packing_that_is_too_tight_for_the_scheduler_gets_a_spare_node():

@@ -5,12 +5,13 @@ import pytest
 
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from autoscaler_adapter.model.cluster import Cluster, Owner, Requirement
-from autoscaler_adapter.model.names import IDLE_TAINT, KEEP_ANNOTATION, SCALE_DOWN_DISABLED
+from autoscaler_adapter.model.names import KEEP_ANNOTATION, SCALE_DOWN_DISABLED
 from autoscaler_adapter.model.policies import DisruptionBudget
 from autoscaler_adapter.model.pool import ScalingOptions
+from autoscaler_adapter.model.reasons import Reason, Stay
 from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.planner.drains.rules import Drain, DrainContext, drain_of
-from tests.support.builders import a_pod, a_pool
+from tests.support.builders import a_container, a_pod, a_pool
 from tests.support.tabletop import Tabletop, merged
 
 
@@ -21,8 +22,8 @@ def table(*nodes, cards=1, **config):
     return top
 
 
-def tainted(top):
-    return {name for name, node in top.nodes.items() if any(each.key == IDLE_TAINT for each in node.taints)}
+def closed(top):
+    return {name for name, node in top.nodes.items() if node.cordoned}
 
 
 def test_of_two_half_empty_nodes_one_may_go_and_the_choice_holds():
@@ -33,6 +34,30 @@ def test_of_two_half_empty_nodes_one_may_go_and_the_choice_holds():
     first = top.kept()
     top.settle()
     assert (len(first), top.kept()) == (1, first)
+
+
+def test_the_emptier_node_goes_first():
+    top = table("a", "b")
+    top.pod("left", 5000, on="a")
+    top.pod("right", 4000, on="b")
+    top.loop()
+    assert top.kept() == {"a"}
+
+
+def test_cores_count_towards_the_threshold():
+    top = table("a")
+    top.pod("model", container=a_container(gpus=1, mem=100, cores=60), on="a")
+    top.loop()
+    assert top.decision.outcome.stays["a"] == Reason(Stay.FULL, "", 0.6, 0.5)
+
+
+@pytest.mark.parametrize(("mem", "kept"), [(100, {"a", "b"}), (None, {"b"})])
+def test_an_unmodelled_constraint_keeps_the_node_of_a_gpu_pod_only(mem, kept):
+    top = table("a", "b")
+    top.pod("bound", mem, node_name="a", spec={"unmodelled": ("a persistent volume claim",)})
+    top.pod("fixed", 100, on="b", owner=None)
+    top.loop()
+    assert top.kept() == kept
 
 
 def test_a_node_stays_when_its_pods_have_no_room_card_by_card():
@@ -144,21 +169,21 @@ def idle_beside_a_pod_that_fits_no_card():
     top.change("a", taints=(Taint("other", "x", "PreferNoSchedule"),))
     top.pod("huge", 20000)
     top.loop()
-    assert tainted(top) == {"a"}
+    assert closed(top) == {"a"}
     return top
 
 
-def test_the_idle_taint_is_lifted_for_a_pod_that_fits_and_other_taints_stay():
+def test_an_idle_node_is_reopened_for_a_pod_that_fits_and_other_taints_stay():
     top = idle_beside_a_pod_that_fits_no_card()
     top.pod("model", 4000)
     assert top.loop()["t4"][1] == 1
-    assert top.nodes["a"].taints == (Taint("other", "x", "PreferNoSchedule"),)
+    assert (closed(top), top.nodes["a"].taints) == (set(), (Taint("other", "x", "PreferNoSchedule"),))
 
 
-def test_the_idle_taint_is_lifted_before_the_pool_fails_open():
+def test_an_idle_node_is_reopened_before_the_pool_fails_open():
     top = idle_beside_a_pod_that_fits_no_card()
     top.pod("spread", 4000, spec={"unmodelled": ("a resource claim",)})
-    assert (top.loop()["t4"][1], tainted(top)) == (1, set())
+    assert (top.loop()["t4"][1], closed(top)) == (1, set())
     top.pods.pop("huge")
     assert top.settle()["t4"][1] == 2
 
@@ -288,7 +313,7 @@ def test_a_pod_to_be_evicted_on_completion_keeps_its_node_under_any_autoscaler()
     annotations = merged(top.pods["job"].annotations, {SAFE: "on-completion"})
     top.pods["job"] = replace(top.pods["job"], annotations=annotations)
     top.loop()
-    assert "on-completion" in top.decision.marks.keep["job"]
+    assert top.decision.outcome.stays["job"] == Reason(Stay.BLOCKED, "default/job")
     del top.pods["job"]
     top.loop()
     assert "job" not in top.kept()
@@ -299,7 +324,7 @@ def test_the_autoscaler_keeps_a_node_only_above_its_threshold(slots, too_busy):
     top = table("a")
     top.pod("small", 100, count=slots, on="a")
     top.loop()
-    assert ("a" in top.decision.review.unremovable) is too_busy
+    assert top.decision.outcome.stays["a"].kind is (Stay.BUSY if too_busy else Stay.NO_ROOM)
 
 
 @pytest.mark.parametrize(

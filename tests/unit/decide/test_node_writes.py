@@ -7,7 +7,7 @@ import pytest
 
 from autoscaler_adapter.controller.node_writer import NodeWriter
 from autoscaler_adapter.errors import DeniedError
-from autoscaler_adapter.model.names import IDLE_TAINT, SCALE_DOWN_DISABLED, WRITTEN_ANNOTATION
+from autoscaler_adapter.model.names import SCALE_DOWN_DISABLED, WRITTEN_ANNOTATION
 from tests.support.builders import GPUMEM, a_pool
 from tests.support.tabletop import Tabletop
 
@@ -80,7 +80,7 @@ def test_an_outage_does_not_use_up_the_time_for_a_mark():
 
 @pytest.fixture
 def top():
-    """One node has a mark, one the idle taint, and one a cordon."""
+    """One node has a mark, one is closed, and one is cordoned as broken."""
     top = Tabletop(a_pool("t4", cards=4), a_pool("other"))
     for name in ("busy", "idle"):
         top.node("t4", name)
@@ -90,7 +90,7 @@ def top():
     top.untouched = dict(top.nodes)
     top.settle(8)
     assert top.kept() == {"busy"}
-    assert [taint.key for taint in top.nodes["idle"].taints] == [IDLE_TAINT]
+    assert top.nodes["idle"].cordoned
     assert top.nodes["dead"].cordoned
     return top
 

@@ -2,9 +2,8 @@ from dataclasses import replace
 
 from autoscaler_adapter.model.cluster import Owner, PodAffinityTerm, Requirement
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
-from autoscaler_adapter.model.plan import Plan
+from autoscaler_adapter.model.reasons import Stay
 from autoscaler_adapter.model.taints import Taint
-from autoscaler_adapter.planner.drains import FOR_DELETED, FOR_DRAIN, NO_ROOM
 from autoscaler_adapter.planner.framework import Framework
 from tests.support.builders import a_container, a_pod, a_pool
 from tests.support.planning import gpu_pod, node_of, planner_of, running
@@ -12,87 +11,72 @@ from tests.support.planning import gpu_pod, node_of, planner_of, running
 T4, T4X2, T4X4 = a_pool(), a_pool(cards=2), a_pool(cards=4)
 
 
-def kept(pool, names, pods, *, candidates=None, threshold=0.5, **fields_by_node):
+def kept(pool, names, pods, *, candidates=None, **fields_by_node):
     nodes = [node_of(pool, name, **fields_by_node.get(name, {})) for name in names]
     planner = planner_of([pool], nodes, pods)
-    plan = planner.plan([pod for pod in pods if not pod.node_name])
-    return planner.review_drains(plan, dict.fromkeys(candidates or names, threshold))
+    waiting, tried = [pod for pod in pods if not pod.node_name], candidates or names
+    evicted = [pod for pod in pods if pod.node_name and planner.nodes[pod.node_name].info.node.deleting]
+    groups = [(planner.nodes[name],) for name in tried]
+    verdict = planner.drains(planner.plan(waiting), waiting).review(groups, evicted=evicted)
+    return {name: reason.kind for name, reason in verdict.kept.items() if name in set(tried)}
 
 
 def test_of_two_equal_nodes_the_first_may_go_and_the_other_takes_its_pod():
     pods = [running("a", 4000), running("b", 4000)]
-    assert kept(T4, "ab", pods) == {"b": FOR_DRAIN}
-    assert kept(T4, "ab", pods, candidates="ba") == {"a": FOR_DRAIN}
-
-
-def test_the_emptier_node_goes_first():
-    assert kept(T4, "ab", [running("a", 5000), running("b", 4000)]) == {"a": FOR_DRAIN}
+    assert kept(T4, "ab", pods) == {"b": Stay.FOR_DRAIN}
+    assert kept(T4, "ab", pods, candidates="ba") == {"a": Stay.FOR_DRAIN}
 
 
 def test_room_in_total_is_not_room_on_a_card():
     reasons = kept(T4X4, "ab", [*(running("a", 9000, card) for card in range(4)), running("b", 9000)])
-    assert "threshold" in reasons["a"]
-    assert reasons["b"] == NO_ROOM
-
-
-def test_cores_count_towards_the_threshold():
-    assert "threshold" in kept(T4, "ab", [running("a", 100, cores=60)], candidates="a")["a"]
+    assert reasons == dict.fromkeys("ab", Stay.NO_ROOM)
 
 
 def test_an_empty_node_goes_and_so_is_no_room():
-    assert kept(T4, "ab", [running("a", 4000)]) == {"a": NO_ROOM}
+    assert kept(T4, "ab", [running("a", 4000)], candidates="ba") == {"a": Stay.NO_ROOM}
     assert kept(T4, "ab", [running("a", 4000)], candidates="a") == {}
 
 
 def test_two_drains_do_not_count_on_the_same_room():
     pods = [running(name, 7000) for name in "abc"]
-    assert kept(T4, "abc", pods, candidates="ab") == {"b": NO_ROOM}
+    assert kept(T4, "abc", pods, candidates="ab") == {"b": Stay.NO_ROOM}
 
 
-def test_the_plan_keeps_its_node_and_its_room():
-    assert list(kept(T4, "ab", [gpu_pod()]).values()) == ["a waiting pod is planned on it"]
+def test_the_plan_keeps_its_room():
     pods = [running("a", 7000), gpu_pod(mem=9000)]
-    assert kept(T4, "ab", pods, candidates="a") == {"a": NO_ROOM}
+    assert kept(T4, "ab", pods, candidates="a") == {"a": Stay.NO_ROOM}
 
 
 def test_the_pods_of_a_node_being_deleted_keep_even_an_empty_one():
-    assert kept(T4, "abc", [running("a", 9000)], a={"deleting": True}) == {"b": FOR_DELETED}
+    assert kept(T4, "abc", [running("a", 9000)], candidates="bc", a={"deleting": True}) == {
+        "b": Stay.FOR_EVICTED
+    }
 
 
 def test_a_node_stays_if_its_pods_fit_in_one_order_only():
     pods = [running("a", 15000, 0), running("a", 1000, 1), running("a", 1001, 1)]
-    assert kept(T4X2, "ab", pods, candidates="a", threshold=1) == {"a": NO_ROOM}
+    assert kept(T4X2, "ab", pods, candidates="a") == {"a": Stay.NO_ROOM}
     packed = [
         replace(pod, annotations={**pod.annotations, "hami.io/gpu-scheduler-policy": "binpack"})
         for pod in pods
     ]
-    assert kept(T4X2, "ab", packed, candidates="a", threshold=1) == {}
+    assert kept(T4X2, "ab", packed, candidates="a") == {}
 
 
 def test_drains_that_fit_one_after_the_other_but_not_together_are_not_both_allowed():
     pods = [running("a", 15000), running("b", 8000, 0), running("b", 7000, 1)]
-    assert len(kept(T4X2, "abc", pods, candidates="ab", threshold=1)) == 1
-
-
-def test_a_gpu_pod_with_an_unmodelled_constraint_keeps_its_node():
-    bound = {"spec": {"unmodelled": ("a persistent volume claim",)}}
-    assert "volume" in kept(T4, "ab", [running("a", 100, **bound)], candidates="a")["a"]
-    assert kept(T4, "ab", [a_pod(node_name="a", **bound)], candidates="a") == {}
+    assert len(kept(T4X2, "abc", pods, candidates="ab")) == 1
 
 
 def test_pods_without_a_gpu_need_room_too_but_daemon_sets_do_not():
     pods = [a_pod(name, a_container(cpu=3000), node_name=name) for name in "ab"]
-    assert kept(T4, "ab", pods, candidates="a") == {"a": NO_ROOM}
+    assert kept(T4, "ab", pods, candidates="a") == {"a": Stay.NO_ROOM}
     assert kept(T4, "ab", [replace(pod, owner=Owner("DaemonSet", "x")) for pod in pods]) == {}
 
 
 def test_a_node_that_is_still_starting_is_no_room_for_a_drain():
     starting = {"taints": (Taint("node.cilium.io/agent-not-ready"),)}
-    assert kept(T4, "ab", [running("a", 100)], candidates="a", b=starting) == {"a": NO_ROOM}
-
-
-def test_a_candidate_that_is_gone_is_passed_over():
-    assert planner_of([T4]).review_drains(Plan(), {"gone": 0.5}) == {}
+    assert kept(T4, "ab", [running("a", 100)], candidates="a", b=starting) == {"a": Stay.NO_ROOM}
 
 
 def test_pods_that_keep_apart_cost_a_few_tries_each_not_one_for_each_node(monkeypatch):
@@ -107,5 +91,5 @@ def test_pods_that_keep_apart_cost_a_few_tries_each_not_one_for_each_node(monkey
     names = [f"n{at}" for at in range(100)]
     pods = [running(name, 1000 + at, **apart) for at, name in enumerate(names)]
     pods += [gpu_pod(f"new{at}", 1000 + at, **apart) for at in range(100)]
-    assert kept(T4, names, pods) == dict.fromkeys(names, NO_ROOM)
+    assert kept(T4, names, pods) == dict.fromkeys(names, Stay.NO_ROOM)
     assert len(tries) < 10 * len(pods)

@@ -9,7 +9,7 @@ import pytest
 
 from autoscaler_adapter.model.machine import GpuModel
 from autoscaler_adapter.model.names import GPU
-from autoscaler_adapter.model.plan import Plan, Room
+from autoscaler_adapter.model.plan import Room
 from autoscaler_adapter.planner.equivalence import PodClasses
 from autoscaler_adapter.planner.node_info import NodeInfo
 from autoscaler_adapter.planner.prefilter import PreFilter
@@ -17,7 +17,7 @@ from autoscaler_adapter.sharing.base import Misfit
 from autoscaler_adapter.sharing.modes import sharing_for
 from bench.planner import cost, optimum
 from tests.support.builders import GPUCORES, GPUMEM, HAMI, L40S, PERCENTAGE, T4, a_container, a_pod, a_pool
-from tests.support.planning import bare_framework, gpu_pod, node_of, plan_of, planner_of, running
+from tests.support.planning import bare_framework, gpu_pod, kept_of, node_of, plan_of, planner_of, running
 
 A10G = GpuModel("A10G", "NVIDIA A10G", 23028)
 SEEDS = range(80)
@@ -169,7 +169,7 @@ def test_pods_of_one_size_find_room_after_any_part_of_the_allowed_drains(seed):
         for at in range(load[name][card])
     ]
     planner = planner_of([pool], [node_of(pool, name) for name in names], pods)
-    staying = planner.review_drains(Plan(), dict.fromkeys(names, 1.0))
+    staying = kept_of(planner, sorted(names, key=lambda name: sum(load[name])))
     needed = -(-len(pods) // (2 * per_card))
     assert needed <= len(staying) <= needed + 2
 

@@ -9,11 +9,11 @@ import pytest
 from autoscaler_adapter.model.cluster import DaemonSet, Owner, PodAffinityTerm, Requirement, SpreadConstraint
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import HOSTNAME_LABEL, POOL_LABEL
-from autoscaler_adapter.model.plan import Plan, Room
+from autoscaler_adapter.model.plan import Room
 from autoscaler_adapter.model.policies import Namespace, ResourceQuota
 from autoscaler_adapter.model.taints import Taint
 from tests.support.builders import L40S, a_container, a_pod, a_pool
-from tests.support.planning import by_type, gpu_pod, gpu_pods, node_of, plan_of, planner_of, running
+from tests.support.planning import by_type, gpu_pod, gpu_pods, kept_of, node_of, plan_of, planner_of, running
 
 ZONE = "topology.kubernetes.io/zone"
 
@@ -181,13 +181,13 @@ def test_a_percentage_counts_against_the_quota_by_the_card_that_it_gets():
 def test_a_drain_honours_pods_elsewhere(fields, zones, kept):
     nodes = [node_of({"a": A, "b": B}[zone], f"n{at}") for at, zone in enumerate(zones)]
     planner = planner_of([A, B], nodes, [running(node.name, 1000, **fields) for node in nodes])
-    assert len(planner.review_drains(Plan(), {node.name: 0.5 for node in nodes})) == kept
+    assert len(kept_of(planner, ["n0", "n1"])) == kept
 
 
 def test_a_drained_pod_does_not_keep_itself_out_of_its_own_zone():
     nodes = [node_of(A, "n0"), node_of(A, "n1")]
     planner = planner_of([A], nodes, [running("n0", 1000, **apart()), running("n1", 2000)])
-    assert list(planner.review_drains(Plan(), {"n0": 0.5, "n1": 0.5})) == ["n1"]
+    assert list(kept_of(planner, ["n0", "n1"])) == ["n1"]
 
 
 @pytest.mark.parametrize(("generation", "nodes"), [("", 2), ("1", 2), ("2", 1)])

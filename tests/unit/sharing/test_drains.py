@@ -11,6 +11,7 @@ from autoscaler_adapter.model.machine import GpuModel
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
 from autoscaler_adapter.planner.planner import Planner
 from tests.support.builders import a_container, a_pod, a_pool
+from tests.support.planning import kept_of
 
 A30 = GpuModel("A30", "NVIDIA A30", 24576)
 REGISTER = FrozenMap({"volcano.sh/node-vgpu-register": "GPU-a,10,24576,NVIDIA-NVIDIA A30,true,hami-core:"})
@@ -45,4 +46,7 @@ def test_a_node_stays_while_it_is_full_or_its_pod_has_no_room_elsewhere(settings
     ]
     cluster = Cluster.of(nodes, pods)
     planner = Planner(*planner_inputs(cluster, [pool], 1e9), sharing=settings)
-    assert planner.review_drains(planner.plan([]), {"busy": 0.5, "quiet": 0.5}).keys() == kept
+    assert [planner.nodes[name].fullness for name in ("busy", "quiet")] == pytest.approx(
+        [on_busy / 4, 1 / 4], abs=0.01
+    )
+    assert kept_of(planner, ["quiet", "busy"]).keys() == kept

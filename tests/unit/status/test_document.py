@@ -84,15 +84,14 @@ def test_no_more_nodes_count_as_free_than_can_go(min_size, guard, states, free):
     assert (status["nodeStates"], status["pools"][0]["free"]) == (states, free)
 
 
-@pytest.mark.parametrize(("replaces", "state"), [(False, "tainted"), (True, "replacing")])
-def test_a_wasteful_node_is_tainted_or_replaced(replaces, state):
+def test_a_wasteful_node_is_replaced():
     pools = a_pool("big", cards=4, price=5.0), a_pool("small")
-    top = Tabletop(*pools, consolidation=Consolidation(taint=True, replace=replaces))
+    top = Tabletop(*pools, consolidation=Consolidation(replace=True))
     top.node("big", "old", age=36000)
     top.pod("left", 7000, on="old", created_at=top.clock.now - 36000)
     top.settle()
     (node,) = status_of(top)["nodes"]
-    assert (node["state"], node["tainted"]) == (state, True)
+    assert (node["state"], node["tainted"]) == ("replacing", True)
     assert "cost less on other nodes" in node["reason"]
 
 
