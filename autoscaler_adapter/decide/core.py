@@ -55,7 +55,7 @@ class DecisionCore:
         self._devices, self._tracker = DeviceLookup(), NodeStateTracker()
         self.hashes = self._tracker.hashes
         self.templates = ObservedTemplates()
-        self._snapshot, self._disruptions = Snapshot(), DisruptionQueue()
+        self._snapshot, self._disruptions = Snapshot(), DisruptionQueue(dry_run=dry_run)
         self._known_broken: Mapping[str, str] = {}
 
     def begin_loop(self, report: LoopReport, states: States, now: float) -> None:

@@ -113,7 +113,11 @@ def _sure_of_a_node(steering: Steering) -> Iterator[Pod]:
 
 
 def _leaves_a_node_empty(this: Pass, plan: Plan, pool_id: str, closed: Collection[str]) -> bool:
-    """Returns whether the plan leaves an open node of the pool empty. A further one would be no better."""
+    """Returns whether the plan leaves a node of the pool empty. A further one would be no better.
+
+    An old node that someone has cordoned says nothing about new ones.
+    """
     used = {node.name for node in plan.nodes}.union(closed)
     usable = (this.planner.nodes[node.name] for node in this.nodes.pools[pool_id].nodes[Phase.USABLE])
-    return any(not (node.name in used or node.movable or node.closed) for node in usable)
+    empty = (node for node in usable if not (node.name in used or node.movable))
+    return any(not node.closed or this.now - node.info.node.created_at < this.drain_seconds for node in empty)

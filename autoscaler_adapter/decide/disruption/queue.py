@@ -82,7 +82,8 @@ class _Work:
 class DisruptionQueue:
     """In each pass, call `follow` before pods are planned, and `advance` after."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, dry_run: bool = False) -> None:
+        self._dry_run = dry_run
         self._running: list[Disruption] = []
         self._undone, self._promises = Undone(), Promises()
         self._forced, self._successors, self._dearer = ForcedNodes(self._undone), Successors(), DearerNodes()
@@ -132,7 +133,8 @@ class DisruptionQueue:
                 del stays[name]
                 if name in kept and kept[name].kind in (Stay.ANNOTATED, Stay.MARKED_BY_OTHERS):
                     stays[name] = kept[name]
-        floors = sum((Counter(replacement.still_to_buy(this, each)) for each in going), Counter[str]())
+        buying = (e for e in going if e.buy and (self._dry_run or replacement.is_recorded(this, e)))
+        floors = sum((Counter(replacement.still_to_buy(this, each)) for each in buying), Counter[str]())
         events = [*chain(*(each.events() for each in going)), *self._undone.events]
         faults = running.forced.diagnosis.faults
         return Outcome(
@@ -147,10 +149,15 @@ class DisruptionQueue:
             disruption = replace(disruption, nodes=left)
         if left and this.now > disruption.deadline:
             late = "the autoscaler has not drained it" if disruption.step is Step.DRAINING else "no room came"
-            self._undone.give_up(this, disruption, f"{late} in time", this.drain_seconds)
-            self._record_promise(this, disruption)
+            self._give_up(this, disruption, f"{late} in time", this.drain_seconds)
             return None
         return disruption if left else None
+
+    def _give_up(self, this: Pass, disruption: Disruption, why: str, at_least: float = 0.0) -> None:
+        self._undone.give_up(this, disruption, why, at_least)
+        # Without its new nodes, it would promise a cost that no later move can beat.
+        if replacement.has_bought(this, disruption):
+            self._record_promise(this, disruption)
 
     def _record_promise(self, this: Pass, disruption: Disruption) -> None:
         if disruption.why in (Why.DEARER, Why.UNDERUSED):
@@ -240,8 +247,7 @@ class DisruptionQueue:
                 # The pool's own pause says when to try again.
                 self._undone.undo(this, disruption, "its new nodes could not be launched")
             else:
-                self._undone.give_up(this, disruption, str(reason))
-                self._record_promise(this, disruption)
+                self._give_up(this, disruption, str(reason))
 
     def _search(self, work: _Work) -> None:
         """Starts the best replacement, if it is time to look for one."""

@@ -46,6 +46,12 @@ def restored(this: Pass, known: Collection[str]) -> Iterator[Disruption]:
         )
 
 
+def is_recorded(this: Pass, disruption: Disruption) -> bool:
+    """Returns whether its nodes' records tell of it. While they cannot be written, it would buy in vain."""
+    records = (applied_state(this.members[name].node) for name in disruption.nodes)
+    return all(each and each.replaced_since for each in records)
+
+
 def objection(this: Pass, disruption: Disruption, needed: Mapping[str, str]) -> str | None:
     """Returns why the replacement must not go on. `needed` has a waiting pod for each node that must open."""
     for member in map(this.members.__getitem__, disruption.nodes):
@@ -67,6 +73,11 @@ def still_to_buy(this: Pass, disruption: Disruption) -> dict[str, int]:
     targets = disruption.targets if disruption.step is Step.BUYING else {}
     short = {key: size - pools[key].state.target for key, size in targets.items() if key in pools}
     return {key: min(count, disruption.buy[key]) for key, count in short.items() if count > 0}
+
+
+def has_bought(this: Pass, disruption: Disruption) -> bool:
+    """Returns whether it needed new nodes, and its pools have grown by them."""
+    return bool(disruption.buy) and not still_to_buy(this, replace(disruption, step=Step.BUYING))
 
 
 def moved_on(this: Pass, disruption: Disruption) -> Disruption:

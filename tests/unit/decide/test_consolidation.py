@@ -51,7 +51,7 @@ def test_the_new_node_comes_first_and_then_the_old_one_may_go():
     assert (targets(top), top.kept(), closed(top)) == ({"dear": 1, "spot": 1}, {"new"}, {"old"})
 
 
-@pytest.mark.parametrize("loops", [1, 2, 4])
+@pytest.mark.parametrize("loops", [2, 4])
 def test_a_restart_goes_on_with_the_replacement_and_buys_nothing_twice(loops):
     top = on_demand()
     top.settle(loops, answer=True)
@@ -61,6 +61,14 @@ def test_a_restart_goes_on_with_the_replacement_and_buys_nothing_twice(loops):
     top.restart()
     top.settle(answer=True)
     assert (targets(top), top.kept(), reasons(top)) == ({"dear": 1, "spot": 1}, {"new"}, [])
+
+
+def test_a_restart_before_the_purchase_only_delays_the_replacement():
+    top = on_demand()
+    top.loop()
+    top.restart()
+    top.settle(14, seconds=60, answer=True)
+    assert (targets(top), reasons(top)[0]) == ({"dear": 1, "spot": 1}, "Replacing")
 
 
 def test_nothing_is_bought_until_the_old_node_has_the_record():
@@ -74,9 +82,12 @@ def test_nothing_is_bought_until_the_old_node_has_the_record():
 def test_all_is_undone_if_the_new_node_does_not_come(answer):
     top = on_demand()
     top.settle(answer=answer)
-    top.settle(20, seconds=60)
+    for _ in range(90):
+        top.loop(60)
+        if reasons(top) != ["Replacing"]:
+            break
     record = json.loads(top.nodes["old"].annotations[WRITTEN_ANNOTATION])
-    assert (reasons(top), top.kept(), closed(top)) == (["Replacing", "ReplacementUndone"], {"old"}, set())
+    assert (reasons(top), top.kept(), closed(top)) == (["ReplacementUndone"], {"old"}, set())
     assert "replacedSince" not in record
 
 
@@ -85,7 +96,7 @@ def test_a_users_mark_undoes_a_replacement():
     top.settle(answer=True)
     top.annotate("old", {KEEP_ANNOTATION: "true"})
     top.loop()
-    assert (reasons(top), closed(top)) == (["Replacing", "ReplacementUndone"], set())
+    assert (reasons(top), closed(top)) == (["ReplacementUndone"], set())
 
 
 @pytest.mark.parametrize(

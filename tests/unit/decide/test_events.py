@@ -35,7 +35,7 @@ def test_a_replacement_has_one_event_on_its_node():
     writer = EventWriter(api, dry_run=False)
     for _ in range(3):
         top.loop()
-        writer.write_for_nodes(top.decision.node_events, top.nodes)
+        writer.write_for_nodes(top.decision.outcome.events, top.nodes)
     (event,) = api.events
     assert (event["involvedObject"]["kind"], event["reason"]) == ("Node", "Replacing")
     assert event["message"].endswith("saves $2.00 an hour")

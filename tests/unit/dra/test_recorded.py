@@ -33,7 +33,7 @@ def agrees(step, cluster, unallocated):
     fitting = {name for name, misfit in planner.explain(pod).nodes.items() if misfit is None}
     if not step["scheduled"] or step["node"] not in fitting:
         return not step["scheduled"] and not fitting
-    info = planner.node(step["node"]).info
+    info = planner.nodes[step["node"]].info
     new = [each for each in info.sharing.request(pod).claims if not each.shared_as]
     ours = Counter(
         (pick.option.request.name, pick.device.name, frozenset(pick.consumed.items()))

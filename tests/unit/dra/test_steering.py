@@ -9,6 +9,7 @@ from autoscaler_adapter.model.config import Consolidation
 from autoscaler_adapter.model.devices import ResourceSlice
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import GPU, GPU_LABEL
+from autoscaler_adapter.model.pool import ScalingOptions
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
 from autoscaler_adapter.sharing.dra.lookup import DeviceLookup
 from tests.support.builders import a_container, a_pool
@@ -101,6 +102,8 @@ def test_a_claim_that_does_not_exist_buys_nothing_and_says_so():
 @pytest.mark.parametrize(("memory", "staying"), [("1000Mi", 1), ("6000Mi", 2), ("15000Mi", 3)])
 def test_the_guard_judges_shares_by_what_is_booked(memory, staying):
     top = DraTable(replace(DRA, consumable_shares="memory"), cards=1)
+    # To the autoscaler a shared device is wholly in use, so only this threshold lets it drain the node.
+    top.settings = replace(top.settings, autoscaler=ScalingOptions(utilization_threshold=1.0))
     for name in "abc":
         top.join(name, [device("gpu-0", name, **SHAREABLE)])
         top.claimant(name, exactly(capacity={"memory": memory}), on=name, consumedCapacity={"memory": memory})

@@ -59,8 +59,8 @@ def test_each_node_says_why_it_stays_or_may_go():
     assert by("name", status["nodes"], "state", "reason") == {
         "young": ("booting", "it has joined, and cannot take GPU pods yet"),
         "empty": ("free", "it is empty"),
-        "bare": ("kept", "the autoscaler will not evict a pod on it, lab/notebook"),
-        "full": ("kept", "its cards are fuller than the GPU utilisation threshold"),
+        "bare": ("kept", "the autoscaler will not evict a pod on it: lab/notebook"),
+        "full": ("kept", "its cards are fuller than the GPU utilisation threshold: 100% against 50%"),
         "theirs": ("kept", f"someone else has set {SCALE_DOWN_DISABLED}"),
     }
     assert {node["name"] for node in status["nodes"] if node["scaleDownDisabled"]} == top.kept() - {"theirs"}
