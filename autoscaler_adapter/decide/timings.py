@@ -21,8 +21,10 @@ class Timings:
     """How long a saving that was not kept holds further moves up, if the workloads stay as they are."""
     job_horizon: float = 2 * 3600.0
     """A move must pay back the work that its Jobs lose within this time."""
-    called_unhealthy: float = 30.0
-    """A card must be called unhealthy for this long. HAMi's plugin lists its cards once in this time."""
+    called_unhealthy: float = 45.0
+    """A card must be called unhealthy for this long, as HAMi's annotation may be 30 s out of date."""
+    plugin_offers_nothing: float = 90.0
+    """A device plugin that runs has registered its slots within this time, if any card is healthy."""
     cards_vanished: float = 570.0
     """Slots that merely vanish may be a plugin that restarts, while the pods run on."""
     repair_period: float = 3600.0

@@ -340,10 +340,14 @@ class NodeSpec(Struct):
     taints: list[Taint] = []
 
 
+class NodeCondition(Condition):
+    message: str = ""
+
+
 class NodeStatus(Struct):
     capacity: dict[str, str] = {}
     allocatable: dict[str, str] = {}
-    conditions: list[Condition] = []
+    conditions: list[NodeCondition] = []
 
 
 class Node(Object):

@@ -182,6 +182,8 @@ class Pod:
     exists: bool = True
     """False if the API server has yet to admit it: a template, or a pod with no uid, status or node."""
     resource_claims: tuple[PodResourceClaim, ...] = ()
+    ready: bool = False
+    """Read only of a DaemonSet's pod, as each change to a pod has its node worked out again."""
 
     @property
     def key(self) -> str:
@@ -225,6 +227,8 @@ class Node:
     """The GPUs in its complete pools of ResourceSlices, in the allocator's order, once looked up."""
     allocations: tuple[tuple[str, AllocatedDevice], ...] = ()
     """What is allocated of `devices`, each after its claim's `namespace/name`."""
+    scheduled_event: str = ""
+    """What AKS's conditions announce for the machine, such as `Preempt` or `Freeze`."""
 
 
 @dataclass(frozen=True, slots=True)

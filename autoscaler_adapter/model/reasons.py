@@ -36,7 +36,8 @@ class Stay(Enum):
     BACKING_OFF = "its removal stopped working out, and is tried again later", "{subject}"
     ROOM_ON_ITS_WAY = "it leaves once its pods have room", "{subject}"
     CARDS_UNKNOWN = "it has GPU pods, and its cards cannot be read", "such as {subject}"
-    STILL_WORKING = "it has lost cards, but pods work on the others", "such as {subject}"
+    STILL_WORKING = "it has pods that may still do work", "such as {subject}"
+    FIXED_SIZE = "its pool can neither grow nor shrink", "pool {subject} has a min and max of {limit:.0f}"
     MANY_UNHEALTHY = (
         "so many nodes seem unhealthy that the cause may be elsewhere",
         "{measured:.0f} do, and {limit:.0f} may be replaced in an hour",

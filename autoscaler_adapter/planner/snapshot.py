@@ -16,7 +16,7 @@ from autoscaler_adapter.planner.new_node import NewNode
 from autoscaler_adapter.planner.node_info import NodeInfo, card_usage, score
 from autoscaler_adapter.planner.selectors import is_starting
 from autoscaler_adapter.sharing.base import UNREACHED_TOTAL, Sharing
-from autoscaler_adapter.sharing.health import CardLoss, card_loss
+from autoscaler_adapter.sharing.health import CardLoss
 from autoscaler_adapter.sharing.live import is_served_by_dra, settings_on, shown_mode
 from autoscaler_adapter.sharing.modes import sharing_for
 
@@ -86,7 +86,7 @@ class LiveNode:
 
     @cached_property
     def card_loss(self) -> CardLoss | None:
-        return card_loss(self.info.sharing, self.info.node, self.info.cards)
+        return self.info.sharing.card_loss(self.info.node, self.info.cards)
 
     @cached_property
     def lowest_priority(self) -> float:

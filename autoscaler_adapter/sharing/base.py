@@ -10,6 +10,7 @@ from autoscaler_adapter.model.machine import Gpus
 from autoscaler_adapter.model.names import KAI_POD_GROUP
 from autoscaler_adapter.model.sharing import Card, Cards
 from autoscaler_adapter.sharing.feature_labels import feature_labels
+from autoscaler_adapter.sharing.health import CardLoss, slot_loss
 
 GANG_ANNOTATION = "scheduling.k8s.io/group-name"
 UNREACHED_TOTAL = 10**6
@@ -79,6 +80,11 @@ class Sharing(Protocol):
     written_on_nodes: frozenset[str] = frozenset()
     """Those that are both: the scheduler places no pod that asks for one until the adapter writes it."""
 
+    @property
+    def slot_names(self) -> frozenset[str]:
+        """Those of `resource_names` under which the device plugin advertises cards, or slots on them."""
+        return self.resource_names
+
     def capacity(self, gpus: Gpus) -> Amounts:
         """What a template advertises. Raises UnresolvedPoolError where the settings do not suit the card."""
 
@@ -103,6 +109,10 @@ class Sharing(Protocol):
 
         A pod whose allocation is missing or unreadable is booked by what it asks for.
         """
+
+    def card_loss(self, node: Node, cards: Cards) -> CardLoss | None:
+        """What a node has lost of its cards, given its `live_cards`. None if its plugin may be down."""
+        return slot_loss(self.slot_names, node, cards)
 
     def place(self, request: Request, cards: Cards) -> Cards | Misfit:
         """The cards, in the same order, once the scheduler has put the pod on those of its choice.

@@ -64,7 +64,7 @@ def _verdict(live: LiveNode, disruption: Disruption | None, decision: Decision) 
             live.name in decision.marks.closed
         )
     if disruption:
-        return "replacing", f"{disruption.because}; {_STEPS[disruption.step]}"
+        return "replacing", f"{disruption.because}; {disruption.obstacle or _STEPS[disruption.step]}"
     if stays := decision.outcome.stays.get(live.name):
         fault = decision.outcome.unhealthy.get(live.name)
         return "kept", f"{fault}, but {stays}" if fault else str(stays)

@@ -8,7 +8,7 @@ from autoscaler_adapter.decide.decision_pass import Member, Pass
 from autoscaler_adapter.decide.disruption.command import Disruption, Step, Why
 from autoscaler_adapter.decide.disruption.guard import kept_by_others
 from autoscaler_adapter.decide.disruption.undoing import Undone
-from autoscaler_adapter.decide.disruption.unhealthy import Diagnosis, UnhealthyNodes, working_pod
+from autoscaler_adapter.decide.disruption.unhealthy import Diagnosis, UnhealthyNodes, is_dead
 from autoscaler_adapter.decide.reserved_room import ReservedRoom
 from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.names import REPLACE_ANNOTATION
@@ -42,11 +42,7 @@ class ForcedNodes:
         """Returns those of the `running` disruptions that go on, and new ones. The others are undone."""
         before = {each.nodes[0]: each for each in running}
         causes = {name: told for name, member in this.members.items() if (told := _told_to_go(member.node))}
-        repairing = [
-            name
-            for name, each in before.items()
-            if each.why is Why.UNHEALTHY and not working_pod(this, this.members[name])
-        ]
+        repairing = [name for name, each in before.items() if each.why is Why.UNHEALTHY]
         diagnosis = self._unhealthy.diagnose(
             this, repairing, lambda m: m.name in causes or bool(self._obstacle(this, m, Why.UNHEALTHY))
         )
@@ -66,18 +62,26 @@ class ForcedNodes:
             self._undone.undo(this, each, str(stays.get(name) or f"it is no longer so that {each.because}"))
         recent = this.now - this.timings.interrupted_pool
         shunned = frozenset(key for key, at in self._interrupted_at.items() if at > recent)
-        return Forced(disruptions, stays.items(), diagnosis, shunned)
+        # A node that the autoscaler could remove at no cost is not kept from it.
+        held = [(name, why) for name, why in stays.items() if not _is_spare(this.members[name])]
+        return Forced(disruptions, held, diagnosis, shunned)
 
     def _obstacle(self, this: Pass, member: Member, why: Why) -> Reason | None:
         # The cloud takes a machine whatever keeps it, so its pods' room is bought all the same, for once.
         if why is Why.INTERRUPTED and not self._undone.was_forced_in_vain(member.name):
             return None
-        blocker = member.live.blocker(this.drain_context)
+        blocker, state = member.live.blocker(this.drain_context), member.pool.state
+        is_fixed = state.target <= state.min_size >= state.max_size
         return (
             kept_by_others(member.node)
+            or (Reason(Stay.FIXED_SIZE, state.pool.id, limit=state.min_size) if is_fixed else None)
             or (Reason(Stay.BLOCKED, blocker.key) if blocker else None)
             or self._undone.backing_off(this.now, voluntary=False).get(member.name)
         )
+
+
+def _is_spare(member: Member) -> bool:
+    return not member.live.movable and member.pool.state.target > member.pool.state.min_size
 
 
 def _told_to_go(node: Node) -> tuple[Why, str] | None:
@@ -99,13 +103,15 @@ def with_room(
 ) -> Disruption:
     """Returns the disruption in the phase that the room for its pods, which are among `moving`, gives it."""
     name = disruption.nodes[0]
-    rooms = {reserved.room_of(pod) for pod in moving if pod.node_name == name}
-    loss = this.members[name].live.card_loss
-    is_dead = name in this.nodes.cardless or (loss is not None and loss.lost == loss.total)
+    rooms = {pod.key: reserved.room_of(pod) for pod in moving if pod.node_name == name}
+    homeless = next((key for key, room in rooms.items() if room is None), None)
     # A pod on dead cards loses nothing by its eviction, even if no node will take it.
-    if Room.NEW in rooms or (None in rooms and not is_dead):
-        return replace(disruption, step=Step.BUYING)
-    return replace(disruption, step=Step.WAITING if Room.COMING in rooms else Step.DRAINING)
+    if Room.NEW in rooms.values() or (homeless and not is_dead(this.members[name])):
+        step = Step.BUYING
+    else:
+        step = Step.WAITING if Room.COMING in rooms.values() else Step.DRAINING
+    why = reserved.plan.unplaceable.get(homeless or "")
+    return replace(disruption, step=step, obstacle=f"no node can be had for {homeless}: {why}" if why else "")
 
 
 def short_of_minimum(this: Pass, disruptions: Sequence[Disruption]) -> dict[str, int]:

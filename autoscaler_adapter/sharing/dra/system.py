@@ -18,8 +18,11 @@ from autoscaler_adapter.sharing.dra.cards import booked, empty_cards
 from autoscaler_adapter.sharing.dra.drivers import gpus_of, new_devices
 from autoscaler_adapter.sharing.dra.misfits import NOT_CONVERTED, of_failure, why_not_allocated
 from autoscaler_adapter.sharing.dra.selectors import required_value
+from autoscaler_adapter.sharing.health import CardLoss
 
 _READ_BY_WEBHOOK = frozenset({GPU, f"{GPU}mem", f"{GPU}cores"})
+_HEALTH_TAINTS = ("gpu.nvidia.com/xid", "gpu.nvidia.com/gpu-lost")
+"""Those of NVIDIA's driver. It gives a harmless Xid the effect None, and such a taint is not read."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -93,6 +96,15 @@ class Dra(Sharing):
                 after = self.place(request, found)
                 found = found if isinstance(after, Misfit) else after
         return found
+
+    def card_loss(self, node: Node, cards: Cards) -> CardLoss | None:
+        listed = {device.name for device in node.devices}
+        tainted = {each.name for each in node.devices for taint in each.taints if taint.key in _HEALTH_TAINTS}
+        allocated = {result.device for _, result in node.allocations if not result.admin_access}
+        if not listed or not (lost := tainted | (allocated - listed)):
+            return None
+        total, in_use = len(listed | allocated), bool(allocated - lost)
+        return CardLoss(len(lost), total, "device", in_use, bool(tainted), frozenset(lost))
 
     def place(self, request: Request, cards: Cards) -> Cards | Misfit:
         assert isinstance(request, ClaimsRequest)

@@ -18,6 +18,7 @@ from autoscaler_adapter.sharing.hami.annotations import (
 )
 from autoscaler_adapter.sharing.hami.fit import book
 from autoscaler_adapter.sharing.hami.requests import ANNOTATIONS, V2_8, V2_10, HamiRequest, Reader
+from autoscaler_adapter.sharing.health import CardLoss, registered_loss
 from autoscaler_adapter.sharing.whole_cards import MAX_CARDS
 
 _NEVER_BINDS = 10**9
@@ -35,6 +36,10 @@ class Hami(Sharing):
         self.resource_names = frozenset(self._names)
         self.ignored_by_autoscaler = self.resource_names - {self._names.cards}
         self.annotation_names = ANNOTATIONS
+
+    @property
+    def slot_names(self) -> frozenset[str]:
+        return frozenset({self._names.cards})
 
     def capacity(self, gpus: Gpus) -> Amounts:
         card, names = self._new_card(gpus), self._names
@@ -68,6 +73,13 @@ class Hami(Sharing):
             cordoned = {uuid.strip() for uuid in node.annotations[CORDON].split(",")}
             cards = tuple(card._replace(usable=False) if card.id in cordoned else card for card in cards)
         return book(self._reader, cards, pods)
+
+    def card_loss(self, node: Node, cards: Cards) -> CardLoss | None:
+        # A card whose type does not name NVIDIA is never usable, however healthy.
+        registered = parse_register(node.annotations.get(REGISTER, ""))
+        health = {card.id: card.usable or "NVIDIA" not in card.model.upper() for card in registered}
+        # The annotation follows the kubelet by up to 30 s.
+        return registered_loss(health, cards) or super().card_loss(node, cards)
 
     def place(self, request: Request, cards: Cards) -> Cards | Misfit:
         assert isinstance(request, HamiRequest)

@@ -13,6 +13,7 @@ from autoscaler_adapter.model.sharing import UNKNOWN_MEMORY_MIB, Card, Cards, Sh
 from autoscaler_adapter.sharing.base import UNREACHED_TOTAL, Misfit, Request, Sharing, gang_of
 from autoscaler_adapter.sharing.feature_labels import MEMORY_LABEL, label_number, model_named
 from autoscaler_adapter.sharing.hami.annotations import CORE_MODE, parse_allocation
+from autoscaler_adapter.sharing.health import CardLoss, registered_loss
 from autoscaler_adapter.sharing.volcano.fit import CORES, Fit, marked
 from autoscaler_adapter.sharing.volcano.requests import (
     ANNOTATIONS,
@@ -29,7 +30,7 @@ ALLOCATED = "volcano.sh/vgpu-ids-new"
 _DEFAULT_COUNT = Names.of(SharingSettings()).cards
 
 # id, slots, memory, type, health and, from 1.10, mode. The scheduler does not look at health.
-_CARD = re.compile(r"([^,]+),([0-9]{1,9}),([0-9]{1,9}),([^,]*),[^,]*(?:,([^,]*)(?:,.*)?)?")
+_CARD = re.compile(r"([^,]+),([0-9]{1,9}),([0-9]{1,9}),([^,]*),([^,]*)(?:,([^,]*)(?:,.*)?)?")
 
 
 class Volcano(Sharing):
@@ -50,6 +51,10 @@ class Volcano(Sharing):
         self.ignored_by_autoscaler = frozenset({self._names.percent})
         self.written_on_nodes = self.summed_names & self.ignored_by_autoscaler
         self.annotation_names = ANNOTATIONS
+
+    @property
+    def slot_names(self) -> frozenset[str]:
+        return frozenset({self._names.cards})
 
     def capacity(self, gpus: Gpus) -> Amounts:
         names, settings = self._names, self._settings
@@ -129,6 +134,11 @@ class Volcano(Sharing):
             return tuple(card._replace(doubt="a running pod whose cards are not known") for card in cards)
         return cards
 
+    def card_loss(self, node: Node, cards: Cards) -> CardLoss | None:
+        entries = map(_CARD.fullmatch, node.annotations.get(VOLCANO_REGISTER, "").strip().split(":"))
+        health = {entry[1]: entry[5] != "false" for entry in entries if entry}
+        return registered_loss(health, cards) or super().card_loss(node, cards)
+
     def place(self, request: Request, cards: Cards) -> Cards | Misfit:
         assert isinstance(request, VolcanoRequest)
         return self._fit.place(request, cards)
@@ -164,7 +174,7 @@ def _parse_register(text: str, factor: int) -> Cards:
     for index, part in enumerate(filter(None, text.strip().split(":"))):
         if not (match := _CARD.fullmatch(part)):
             return ()
-        uuid, slots, units, model, mode = match.groups()
+        uuid, slots, units, model, _, mode = match.groups()
         card = Card(slots=int(slots), memory_mib=int(units) * factor, cores=CORES, id=uuid, model=model)
         doubt = "Volcano's dynamic MIG" if mode == "mig" else ""
         cards.append(card._replace(index=index, mode="mig" if doubt else CORE_MODE, doubt=doubt))
