@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from autoscaler_adapter.planner.binpacking import pack
 from autoscaler_adapter.planner.equivalence import PodClass
@@ -14,8 +14,14 @@ _MOST_NEW_NODES = 16
 _MOST_REMEMBERED = 20_000
 _PODS_PER_PASS = 400
 """Packing is the costly part, so a pass packs only so many pods. The next one goes on."""
+_MERGE_STARTS = 4
 
-_Key = TypeVar("_Key")
+
+class Kind(NamedTuple):
+    """What nodes have in common that are alike to a merge."""
+
+    price: float
+    pods: tuple[PodClass, ...]
 
 
 class Purchase(NamedTuple):
@@ -34,6 +40,7 @@ class Prices:
         self._total = self._budget = 0
         self._shares: dict[PodClass, float] = {}
         self._purchases: dict[Hashable, Purchase | None] = {}
+        self._merges: dict[Hashable, list[Counter[Kind]]] = {}
 
     def begin_pass(self, options: Sequence[ExpansionOption], nodes_allowed: int) -> None:
         """Takes in what can be had now."""
@@ -44,8 +51,11 @@ class Prices:
             if (limit := min(each.headroom, self._total)) > 0 and each.supply.pool.has_known_price
         }
         basis = [(each.supply.pool, each.info.free, n) for each, n in self._limits.items()], self._total
-        if basis != self._basis or len(self._purchases) + len(self._shares) > _MOST_REMEMBERED:
-            self._basis, self._shares, self._purchases = basis, {}, {}
+        if (
+            basis != self._basis
+            or len(self._purchases) + len(self._shares) + len(self._merges) > _MOST_REMEMBERED
+        ):
+            self._basis, self._shares, self._purchases, self._merges = basis, {}, {}, {}
 
     @property
     def is_out_of_time(self) -> bool:
@@ -85,23 +95,12 @@ class Prices:
             if within_limits and option.priority >= priority and option.info.cards:
                 yield Purchase(nodes, purchase.price + option.supply.pool.price_per_hour)
 
-    def merges(
-        self, nodes: Mapping[_Key, tuple[float, Sequence[PodClass]]], most: int
-    ) -> Iterator[list[_Key]]:
-        """Yields, for each pool, up to `most` of the nodes whose pods fit together on one new node of it.
-
-        Each node is given with its price and its pods. Those go first that cost most for the room they need.
-        """
-        for option in self._limits:
-            parts = {key: [part_of(option, each) for each in pods] for key, (_, pods) in nodes.items()}
-            value = {key: nodes[key][0] / sum(each) for key, each in parts.items() if each and all(each)}
-            info, merged = option.info, list[_Key]()
-            for key in sorted(value, key=value.__getitem__, reverse=True):
-                if len(merged) < most and (after := _with_all(option, info, nodes[key][1])):
-                    info = after
-                    merged.append(key)
-            if len(merged) > 1 and sum(nodes[key][0] for key in merged) > option.supply.pool.price_per_hour:
-                yield merged
+    def merges(self, nodes: Mapping[Kind, int], most: int) -> list[Counter[Kind]]:
+        """Returns sets of up to `most` of the nodes whose pods one cheaper new node would hold."""
+        key = most, frozenset((kind, min(count, most)) for kind, count in nodes.items())
+        if key not in self._merges:
+            self._merges[key] = [each for option in self._limits for each in _merges(option, nodes, most)]
+        return self._merges[key]
 
 
 def part_of(option: ExpansionOption, pod_class: PodClass) -> float:
@@ -110,7 +109,25 @@ def part_of(option: ExpansionOption, pod_class: PodClass) -> float:
     return max(*use.shares, 1) / WHOLE if isinstance(use, Footprint) and not use.unmodelled else 0.0
 
 
-def _with_all(option: ExpansionOption, info: NodeInfo, pods: Iterable[PodClass]) -> NodeInfo | None:
+def _merges(option: ExpansionOption, nodes: Mapping[Kind, int], most: int) -> Iterator[Counter[Kind]]:
+    """Fills the new node first with the nodes that cost most for the room they need, from several starts."""
+    parts = {kind: [part_of(option, each) for each in kind.pods] for kind in nodes}
+    value = {kind: kind.price / sum(each) for kind, each in parts.items() if all(each) and sum(each) < 1}
+    kinds = sorted(value, key=value.__getitem__, reverse=True)
+    for first in kinds[:_MERGE_STARTS]:
+        info, merged = option.info, Counter[Kind]()
+        for kind, limit in ((first, 1), *((each, nodes[each]) for each in kinds)):
+            while (
+                merged[kind] < limit and merged.total() < most and (after := _with(option, info, kind.pods))
+            ):
+                info = after
+                merged[kind] += 1
+        price = sum(kind.price * count for kind, count in merged.items())
+        if merged.total() > 1 and price > option.supply.pool.price_per_hour:
+            yield merged
+
+
+def _with(option: ExpansionOption, info: NodeInfo, pods: Iterable[PodClass]) -> NodeInfo | None:
     for pod_class in pods:
         after = option.framework.try_add_prefiltered(info, pod_class)
         if not isinstance(after, NodeInfo):

@@ -1,6 +1,7 @@
 """Finds nodes that cost more than the new nodes, or the room on others, that would hold their pods."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, combinations
 from typing import NamedTuple
@@ -9,19 +10,23 @@ from autoscaler_adapter.decide.decision_pass import Member, Pass
 from autoscaler_adapter.decide.disruption.eviction import lost_work, why_not_evictable
 from autoscaler_adapter.planner.drains.review import Drains
 from autoscaler_adapter.planner.equivalence import PodClass
-from autoscaler_adapter.planner.prices import Prices, Purchase
+from autoscaler_adapter.planner.prices import Kind, Prices, Purchase
 from autoscaler_adapter.sharing.base import gang_of
 
-_LEAST_SAVING = 0.05
+_LEAST_SAVING = 0.03
 """Of the old nodes' price. Prices move a little all the time, and pods must not."""
 _ROOM_VALUE = 0.8
 """Free room on other nodes counts at this share of its price, as new pods would fill it part of the time."""
+_SNUG_FIT = 0.9
+"""Pods that need different things of a node can together cost about this much of their shares."""
 _MOST_WEIGHED = 200
 _MOST_ALONE = 16
 _MOST_PAIRED = 6
 _MOST_CHECKED = 4
 _MOST_PODS = 64
-_AGE_STEPS = 4
+_AGE_STEPS = 3
+_USUAL_SAVING = 0.3
+"""Of a node's price. A node that is too young for this to pay for its evictions joins no merge."""
 _LONGEST_HOURS = 10.0
 """In the order of candidates, a greater age counts for no more."""
 
@@ -93,11 +98,11 @@ class DearerNodes:
         for group in filter(_keeps_minimums, self._groups(this, candidates, most)):
             # Packing is the costly part, so what the pods' mere shares cost rules most groups out first.
             worth = sum(each.member.price - each.waste for each in group)
-            if self._merit(this, group, worth if len(group) > 1 else 0.0):
+            if self._merit(this, group, min(_ROOM_VALUE, _SNUG_FIT) * worth):
                 pods = left_over(tuple(each.member.live for each in group))
                 on_new_nodes = sum(map(self._prices.share, pods))
                 room = _ROOM_VALUE * (worth - on_new_nodes)
-                if self._merit(this, group, on_new_nodes, room) and (
+                if self._merit(this, group, _SNUG_FIT * on_new_nodes, room) and (
                     purchase := self._prices.cheapest(pods, _priority(group))
                 ):
                     merit = self._merit(this, group, purchase.price, room)
@@ -144,19 +149,29 @@ class DearerNodes:
         ]
         groups = chain(
             ((each,) for each in candidates[:_MOST_ALONE]),
-            self._merges(wasteful, most),
+            self._merges(this, candidates, most),
             combinations(wasteful[:_MOST_PAIRED], 2) if most > 1 else (),
             (tuple(wasteful[:size]) for size in range(3, min(most, len(wasteful)) + 1)),
         )
         return iter({frozenset(each.member.name for each in group): group for group in groups}.values())
 
-    def _merges(self, candidates: Sequence[_Candidate], most: int) -> Iterator[_Group]:
-        """The youngest pod decides when a merge is due, so this tries ever older nodes alone too."""
-        by_age = sorted(candidates, key=lambda each: -each.hours)
-        for count in {len(by_age) * (_AGE_STEPS - step) // _AGE_STEPS for step in range(_AGE_STEPS)} - {0, 1}:
-            older = by_age[:count]
-            nodes = {at: (each.member.price, each.pods) for at, each in enumerate(older)}
-            yield from (tuple(older[at] for at in merged) for merged in self._prices.merges(nodes, most))
+    def _merges(self, this: Pass, candidates: Sequence[_Candidate], most: int) -> Iterator[_Group]:
+        """Yields nodes that one new node would hold. The youngest pod decides when that is due."""
+        eviction_cost = this.config.consolidation.eviction_cost
+        by_age = sorted(
+            (
+                e
+                for e in candidates
+                if _USUAL_SAVING * e.member.price * e.hours >= len(e.pods) * eviction_cost
+            ),
+            key=lambda each: -each.hours,
+        )
+        for count in sorted({len(by_age) * step // _AGE_STEPS for step in range(1, _AGE_STEPS + 1)} - {0, 1}):
+            alike: dict[Kind, list[_Candidate]] = defaultdict(list)
+            for each in by_age[:count]:
+                alike[Kind(each.member.price, tuple(each.pods))].append(each)
+            for merged in self._prices.merges({kind: len(nodes) for kind, nodes in alike.items()}, most):
+                yield tuple(each for kind, wanted in merged.items() for each in alike[kind][:wanted])
 
     def _merit(self, this: Pass, group: _Group, new_price: float, room: float = 0.0) -> float:
         """Returns the hourly saving for each eviction, or 0 until the waste so far has paid for the move.
@@ -165,7 +180,11 @@ class DearerNodes:
         """
         old_price = sum(each.member.price for each in group)
         saving, lost = old_price - new_price - room, sum(each.lost_work for each in group)
-        if saving <= _LEAST_SAVING * old_price or lost > saving * this.timings.job_horizon / 3600:
+        if (
+            saving <= 0
+            or saving + room <= _LEAST_SAVING * old_price
+            or lost > saving * this.timings.job_horizon / 3600
+        ):
             return 0.0
         evictions = sum(len(each.member.live.movable) for each in group)
         overlap = new_price * this.drain_seconds / 3600
