@@ -1,6 +1,7 @@
 """Runs the decision core over the cluster's cache, and answers the Provider from its latest decision."""
 
 import functools
+import logging
 import math
 import threading
 import time
@@ -9,13 +10,15 @@ from typing import Any
 
 from autoscaler_adapter.background import Loop, steady_time
 from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
-from autoscaler_adapter.decide.bounds import frozen_bounds
+from autoscaler_adapter.decide.bounds import SteeringStatus, frozen_bounds
 from autoscaler_adapter.decide.core import NO_CARDS, DecisionCore
 from autoscaler_adapter.decide.decision import Decision
 from autoscaler_adapter.decide.disruption.deletion_check import ClusterSource, NodeCheck
 from autoscaler_adapter.model.group import Instance, LaunchFailure
 from autoscaler_adapter.pools.manager import PoolManager
 from autoscaler_adapter.pools.state import Bounds, DeletionCheck, LoopReport, PoolState, States
+
+log = logging.getLogger(__name__)
 
 _WAIT_FOR_PASS_SECONDS = 1.0
 _QUICK_PASS_SECONDS = 0.1
@@ -26,6 +29,8 @@ _PASS_AT_REST_SECONDS = 20.0
 
 class PlanningLoop:
     """The Provider's BoundsSource. Until `loop` is started, passes run in the caller's thread."""
+
+    log_prefix = ""
 
     def __init__(
         self, core: DecisionCore, manager: PoolManager, clock: Callable[[], float] = steady_time
@@ -66,7 +71,15 @@ class PlanningLoop:
         with self._passed:
             if self.cache is None:
                 return self.core.own_bounds(states)
-            return self.core.bounds(states, self.clock(), self.cache.stale_reason())
+            before = self.core.bounds_policy.statuses
+            bounds = self.core.bounds(states, self.clock(), self.cache.stale_reason())
+            for key, status in self.core.bounds_policy.statuses.items():
+                if status != before.get(key, SteeringStatus()):
+                    level = logging.WARNING if status.state == "open" else logging.INFO
+                    log.log(
+                        level, "%spool %s: %s", self.log_prefix, key, status.note or "back to its own bounds"
+                    )
+            return bounds
 
     def first_bounds(self, state: PoolState) -> Bounds:
         return frozen_bounds(state) if self.cache else self.core.bounds_policy.clamped(state, None, None)
@@ -89,7 +102,7 @@ class PlanningLoop:
         def expendable_below() -> int:
             return autoscaler_flags(cache.snapshot(), config).expendable_pods_priority_cutoff
 
-        return NodeCheck(cache, machine, expendable_below, self.clock)
+        return NodeCheck(cache, machine, expendable_below, self.clock, self.core.settings.timings)
 
     def fresh_decision(self) -> Decision | None:
         """Returns the latest decision, if it is recent and the cache is current."""

@@ -33,9 +33,6 @@ from autoscaler_adapter.sharing.modes import sharing_for
 NO_CARDS = "a node joined, but never became ready with its cards registered"
 
 
-OLDEST_DECISION_SECONDS = 60.0
-
-
 class DecisionCore:
     """Everything that the adapter decides about a live cluster, from the states and times that it is given.
 
@@ -44,23 +41,23 @@ class DecisionCore:
     come one at a time.
     """
 
-    def __init__(self, settings: Settings = Settings(), *, dry_run: bool = False) -> None:
+    def __init__(self, settings: Settings = Settings()) -> None:
         self.settings = settings
         """Only `apply_changes` replaces it."""
         self._changes: SimpleQueue[Mapping[str, Any]] = SimpleQueue()
         self.decision: Decision | None = None
-        self.steering = SteeringPolicy(dry_run=dry_run)
-        self.bounds_policy = BoundsPolicy(dry_run=dry_run)
+        self.steering = SteeringPolicy()
+        self.bounds_policy = BoundsPolicy()
         self.desired_nodes = DesiredNodes()
         self._devices, self._tracker = DeviceLookup(), NodeStateTracker()
         self.hashes = self._tracker.hashes
         self.templates = ObservedTemplates()
-        self._snapshot, self._disruptions = Snapshot(), DisruptionQueue(dry_run=dry_run)
+        self._snapshot, self._disruptions = Snapshot(), DisruptionQueue()
         self._known_broken: Mapping[str, str] = {}
 
     def begin_loop(self, report: LoopReport, states: States, now: float) -> None:
         """Takes in what the autoscaler did and showed in the loop that has just ended."""
-        self.bounds_policy.begin_loop(states, now, report.marks_shown)
+        self.bounds_policy.begin_loop(states, now, report.marks_shown, self.settings.timings)
         if report.defaults:
             self.change_settings(autoscaler=report.defaults)
 
@@ -132,7 +129,7 @@ class DecisionCore:
     def recent_decision(self, now: float) -> Decision | None:
         """Returns the adopted decision, unless it is too old to act on."""
         decision = self.decision
-        return decision if decision and now - decision.at < OLDEST_DECISION_SECONDS else None
+        return decision if decision and now - decision.at < self.settings.timings.oldest_decision else None
 
     def bounds(self, states: States, now: float, stale: str | None) -> dict[str, Bounds]:
         """Returns each pool's minSize and maxSize for this loop. `stale` says why the cache is behind."""

@@ -75,4 +75,4 @@ class Pass:
     def deadline(self, since: float) -> float:
         """Returns by when a disruption that began at `since` must have got its nodes, and been drained."""
         provision = max((each.state.provision_seconds for each in self.nodes.pools.values()), default=0.0)
-        return since + provision + self.drain_seconds
+        return since + provision + self.drain_seconds + self.timings.overtime

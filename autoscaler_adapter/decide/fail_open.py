@@ -5,12 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from autoscaler_adapter.decide.decision_pass import Pass
 from autoscaler_adapter.decide.node_states import NodeStates, Phase
 from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.plan import Placement, Plan, Room
-
-FIT_PATIENCE_SECONDS = 30.0
-DID_NOT_LAND_SECONDS = 3600.0
 
 
 class Cause(StrEnum):
@@ -55,8 +53,9 @@ class FailOpenTracker:
         """Adds an earlier run's `did_not_land` at the next pass. Safe from another thread."""
         self._recalled.append(did_not_land)
 
-    def assess(self, pods: Sequence[Pod], plan: Plan, nodes: NodeStates, now: float) -> dict[str, FailOpen]:
+    def assess(self, this: Pass, pods: Sequence[Pod], plan: Plan) -> dict[str, FailOpen]:
         """Returns, by pod key, the reason to leave each of the planned pods to the autoscaler, if any."""
+        nodes, now = this.nodes, this.now
         while self._recalled:
             self.did_not_land = {**self._recalled.popleft(), **self.did_not_land}
         before, self._waits = self._waits, {}
@@ -67,7 +66,7 @@ class FailOpenTracker:
             self._waits[pod.uid] = wait
             placement = plan.placements.get(pod.key)
             _follow(wait, placement, nodes, now)
-            if placement and (reason := self._reason(wait, placement, empty_arrivals, now)):
+            if placement and (reason := self._reason(this, wait, placement, empty_arrivals)):
                 reasons[pod.key] = reason
         self._expire(before, nodes.cluster, now)
         return reasons
@@ -82,15 +81,15 @@ class FailOpenTracker:
         return wait.since if wait and wait.room is Room.NEW else None
 
     def _reason(
-        self, wait: _Wait, placement: Placement, empty_arrivals: Mapping[str, float], now: float
+        self, this: Pass, wait: _Wait, placement: Placement, empty_arrivals: Mapping[str, float]
     ) -> FailOpen | None:
-        stuck = placement.room is Room.EXISTING and now - wait.since > FIT_PATIENCE_SECONDS
+        stuck = placement.room is Room.EXISTING and this.now - wait.since > this.timings.fit_patience
         if wait.bought:
             # A pod whose room went to others needs another node. One that leaves a new node empty does not.
             pool_id, bought_at = wait.bought
             left_empty = placement.room is Room.NEW and empty_arrivals.get(pool_id, 0.0) >= bought_at
             if (stuck or left_empty) and wait.workload not in self.did_not_land:
-                self.did_not_land = {**self.did_not_land, wait.workload: now + DID_NOT_LAND_SECONDS}
+                self.did_not_land = {**self.did_not_land, wait.workload: this.now + this.timings.did_not_land}
         if placement.unmodelled:
             return FailOpen(Cause.UNMODELLED, f"the plan does not model {', '.join(placement.unmodelled)}")
         if wait.workload in self.did_not_land:

@@ -1,6 +1,5 @@
 """Decides, from a plan, which pools get a floor, which are capped and which fail open."""
 
-import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,10 +14,6 @@ from autoscaler_adapter.planner.pending import scaling_pods
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.sharing.kai.pods import asks_for_share
 
-AUTOSCALER_PATIENCE_SECONDS = 40.0
-"""The autoscaler lets a GPU pod wait 30 s, and looks every 10 s. After that, it is not going to act."""
-_OTHER_POOLS_PATIENCE_SECONDS = 60.0
-_LANDING_SECONDS = 15.0
 _COPIES = 16
 """The autoscaler takes some live node as a pool's template. So many show what it may be like."""
 
@@ -78,10 +73,8 @@ class Steering:
 class SteeringPolicy:
     """Plans for the waiting pods, and turns the plan into an intent for each pool."""
 
-    def __init__(self, *, dry_run: bool = False) -> None:
+    def __init__(self) -> None:
         self.fail_open = FailOpenTracker()
-        # A dry run lets no pool grow, so it says nothing that none has.
-        self._other_pools_patience = math.inf if dry_run else _OTHER_POOLS_PATIENCE_SECONDS
         self._left_alone_since: dict[str, float] = {}
 
     def steer(
@@ -91,13 +84,7 @@ class SteeringPolicy:
 
         A `yielding` node is given with what its removal saves. It gets pods only if that saves no less.
         """
-        planner, nodes, supplies, unanswered, now = (
-            this.planner,
-            this.nodes,
-            this.supplies,
-            this.unanswered,
-            this.now,
-        )
+        planner, nodes, supplies = this.planner, this.nodes, this.supplies
         scaling = scaling_pods(waiting, (supply.pool for supply in supplies.values()))
         waiting = [pod for pod in waiting if pod.key not in scaling] if scaling else waiting
         pods = [pod for pod in waiting if planner.wants_gpu(pod)]
@@ -110,18 +97,18 @@ class SteeringPolicy:
             for key, supply in supplies.items()
             if supply.pool.gpus or any(planner.totals_fit(pod, key, _copies(nodes, key)) for pod in shares)
         }
-        capped_only, unserved = self._sort_plain_pods(planner, supplies, steered, plain, now)
+        capped_only, unserved = self._sort_plain_pods(this, steered, plain)
         pods += capped_only
         plan, closed = _plan(planner, pods, closed, yielding)
-        reasons = self.fail_open.assess(pods, plan, nodes, now)
+        reasons = self.fail_open.assess(this, pods, plan)
         if not pods and not scaling:
             return Steering()
         for key, placement in plan.placements.items():
-            if placement.room is Room.NEW and placement.pool in unanswered:
+            if placement.room is Room.NEW and placement.pool in this.unanswered:
                 reasons[key] = _UNANSWERED
         reasons.update((pod.key, _UNSERVED) for pod in unserved)
-        floors, served = self._floors(planner, plan, closed, pods, reasons, now)
-        landing = _is_landing(plan, nodes, now)
+        floors, served = self._floors(this, plan, closed, pods, reasons)
+        landing = _is_landing(this, plan)
         adding = {} if landing else floors
         kinds, doubtful = (
             planner.one_of_each_class((*pods, *scaling.values())),
@@ -151,35 +138,34 @@ class SteeringPolicy:
 
     def _floors(
         self,
-        planner: Planner,
+        this: Pass,
         plan: Plan,
         closed: Collection[str],
         pods: Sequence[Pod],
         reasons: Mapping[str, FailOpen],
-        now: float,
     ) -> tuple[Mapping[str, int], frozenset[str]]:
         """Returns the nodes to add to each pool by a floor, and the keys of the pods that they are for."""
         needy = [
             pod for pod in pods if pod.key in plan.placements and plan.placements[pod.key].room is Room.NEW
         ]
         served = frozenset(
-            pod.key for pod in needy if pod.key not in reasons or self._is_overdue(pod, reasons, now)
+            pod.key for pod in needy if pod.key not in reasons or self._is_overdue(this, pod, reasons)
         )
         left_out = {pod.key for pod in needy} - served
         left_out.update(
             pod.key for pod in pods if pod.key in reasons and self.fail_open.has_had_its_node(pod)
         )
         if served and left_out:
-            plan = planner.plan([pod for pod in pods if pod.key not in left_out], closed)
+            plan = this.planner.plan([pod for pod in pods if pod.key not in left_out], closed)
         return plan.scale_up if served else {}, served
 
-    def _is_overdue(self, pod: Pod, reasons: Mapping[str, FailOpen], now: float) -> bool:
+    def _is_overdue(self, this: Pass, pod: Pod, reasons: Mapping[str, FailOpen]) -> bool:
         """Returns whether a pod needs a node even without what is unknown, and the autoscaler has not acted.
 
         It cannot see a fragmented card, nor HAMi's GPU memory. The pod gets one such floor.
         """
         since = self.fail_open.needs_node_since(pod)
-        waited = since is not None and now - since > AUTOSCALER_PATIENCE_SECONDS
+        waited = since is not None and this.now - since > this.timings.autoscaler_patience
         return (
             waited and reasons[pod.key].cause is Cause.UNMODELLED and not self.fail_open.has_had_its_node(pod)
         )
@@ -202,26 +188,21 @@ class SteeringPolicy:
         return max(needed - pool.upcoming - empty, 0)
 
     def _sort_plain_pods(
-        self,
-        planner: Planner,
-        supplies: Mapping[str, Supply],
-        steered: Collection[str],
-        pods: Sequence[Pod],
-        now: float,
+        self, this: Pass, steered: Collection[str], pods: Sequence[Pod]
     ) -> tuple[list[Pod], list[Pod]]:
         """Of pods without a GPU: those that only `steered` pools can hold, and those that others fail."""
         before, self._left_alone_since = self._left_alone_since, {}
         capped_only, unserved = [], []
         for pod in pods:
-            usable = [supplies[key] for key in planner.usable_pools(pod)]
+            usable = [this.supplies[key] for key in this.planner.usable_pools(pod)]
             others = [supply for supply in usable if supply.pool.id not in steered]
             if len(others) == len(usable) or any(supply.upcoming for supply in others):
                 continue
             if not any(map(_can_grow, others)):
                 capped_only.append(pod)
                 continue
-            since = self._left_alone_since[pod.uid] = before.get(pod.uid, now)
-            if now - since > self._other_pools_patience:
+            since = self._left_alone_since[pod.uid] = before.get(pod.uid, this.now)
+            if this.now - since > this.timings.other_pools_patience:
                 unserved.append(pod)
         return capped_only, unserved
 
@@ -248,10 +229,11 @@ def _copies(nodes: NodeStates, pool_id: str) -> list[Node]:
     return [pool.state.pool.template, *pool.nodes[Phase.USABLE][:_COPIES]]
 
 
-def _is_landing(plan: Plan, nodes: NodeStates, now: float) -> bool:
+def _is_landing(this: Pass, plan: Plan) -> bool:
     """Pods are about to land on a node that has just come. Which ones is the scheduler's choice, so wait."""
     return any(
-        each.room is Room.EXISTING and now - nodes.arrived_at.get(each.node, 0.0) < _LANDING_SECONDS
+        each.room is Room.EXISTING
+        and this.now - this.nodes.arrived_at.get(each.node, 0.0) < this.timings.landing
         for each in plan.placements.values()
     )
 

@@ -1,5 +1,6 @@
 """The durations and counts by which decisions wait, each with its reason. Times are in seconds."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -7,10 +8,50 @@ from dataclasses import dataclass
 class Timings:
     """How long the decision core waits for each thing."""
 
+    oldest_decision: float = 60.0
+    """An older decision is not acted on. A pass runs at least three times in this span."""
+    loops_until_seen: int = 2
+    """The autoscaler lists nodes before Refresh, so only its second loop is sure to see a change."""
+
+    # Steering.
+    unanswered_loops: float = 3
+    """The autoscaler meets a floor in one loop. After so many, it is taken to ignore the floor."""
+    retry_floor: float = 300.0
+    """An ignored floor is tried again after this, which is the autoscaler's first back-off."""
+    autoscaler_patience: float = 40.0
+    """The autoscaler lets a GPU pod wait 30 s, and looks every 10 s. After that, it is not going to act."""
+    other_pools_patience: float = 60.0
+    """A pod without a GPU gives the pools without GPUs this long to grow, before GPU pools open for it."""
+    landing: float = 15.0
+    """No floor is raised for so long after a node has come, as the scheduler picks which pods land."""
+    fit_patience: float = 30.0
+    """A pod that has fitted a node for this long, and still waits, is refused for a reason unknown to us."""
+    did_not_land: float = 3600.0
+    """A workload whose pod left its new node empty gets no floor for this long, lest it buy another."""
+
+    # Marks on nodes.
+    hold_margin: float = 30.0
+    """A mark is due this long before the autoscaler could remove its node, to have time to reach it."""
+    longest_hold: float = 300.0
+    """For one node's mark. A node that refuses patches would otherwise hold its pool for good."""
+    catch_up: float = 60.0
+    """After an outage, the longest that client-go backs off before it lists again."""
+    outside_pools: float = 30.0
+    """A node has left our pools only after this, as a back end's list may miss a machine for a moment."""
+    deletion_hold: float = 60.0
+    """How long a removal waits for the API server. Short, as the pool's other writes queue behind it."""
+
+    # Disruptions.
     buying: float = 180.0
     """A replacement gets floors only for this long, so that it cannot buy again and again."""
     drain_in_unneeded_times: float = 6.0
     """How long old and new nodes may be paid for together. Each scale-up puts drains off by about one."""
+    recording: float = math.inf
+    """How long a replacement's floors wait for its record. A node that takes no patch is never let go."""
+    overtime: float = 0.0
+    """Added to each deadline, which otherwise allows for one launch and one drain."""
+    reweigh: float = math.inf
+    """When a running replacement is weighed afresh. Never, as it has already bought its nodes."""
     successor: float = 180.0
     """How long after an evicted pod has gone its successor is waited for. A Job backs off first."""
     clock_skew: float = 10.0
@@ -33,3 +74,18 @@ class Timings:
     """A pool that had a notice is likely to get more, so no pod moves there for this long."""
     node_event: float = 600.0
     """How long the Event of a disruption that was undone is offered to the writer."""
+
+
+DRY_RUN_TIMINGS = Timings(
+    unanswered_loops=math.inf,
+    other_pools_patience=math.inf,
+    longest_hold=math.inf,
+    buying=math.inf,
+    recording=0.0,
+    overtime=math.inf,
+    reweigh=60.0,
+    first_back_off=0.0,
+    promise=0.0,
+    node_event=0.0,
+)
+"""Nothing answers a dry run, so no wait runs out. It has bought nothing, so it has nothing to undo."""

@@ -1,6 +1,5 @@
 """What the autoscaler's calls mean, apart from how they travel."""
 
-import logging
 import math
 import threading
 import time
@@ -25,8 +24,6 @@ from autoscaler_adapter.pools.state import (
     States,
 )
 from autoscaler_adapter.pools.target_size import Operation
-
-log = logging.getLogger(__name__)
 
 _SILENCE_SECONDS = 15.0
 """After this long with no loop, the autoscaler may have been calling another copy of the adapter."""
@@ -68,17 +65,10 @@ class Provider:
     when its turn comes, or if `is_waiting` then says that its caller has gone.
     """
 
-    def __init__(
-        self,
-        manager: PoolManager,
-        source: BoundsSource,
-        *,
-        dry_run: bool = False,
-        hashes: Hashes | None = None,
-    ) -> None:
+    def __init__(self, manager: PoolManager, source: BoundsSource, *, hashes: Hashes | None = None) -> None:
         self._hashes = hashes or Hashes()
         self.refreshed_at = time.monotonic()
-        self._manager, self._source, self._dry_run = manager, source, dry_run
+        self._manager, self._source = manager, source
         self._lock = threading.Lock()
         self._bounds: Mapping[str, Bounds] = {}
         self._looped_at = self._called_since = -math.inf
@@ -147,12 +137,7 @@ class Provider:
         self._change(pool_id, f"add {delta}", change, caller)
 
     def decrease(self, pool_id: str, delta: int, **caller: Unpack[Caller]) -> None:
-        # Even a dry run must not refuse this one: the autoscaler would stop its loop for every pool.
-        if self._dry_run:
-            log.info("dry run: pool %s: would lower the target by up to %d", pool_id, -delta)
-        else:
-            change = partial(NodeGroup.decrease, delta=delta)
-            self._change(pool_id, "lower the target", change, caller)
+        self._change(pool_id, "lower the target", partial(NodeGroup.decrease, delta=delta), caller)
 
     def delete(
         self, pool_id: str, instance_ids: Collection[str], unregistered: bool, **caller: Unpack[Caller]
@@ -170,9 +155,6 @@ class Provider:
     ) -> None:
         deadline = caller.get("deadline", math.inf)
         self._manager.pool(pool_id)
-        if self._dry_run:
-            log.info("dry run: pool %s: would %s", pool_id, action)
-            raise RefusedError("the adapter runs with --dry-run, and changes nothing")
         with self._lock:
             if _has_gone(caller):
                 raise CallExpiredError

@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 
 from autoscaler_adapter.background import Loop
 from autoscaler_adapter.checks.setup import Setup
-from autoscaler_adapter.decide.core import OLDEST_DECISION_SECONDS
 from autoscaler_adapter.decide.decision import Decision
+from autoscaler_adapter.decide.timings import Timings
 from autoscaler_adapter.model.plan import Room
 from autoscaler_adapter.planner.snapshot import LiveNode
 from autoscaler_adapter.status.findings import Findings
@@ -123,6 +123,6 @@ def _why_stale(seen: Observation) -> str | None:
         return "the adapter is starting"
     if seen.cache_fault:
         return f"the adapter's view of the cluster is behind: {seen.cache_fault}"
-    if seen.connected and not (seen.decision and seen.now - seen.decision.at < OLDEST_DECISION_SECONDS):
+    if seen.connected and not (seen.decision and seen.now - seen.decision.at < Timings().oldest_decision):
         return "there is no recent decision"
     return None

@@ -72,6 +72,8 @@ class Disruption:
     """Since when its nodes take no new pods."""
     missing_headroom: int = 0
     """How many pods of headroom had no room at its start. It must not add to them."""
+    reweigh_at: float = math.inf
+    """When a replacement ends, unless the search finds it again."""
     obstacle: str = ""
     """Why one that has to go finds no room for its pods, as a clause."""
 

@@ -8,14 +8,12 @@ lifts it, and so does a scale-up under Claudie.
 from collections.abc import Callable
 from typing import Protocol
 
+from autoscaler_adapter.decide.timings import Timings
 from autoscaler_adapter.errors import AdapterError, TransientError
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod
 from autoscaler_adapter.model.group import Instance
 from autoscaler_adapter.planner.drains.rules import needs_no_node
 from autoscaler_adapter.pools.state import StillInUseError
-
-_HOLD_SECONDS = 60.0
-"""How long a removal waits for the API server. Short, as the pool's other writes queue behind it."""
 
 
 class ClusterSource(Protocol):
@@ -38,8 +36,9 @@ class NodeCheck:
         machine: Instance,
         expendable_below: Callable[[], int],
         clock: Callable[[], float],
+        timings: Timings,
     ) -> None:
-        self._cache, self._machine = cache, machine
+        self._cache, self._machine, self._timings = cache, machine, timings
         self._expendable_below, self._clock = expendable_below, clock
         cluster = cache.snapshot()
         by_id = (node for node in cluster.nodes.values() if node.provider_id == machine.id)
@@ -70,7 +69,7 @@ class NodeCheck:
                 return Cluster()
             if self._unanswered_since is None:
                 self._unanswered_since = self._clock()
-            overdue = self._clock() - self._unanswered_since > _HOLD_SECONDS
+            overdue = self._clock() - self._unanswered_since > self._timings.deletion_hold
             kind = StillInUseError if overdue else TransientError
             raise kind(f"the API server cannot say whether its node is in use: {error}") from error
         self._unanswered_since = None

@@ -82,9 +82,9 @@ class _Work:
 class DisruptionQueue:
     """In each pass, call `follow` before pods are planned, and `advance` after."""
 
-    def __init__(self, *, dry_run: bool = False) -> None:
-        self._dry_run = dry_run
+    def __init__(self) -> None:
         self._running: list[Disruption] = []
+        self._reweighed: Disruption | None = None
         self._undone, self._promises = Undone(), Promises()
         self._forced, self._successors, self._dearer = ForcedNodes(self._undone), Successors(), DearerNodes()
 
@@ -92,6 +92,11 @@ class DisruptionQueue:
         """Returns the disruptions that go on, with one for each further node that has to go."""
         self._undone.begin_pass(this)
         running = list(filter(None, (self._what_is_left(this, each) for each in self._running)))
+        # One in each pass, as a search starts no more than one.
+        self._reweighed = next((each for each in running if this.now >= each.reweigh_at), None)
+        if self._reweighed:
+            running.remove(self._reweighed)
+            self._dearer.search_again()
         # The record of a replacement that was undone stands until the next patch.
         running += replacement.restored(this, nodes_of(running).union(e.node for e in self._undone.events))
         must_go = (each for each in running if not each.why.is_voluntary)
@@ -133,7 +138,7 @@ class DisruptionQueue:
                 del stays[name]
                 if name in kept and kept[name].kind in (Stay.ANNOTATED, Stay.MARKED_BY_OTHERS):
                     stays[name] = kept[name]
-        buying = (e for e in going if e.buy and (self._dry_run or replacement.is_recorded(this, e)))
+        buying = (e for e in going if e.buy and not replacement.awaits_record(this, e))
         floors = sum((Counter(replacement.still_to_buy(this, each)) for each in buying), Counter[str]())
         events = [*chain(*(each.events() for each in going)), *self._undone.events]
         faults = running.forced.diagnosis.faults
@@ -275,6 +280,8 @@ class DisruptionQueue:
                 self._promises.objection(cost - offer.saving)
                 or self._undone.kept_off(this, new.nodes, offer.landings)
             ):
+                if self._reweighed and self._reweighed.nodes == new.nodes:
+                    new = replace(new, since=self._reweighed.since)
                 self._take_up(work, new)
                 self._dearer.search_again()
                 return

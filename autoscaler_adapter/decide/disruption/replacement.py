@@ -30,6 +30,7 @@ def start(this: Pass, offer: Offer, missing_headroom: int) -> Disruption:
         offer.saving,
         frozenset(name for name in offer.landings if name in this.members),
         missing_headroom=missing_headroom,
+        reweigh_at=this.now + this.timings.reweigh,
     )
 
 
@@ -46,10 +47,11 @@ def restored(this: Pass, known: Collection[str]) -> Iterator[Disruption]:
         )
 
 
-def is_recorded(this: Pass, disruption: Disruption) -> bool:
-    """Returns whether its nodes' records tell of it. While they cannot be written, it would buy in vain."""
+def awaits_record(this: Pass, disruption: Disruption) -> bool:
+    """Returns whether it waits for its nodes' records to tell of it. Without them it would buy in vain."""
     records = (applied_state(this.members[name].node) for name in disruption.nodes)
-    return all(each and each.replaced_since for each in records)
+    is_recorded = all(each and each.replaced_since for each in records)
+    return not is_recorded and this.now - disruption.since < this.timings.recording
 
 
 def objection(this: Pass, disruption: Disruption, needed: Mapping[str, str]) -> str | None:

@@ -37,7 +37,7 @@ class Undone:
     def undo(self, this: Pass, disruption: Disruption, why: str) -> None:
         """Takes note that the disruption's nodes stay after all."""
         self.reopen(this, disruption)
-        for name in disruption.nodes:
+        for name in disruption.nodes if this.timings.node_event else ():
             event = NodeEvent(name, "Warning", "ReplacementUndone", f"stays: {why}", int(disruption.since))
             self._events[name] = this.now, event
 

@@ -3,10 +3,9 @@
 import logging
 from collections.abc import Collection
 
-log = logging.getLogger(__name__)
+from autoscaler_adapter.decide.timings import Timings
 
-_OUTSIDE_SECONDS = 30.0
-"""A back end's list may miss a machine for a moment."""
+log = logging.getLogger(__name__)
 
 
 class Departures:
@@ -28,7 +27,7 @@ class Departures:
         self._ruled_out[node] = silent
         self._outside_since.pop(node, None)
 
-    def has_left(self, node: str, silent: frozenset[str], now: float) -> bool:
+    def has_left(self, node: str, silent: frozenset[str], now: float, timings: Timings) -> bool:
         """Returns whether a node that no pool has is sure to be none of ours."""
         if possible := silent - self._ruled_out.get(node, frozenset()):
             self._outside_since.pop(node, None)
@@ -36,4 +35,4 @@ class Departures:
                 self._told |= possible
                 log.info("node %s keeps what we wrote, as it may belong to %s", node, min(possible))
             return False
-        return now - self._outside_since.setdefault(node, now) >= _OUTSIDE_SECONDS
+        return now - self._outside_since.setdefault(node, now) >= timings.outside_pools

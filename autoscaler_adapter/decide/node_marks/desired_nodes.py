@@ -45,7 +45,7 @@ class DesiredNodes:
             applied = applied_state(node)
             if pool_id is None:
                 if applied and applied.owner == owner and WRITTEN_ANNOTATION in node.annotations:
-                    has_left = self._departures.has_left(name, silent, now)
+                    has_left = self._departures.has_left(name, silent, now, settings.timings)
                     wanted = AppliedState(owner=owner) if has_left else _without_true_totals(applied)
                     if wanted != applied and (patch := next_patch(node, applied, wanted)):
                         yield node, patch

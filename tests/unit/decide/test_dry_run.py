@@ -1,5 +1,6 @@
 """A dry run that no autoscaler calls, beside another autoscaler that resizes the same groups."""
 
+import json
 import logging
 from dataclasses import replace
 
@@ -13,11 +14,12 @@ from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.group import GroupState, Instance, InstanceState
 from autoscaler_adapter.model.names import POOL_LABEL, TO_BE_DELETED_TAINT
 from autoscaler_adapter.model.pool import BackendSpec
+from autoscaler_adapter.model.reasons import Stay
 from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.wiring.dry_run import LabelledGroups, ReadOnlyBackend
 from tests.support.builders import a_pool
 from tests.support.scripted import Clock, ScriptedBackend
-from tests.support.tabletop import Tabletop
+from tests.support.tabletop import REGISTER, Tabletop
 
 HOUR = 3600
 
@@ -113,17 +115,59 @@ def test_a_pod_that_keeps_waiting_beside_room_is_a_doubt():
     assert top.cause("t4") is Cause.STILL_WAITING
 
 
-@pytest.mark.usefixtures("no_warning")
-def test_a_replacement_is_shown_for_as_long_as_it_would_pay_and_is_never_undone():
+def with_a_dear_node():
     top = trial(a_pool("dear", price=1.5), a_pool("spot"), consolidation=Consolidation(replace=True))
     top.node("dear", "old", age=10 * HOUR)
     top.pod("model", 14000, on="old", created_at=top.clock.now - 10 * HOUR)
-    for _ in range(HOUR // 20):
-        assert watch(top, 20) == ["spot: floor of 1: a replacement needs 1 more"]
-        assert [event.reason for event in top.decision.node_events] == ["Replacing"]
+    return top
+
+
+def events_of(top, seconds):
+    """Returns the reason and the start of each Event that a pass offered meanwhile."""
+    return {
+        (event.reason, event.since)
+        for _ in range(seconds // 10)
+        for _ in [watch(top)]
+        for event in top.decision.outcome.events
+    }
+
+
+@pytest.mark.usefixtures("no_warning")
+def test_a_replacement_is_shown_for_as_long_as_it_would_pay_and_is_never_undone():
+    top = with_a_dear_node()
+    (first,) = events_of(top, 20)
+    for _ in range(2 * HOUR // 10):
+        assert watch(top) == ["spot: floor of 1: a replacement needs 1 more"]
+        assert [(each.reason, each.since) for each in top.decision.outcome.events] == [first]
     del top.pods["model"]
-    watch(top, 600)
-    assert (watch(top), top.decision.node_events, top.decision.marks.replaced) == ([], (), {})
+    assert events_of(top, 60) <= {first}
+    assert (watch(top), top.decision.outcome.events, top.decision.marks.replaced) == ([], [], {})
+
+
+@pytest.mark.usefixtures("no_warning")
+def test_a_replacement_whose_room_is_taken_is_shown_again_at_once_when_it_is_back():
+    top = with_a_dear_node()
+    top.node("spot", "room")
+    top.pod("pinned", 100, on="room", owner=None)
+    assert {reason for reason, _ in events_of(top, 30)} == {"Replacing"}
+    top.pod("passing", 9000, on="room")
+    assert "ReplacementUndone" not in {reason for reason, _ in events_of(top, 10)}
+    assert top.decision.outcome.stays["old"].kind is not Stay.BACKING_OFF
+    del top.pods["passing"]
+    watch(top, 620)
+    assert list(top.decision.marks.replaced) == ["old"]
+
+
+@pytest.mark.usefixtures("no_warning")
+def test_an_unhealthy_node_does_not_time_out():
+    top = trial()
+    top.node("t4", "sick")
+    top.pod("model", 7000, on="sick")
+    watch(top)
+    cards = [card | {"health": False} for card in json.loads(top.nodes["sick"].annotations[REGISTER])]
+    top.annotate("sick", {REGISTER: json.dumps(cards)})
+    assert [reason for reason, _ in events_of(top, 3 * HOUR)] == ["Replacing"]
+    assert watch(top) == ["t4: floor of 2: a replacement needs 1 more"]
 
 
 def test_it_stands_in_only_while_no_autoscaler_calls():
