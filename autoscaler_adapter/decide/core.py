@@ -72,12 +72,16 @@ class DecisionCore:
 
     def decide(self, cluster: Cluster, states: States, now: float) -> Decision:
         """Returns which pools should grow and which nodes must stay. It takes effect with `adopt`."""
-        settings = self.settings
+        settings, timings = self.settings, self.settings.timings
         config = with_autoscaler_limits(settings.config, cluster)
         cluster, flags = self._devices.apply(cluster), autoscaler_flags(cluster, config)
-        nodes = self._tracker.update(cluster, states, now, config.device_plugin_timeout_seconds, flags)
+        nodes = self._tracker.update(
+            cluster, states, now, config.device_plugin_timeout_seconds, flags, timings
+        )
         for pool in nodes.pools.values():
-            pool.pool = self.templates.apply(pool.pool, pool.nodes[Phase.USABLE], nodes.settling, now)
+            pool.pool = self.templates.apply(
+                pool.pool, pool.nodes[Phase.USABLE], nodes.settling, now, timings
+            )
         failed = self._newly_failed_pools(nodes)
         supplies = {k: pool.supply(NO_CARDS if k in failed else None) for k, pool in nodes.pools.items()}
         stand_ins = headroom_pods(config, now)
@@ -91,7 +95,7 @@ class DecisionCore:
             expected=stand_ins,
         )
         unanswered = self.bounds_policy.unanswered()
-        this = Pass(planner, nodes, supplies, config, settings.autoscaler, unanswered, settings.timings, now)
+        this = Pass(planner, nodes, supplies, config, settings.autoscaler, unanswered, timings, now)
 
         running = self._disruptions.follow(this) if config.guard else Running()
         forced = nodes_of(running.forced.disruptions)

@@ -9,6 +9,7 @@ from itertools import chain
 
 from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.decide.node_marks.patches import applied_state
+from autoscaler_adapter.decide.timings import Timings
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod
 from autoscaler_adapter.model.config import Config
@@ -26,9 +27,6 @@ from autoscaler_adapter.sharing.feature_labels import MEMORY_LABEL
 from autoscaler_adapter.sharing.live import has_cards
 from autoscaler_adapter.sharing.modes import sharing_for
 
-SETTLING_SECONDS = 75.0
-"""A new node's labels may come late, and the autoscaler takes it as a template only after a minute."""
-_MIN_WATCH_SECONDS = 30.0
 _HASH = re.compile(r"-[a-z0-9]{7}\Z")
 
 
@@ -120,6 +118,7 @@ class NodeStates:
 class _History:
     uid: str
     pool: Pool
+    timings: Timings
     first_seen: float
     new: bool
     """It was not there, or not usable, when we first looked."""
@@ -133,7 +132,7 @@ class _History:
     """A node, whether it was settling, and the planner's copy: the same object, so that its caches hold."""
 
     def is_settling(self, now: float) -> bool:
-        return self.new and self.usable_since is not None and now - self.usable_since < SETTLING_SECONDS
+        return self.new and self.usable_since is not None and now - self.usable_since < self.timings.settling
 
 
 class NodeStateTracker:
@@ -151,6 +150,7 @@ class NodeStateTracker:
         now: float,
         plugin_timeout: float | None,
         flags: AutoscalerFlags = AutoscalerFlags(),
+        timings: Timings = Timings(),
     ) -> NodeStates:
         """Returns each pool's nodes by phase, and how many are upcoming."""
         membership = Membership(states)
@@ -167,7 +167,7 @@ class NodeStateTracker:
             if pool_id is None or pool_id not in pools:
                 continue
             members = pools[pool_id]
-            past = history[node.name] = self._recall(node, members.state.pool, now)
+            past = history[node.name] = self._recall(node, members.state.pool, now, timings)
             patience = plugin_timeout or members.state.provision_seconds
             phase = _phase(
                 node, instance, cluster.pods_by_node.get(node.name, ()), past, now, patience, flags
@@ -195,11 +195,11 @@ class NodeStateTracker:
             frozenset(cardless),
         )
 
-    def _recall(self, node: Node, pool: Pool, now: float) -> _History:
+    def _recall(self, node: Node, pool: Pool, now: float, timings: Timings) -> _History:
         past = self._history.get(node.name)
         if past is None or past.uid != node.uid:
-            new = not self._first_look or now - node.created_at < SETTLING_SECONDS
-            past = _History(node.uid, pool, now, new)
+            new = not self._first_look or now - node.created_at < timings.settling
+            past = _History(node.uid, pool, timings, now, new)
         if past.node is not node or past.pool is not pool:
             past.node, past.pool = node, pool
             past.has_cards = pool.gpus is None or has_cards(node, pool)
@@ -326,7 +326,7 @@ def _not_yet_working(
         return Phase.BOOTING
     if not past.pool.gpus or not (node.ready or past.new) or _had_cards(node, pods, past):
         return Phase.UNUSABLE
-    if watched >= min(patience, _MIN_WATCH_SECONDS):
+    if watched >= min(patience, past.timings.least_watch):
         return Phase.BROKEN
     return Phase.UNUSABLE if node.cordoned and not past.new else Phase.BOOTING
 

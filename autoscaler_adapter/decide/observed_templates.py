@@ -13,6 +13,7 @@ from operator import attrgetter
 
 import msgspec
 
+from autoscaler_adapter.decide.timings import Timings
 from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
 from autoscaler_adapter.model.machine import Gpus
@@ -26,9 +27,6 @@ log = logging.getLogger(__name__)
 
 _NEWEST = 3
 """The next node will be like the last ones, whatever the old ones are. Three outvote one odd node."""
-_DAY_SECONDS = 24 * 3600.0
-LEARNT_SECONDS = 30 * _DAY_SECONDS
-"""A pool that was learnt to be too small gets no node that could show otherwise, so that must lapse."""
 _NOT_OF_THE_SHAPE = ("scheduler_name", "node_overrides")
 """Sharing settings that say nothing of a new node, and that change as pods and nodes come and go."""
 
@@ -94,7 +92,14 @@ class ObservedTemplates:
         """Returns what this run and earlier ones have learnt, by pool id. Safe from another thread."""
         return {**self.recalled, **self._learnt}
 
-    def apply(self, pool: Pool, usable: Sequence[Node], settling: Collection[str], now: float) -> Pool:
+    def apply(
+        self,
+        pool: Pool,
+        usable: Sequence[Node],
+        settling: Collection[str],
+        now: float,
+        timings: Timings = Timings(),
+    ) -> Pool:
         """Returns the corrected pool. The labels and taints of `settling` nodes may still change."""
         known = self._learnt.get(pool.id) or self.recalled.get(pool.id)
         known = known if known and now < known.until else None
@@ -106,9 +111,8 @@ class ObservedTemplates:
         known = known if known and known.shape == observed.shape else None
         if current := [node for node in usable if node.name not in observed.outdated]:
             corrected = _observe(observed, current, settling)
-            # It is renewed once a day, so that an unchanged pool costs no more writes than that.
-            is_fresh = known is not None and known.until > now + LEARNT_SECONDS - _DAY_SECONDS
-            until = known.until if known and is_fresh else now + LEARNT_SECONDS
+            is_fresh = known is not None and known.until > now + timings.learnt - timings.renew_learnt
+            until = known.until if known and is_fresh else now + timings.learnt
             if not (is_fresh and observed.as_learnt == (known, corrected)):
                 observed.as_learnt = LearntTemplate.of(corrected, observed.shape, until), corrected
                 self._learnt[pool.id] = observed.as_learnt[0]

@@ -13,6 +13,16 @@ class Timings:
     loops_until_seen: int = 2
     """The autoscaler lists nodes before Refresh, so only its second loop is sure to see a change."""
 
+    # New nodes, and what they teach.
+    settling: float = 75.0
+    """A new node's labels may come late, and the autoscaler takes it as a template only after a minute."""
+    least_watch: float = 30.0
+    """A node that is overdue when first seen is watched this long before it is called broken."""
+    learnt: float = 30 * 24 * 3600.0
+    """A pool that was learnt to be too small gets no node that could show otherwise, so that must lapse."""
+    renew_learnt: float = 24 * 3600.0
+    """What was learnt is renewed only this often, so that an unchanged pool costs few writes."""
+
     # Steering.
     unanswered_loops: float = 3
     """The autoscaler meets a floor in one loop. After so many, it is taken to ignore the floor."""

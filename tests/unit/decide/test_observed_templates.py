@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from autoscaler_adapter.decide.observed_templates import LEARNT_SECONDS, ObservedTemplates
+from autoscaler_adapter.decide.observed_templates import ObservedTemplates
+from autoscaler_adapter.decide.timings import Timings
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.storage import ZONE_LABEL
 from tests.support.builders import a_pool
@@ -40,10 +41,10 @@ def millicores(templates, pool, *nodes, now=0):
 
 def test_what_was_learnt_lapses_a_while_after_the_last_node():
     templates = ObservedTemplates()
-    for now in (0, LEARNT_SECONDS):
+    for now in (0, Timings().learnt):
         assert millicores(templates, POOL, small(POOL, "n"), now=now) == 3000
-    assert millicores(templates, POOL, now=2 * LEARNT_SECONDS - 1) == 3000
-    assert millicores(templates, POOL, now=2 * LEARNT_SECONDS) == 4000
+    assert millicores(templates, POOL, now=2 * Timings().learnt - 1) == 3000
+    assert millicores(templates, POOL, now=2 * Timings().learnt) == 4000
 
 
 def test_an_unchanged_pool_gives_nothing_new_to_store():
