@@ -4,13 +4,17 @@ import logging
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
+from itertools import product
 
 from autoscaler_adapter.background import LogOnce, Loop
 from autoscaler_adapter.controller.events import EventWriter
 from autoscaler_adapter.controller.node_writer import NodeWriter
 from autoscaler_adapter.controller.planning import PlanningLoop
 from autoscaler_adapter.controller.state_store import State, StateStore
+from autoscaler_adapter.decide.decision import Decision
+from autoscaler_adapter.decide.disruption.command import Step, Why
 from autoscaler_adapter.kube.cache import ClusterCache
 from autoscaler_adapter.kube.client import KubeClient
 from autoscaler_adapter.kube.leader_election import RENEW_SECONDS, Lease
@@ -78,6 +82,7 @@ class Controller:
             yield "plan_seconds", (), self._planning.pass_seconds
             yield "waiting_pods", (), decision.steering.gpu_pods
             yield "unplaceable_pods", (), len(decision.steering.plan.unplaceable)
+            yield from leaving_readings(decision)
             for key, nodes in decision.usage.items():
                 yield "card_memory_bytes", (key,), MIB * sum(n.memory_mib for n in nodes)
                 yield "card_memory_used_bytes", (key,), MIB * sum(n.used_memory_mib for n in nodes)
@@ -137,3 +142,13 @@ class Controller:
             self._events.write(decision.steering, config.steering)
             self._events.write_for_nodes(decision.outcome.events, decision.node_states.cluster.nodes)
         return 1.0
+
+
+def leaving_readings(decision: Decision) -> Iterator[Reading]:
+    """Yields the gauges of unhealthy and disrupted nodes, with zeros, so that no series comes and goes."""
+    unhealthy = Counter(decision.nodes[name].pool for name in decision.outcome.unhealthy)
+    for key in decision.usage:
+        yield "unhealthy_nodes", (key,), unhealthy[key]
+    going = Counter((each.why, each.step) for each in decision.outcome.disruptions for _ in each.nodes)
+    for why, step in product(Why, Step):
+        yield "disrupted_nodes", (why.value, step.value), going[why, step]

@@ -23,6 +23,8 @@ UNREADABLE_SECONDS = 120.0
 FIRST_PAUSE_SECONDS = 300.0
 _LONGEST_RETRY_AFTER_SECONDS = 300.0
 _LONGEST_IN_FIRST_PAUSES = 6
+_LONGEST_WITHOUT_SPOT_CAPACITY = 2
+"""That comes back by itself, and pods run on dearer nodes meanwhile."""
 
 
 class Backoff:
@@ -37,11 +39,14 @@ class Backoff:
         self._until = -math.inf
         self._reason = ""
 
-    def begin(self, reason: str, now: float) -> bool:
-        """Starts a back-off. Returns False during one: the machines of a bad scale-up fail one by one."""
+    def begin(self, reason: str, now: float, most: int = _LONGEST_IN_FIRST_PAUSES) -> bool:
+        """Starts a back-off of at most `most` first ones.
+
+        Returns False during one: the machines of a bad scale-up fail one by one.
+        """
         if now < self._until:
             return False
-        longest = self.first_seconds * _LONGEST_IN_FIRST_PAUSES
+        longest = self.first_seconds * most
         failed_lately = now < self._until + longest
         self.seconds = min(2 * self.seconds, longest) if failed_lately else self.first_seconds
         self._until, self._reason = now + self.seconds, reason
@@ -259,7 +264,9 @@ class NodeGroup:
         return result
 
     def _launch_failed(self, failure: LaunchFailure | None) -> None:
-        if failure and self.backoff.begin(f"a launch failed: {failure.message}", self._clock()):
+        is_outage = failure and failure.out_of_capacity and self.pool.spec.spot
+        most = _LONGEST_WITHOUT_SPOT_CAPACITY if is_outage else _LONGEST_IN_FIRST_PAUSES
+        if failure and self.backoff.begin(f"a launch failed: {failure.message}", self._clock(), most):
             log.warning(
                 "pool %s: a launch failed (%s: %s); leaving the pool out of plans for %.0f s",
                 *(self.pool.id, failure.code, failure.message, self.backoff.seconds),

@@ -20,6 +20,8 @@ GAUGES: Mapping[str, tuple[tuple[str, ...], str]] = {
     "last_refresh_age_seconds": ((), "Time since the autoscaler last began a loop"),
     "waiting_pods": ((), "Pending GPU pods that wait for a node"),
     "unplaceable_pods": ((), "Waiting pods that no node and no pool can hold"),
+    "unhealthy_nodes": (("pool",), "Nodes that have lost some or all of their cards"),
+    "disrupted_nodes": (("reason", "phase"), "Nodes that are leaving"),
     "card_memory_bytes": (("pool",), "Memory of the cards on the pool's nodes"),
     "card_memory_used_bytes": (("pool",), "Card memory that is allocated to pods"),
     "card_memory_stranded_bytes": (("pool",), "Free memory on cards with no slot or cores left"),

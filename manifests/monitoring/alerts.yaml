@@ -67,6 +67,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} pods fit no node and no pool. Their NoPoolFits Events say why."
+      # The autoscaler may wait 20 minutes before it removes a node that shows no GPU.
+      - alert: AutoscalerAdapterNodesUnhealthy
+        expr: autoscaler_adapter_unhealthy_nodes > 0
+        for: 45m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} still has nodes with dead cards. The status says why they stay.
       - alert: AutoscalerAdapterSlowCalls
         expr: |
           histogram_quantile(0.99, sum by (le, method) (rate(autoscaler_adapter_rpc_seconds_bucket[10m]))) > 2

@@ -1,5 +1,6 @@
 import json
 import re
+import subprocess
 
 import httpx
 import pytest
@@ -61,3 +62,21 @@ def test_prometheus_accepts_the_alerts_and_the_dashboards_queries(tmp_path):
         prometheus.kill()
     loaded = {group["name"]: len(group["rules"]) for group in groups}
     assert loaded == {"autoscaler-adapter": ALERTS.read_text().count("- alert:"), "dashboard": len(rules)}
+
+
+def test_an_unhealthy_node_alerts_only_if_it_outlasts_its_replacement(tmp_path):
+    require("promtool", insist_with="REQUIRE_PROMTOOL")
+    minutes = {"replaced": "1x30 0x30", "stuck": "1x60", "sound": "0x60"}
+    series = [{"series": f'{PREFIX}unhealthy_nodes{{pool="{k}"}}', "values": v} for k, v in minutes.items()]
+    summary = "Pool stuck still has nodes with dead cards. The status says why they stay."
+    fired = {"exp_labels": {"pool": "stuck", "severity": "warning"}, "exp_annotations": {"summary": summary}}
+    cases = [
+        {"eval_time": time, "alertname": "AutoscalerAdapterNodesUnhealthy", "exp_alerts": alerts}
+        for time, alerts in (("30m", []), ("50m", [fired]))
+    ]
+    test = {"interval": "1m", "input_series": series, "alert_rule_test": cases}
+    (path := tmp_path / "test.yaml").write_text(
+        yaml.safe_dump({"rule_files": [str(ALERTS)], "tests": [test]})
+    )
+    result = subprocess.run(["promtool", "test", "rules", path], capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr

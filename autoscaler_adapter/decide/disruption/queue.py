@@ -154,7 +154,7 @@ class DisruptionQueue:
             disruption = replace(disruption, nodes=left)
         if left and this.now > disruption.deadline:
             late = "the autoscaler has not drained it" if disruption.step is Step.DRAINING else "no room came"
-            self._give_up(this, disruption, f"{late} in time", this.drain_seconds)
+            self._give_up(this, disruption, disruption.obstacle or f"{late} in time", this.drain_seconds)
             return None
         return disruption if left else None
 

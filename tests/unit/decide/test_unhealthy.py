@@ -3,10 +3,13 @@ from dataclasses import replace
 
 import pytest
 
+from autoscaler_adapter.controller.controller import leaving_readings
 from autoscaler_adapter.decide.disruption.command import Step, Why
 from autoscaler_adapter.model.cluster import Owner
+from autoscaler_adapter.model.config import Consolidation
 from autoscaler_adapter.model.devices import NVIDIA_DRIVER, Device, DeviceModel, ResourceSlice
 from autoscaler_adapter.model.frozen import FrozenMap
+from autoscaler_adapter.model.group import LaunchFailure
 from autoscaler_adapter.model.names import GPU, KEEP_ANNOTATION, REPLACE_ANNOTATION
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
 from autoscaler_adapter.model.taints import Taint
@@ -277,6 +280,9 @@ def test_a_dead_node_says_that_its_pool_is_full():
     run(table, 120)
     assert "no node can be had for default/on-old" in status(table, "old")
     assert "max" in status(table, "old")
+    table.settle(120, seconds=60, answer=True)
+    assert status(table, "old").startswith("kept")
+    assert "no node can be had for default/on-old" in status(table, "old")
 
 
 def test_pods_that_may_run_on_are_not_evicted_without_room():
@@ -295,6 +301,18 @@ def test_nothing_is_bought_for_a_dead_node_that_cannot_go_and_it_says_why():
         run(table, 120)
         assert status(table, "old").startswith("kept: its only card is unhealthy, but")
         assert (why in status(table, "old"), sum(targets(table).values())) == (True, 1)
+
+
+def test_the_gauges_count_unhealthy_nodes_and_those_that_leave():
+    table = busy(a_pool(), a_pool("other", price=2.0))
+    set_health(table, "old", False)
+    run(table, 120)
+    readings = {(name, *labels): value for name, labels, value in leaving_readings(table.decision)}
+    assert readings["unhealthy_nodes", "other"] == readings["disrupted_nodes", "empty", "draining"] == 0
+    assert {key: value for key, value in readings.items() if value} == {
+        ("unhealthy_nodes", "t4"): 1,
+        ("disrupted_nodes", "unhealthy", "waiting"): 1,
+    }
 
 
 def with_notice():
@@ -350,3 +368,30 @@ def test_a_machine_that_dies_before_its_replacement_is_ready_buys_no_second_node
     succeed(table)
     run(table, 240)
     assert targets(table) == {"spot": 0, "regular": 1}
+
+
+@pytest.mark.parametrize("outage_minutes", [130, 140, 150, 160])
+def test_with_replace_pods_return_to_spot_within_twenty_minutes_of_an_outages_end(outage_minutes):
+    spot = a_pool("spot", price=0.3)
+    spot = replace(spot, spec=replace(spot.spec, spot=True))
+    table = Tabletop(a_pool("regular"), spot, consolidation=Consolidation(replace=True))
+    table.node("regular", "old")
+    table.pod("app", 9000, on="old")
+    group, tries = table.pools["spot"], 0
+    for minute in range(outage_minutes + 20):
+        table.loop(30, answer=True)
+        if targets(table)["spot"] and minute < outage_minutes:
+            tries += 1
+            group.backend.failure = LaunchFailure(
+                f"NoCapacity{tries}", "no spot capacity", out_of_capacity=True
+            )
+            group.step()
+            # The autoscaler gives the failed machine up.
+            table.loop(0)
+            group.delete([each.id for each in group.state().instances])
+            group.backend.failure = None
+        table.loop(30)
+        if targets(table)["spot"] and minute >= outage_minutes:
+            break
+    assert tries > 2
+    assert targets(table) == {"regular": 1, "spot": 1}
