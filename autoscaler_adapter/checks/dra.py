@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from autoscaler_adapter.checks.autoscaler import is_below
 from autoscaler_adapter.checks.finding import Finding, Level, finding
-from autoscaler_adapter.checks.plugins import not_scheduled, runs_on
+from autoscaler_adapter.checks.plugins import not_scheduled, runs_on, two_plugins
 from autoscaler_adapter.checks.setup import Setup, pool_name
 from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.decide.node_states import without_passing_taints
@@ -91,20 +91,10 @@ def _beside_the_driver(pool: Pool, setup: Setup, plugins: list[str]) -> Iterator
         drivers = [DRIVER_ROLES[pool.sharing.driver].value]
     offered_twice = (node for node in setup.nodes_of(pool) if node.devices and not is_served_by_dra(node))
     if drivers and (others := plugins + drivers[1:]):
-        fault = f"{others[0]} runs on its nodes beside {drivers[0]}"
+        yield two_plugins(pool, f"{others[0]} runs on its nodes beside {drivers[0]}")
     elif node := next(offered_twice, None):
         fault = f"Node {node.name} has its cards both in ResourceSlices and from a device plugin"
-    else:
-        return
-    yield finding(
-        "two-device-plugins",
-        Level.ERROR,
-        pool_name(pool),
-        fault=fault,
-        consequence="both hand out the same cards",
-        fix="keep one of them off the pool with a node selector; under the GPU operator, the label "
-        "nvidia.com/gpu.deploy.device-plugin=false does that",
-    )
+        yield two_plugins(pool, fault)
 
 
 def _threshold(pool: Pool, setup: Setup) -> Iterator[Finding]:

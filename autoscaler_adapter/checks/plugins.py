@@ -112,15 +112,20 @@ def _second_plugin(pool: Pool, role: Role, setup: Setup) -> Iterator[Finding]:
     daemons = (DaemonSet(pod) for pod in hosted if pod.tied_to_node)
     others += [f"Pod {each.pod.key}" for each in daemons if role_of(each) is Role.NVIDIA_PLUGIN]
     if others:
-        yield finding(
-            "two-device-plugins",
-            Level.ERROR,
-            pool_name(pool),
-            fault=f"NVIDIA's device plugin ({others[0]}) runs on its nodes beside {role.value}",
-            consequence="both hand out the same cards",
-            fix="keep NVIDIA's off the pool; under the GPU operator, label the pool "
-            "nvidia.com/gpu.deploy.device-plugin=false",
-        )
+        yield two_plugins(pool, f"NVIDIA's device plugin ({others[0]}) runs on its nodes beside {role.value}")
+
+
+def two_plugins(pool: Pool, fault: str) -> Finding:
+    """Returns the finding for a pool whose cards two programs offer."""
+    return finding(
+        "two-device-plugins",
+        Level.ERROR,
+        pool_name(pool),
+        fault=fault,
+        consequence="both hand out the same cards",
+        fix="keep one of them off the pool with a node selector; under the GPU operator, label the pool "
+        "nvidia.com/gpu.deploy.device-plugin=false",
+    )
 
 
 def _memory_units(pool: Pool, setup: Setup) -> Iterator[Finding]:

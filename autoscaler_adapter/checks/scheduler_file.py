@@ -11,6 +11,7 @@ from autoscaler_adapter.model.sharing import BOOKING_MODES, SharingSettings
 from autoscaler_adapter.sharing.detect.documents import Section, read
 from autoscaler_adapter.sharing.modes import sharing_for
 
+_FLAG = "scheduler-config-file"
 _IN_SHIPPED_FILE = {
     name for mode in BOOKING_MODES for name in sharing_for(SharingSettings(mode)).ignored_by_autoscaler
 }
@@ -37,8 +38,8 @@ class _SchedulerFile(Section):
 def check_scheduler_file(setup: Setup) -> Iterator[Finding]:
     """Yields a finding for each autoscaler that counts a name which its pools' live nodes do not show."""
     if names := names_to_ignore(pool.sharing for pool in setup.gpu_pools()):
-        for subject, namespace, path in _autoscalers(setup):
-            yield from _scheduler_file(subject, namespace, path, names, setup)
+        for subject, pod, flags in setup.autoscalers:
+            yield from _scheduler_file(subject, pod.namespace, flags.get(_FLAG, ""), names, setup)
 
 
 def names_to_ignore(settings: Iterable[SharingSettings]) -> set[str]:
@@ -49,12 +50,8 @@ def names_to_ignore(settings: Iterable[SharingSettings]) -> set[str]:
 
 def scheduler_files(setup: Setup) -> set[tuple[str, str]]:
     """Returns the namespace and the ConfigMap key of each autoscaler's scheduler configuration."""
-    return {(namespace, basename(path)) for _, namespace, path in _autoscalers(setup) if path}
-
-
-def _autoscalers(setup: Setup) -> Iterator[tuple[str, str, str]]:
-    for subject, pod, flags in setup.autoscalers:
-        yield subject, pod.namespace, flags.get("scheduler-config-file", "")
+    paths = ((pod.namespace, flags.get(_FLAG)) for _, pod, flags in setup.autoscalers)
+    return {(namespace, basename(path)) for namespace, path in paths if path}
 
 
 def _scheduler_file(
@@ -91,11 +88,7 @@ def _scheduler_file(
 
 def _still_counted(names: set[str], config_map: ConfigMap, key: str) -> set[str]:
     """Returns the names that the file does not ignore. The autoscaler allows one profile."""
-    plugins = [
-        each
-        for profile in read(config_map, key, _SchedulerFile).profiles[:1]
-        for each in profile.plugin_config
-    ]
-    args = next((each.args for each in plugins if each.name == "NodeResourcesFit"), _Args())
+    profile = next(iter(read(config_map, key, _SchedulerFile).profiles), _Profile())
+    args = next((each.args for each in profile.plugin_config if each.name == "NodeResourcesFit"), _Args())
     groups = args.ignored_resource_groups
     return {name for name in names - set(args.ignored_resources) if name.partition("/")[0] not in groups}

@@ -2,33 +2,17 @@
 
 from collections.abc import Iterator
 
-from pydantic import Field
-
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap, PodGroup
 from autoscaler_adapter.sharing.base import gang_of
-from autoscaler_adapter.sharing.detect.documents import Section, read
-from autoscaler_adapter.sharing.detect.volcano_scheduler import VOLCANO_SCHEDULER_KEY
+from autoscaler_adapter.sharing.detect.documents import read
+from autoscaler_adapter.sharing.detect.volcano_scheduler import VOLCANO_SCHEDULER_KEY, VolcanoSchedulerFile
 
 # These refuse to enqueue a job that is larger than the cluster is now.
 _GATES = ("overcommit", "proportion", "capacity")
 _FIX = f"remove enqueue from the actions in {VOLCANO_SCHEDULER_KEY}"
-
-
-class _Plugin(Section):
-    name: str = ""
-    gates: bool = Field(True, alias="enableJobEnqueued")
-
-
-class _Tier(Section):
-    plugins: tuple[_Plugin, ...] = ()
-
-
-class _SchedulerFile(Section):
-    actions: str = ""
-    tiers: tuple[_Tier, ...] = ()
 
 
 def check_volcano(setup: Setup) -> Iterator[Finding]:
@@ -53,7 +37,7 @@ def check_volcano(setup: Setup) -> Iterator[Finding]:
 def _enqueue_gates(config_map: ConfigMap) -> Iterator[Finding]:
     subject = f"ConfigMap {config_map.namespace}/{config_map.name}"
     try:
-        file = read(config_map, VOLCANO_SCHEDULER_KEY, _SchedulerFile)
+        file = read(config_map, VOLCANO_SCHEDULER_KEY, VolcanoSchedulerFile)
     except UnresolvedPoolError as error:
         yield Finding("volcano-enqueue", Level.WARNING, subject, f"its actions cannot be checked: {error}")
         return

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from autoscaler_adapter.errors import InputError, Problem
-from autoscaler_adapter.inputs import limits
-from autoscaler_adapter.inputs.yaml_reader import YamlMap, read_yaml
+from autoscaler_adapter.model import limits
+from autoscaler_adapter.model.yaml_reader import YamlMap, read_yaml
 
 FieldPath = tuple[str | int, ...]
 Report = Callable[[Problem], None]

@@ -11,7 +11,7 @@ from pathlib import Path
 from charset_normalizer import from_bytes
 
 from autoscaler_adapter.errors import InputError
-from autoscaler_adapter.inputs import limits
+from autoscaler_adapter.model import limits
 from autoscaler_adapter.quantity import MIB
 
 _CHUNK_BYTES = 4 * MIB

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from autoscaler_adapter.errors import InputError, Problem
-from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.document import Document
-from autoscaler_adapter.inputs.yaml_reader import OBJECT_KEYS
+from autoscaler_adapter.model import limits
+from autoscaler_adapter.model.yaml_reader import OBJECT_KEYS
 from autoscaler_adapter.quantity import MIB
 
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -48,50 +48,35 @@ class JsonReader:
         """Yields a top-level object or, if it is a List, its items."""
         line, start = self._line, self._position
         members: dict[str, Any] = {}
-        without_kind: list[tuple[int, str]] = []
-        listed, repeated = 0, None
+        listed, items_start, all_have_kinds = 0, (line, start), True
         for _ in self._entries("}"):
             if not isinstance(key := self._value(), str) or self._peek() != ":":
                 raise self._syntax_error("Expecting a key and a colon")
             self._move_to(self._position + 1)
             if key in members and key in OBJECT_KEYS:
                 raise NotJsonError([Problem(self._file, self._line, key, "duplicate key; keep one")])
-            repeated = key if key in members else repeated
             if self._peek() == "[" and key == "items" and str(members.get("kind", "List")).endswith("List"):
-                members[key], before = [], self._position
-                yield from self._items_with_kind(members.get("kind"), without_kind)
-                listed += self._position - before
+                members[key], items_start = [], (self._line, self._position)
+                for item in self._items():
+                    if _lacks_kind(item):
+                        all_have_kinds = False
+                    else:
+                        yield item
+                listed = self._position - items_start[1]
             else:
                 members[key] = self._value()
-                repeated = repeated or self._repeated_key
             self._check_size(self._position - start - listed, line)
-        if listed and (kind := str(members.get("kind", "List"))).endswith("List"):
-            yield from self._with_kind(kind.removesuffix("List"), without_kind)
-        elif listed or (text := self._text[start : self._position])[:-1].rstrip().endswith(","):
-            # Only a List is read in parts, or may end in a comma, so the decoder gets this object whole.
-            self._line, self._position, self._window_start = line, start, -_WINDOW_STEP
+        kind, end = str(members.get("kind", "List")), (self._line, self._position)
+        if not (listed and kind.endswith("List")):
+            self._line, self._position = line, start
             yield self._item()
-        else:
-            yield self._document(line, members, text, repeated)
-
-    def _with_kind(self, kind: str, without_kind: list[tuple[int, str]]) -> Iterator[Document]:
-        for its_line, text in without_kind:
-            self._repeated_key = None
-            value = {"kind": kind} | self._decoder.decode(text)
-            yield Document(self._file, its_line, value, text, self._repeated_key)
-
-    def _items_with_kind(self, list_kind: object, without_kind: list[tuple[int, str]]) -> Iterator[Document]:
-        """Yields a List's items. Those of a PodList have no kind, and wait if the List's is yet to come."""
-        for item in self._items():
-            if not isinstance(item.value, dict) or not item.value or "kind" in item.value:
+        elif not all_have_kinds:
+            # A PodList's items take their kind from the List's, which may come last, so they are read again.
+            self._line, self._position = items_start
+            for item in filter(_lacks_kind, self._items()):
+                item.value["kind"] = kind.removesuffix("List")
                 yield item
-            elif list_kind:
-                item.value["kind"] = str(list_kind).removesuffix("List")
-                yield item
-            elif len(without_kind) < limits.OBJECTS:
-                without_kind.append((item.line, item.json_text or ""))
-            else:
-                raise limits.refusal(self._file, item.line, limits.TOO_MANY_OBJECTS)
+            self._line, self._position = end
 
     def _items(self) -> Iterator[Document]:
         return (self._item() for _ in self._entries("]"))
@@ -99,13 +84,11 @@ class JsonReader:
     def _item(self) -> Document:
         line, start = self._line, self._position
         value = self._value()
-        return self._document(line, value, self._text[start : self._position], self._repeated_key)
-
-    def _document(self, line: int, value: Any, text: str, repeated_key: str | None) -> Document:
+        text = self._text[start : self._position]
         self._check_size(len(text), line)
         if text.count("{") + text.count("[") > limits.DEPTH and _is_deeper(value, limits.DEPTH):
             raise limits.refusal(self._file, line, limits.TOO_DEEP)
-        return Document(self._file, line, value, text, repeated_key)
+        return Document(self._file, line, value, text, self._repeated_key)
 
     def _entries(self, closing: str) -> Iterator[None]:
         """Stops at each entry of an array or an object. A List that was cut by hand may end in a comma."""
@@ -120,7 +103,7 @@ class JsonReader:
 
     def _value(self) -> Any:
         start, self._repeated_key = self._position, None
-        if start - self._window_start >= _WINDOW_STEP:
+        if not 0 <= start - self._window_start < _WINDOW_STEP:
             # With the newline, a string that the window cuts fails at its end, not at its start.
             self._window = self._text[start : start + limits.JSON_OBJECT_CHARACTERS + 2 * _WINDOW_STEP] + "\n"
             self._window_start = start
@@ -167,6 +150,10 @@ class JsonReader:
         if math.isinf(value := kind(text)):
             raise limits.refusal(self._file, self._line, "a number is past the limit of a 64-bit float")
         return value
+
+
+def _lacks_kind(item: Document) -> bool:
+    return isinstance(item.value, dict) and bool(item.value) and "kind" not in item.value
 
 
 def _is_deeper(value: Any, depth: int) -> bool:

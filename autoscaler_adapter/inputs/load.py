@@ -9,7 +9,6 @@ from itertools import chain
 from pathlib import Path
 
 from autoscaler_adapter.errors import InputError, Problem
-from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.document import Document
 from autoscaler_adapter.inputs.files import InputFiles, decode, display_name
 from autoscaler_adapter.inputs.kinds import KindReader
@@ -17,6 +16,7 @@ from autoscaler_adapter.inputs.manifest import ManifestReader, Secrets
 from autoscaler_adapter.inputs.objects import ClusterBuilder
 from autoscaler_adapter.inputs.reader import read_documents
 from autoscaler_adapter.inputs.schema import validated
+from autoscaler_adapter.model import limits
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap
 from autoscaler_adapter.model.config import Config
 from autoscaler_adapter.model.pool import PoolSpec
@@ -48,25 +48,16 @@ def load_inputs(
 ) -> Inputs:
     """Returns what the files hold, or raises InputError. With `discovering`, Config may name other pools."""
     loader = _Loader()
+    # Garbage collection doubles the time to parse millions of values, which have no cycles.
+    gc.disable()
     try:
-        with _collector_paused():
-            loader.read(files if isinstance(files, InputFiles) else InputFiles(files))
-            return loader.inputs(cluster, discovering)
+        loader.read(files if isinstance(files, InputFiles) else InputFiles(files))
+        return loader.inputs(cluster, discovering)
     except _TooManyProblemsError:
         message = f"stopped at the limit of {limits.LISTED_PROBLEMS} faults; there may be more"
         raise loader.failure(Problem("", None, "", message)) from None
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Pauses garbage collection, which doubles the time to parse millions of values that have no cycles."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
 
 
 class _TooManyProblemsError(Exception):

@@ -9,12 +9,12 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, Field
 
-from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.document import Document, FieldPath, Report
 from autoscaler_adapter.inputs.files import decode
 from autoscaler_adapter.inputs.schema import validated
 from autoscaler_adapter.inputs.shapes import outlined
 from autoscaler_adapter.inputs.slips import SlipFinder
+from autoscaler_adapter.model import limits
 from autoscaler_adapter.model.claudie import pool_spec, sanitised
 from autoscaler_adapter.model.fields import (
     Count,

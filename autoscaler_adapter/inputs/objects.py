@@ -6,17 +6,17 @@ from typing import Any
 import pydantic
 
 from autoscaler_adapter.errors import InputError, Problem
-from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.document import Document, FieldPath, Report
 from autoscaler_adapter.inputs.pods import Key, PodCollector
 from autoscaler_adapter.inputs.shapes import shape_of
 from autoscaler_adapter.inputs.slips import SlipFinder
-from autoscaler_adapter.inputs.yaml_reader import NotYamlError, YamlMap, read_yaml
 from autoscaler_adapter.kube import documents
 from autoscaler_adapter.kube.store import OBJECT_KINDS
 from autoscaler_adapter.kube.wire import ObjectError
 from autoscaler_adapter.kube.workloads import Suspended
+from autoscaler_adapter.model import limits
 from autoscaler_adapter.model.cluster import Cluster, ConfigMap, DaemonSet, Node, PodGroup
+from autoscaler_adapter.model.yaml_reader import NotYamlError, YamlMap, first_document
 from autoscaler_adapter.quantity import MIB
 from autoscaler_adapter.sharing.detect import cluster_policy
 from autoscaler_adapter.sharing.detect.components import (
@@ -141,7 +141,7 @@ def _config_map(document: Document, report: Report) -> ConfigMap:
 def _embedded_file_faults(text: str) -> list[Problem]:
     """Returns duplicate keys and broken limits. Other faults are reported by the pools that use the file."""
     try:
-        value, _ = next(read_yaml("", text.encode(errors="replace").decode()), (None, 0))
+        value = first_document("", text)
     except NotYamlError:
         return []
     except InputError as error:

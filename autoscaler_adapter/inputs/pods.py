@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from autoscaler_adapter.errors import InputError, Problem
-from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.document import Document, Report
 from autoscaler_adapter.kube import custom_wire, custom_workloads, documents, wire
 from autoscaler_adapter.kube.wire import from_document
 from autoscaler_adapter.kube.workloads import Expansion, Suspended, counted
+from autoscaler_adapter.model import limits
 from autoscaler_adapter.model.cluster import Owner, Pod
 from autoscaler_adapter.model.text import shown
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from autoscaler_adapter.errors import InputError
-from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.document import Document
 from autoscaler_adapter.inputs.json_reader import JsonReader, NotJsonError
-from autoscaler_adapter.inputs.yaml_reader import YamlList, read_yaml
+from autoscaler_adapter.model import limits
+from autoscaler_adapter.model.yaml_reader import YamlList, read_yaml
 from autoscaler_adapter.quantity import MIB
 
 # Up to this size, what only looks like JSON (flow style, comments, `---`) gets a second try as YAML.

@@ -10,11 +10,11 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.document import Document, FieldPath, Report
 from autoscaler_adapter.inputs.shapes import Shape
-from autoscaler_adapter.inputs.yaml_reader import YamlMap
+from autoscaler_adapter.model import limits
 from autoscaler_adapter.model.text import misspelt
+from autoscaler_adapter.model.yaml_reader import YamlMap
 
 _EVERYWHERE = frozenset(
     {

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import urllib3
@@ -44,8 +44,7 @@ class Connection:
         self._load = load
         self._lock = threading.Lock()
         access = load()
-        self._session = Session(access, _pool(access))
-        self._due = access.plugin is not None
+        self._session = Session(replace(access, expires_at=0) if access.plugin else access, _pool(access))
 
     @property
     def server(self) -> str:
@@ -55,7 +54,7 @@ class Connection:
     def session(self, *, refused: Session | None = None) -> Session:
         """Returns the current session, renewed first if it has expired or is the one that got a 401."""
         with self._lock:
-            if self._due or refused is self._session or time.time() >= self._session.access.expires_at:
+            if refused is self._session or time.time() >= self._session.access.expires_at:
                 self._renew()
             return self._session
 
@@ -67,7 +66,6 @@ class Connection:
             self._session = Session(access, old.pool if same_route else _pool(access))
         except InputError as error:
             raise DeniedError(f"the cluster's credentials cannot be read again: {error}") from error
-        self._due = False
 
 
 def _pool(access: Access) -> urllib3.PoolManager:

@@ -60,7 +60,7 @@ def controller(metadata: wire.ObjectMeta) -> Owner | None:
     return None
 
 
-def pod(source: wire.Pod, *, live: bool = True) -> Pod | None:
+def pod(source: wire.Pod, *, live: bool = True, path: str = "spec") -> Pod | None:
     """Returns the Pod, or None if it has ended. A pod from a file (not `live`) needs no status."""
     metadata, spec, status = source.metadata, source.spec, source.status
     if status.phase in ("Succeeded", "Failed"):
@@ -74,7 +74,7 @@ def pod(source: wire.Pod, *, live: bool = True) -> Pod | None:
     return Pod(
         namespace=namespace_of(metadata),
         name=name_of(metadata),
-        spec=with_held_resources(pod_spec(spec, metadata.labels, "spec"), source),
+        spec=with_held_resources(pod_spec(spec, metadata.labels, path), source),
         uid=metadata.uid,
         labels=text_map(metadata.labels),
         annotations=_annotations(metadata),
@@ -95,21 +95,11 @@ def pod(source: wire.Pod, *, live: bool = True) -> Pod | None:
 
 def template_pod(kind: str, workload: wire.ObjectMeta, template: wire.Pod, path: str) -> Pod:
     """Returns a pod that the workload would create, named as the workload is."""
-    return Pod(
-        namespace=namespace_of(workload),
-        name=name_of(workload),
-        spec=pod_spec(template.spec, template.metadata.labels, f"{path}.spec"),
-        labels=text_map(template.metadata.labels),
-        annotations=_annotations(template.metadata),
-        owner=Owner(kind, name_of(workload), workload.uid),
-        node_name=template.spec.node_name,
-        unschedulable=not template.spec.node_name,
-        gated=bool(template.spec.scheduling_gates),
-        admitted=False,
-        exists=False,
-        claims=_claims(template.spec),
-        resource_claims=tuple(_resource_claims(template)),
-    )
+    name, own = name_of(workload), template.metadata
+    metadata = wire.ObjectMeta(name, workload.namespace, labels=own.labels, annotations=own.annotations)
+    made = pod(wire.Pod(metadata, template.spec), live=False, path=f"{path}.spec")
+    assert made, "a pod with no status has not ended"
+    return replace(made, owner=Owner(kind, name, workload.uid), exists=False)
 
 
 def node(source: wire.Node, *, live: bool = True) -> Node:

@@ -16,11 +16,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn
 
-import yaml
 from urllib3.util import parse_url
 
 from autoscaler_adapter.errors import DeniedError, InputError, Problem, TransientError
-from autoscaler_adapter.model.yaml_faults import YAML_FAULTS
+from autoscaler_adapter.model.yaml_reader import first_document
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _MAX_FILE_BYTES = 4 * 2**20
@@ -84,18 +83,14 @@ def in_cluster(folder: Path = SERVICE_ACCOUNT) -> Access:
 
 def from_file(path: Path) -> Access:
     """Returns the Access of a kubeconfig file's current context."""
-    return from_text(_read(path, "name a kubeconfig that can be read"), str(path), path.absolute().parent)
+    content = _read(path, "name a kubeconfig that can be read")
+    text = content.decode(json.detect_encoding(content), "replace")
+    return from_text(text, str(path), path.absolute().parent)
 
 
-def from_text(text: str | bytes, origin: str, folder: Path | None = None) -> Access:
+def from_text(text: str, origin: str, folder: Path | None = None) -> Access:
     """Returns the current context's Access. With no `folder` the text is untrusted, and may run no plugin."""
-    try:
-        document = yaml.safe_load(text)
-    except YAML_FAULTS as error:
-        # PyYAML's own message quotes the line, which may hold a token.
-        mark = getattr(error, "problem_mark", None)
-        _refuse(origin, "", "is not valid YAML; export it again", mark.line + 1 if mark else None)
-    config = _Section(document, origin, "", folder)
+    config = _Section(first_document(origin, text), origin, "", folder)
     context = config.entry("context", config.text("current-context"))
     cluster = config.entry("cluster", context.text("cluster"))
     user = config.entry("user", context.text("user")) if context.text("user") else config.child("user")
@@ -267,5 +262,5 @@ def _read(path: Path, fix: str) -> bytes:
     return content
 
 
-def _refuse(origin: str, path: str, message: str, line: int | None = None) -> NoReturn:
-    raise InputError([Problem(origin, line, path, message)]) from None
+def _refuse(origin: str, path: str, message: str) -> NoReturn:
+    raise InputError([Problem(origin, None, path, message)]) from None

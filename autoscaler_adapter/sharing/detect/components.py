@@ -145,13 +145,8 @@ def options_in(pod_spec: Mapping[str, Any]) -> Mapping[str, str]:
     for container in pod_spec.get("containers") or ():
         for variable in container.get("env") or ():
             found[str(variable.get("name")).lower().replace("_", "-")] = str(variable.get("value") or "")
-        found |= flags_in(map(str, [*(container.get("command") or ()), *(container.get("args") or ())]))
+        found |= each_flag(map(str, [*(container.get("command") or ()), *(container.get("args") or ())]))
     return FrozenMap({name: found[name] for name in _OPTIONS if found.get(name)})
-
-
-def flags_in(command_line: Iterable[str]) -> dict[str, str]:
-    """Returns each flag's last value."""
-    return dict(each_flag(command_line))
 
 
 def each_flag(command_line: Iterable[str], switches: Collection[str] = ()) -> list[tuple[str, str]]:

@@ -4,22 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 import pydantic
-import yaml
 from pydantic.alias_generators import to_camel
 
-from autoscaler_adapter.errors import UnresolvedPoolError
+from autoscaler_adapter.errors import InputError, UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
 from autoscaler_adapter.model.sharing import SharingMode
-from autoscaler_adapter.model.yaml_faults import YAML_FAULTS
+from autoscaler_adapter.model.yaml_reader import first_document
 from autoscaler_adapter.sharing.detect.components import unmet_selectors
 
 Warn = Callable[[str], None]
 """Takes a sentence on a setting that bears on a pool, and may not do what it was meant to."""
-
-_MAX_KEYS = 10_000
 
 
 class Section(pydantic.BaseModel):
@@ -37,20 +34,7 @@ class Section(pydantic.BaseModel):
 
 
 _S = TypeVar("_S", bound=Section)
-
-
-class _Loader(yaml.SafeLoader):
-    """In Python, where deep nesting raises an exception; in C it overflows the stack."""
-
-    def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        super().flatten_mapping(node)
-        if len(node.value) > _MAX_KEYS:
-            raise yaml.YAMLError("merge keys expand without bound")
-
-
-@lru_cache(maxsize=128)
-def _parse(text: str) -> Any:
-    return next(yaml.load_all(text, _Loader), None)
+_parse = lru_cache(maxsize=128)(first_document)
 
 
 def describe(config_map: ConfigMap) -> str:
@@ -69,12 +53,12 @@ def first_fault(error: pydantic.ValidationError) -> tuple[str, str]:
 def read(config_map: ConfigMap, key: str, schema: type[_S]) -> _S:
     """Parses one entry of a ConfigMap. Raises UnresolvedPoolError naming the field, never its value."""
     try:
-        return schema.model_validate(_parse(config_map.data[key]))
+        return schema.model_validate(_parse("", config_map.data[key]))
     except pydantic.ValidationError as error:
         fault = ": ".join(first_fault(error))
-    except YAML_FAULTS as error:
-        mark = getattr(error, "problem_mark", None)
-        fault = "not valid YAML" + (f" at line {mark.line + 1}" if mark else "")
+    except InputError as error:
+        line = error.problems[0].line
+        fault = "not valid YAML" + (f" at line {line}" if line else "")
     raise UnresolvedPoolError(f"{describe(config_map)}, key {key}: {fault}; correct it")
 
 

@@ -112,16 +112,12 @@ class NvidiaInstallation(Installation):
         counts = {replicas.get(name, 1) for name in shared} if shared else {1, *replicas.values()}
         mode = SharingMode.MPS if file.sharing.mps else SharingMode.TIME_SLICING
         found["mode"] = SharingMode.MIG if partitioned else mode if max(counts) > 1 else SharingMode.NONE
-        if max(counts) > 1:
-            found |= (
-                {"replicas_by_resource": FrozenMap(replicas)}
-                if len(counts) > 1
-                else {"replicas": max(counts)}
-            )
         # Config may cut the cards where no label does.
         cut_elsewhere = not partitioned and strategy == "mixed" and replicas.keys() - {GPU}
-        if cut_elsewhere:
+        if len(counts) > 1 or cut_elsewhere:
             found["replicas_by_resource"] = FrozenMap(replicas)
+        if len(counts) == 1 and max(counts) > 1:
+            found["replicas"] = max(counts)
         if max(counts) > 1 or cut_elsewhere:
             found |= replicated.model_dump(exclude={"resources"}, exclude_none=True)
         return found

@@ -153,11 +153,8 @@ class VolcanoInstallation(Installation):
             # These releases overwrite the ConfigMap's figures with their flags, set or not.
             found |= _VOLCANO_1_11_DEFAULTS
         found |= _from_flags(self, options_of(self.plugin) or {}, _VOLCANO_FLAGS, _VolcanoKeys)
-        return (
-            found
-            | self.scheduler.settings(self.device_configs, warn)
-            | node_overrides(self.node_configs, warn)
-        )
+        found |= self.scheduler.settings(self.device_configs, warn)
+        return found | node_overrides(self.node_configs, warn)
 
 
 @dataclass(frozen=True)
@@ -201,9 +198,7 @@ def _pairs(
         yield from ((config_map, None) for config_map in config_maps)
     for plugin in plugins:
         mounted = [config_map for config_map in config_maps if mounts(plugin, config_map)]
-        yield from ((config_map, plugin) for config_map in mounted or config_maps)
-        if not config_maps:
-            yield None, plugin
+        yield from ((config_map, plugin) for config_map in mounted or config_maps or (None,))
 
 
 def find_vgpu(

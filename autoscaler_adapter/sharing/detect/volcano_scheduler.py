@@ -25,13 +25,17 @@ class _Arguments(Section):
 class _Plugin(Section):
     name: str = ""
     arguments: _Arguments = _Arguments()
+    gates: bool = Field(default=True, alias="enableJobEnqueued")
 
 
 class _Tier(Section):
     plugins: tuple[_Plugin, ...] = ()
 
 
-class _File(Section):
+class VolcanoSchedulerFile(Section):
+    """The file `volcano-scheduler.conf`."""
+
+    actions: str = ""
     tiers: tuple[_Tier, ...] = ()
 
 
@@ -72,7 +76,7 @@ class VolcanoScheduler(NamedTuple):
     def _enabling(self, config_map: ConfigMap) -> _Arguments | None:
         """Returns the arguments of the plugin that turns vGPU on, if one does."""
         in_predicates = self.version is None or self.version < (1, 9)
-        for tier in read(config_map, VOLCANO_SCHEDULER_KEY, _File).tiers:
+        for tier in read(config_map, VOLCANO_SCHEDULER_KEY, VolcanoSchedulerFile).tiers:
             for plugin in tier.plugins:
                 if plugin.name == "deviceshare" and plugin.arguments.enabled:
                     return plugin.arguments

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from autoscaler_adapter.cli import render
 from autoscaler_adapter.cli.main import cli
-from autoscaler_adapter.inputs.yaml_reader import read_yaml
+from autoscaler_adapter.model.yaml_reader import read_yaml
 from tests.support.input_files import EXAMPLES, a_dynamic_pool, a_manifest
 
 DEMO = ["--offline", "-f", str(EXAMPLES / "input-manifest.yaml"), "-f", str(EXAMPLES / "config.yaml")]

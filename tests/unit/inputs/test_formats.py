@@ -6,7 +6,7 @@ import yaml
 
 from autoscaler_adapter.inputs import files
 from autoscaler_adapter.inputs.load import load_inputs
-from autoscaler_adapter.inputs.yaml_reader import read_yaml
+from autoscaler_adapter.model.yaml_reader import read_yaml
 from tests.support.input_files import EXAMPLES, a_config, a_dynamic_pool, a_manifest
 
 TEXT = (EXAMPLES / "input-manifest.yaml").read_text() + "# café\n"

@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from autoscaler_adapter.errors import InputError
-from autoscaler_adapter.inputs import limits
 from autoscaler_adapter.inputs.load import load_inputs
+from autoscaler_adapter.model import limits
 from autoscaler_adapter.quantity import MIB
 from tests.support.input_files import a_config, a_dynamic_pool, a_manifest, hamis_config_map
 from tests.support.shared import ROOT

@@ -28,7 +28,7 @@ def python(script):
 
 BAD_KUBECONFIGS = {
     "is not a mapping": "",
-    "is not valid YAML": f"token: '{SECRET}",
+    "not valid YAML": f"token: '{SECRET}",
     "has no context named 'b'": kubeconfig(**{"current-context": "b"}),
     "clusters: has the wrong type": kubeconfig(clusters="a"),
     "server: is not an address": kubeconfig(cluster={"server": f"https://me:{SECRET}@127.0.0.1:port"}),

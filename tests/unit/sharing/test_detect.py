@@ -6,7 +6,7 @@ from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import NodeSelectorTerm, Requirement
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
 from autoscaler_adapter.sharing.detect import detect
-from autoscaler_adapter.sharing.detect.components import Role, flags_in, role_of, with_options
+from autoscaler_adapter.sharing.detect.components import Role, each_flag, role_of, with_options
 from tests.support.installs import (
     a_config_map,
     a_daemon_set,
@@ -211,9 +211,9 @@ MERGE_BOMB = "nvidia:\na0: &a0 {k: v}\n" + "".join(
         ("nvidia:\n  deviceMemoryScaling: .nan", "nvidia.deviceMemoryScaling"),
         ("nvidia: [1]", "nvidia: should be a mapping"),
         ("nvidia:\n  a: 1\n b: 2", "not valid YAML at line 3"),
-        ("nvidia: !!bool x", "not valid YAML"),
-        ("nvidia: !!timestamp x", "not valid YAML"),
-        ("nvidia: !!int ''", "not valid YAML"),
+        ("nvidia: !!bool x", "nvidia: should be a mapping"),
+        ("nvidia: !!timestamp x", "nvidia: should be a mapping"),
+        ("nvidia: !!binary x", "not valid YAML at line 1"),
         pytest.param("nvidia: " + "[" * 2000, "not valid YAML", id="deep"),
     ],
 )
@@ -273,7 +273,7 @@ def test_workloads_that_run_one_image_are_told_apart(name, image, role):
 
 def test_flags_are_read_in_each_way_of_writing_them():
     line = ["sh", "-c", "run --a=1 \\\n --b 'two' -c --d=", "--e", "-10"]
-    assert flags_in(line) == {"c": "true", "a": "1", "b": "two", "d": "", "e": "-10"}
+    assert dict(each_flag(line)) == {"c": "true", "a": "1", "b": "two", "d": "", "e": "-10"}
 
 
 def test_only_known_options_are_kept_from_a_containers_environment():

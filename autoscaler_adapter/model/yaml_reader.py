@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from autoscaler_adapter.errors import InputError, Problem
-from autoscaler_adapter.inputs import limits
+from autoscaler_adapter.model import limits
 
 OBJECT_KEYS = ("apiVersion", "kind", "items")
 """Twice in one document, these are an error: to take the last would lose whole objects."""
@@ -74,6 +74,11 @@ def read_yaml(file: str, text: str) -> Iterator[tuple[Any, int]]:
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
         raise _not_yaml(file, line, "has a control character, or is not text; save it as UTF-8") from None
+
+
+def first_document(file: str, text: str) -> Any:
+    """Returns the first document of another program's file, or None if it is empty. Raises InputError."""
+    return next(read_yaml(file, text.encode(errors="replace").decode()), (None, 0))[0]
 
 
 def _not_yaml(file: str, line: int, message: str) -> NotYamlError:
