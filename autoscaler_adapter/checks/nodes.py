@@ -9,7 +9,7 @@ from autoscaler_adapter.model.cluster import Node
 from autoscaler_adapter.model.names import GPU, GPU_DOMAINS, GPU_LABEL
 from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, Pool
 from autoscaler_adapter.model.sharing import SharingMode
-from autoscaler_adapter.planner.observed import as_seen_live, is_set_apart
+from autoscaler_adapter.planner.observed import as_seen_live
 from autoscaler_adapter.sharing.dra.lookup import is_readable
 from autoscaler_adapter.sharing.live import has_cards, is_served_by_dra, shown_mode
 from autoscaler_adapter.sharing.modes import sharing_for
@@ -48,8 +48,8 @@ def _against_template(pool: Pool, setup: Setup) -> Iterator[Finding]:
         elif pool.gpus and not has_cards(node, pool):
             if _is_ready_after(node, setup.now, timeout or STOCK_PROVISION_SECONDS):
                 cardless[_listed(_gpu_amounts(node.allocatable))].append(node.name)
-        elif is_set_apart(node, pool):
-            continue
+        elif node.name in pool.sharing.node_overrides:
+            continue  # `nodeconfig` gives it figures of its own.
         elif differences := [*as_seen_live(pool, [node])[1], *_advertised_gap(pool, node)]:
             drifting["; ".join(differences)].append(node.name)
     for difference, names in drifting.items():

@@ -8,11 +8,12 @@ from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup, pool_name
 from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.decide.node_states import without_passing_taints
-from autoscaler_adapter.model.cluster import DaemonSet, Requirement
+from autoscaler_adapter.model.cluster import DaemonSet
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.pool import Pool
 from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.planner.framework import node_refusal
+from autoscaler_adapter.planner.selectors import selector_text
 from autoscaler_adapter.sharing.base import Misfit
 from autoscaler_adapter.sharing.detect.components import Role, role_of, unmet_selectors
 from autoscaler_adapter.sharing.detect.documents import mounts
@@ -66,7 +67,7 @@ def not_scheduled(
             "device-plugin-label",
             level,
             pool_name(pool),
-            fault=f"{title} selects {' and '.join(map(_selector_text, unmet))}, which the pool does not meet",
+            fault=f"{title} selects {' and '.join(map(selector_text, unmet))}, which the pool does not meet",
             consequence=_NO_CARDS,
             fix="label the pool to match, or change the plugin's selector",
         )
@@ -79,16 +80,6 @@ def not_scheduled(
             consequence=_NO_CARDS,
             fix="add a toleration to the plugin",
         )
-
-
-def _selector_text(requirement: Requirement) -> str:
-    """Returns the requirement as kubectl writes a selector."""
-    key, operator, values = requirement.key, requirement.operator, requirement.values
-    if not values:
-        return key if operator == "Exists" else f"!{key}"
-    if operator == "In" and len(values) == 1:
-        return f"{key}={values[0]}"
-    return f"{key} {operator.lower()} ({','.join(values)})"
 
 
 def _default_label(pool: Pool) -> Iterator[Finding]:

@@ -3,8 +3,10 @@
 import logging
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import click
@@ -32,16 +34,14 @@ def command() -> None:
     """Find instance types, or rebuild the bundled catalogue."""
 
 
-def _mebibytes(_context: click.Context, _option: click.Parameter, text: str | None) -> Fraction:
-    if text is None:
-        return Fraction(0)
-    try:
-        amount = parse_quantity(text)
-    except ValueError:
-        amount = Fraction(-1)
-    if amount < 0:
-        raise click.BadParameter("give MiB, as in 15360, or a unit, as in 15Gi")
-    return amount if text.strip()[-1].isdigit() else amount / 2**20
+def _mebibytes(_context: click.Context, _option: click.Parameter, text: str) -> Fraction:
+    with suppress(ValueError):
+        if (amount := parse_quantity(text)) >= 0:
+            return amount if text.strip()[-1].isdigit() else amount / 2**20
+    raise click.BadParameter("give MiB, as in 15360, or a unit, as in 15Gi")
+
+
+_size_option = partial(click.option, default="0", callback=_mebibytes, metavar="SIZE")
 
 
 @command.command("list")
@@ -50,10 +50,8 @@ def _mebibytes(_context: click.Context, _option: click.Parameter, text: str | No
     "--gpu", "--card", "card", metavar="MODEL", help="Only types with this card: T4, A100, A100-80GB."
 )
 @click.option("--min-gpus", type=click.IntRange(0), default=0, metavar="N", help="NVIDIA cards in a node.")
-@click.option(
-    "--min-gpu-memory", callback=_mebibytes, metavar="SIZE", help="Of one card: MiB, or as in 40Gi."
-)
-@click.option("--min-memory", callback=_mebibytes, metavar="SIZE", help="Of the host: MiB, or as in 64Gi.")
+@_size_option("--min-gpu-memory", help="Of one card: MiB, or as in 40Gi.")
+@_size_option("--min-memory", help="Of the host: MiB, or as in 64Gi.")
 @click.option("--offline", is_flag=True, expose_value=False, help="Changes nothing: `list` asks no cloud.")
 @click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table", show_default=True)
 def list_types(
@@ -106,19 +104,12 @@ def _as_json(machine: InstanceType) -> dict[str, object]:
 
 
 def _as_row(machine: InstanceType) -> list[object]:
-    card = machine.gpu_model.name if machine.gpu_model else None
-    cards = (0, "-", "-") if machine.gpu_count == 0 else (machine.gpu_count, card, _card_memory(machine))
-    price = None if machine.price_per_hour is None else f"{machine.price_per_hour:.4f}"
-    cells = (
-        machine.cloud,
-        machine.name,
-        machine.architecture,
-        machine.vcpus,
-        machine.memory_mib,
-        *cards,
-        price,
-    )
-    return ["unknown" if cell is None else cell for cell in cells]
+    cells = {key: value for key, value in _as_json(machine).items() if key not in ("origin", "priceOrigin")}
+    if machine.gpu_count == 0:
+        cells |= {"gpuModel": "-", "gpuMemoryMiB": "-"}
+    if machine.price_per_hour is not None:
+        cells["pricePerHour"] = f"{machine.price_per_hour:.4f}"
+    return ["unknown" if cell is None else cell for cell in cells.values()]
 
 
 @command.command()

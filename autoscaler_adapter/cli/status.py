@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
 
@@ -75,19 +76,13 @@ def _fetch(server: Address, query: str) -> _Document:
         if reply.status in (400, 403, 500):
             raise AdapterError(f"{server} answers with HTTP status {reply.status}: {said}")
         raise _is_something_else(server, f"it answers with HTTP status {reply.status}")
-    return _decoded(server, reply.data)
-
-
-def _decoded(server: Address, body: bytes) -> _Document:
-    try:
-        status = json.loads(body)
-    except (ValueError, RecursionError):
-        raise _is_something_else(server, "its answer is not JSON") from None
-    if not (isinstance(status, dict) and {"version", "pools"} <= status.keys()):
-        raise _is_something_else(server, "its answer has no pools")
-    if status["version"] != 1:
-        raise AdapterError(f"{server} runs another release of the adapter; use `status` of that release")
-    return status
+    with suppress(ValueError, RecursionError):
+        match status := json.loads(reply.data):
+            case {"version": 1, "pools": _}:
+                return dict(status)
+            case {"version": _, "pools": _}:
+                raise AdapterError(f"{server} runs another release of the adapter; use that one's `status`")
+    raise _is_something_else(server, "its answer is not JSON, or has no pools")
 
 
 def _print_tables(status: _Document) -> None:

@@ -30,15 +30,6 @@ class PodEvent:
     reason: str
     message: str
 
-    @property
-    def name(self) -> str:
-        """Returns a name that is the same in every process, so the API server refuses a repeat."""
-        return _event_name(self.pod.name, f"{self.pod.uid} {self.reason} {self.message}")
-
-
-def _event_name(subject: str, identity: str) -> str:
-    return f"{subject[:200].rstrip('.-')}.{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
-
 
 def pod_events(steering: Steering, steers: bool) -> Iterator[PodEvent]:
     """Yields an Event for each planned pod about which there is something to say."""
@@ -64,45 +55,43 @@ class EventWriter:
     def __init__(self, client: KubeClient, *, dry_run: bool) -> None:
         self._client = client
         self._dry_run = dry_run
-        self._sent: dict[str, set[tuple[str, str]]] = {}
+        self._sent: set[tuple[str, str, str]] = set()
+        """The uid of a waiting pod, with a reason and a message that it has had."""
         self._sent_for_nodes: set[NodeEvent] = set()
         self._log_once = LogOnce(log)
 
     def write(self, steering: Steering, steers: bool) -> None:
         """Sends a few of those not sent yet: thousands of waiting pods must not flood the API server."""
-        self._sent = {pod.uid: self._sent[pod.uid] for pod in steering.pods if pod.uid in self._sent}
-        budget = _PER_ROUND
-        for event in pod_events(steering, steers):
-            sent = self._sent.setdefault(event.pod.uid, set())
-            if (event.reason, event.message) in sent:
-                continue
-            pod = event.pod
-            subject = {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
-            if not self._send(event, event.name, subject, f"pod {pod.key}"):
+        waiting = {pod.uid for pod in steering.pods}
+        self._sent = {sent for sent in self._sent if sent[0] in waiting}
+        events = {(each.pod.uid, each.reason, each.message): each for each in pod_events(steering, steers)}
+        for key in [key for key in events if key not in self._sent][:_PER_ROUND]:
+            if not self._send(events[key], events[key].pod, events[key].message):
                 return
-            sent.add((event.reason, event.message))
-            if not (budget := budget - 1):
-                return
+            self._sent.add(key)
 
     def write_for_nodes(self, events: Sequence[NodeEvent], nodes: Mapping[str, Node]) -> None:
         """Sends those not sent yet."""
         self._sent_for_nodes.intersection_update(events)
         for event in events:
             if event not in self._sent_for_nodes and (node := nodes.get(event.node)):
-                subject = {"kind": "Node", "name": node.name, "uid": node.uid}
-                name = _event_name(node.name, f"{node.uid} {event.reason} {event.since}")
-                if not self._send(event, name, subject, f"node {node.name}"):
+                if not self._send(event, node, event.since):
                     return
                 self._sent_for_nodes.add(event)
 
-    def _send(self, event: PodEvent | NodeEvent, name: str, subject: dict[str, str], shown: str) -> bool:
-        """Returns False if it is worth trying again."""
+    def _send(self, event: PodEvent | NodeEvent, about: Pod | Node, occasion: object) -> bool:
+        """Returns False if it is worth trying again. A reason is told once for each `occasion`."""
+        subject, shown = {"kind": "Node", "name": about.name, "uid": about.uid}, f"node {about.name}"
+        if isinstance(about, Pod):
+            subject, shown = subject | {"kind": "Pod", "namespace": about.namespace}, f"pod {about.key}"
+        # The name is the same in every process, so the API server refuses a repeat.
+        digest = hashlib.sha256(f"{about.uid} {event.reason} {occasion}".encode()).hexdigest()
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         log.info("%s%s: %s", "dry run: " if self._dry_run else "", shown, event.message)
         if self._dry_run:
             return True
         body = {
-            "metadata": {"name": name},
+            "metadata": {"name": f"{about.name[:200].rstrip('.-')}.{digest[:16]}"},
             "involvedObject": {"apiVersion": "v1", **subject},
             "type": event.type,
             "reason": event.reason,

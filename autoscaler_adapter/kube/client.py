@@ -1,7 +1,7 @@
 """A small REST client for the Kubernetes API."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import quote, urlencode
@@ -145,7 +145,8 @@ class KubeClient:
             )
 
         session = self._connection.session()
-        with _translated(f"{method} {path} on {self._connection.server}"):
+        action = f"{method} {path} on {self._connection.server}"
+        try:
             response = attempt(session)
             if response.status == 401:
                 response.drain_conn()
@@ -153,6 +154,12 @@ class KubeClient:
             if response.status >= 300:
                 error = _status_error(f"{method} {path}", response.data, response.status)
                 raise with_retry_after(error, response.headers.get("Retry-After"))
+        except urllib3.exceptions.NewConnectionError as failure:
+            raise TransientError(f"{action}: cannot connect ({failure.__cause__})") from failure
+        except urllib3.exceptions.TimeoutError as failure:
+            raise TransientError(f"{action}: no answer in time") from failure
+        except (urllib3.exceptions.HTTPError, OSError) as failure:
+            raise TransientError(f"{action}: {failure}") from failure
         return response
 
 
@@ -165,18 +172,17 @@ class Watch:
     def __iter__(self) -> Iterator[Event]:
         rest = b""
         try:
-            with _translated(self._action, BrokenWatchError):
-                while chunk := self._response.read1(2**16):
-                    *lines, rest = (rest + chunk).split(b"\n")
-                    for line in filter(bytes.strip, lines):
-                        event = _decoded(line, Event)
-                        if event.type == "ERROR":
-                            raise _status_error(self._action, event.object)
-                        yield event
-        except BrokenWatchError as error:
-            if isinstance(error.__cause__, urllib3.exceptions.TimeoutError):
-                raise SilentWatchError(str(error)) from error
-            raise
+            while chunk := self._response.read1(2**16):
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in filter(bytes.strip, lines):
+                    event = _decoded(line, Event)
+                    if event.type == "ERROR":
+                        raise _status_error(self._action, event.object)
+                    yield event
+        except urllib3.exceptions.TimeoutError as error:
+            raise SilentWatchError(f"{self._action}: no answer in time") from error
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise BrokenWatchError(f"{self._action}: {error}") from error
         finally:
             self._response.close()
 
@@ -195,18 +201,6 @@ def _headers(method: str, token: str) -> dict[str, str]:
             raise DeniedError("the cluster's token holds a line break or other stray characters; correct it")
         headers["Authorization"] = f"Bearer {token}"
     return headers
-
-
-@contextmanager
-def _translated(action: str, kind: type[TransientError] = TransientError) -> Iterator[None]:
-    try:
-        yield
-    except urllib3.exceptions.NewConnectionError as error:
-        raise kind(f"{action}: cannot connect ({error.__cause__})") from error
-    except urllib3.exceptions.TimeoutError as error:
-        raise kind(f"{action}: no answer in time") from error
-    except (urllib3.exceptions.HTTPError, OSError) as error:
-        raise kind(f"{action}: {error}") from error
 
 
 def _decoded(raw: bytes | msgspec.Raw, model: type[_T]) -> _T:

@@ -94,11 +94,6 @@ def like_the_next(pool: Pool, nodes: Sequence[Node]) -> list[Node]:
     ]
 
 
-def is_set_apart(node: Node, pool: Pool) -> bool:
-    """Returns whether `nodeconfig` gives the node figures of its own."""
-    return node.name in pool.sharing.node_overrides
-
-
 def _with_live_cards(
     pool: Pool, declared: Gpus, nodes: Sequence[Node], differences: list[str]
 ) -> tuple[Pool, list[Node]]:

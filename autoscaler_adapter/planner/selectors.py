@@ -7,6 +7,7 @@ from autoscaler_adapter.model.names import CORDON_TAINT, IDLE_TAINT
 from autoscaler_adapter.model.taints import Taint, compares
 
 NAME_FIELD = "metadata.name"
+_MOST_VALUES = 4
 
 _STARTUP_TAINTS = (
     "startup-taint.cluster-autoscaler.kubernetes.io/",
@@ -33,6 +34,17 @@ def lasting_taints(node: Node) -> tuple[Taint, ...]:
         and taint.key not in (IDLE_TAINT, CORDON_TAINT)
         and not taint.key.startswith(_STARTUP_TAINTS)
     )
+
+
+def selector_text(requirement: Requirement) -> str:
+    """Returns the requirement as kubectl writes a selector, with its first few values."""
+    key, operator, values = requirement.key, requirement.operator, requirement.values
+    if not values:
+        return key if operator == "Exists" else f"!{key}"
+    if operator == "In" and len(values) == 1:
+        return f"{key}={values[0]}"
+    listed = ",".join(values[:_MOST_VALUES]) + ",..." * (len(values) > _MOST_VALUES)
+    return f"{key} {operator.lower()} ({listed})"
 
 
 def matches_node(terms: Iterable[NodeSelectorTerm], node: Node) -> bool:

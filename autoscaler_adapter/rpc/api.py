@@ -6,7 +6,6 @@ from collections.abc import Callable
 from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.pools import prices
 from autoscaler_adapter.pools.provider import Provider
-from autoscaler_adapter.pools.state import LoopReport
 from autoscaler_adapter.rpc.replies import Encoder, Replies
 
 Fault = Callable[[], str | None]
@@ -21,7 +20,7 @@ class ProviderApi:
     ) -> None:
         self._provider = provider
         self.increase, self.decrease, self.delete = provider.increase, provider.decrease, provider.delete
-        self.metrics, self.fault = metrics, fault
+        self.refresh, self.metrics, self.fault = provider.refresh, metrics, fault
         self._encoder = Encoder()
         self._opened = threading.Event()
 
@@ -37,9 +36,6 @@ class ProviderApi:
         with self._encoder.lock:
             replies = self._encoder.encode(self._provider.views())
         return replies if replies.version > known_version else None
-
-    def refresh(self, report: LoopReport, *, deadline: float, is_waiting: Callable[[], bool]) -> None:
-        self._provider.refresh(report, deadline=deadline, is_waiting=is_waiting)
 
     def node_price(self, node: Node, pool_id: str | None) -> float:
         return prices.node_price(node, pool_id, self._provider.pools())

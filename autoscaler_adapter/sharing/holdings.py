@@ -1,8 +1,9 @@
 """Which pod holds what on which card, as far as each sharing system records it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import singledispatch
+from itertools import filterfalse
 from typing import NamedTuple
 
 from autoscaler_adapter.model.cluster import Node, Pod
@@ -87,7 +88,7 @@ def _as_annotated(system: Sharing, node: Node, pods: Sequence[Pod], annotation: 
         named = {share.card for shares in containers for share in shares}
         return len(empty) == 1 or bool(named and named <= ids)
 
-    located, others = _split(pods, is_located)
+    located, others = list(filter(is_located, pods)), list(filterfalse(is_located, pods))
     cards = list(map(HeldCard, system.live_cards(node, located)))
     for pod in located:
         _hold(cards, pod, empty, system.live_cards(node, (pod,)))
@@ -117,7 +118,8 @@ def _(system: Dra, node: Node, pods: Sequence[Pod]) -> Holdings:
 @holdings.register
 def _(system: Kai, node: Node, pods: Sequence[Pod]) -> Holdings:
     empty = system.live_cards(node, ())
-    located, others = _split(pods, lambda pod: bool(groups_of(pod)) or not asks_for_share(pod))
+    located = [pod for pod in pods if groups_of(pod) or not asks_for_share(pod)]
+    others = [pod for pod in pods if asks_for_share(pod) and not groups_of(pod)]
     by_card: dict[object, list[Holding]] = {}
     for pod in located:
         taken = (each for each in system.live_cards(node, (pod,)) if each.used_slots)
@@ -135,14 +137,6 @@ def _(system: Kai, node: Node, pods: Sequence[Pod]) -> Holdings:
     ]
     note = "KAI records which pods share a card, but not the card's number" if len(cards) > 1 else ""
     return Holdings(cards, unlocated, note)
-
-
-def _split(pods: Sequence[Pod], test: Callable[[Pod], bool]) -> tuple[list[Pod], list[Pod]]:
-    passed: list[Pod] = []
-    failed: list[Pod] = []
-    for pod in pods:
-        (passed if test(pod) else failed).append(pod)
-    return passed, failed
 
 
 def _difference(pod: Pod, before: Card, after: Card) -> Holding:

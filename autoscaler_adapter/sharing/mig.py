@@ -72,7 +72,7 @@ class Mig(SlotSharing):
             if profile:
                 figures |= {"slices.gi": profile.slices, "slices.ci": profile.slices}
             if name := gpus.model.nvml_name:
-                product = product_label(f"{name} MIG {_labelled(profile)}" if profile else name)
+                product = product_label(f"{name} MIG {profile.name.replace('+', '.')}" if profile else name)
                 figures["product"] = product + self._product_suffix(plain_name)
             labels |= {f"{plain_name}.{key}": str(value) for key, value in figures.items()}
         return labels
@@ -187,7 +187,3 @@ class Mig(SlotSharing):
                 if live == {profile: each * count for profile, each in layout.items()}:
                     return count
         return None
-
-
-def _labelled(profile: Profile) -> str:
-    return profile.name.replace("+", ".")

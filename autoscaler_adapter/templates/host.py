@@ -184,11 +184,8 @@ def _fail_for_size(draft: Draft, unknown: list[str]) -> None:
         why = "on vastai, machineSpec.memory is the card's"
     elif spec.instance_type:
         why = f"no catalogue gives the size of type {spec.instance_type[:80]!r}"
-        fix = (
-            f"check serverType, or set machineSpec.cpuCount and machineSpec.memory, or {fix}"
-            if draft.is_claudies
-            else fix
-        )
+        if draft.is_claudies:
+            fix = f"check serverType, or set machineSpec.cpuCount and machineSpec.memory, or {fix}"
     else:
         why = f"{spec.origin} states no size"
     draft.fail("size-unknown", f"its {' and '.join(unknown)} cannot be told, as {why}; {fix}")

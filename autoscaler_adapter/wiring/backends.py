@@ -63,9 +63,7 @@ def make_backend(
 
 def make_source(spec: DiscoverySpec, *, workload_client: KubeClient | None = None) -> PoolSource:
     """Returns the source of pools for one entry of Config's `discovery`."""
-    kind = BACKEND_TYPES.get(spec.type)
-    if not kind or not kind.discovery:
-        raise RefusedError(f"there is no discovery of type {spec.type!r}")
+    kind = BACKEND_TYPES[spec.type]
     make: Callable[..., PoolSource] = resolve_name(kind.discovery)
     if isinstance(spec, ClusterApiSearch):
         return make(spec, _management_client(spec.kubeconfig, workload_client))

@@ -149,7 +149,10 @@ class PoolResolver:
         warnings: list[PoolNote] = []
         specs = with_hashes(self._specs(errors, warnings), self.inputs.cluster.nodes)
         if only is not None:
-            self._require_pool(only, specs, errors)
+            names = dict.fromkeys(each for spec in specs for each in (spec.name, spec.id))
+            if only not in names and not errors:
+                message = f"no cluster uses a pool {only!r}; {suggestion(only, names)}"
+                raise InputError([Problem("", None, "--pool", message)])
             specs = [spec for spec in specs if only in (spec.name, spec.id)]
             errors = [note for note in errors if note.pool == only or not specs]
         specs = [spec for spec in specs if spec.autoscaled or include_fixed or only]
@@ -273,11 +276,3 @@ class PoolResolver:
             except (AdapterError, ValueError) as error:
                 log.debug("cannot read the pods that HAMi has placed: %s", reason(error))
         return self._name_on_live_pods or name_on_placed_pods(self.inputs.cluster.pods())
-
-    @staticmethod
-    def _require_pool(name: str, specs: Sequence[PoolSpec], errors: Sequence[PoolNote]) -> None:
-        names = dict.fromkeys(each for spec in specs for each in (spec.name, spec.id))
-        if name not in names and not errors:
-            raise InputError(
-                [Problem("", None, "--pool", f"no cluster uses a pool {name!r}; {suggestion(name, names)}")]
-            )

@@ -1,6 +1,6 @@
 """Fetches the sharing systems' own objects, and no other ConfigMap: this runs four times a minute."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -51,37 +51,30 @@ _A_FEW_PLACED = {"labelSelector": "hami.io/vgpu-node", "limit": "10"}
 def read_sharing_sources(client: KubeClient) -> tuple[tuple[ConfigMap, ...], tuple[DaemonSet, ...]]:
     """Returns the sharing systems' ConfigMaps and DaemonSets, with their schedulers among the latter."""
     workloads = [*_device_plugins(client), *_cluster_policies(client)]
-    found = {(each.namespace, each.name): each for each in _usual_config_maps(client)}
+    found: dict[tuple[str, str], ConfigMap] = {}
+    for labels in _USUAL_LABELS:
+        found |= _config_maps(client, labelSelector=labels)
     mounted = {(each.pod.namespace, name) for each in workloads for name in each.config_maps}
-    for namespace, name in sorted(mounted - found.keys()):
-        if not namespace:
-            named = _list(client, "api", "v1", "configmaps", fieldSelector=f"metadata.name={name}")
-            found |= {
-                (each.namespace, name): each for each in (config_map_from(d, FROM_CLUSTER) for d in named)
-            }
-            continue
+    # A ClusterPolicy does not tell the namespace of its ConfigMaps.
+    for name in sorted({*_USUAL_NAMES, *(name for namespace, name in mounted if not namespace)}):
+        found |= _config_maps(client, fieldSelector=f"metadata.name={name}")
+    for namespace, name in sorted(key for key in mounted - found.keys() if key[0]):
         with _needing("get", "configmaps"), suppress(NotFoundError):
             path = api_path("api", "v1", "namespaces", namespace, "configmaps", name)
             found[namespace, name] = config_map_from(client.get(path), FROM_CLUSTER)
-    hamis = {each.namespace for each in found.values() if _is_hamis(each)}
-    for namespace in sorted(
-        hamis | {each.pod.namespace for each in having_role(workloads, Role.HAMI_PLUGIN)}
-    ):
-        workloads += _scheduler(client, namespace, _HAMI_SCHEDULER)
-    for namespace in sorted(
-        {each.namespace for each in found.values() if VOLCANO_SCHEDULER_KEY in each.data}
-    ):
-        workloads += _scheduler(client, namespace, _VOLCANO_SCHEDULER)
+    hamis = {namespace for namespace, name in found if name.endswith("-scheduler-device")}
+    hamis |= {each.pod.namespace for each in having_role(workloads, Role.HAMI_PLUGIN)}
+    volcanos = {each.namespace for each in found.values() if VOLCANO_SCHEDULER_KEY in each.data}
+    for namespaces, labels in ((hamis, _HAMI_SCHEDULER), (volcanos, _VOLCANO_SCHEDULER)):
+        for namespace in sorted(namespaces):
+            workloads += _scheduler(client, namespace, labels)
     return tuple(found[key] for key in sorted(found)), tuple(workloads)
 
 
 def read_device_classes(client: KubeClient) -> dict[str, DeviceClass]:
     """Returns the DeviceClasses by name: none if the cluster lacks that API, or the adapter the right."""
     kind = devices.KINDS["DeviceClass"]
-    try:
-        sources = [from_document(document, kind.model) for document in client.list(kind.path, _FROM_CACHE)]
-    except (DeniedError, NotFoundError):
-        return {}
+    sources = (from_document(document, kind.model) for document in _list_optional(client, kind.path))
     return {each.metadata.name: found for each in sources if (found := kind.convert(each))}
 
 
@@ -112,6 +105,12 @@ def _list(client: KubeClient, *segments: str, **selector: str) -> list[dict[str,
         return client.list(api_path(*segments), _FROM_CACHE | selector)
 
 
+def _list_optional(client: KubeClient, path: str) -> list[dict[str, Any]]:
+    with suppress(DeniedError, NotFoundError):
+        return client.list(path, _FROM_CACHE)
+    return []
+
+
 def _device_plugins(client: KubeClient) -> Iterator[DaemonSet]:
     for document in _list(client, "apis", "apps", "v1", "daemonsets"):
         plugin = daemon_set_from(document)
@@ -121,23 +120,14 @@ def _device_plugins(client: KubeClient) -> Iterator[DaemonSet]:
 
 def _cluster_policies(client: KubeClient) -> list[DaemonSet]:
     """The GPU Operator makes no DaemonSet until a node has a card. Without the right, those must do."""
-    try:
-        documents = client.list(api_path("apis", GROUP, "v1", "clusterpolicies"), _FROM_CACHE)
-    except (DeniedError, NotFoundError):
-        return []
+    documents = _list_optional(client, api_path("apis", GROUP, "v1", "clusterpolicies"))
     return [each for document in documents for each in declared_components(document, FROM_CLUSTER)]
 
 
-def _usual_config_maps(client: KubeClient) -> Iterator[ConfigMap]:
-    selectors: list[Mapping[str, str]] = [{"labelSelector": labels} for labels in _USUAL_LABELS]
-    selectors += [{"fieldSelector": f"metadata.name={name}"} for name in _USUAL_NAMES]
-    for selector in selectors:
-        for document in _list(client, "api", "v1", "configmaps", **selector):
-            yield config_map_from(document, FROM_CLUSTER)
-
-
-def _is_hamis(config_map: ConfigMap) -> bool:
-    return config_map.name.endswith("-scheduler-device")
+def _config_maps(client: KubeClient, **selector: str) -> dict[tuple[str, str], ConfigMap]:
+    documents = _list(client, "api", "v1", "configmaps", **selector)
+    found = (config_map_from(document, FROM_CLUSTER) for document in documents)
+    return {(each.namespace, each.name): each for each in found}
 
 
 def _scheduler(client: KubeClient, namespace: str, labels: str) -> list[DaemonSet]:

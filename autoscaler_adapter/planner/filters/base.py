@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from autoscaler_adapter.model.cluster import Pod, PodSpec
 from autoscaler_adapter.planner.node_info import NodeInfo
@@ -86,3 +86,10 @@ class Filter:
     def notices(self, pod: Pod) -> Iterable[str]:
         """Returns what it had to assume about a pod from a file, as sentences that name no single replica."""
         return ()
+
+
+def add_count(counts: dict[Any, int], key: Hashable, count: int) -> None:
+    """Adds to a key's count, and drops a key whose count falls to 0."""
+    counts[key] = counts.get(key, 0) + count
+    if not counts[key]:
+        del counts[key]

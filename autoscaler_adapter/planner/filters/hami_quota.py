@@ -16,6 +16,7 @@ from autoscaler_adapter.sharing.modes import sharing_for
 
 _Use = tuple[int, int]
 """MiB and cores."""
+_UNITS = ("MiB", "cores")
 _NO_LIMIT = 2**63
 
 
@@ -74,15 +75,11 @@ class _WithinQuota(Check):
         self._request, self._used, self._limits = request, used, limits
 
     def refusal(self, info: NodeInfo) -> Misfit | None:
-        memory_mib, cores = self.domain(info)
-        if self._used.memory_mib + memory_mib > self._limits[0]:
-            return Misfit(
-                "quota", f"would pass its namespace's quota of {self._limits[0]} MiB, which HAMi applies"
-            )
-        if self._used.cores + cores > self._limits[1]:
-            return Misfit(
-                "quota", f"would pass its namespace's quota of {self._limits[1]} cores, which HAMi applies"
-            )
+        used = self._used.memory_mib, self._used.cores
+        for taken, asked, most, unit in zip(used, self.domain(info), self._limits, _UNITS, strict=True):
+            if taken + asked > most:
+                text = f"would pass its namespace's quota of {most} {unit}, which HAMi applies"
+                return Misfit("quota", text)
         return None
 
     def domain(self, info: NodeInfo) -> _Use:

@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 from autoscaler_adapter.model.cluster import Node, Pod, PodAffinityTerm, PodSpec
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.model.policies import Namespace
-from autoscaler_adapter.planner.filters.base import Check, Filter, Scope
+from autoscaler_adapter.planner.filters.base import Check, Filter, Scope, add_count
 from autoscaler_adapter.planner.node_info import NodeInfo
 from autoscaler_adapter.planner.selectors import matches_labels
 from autoscaler_adapter.planner.state import ClusterState
@@ -158,10 +158,7 @@ class _Together(Check):
 
     def add(self, pod: Pod, node: Node, count: int) -> None:
         for key in self._keys.keys() & node.labels.keys() if self._counts(pod) else ():
-            domain = key, node.labels[key]
-            self._pods[domain] = self._pods.get(domain, 0) + count
-            if not self._pods[domain]:
-                del self._pods[domain]
+            add_count(self._pods, (key, node.labels[key]), count)
 
     def refusal(self, info: NodeInfo) -> Misfit | None:
         # The first pod of a group that needs only itself may start anywhere.

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from autoscaler_adapter.model.cluster import Node, Pod
 from autoscaler_adapter.model.devices import UNRESOLVED_CLAIM, Device, DeviceClaim
-from autoscaler_adapter.planner.filters.base import Check, Filter, Refused, Scope
+from autoscaler_adapter.planner.filters.base import Check, Filter, Refused, Scope, add_count
 from autoscaler_adapter.planner.filters.node_affinity import NodeAffinity
 from autoscaler_adapter.planner.filters.taints import TaintToleration
 from autoscaler_adapter.planner.node_info import NodeInfo
@@ -83,6 +83,4 @@ class _WhereAllocated(Check):
         return (NAME_FIELD,)
 
     def _count(self, _pod: Pod, node: Node, count: int) -> None:
-        self._users[node.name] = self._users.get(node.name, 0) + count
-        if not self._users[node.name]:
-            del self._users[node.name]
+        add_count(self._users, node.name, count)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from autoscaler_adapter.model.cluster import Node, Pod, PodSpec, SpreadConstraint
 from autoscaler_adapter.model.taints import untolerated
-from autoscaler_adapter.planner.filters.base import Check, Filter, Scope
+from autoscaler_adapter.planner.filters.base import Check, Filter, Scope, add_count
 from autoscaler_adapter.planner.node_info import NodeInfo
 from autoscaler_adapter.planner.selectors import matches_labels, matches_node
 from autoscaler_adapter.planner.state import ClusterState
@@ -24,10 +24,7 @@ class PodTopologySpread(Filter):
     def pod_labels(spec: PodSpec) -> Iterable[str]:
         return (each.key for constraint in spec.spread for each in constraint.selector or ())
 
-    def prepare(self, pod: Pod) -> Iterable[Check]:
-        return self._checks(pod) if pod.spec.spread else ()
-
-    def _checks(self, pod: Pod) -> Iterator[Check]:
+    def prepare(self, pod: Pod) -> Iterator[Check]:
         spec = pod.spec
         for constraint in spec.spread:
             eligible = (
@@ -63,7 +60,7 @@ class _Domains:
             value = self.of_node[node.name] = node.labels[self._constraint.topology_key]
             self.sizes[value] += 1
         elif count < 0 and node.name in self.of_node:
-            _add(self.sizes, self.of_node.pop(node.name), -1)
+            add_count(self.sizes, self.of_node.pop(node.name), -1)
 
     def _is_eligible(self, node: Node) -> bool:
         spec = self._spec
@@ -98,7 +95,7 @@ class _Counts:
         if self._selector and not matches_labels(self._selector, pod.labels):
             return
         before = self.by_domain.get(domain, 0)
-        _add(self.by_domain, domain, count)
+        add_count(self.by_domain, domain, count)
         if self._least is not None:
             self._at_least -= before == self._least
             if count < 0 or not before or not self._at_least:
@@ -138,10 +135,3 @@ class _WithinSkew(Check):
 
     def epoch(self) -> int:
         return self._counts.least(self._min_domains)
-
-
-def _add(counts: dict[str, int], key: str, count: int) -> None:
-    if total := counts.get(key, 0) + count:
-        counts[key] = total
-    else:
-        del counts[key]

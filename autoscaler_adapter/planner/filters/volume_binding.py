@@ -13,7 +13,7 @@ from autoscaler_adapter.planner.filters.base import Check, Scope
 from autoscaler_adapter.planner.filters.node_affinity import MatchesTerm
 from autoscaler_adapter.planner.filters.volume_claims import Need, claim_keys
 from autoscaler_adapter.planner.node_info import NodeInfo
-from autoscaler_adapter.planner.selectors import NAME_FIELD, matches_node
+from autoscaler_adapter.planner.selectors import NAME_FIELD, matches_node, selector_text
 from autoscaler_adapter.planner.state import ClusterState
 from autoscaler_adapter.sharing.base import Misfit
 
@@ -23,7 +23,6 @@ _KNOWN_KEYS = {driver.name: (driver.topology_key,) for driver in DISK_DRIVERS.va
     "rancher.io/local-path": (HOSTNAME_LABEL,),
     "openebs.io/local": (HOSTNAME_LABEL,),
 }
-_MOST_VALUES = 4
 
 
 def node_checks(need: Need, *, ephemeral: bool) -> Iterator[Check]:
@@ -45,13 +44,7 @@ def node_checks(need: Need, *, ephemeral: bool) -> Iterator[Check]:
 
 
 def _worded(terms: Sequence[NodeSelectorTerm]) -> str:
-    def requirement(each: Requirement) -> str:
-        if each.operator == "In" and len(each.values) == 1:
-            return f"{each.key}={each.values[0]}"
-        values = ", ".join([*each.values[:_MOST_VALUES], *["..."] * (len(each.values) > _MOST_VALUES)])
-        return f"{each.key} {each.operator}" + f" ({values})" * bool(values)
-
-    first = " and ".join(map(requirement, terms[0].labels)) if terms else ""
+    first = " and ".join(map(selector_text, terms[0].labels)) if terms else ""
     return (first or "an empty selector term") + " or another of its terms" * (len(terms) > 1)
 
 
