@@ -14,6 +14,7 @@ import click
 from autoscaler_adapter.cli import render
 from autoscaler_adapter.cli.options import Duration, input_options
 from autoscaler_adapter.errors import InputError, Problem
+from autoscaler_adapter.inputs.faults import read_faults
 from autoscaler_adapter.inputs.files import display_name
 from autoscaler_adapter.inputs.trace import read_trace
 from autoscaler_adapter.model.cluster import DaemonSet
@@ -73,6 +74,7 @@ def _autoscaler_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option(
     "--stop", type=Duration(), default="30s", show_default=True, help="From an eviction until the pod leaves."
 )
+@click.option("--faults", metavar="FILE", help="YAML: dead cards, spot reclaims, outages and the like.")
 @click.option("--events", type=_OUTPUT_FILE, help="Write each launch, binding and so on, as JSON lines.")
 @click.option("--html", type=_OUTPUT_FILE, help="Write one page with the figures and plots.")
 @click.option("--no-baselines", is_flag=True, help="Leave out the floor and the baselines, to save time.")
@@ -83,6 +85,7 @@ def command(
     trace: str,
     boot: float,
     stop: float,
+    faults: str | None,
     events: Path | None,
     html: Path | None,
     no_baselines: bool,
@@ -90,9 +93,10 @@ def command(
     **flags: Any,
 ) -> None:
     """Replay a trace of pods on the pools, and show the bill. Changes nothing."""
-    _check_outputs([path for path in (events, html) if path], [trace, *options.files])
+    _check_outputs([path for path in (events, html) if path], [trace, faults or trace, *options.files])
     scenario, complete = read_scenario(options, trace, boot, Flags(**flags))
-    scenario = replace(scenario, stop_seconds=stop)
+    strikes = read_faults(faults, [row.name for row in scenario.trace], scenario.pools) if faults else ()
+    scenario = replace(scenario, stop_seconds=stop, faults=strikes)
     with _progress(len(scenario.trace)) as progress:
         report = simulate(scenario, progress, with_baselines=not no_baselines)
     # A run takes minutes, so neither a closed pipe nor a full disk may lose all of its result.

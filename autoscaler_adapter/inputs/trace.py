@@ -4,28 +4,48 @@ import csv
 import io
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 from autoscaler_adapter.errors import InputError, Problem
 from autoscaler_adapter.inputs.files import InputFiles, decode, display_name
 from autoscaler_adapter.inputs.trace_claims import claim_from
+from autoscaler_adapter.model.fields import label_value, qualified_name
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import GPU
-from autoscaler_adapter.model.text import nearest
+from autoscaler_adapter.model.text import misspelt, nearest
 from autoscaler_adapter.model.trace import (
     COLUMNS,
     DEVICE_REQUESTS,
     KAI_COLUMNS,
+    NO_OWNER,
+    NODE_SELECTOR,
     OTHER_RESOURCES,
+    OWNER_KIND,
+    PRIORITY,
+    USUAL_OWNER,
     VERSION,
     VERSION_COLUMN,
     TracePod,
 )
-from autoscaler_adapter.quantity import parse_amount, parse_quantity
+from autoscaler_adapter.quantity import MAX_INT32, parse_amount, parse_quantity
 
 _HEADER = f"{','.join(COLUMNS)},cpu,memory,{GPU}"
 _BUILT_IN = ("cpu", "memory", "ephemeral-storage", "hugepages-2Mi", "hugepages-1Gi")
-_OPTIONAL = (*KAI_COLUMNS, DEVICE_REQUESTS, OTHER_RESOURCES, VERSION_COLUMN)
+_OPTIONAL = (
+    *KAI_COLUMNS,
+    DEVICE_REQUESTS,
+    OTHER_RESOURCES,
+    OWNER_KIND,
+    PRIORITY,
+    NODE_SELECTOR,
+    VERSION_COLUMN,
+)
+_OWNERS = {
+    **{kind.lower(): kind for kind in (USUAL_OWNER, "ReplicationController", "StatefulSet", "Job", NO_OWNER)},
+    "deployment": USUAL_OWNER,
+    "cronjob": "Job",
+}
 _MOST_PROBLEMS = 20
 _LONGEST_HEADER = 1000
 """How much of the header is sniffed. The time for that grows with its square."""
@@ -144,7 +164,7 @@ def _pod(row: dict[str, str], delimiter: str) -> TracePod:
     if not (name := row.pop("name").removeprefix("'")):
         raise _CellError("name", "is empty; give the pod a name")
     values: dict[str, float] = {}
-    share, claim = {}, None
+    share, fields = {}, dict[str, Any]()
     for column, cell in row.items():
         try:
             if column in COLUMNS:
@@ -153,8 +173,9 @@ def _pod(row: dict[str, str], delimiter: str) -> TracePod:
                 continue
             elif column in KAI_COLUMNS:
                 share[column] = _share(_with_point(cell, delimiter))
-            elif column == DEVICE_REQUESTS:
-                claim = claim_from(cell)
+            elif column in _FIELDS:
+                field, parse = _FIELDS[column]
+                fields[field] = parse(_with_point(cell, delimiter) if column == PRIORITY else cell)
             elif column == OTHER_RESOURCES:
                 values |= _other_resources(cell.removeprefix("'"), row)
             else:
@@ -163,7 +184,45 @@ def _pod(row: dict[str, str], delimiter: str) -> TracePod:
             raise _CellError(column, str(error)) from None
     start, seconds = values.pop("start"), values.pop("seconds")
     requests = FrozenMap({key: int(n) for key, n in values.items() if n})
-    return TracePod(name, start, seconds, requests, FrozenMap(share), claim)
+    return TracePod(name, start, seconds, requests, FrozenMap(share), **fields)
+
+
+def _owner_kind(cell: str) -> str:
+    """Returns the kind as Kubernetes spells it. Any other is a custom controller's."""
+    if (kind := cell.removeprefix("'")).lower() in _OWNERS:
+        return _OWNERS[kind.lower()]
+    if kind.lower() == "daemonset":
+        raise ValueError(
+            "a DaemonSet's pods come with each node; remove the row, and give the DaemonSet with -f"
+        )
+    if (meant := misspelt(kind[:80], tuple(_OWNERS.values()))) or not kind.isalnum():
+        raise ValueError(f"{kind[:40]!r} is not a kind; write one such as {meant or 'Job'}")
+    return kind
+
+
+def _priority(cell: str) -> int:
+    if not (
+        NUMBER.fullmatch(cell) and abs(value := float(cell)) <= MAX_INT32 + (value < 0) and value.is_integer()
+    ):
+        raise ValueError(f"{cell[:40]!r} is not a priority; write its PriorityClass's value, such as 1000")
+    return int(value)
+
+
+def _node_selector(cell: str) -> Mapping[str, str]:
+    pairs = [pair.partition("=") for pair in cell.removeprefix("'").replace(",", " ").split()]
+    labels = {qualified_name(key): label_value(value) for key, sign, value in pairs if sign}
+    if len(labels) < len(pairs):
+        raise ValueError(f"cannot take {cell[:80]!r}; give each label once, as in zone=a disk=ssd")
+    return FrozenMap(labels)
+
+
+_FIELDS: Mapping[str, tuple[str, Callable[[str], object]]] = {
+    DEVICE_REQUESTS: ("claim", claim_from),
+    OWNER_KIND: ("owner_kind", _owner_kind),
+    PRIORITY: ("priority", _priority),
+    NODE_SELECTOR: ("node_selector", _node_selector),
+}
+"""The columns that each hold one field of a TracePod, with its name and its parser."""
 
 
 def _share(cell: str) -> str:

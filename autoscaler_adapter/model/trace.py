@@ -12,6 +12,8 @@ COLUMNS = ("name", "start", "seconds")
 KAI_COLUMNS = ("gpu-fraction", "gpu-memory", "gpu-fraction-num-devices")
 """The columns that hold the pod's annotations of these names."""
 DEVICE_REQUESTS, OTHER_RESOURCES, VERSION_COLUMN = "device-requests", "other-resources", "trace-version"
+OWNER_KIND, PRIORITY, NODE_SELECTOR = "owner-kind", "priority", "node-selector"
+USUAL_OWNER, NO_OWNER = "ReplicaSet", "none"
 VERSION = 2
 """The format's version. It is a column, so that the file stays plain CSV. A trace without it is version 1."""
 
@@ -22,6 +24,8 @@ class Needs(NamedTuple):
     requests: Amounts
     annotations: Mapping[str, str]
     claim: DeviceClaim | None
+    priority: int
+    node_selector: Mapping[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +40,11 @@ class TracePod:
     """Its share of a card under KAI."""
     claim: DeviceClaim | None = None
     """What its resource claims ask of GPUs, as one claim."""
+    priority: int = 0
+    node_selector: Mapping[str, str] = EMPTY
+    owner_kind: str = USUAL_OWNER
+    """The kind of its controller, or NO_OWNER."""
 
     @property
     def needs(self) -> Needs:
-        return Needs(self.requests, self.annotations, self.claim)
+        return Needs(self.requests, self.annotations, self.claim, self.priority, self.node_selector)

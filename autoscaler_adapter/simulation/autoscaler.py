@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.model.cluster import Node
-from autoscaler_adapter.model.names import GPU, SCALE_DOWN_DISABLED
-from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, ScalingOptions
+from autoscaler_adapter.model.names import GPU, GPU_LABEL, SCALE_DOWN_DISABLED
+from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, STOCK_UNREADY_SECONDS, ScalingOptions
+from autoscaler_adapter.planner.drains.rules import Drain, DrainContext, drain_of
 from autoscaler_adapter.pools.state import NodeGroupView
 from autoscaler_adapter.sharing.modes import sharing_for
 from autoscaler_adapter.simulation.cluster import Host, Job, SimulatedCluster
@@ -16,6 +18,10 @@ from autoscaler_adapter.simulation.scheduler import admits
 
 _NEW_POD_SECONDS, _NEW_GPU_POD_SECONDS = 2.0, 30.0
 """It does nothing for pods younger than this, as more may come."""
+_FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS, _BACKOFF_RESET_SECONDS = 300.0, 1800.0, 3 * 3600.0
+_OK_UNREADY_COUNT, _MOST_UNREADY_SHARE = 3, 0.45
+_STARTUP_SECONDS = 900.0
+"""A node that is not ready counts as starting until it is this old."""
 
 Views = Mapping[str, NodeGroupView]
 
@@ -24,6 +30,8 @@ Views = Mapping[str, NodeGroupView]
 class Actions:
     """What one loop does."""
 
+    failed_launches: dict[str, list[str]] = field(default_factory=dict)
+    """The machines to delete, by pool."""
     increases: dict[str, int] = field(default_factory=dict)
     removals: list[Host] = field(default_factory=list)
     next_timer: float = math.inf
@@ -49,6 +57,7 @@ class Autoscaler:
             flags.scale_down_utilization_threshold,
             flags.scale_down_gpu_utilization_threshold,
             flags.scale_down_unneeded_time,
+            STOCK_UNREADY_SECONDS,
             provision_seconds=max(STOCK_PROVISION_SECONDS, 2 * scenario.boot_seconds),
             ignore_daemon_sets=True,
         )
@@ -59,13 +68,26 @@ class Autoscaler:
         self._grown_at: dict[str, float] = {}
         self._unneeded_since: dict[str, float] = {}
         self._recheck_at: dict[str, float] = {}
+        self._backoffs: dict[str, tuple[float, float]] = {}
+        """By pool, when its launch last failed, and for how long it then does not grow."""
+        empty = cluster.snapshot()
+        self._rules = DrainContext.of(empty, autoscaler_flags(empty, scenario.config), 0.0)
+        self._cutoff = self._rules.flags.expendable_pods_priority_cutoff
+        self._has_expendable = any(row.priority < self._cutoff for row in scenario.trace)
 
     def run_once(self, views: Views, now: float) -> Actions:
         """As the autoscaler's RunOnce: scale-up for pods, then scale-down, then the pools' minimum sizes."""
         actions, hosts = Actions(), self._cluster.hosts.values()
-        nodes = {h: _Totals(h.node, h.requested, h.jobs) for h in hosts if not h.node.deleting}
+        unready = sum(_is_unready(h.node) and now - h.node.created_at >= _STARTUP_SECONDS for h in hosts)
+        if unready > max(_OK_UNREADY_COUNT, _MOST_UNREADY_SHARE * len(hosts)):
+            self._unneeded_since = {}
+            return actions
+        actions.failed_launches = self._back_off(views, now)
+        backed_off = {key: at + n for key, (at, n) in self._backoffs.items() if now < at + n}
+        growing = {key: view for key, view in views.items() if key not in backed_off}
+        nodes = {host: self._totals(host) for host in hosts if not host.node.deleting}
         paused = False
-        if pods := self._unschedulable(nodes, views, now):
+        if pods := self._unschedulable(nodes, growing, now):
             gpu_pods = [job for job in pods if GPU in job.pod_class.requests]
             acts_at = max(
                 min(job.pod.created_at for job in group) + seconds
@@ -75,27 +97,62 @@ class Autoscaler:
             if paused := now < acts_at:
                 actions.next_timer = acts_at
             else:
-                actions.increases = self._scale_up(pods, views)
+                actions.increases = self._scale_up(pods, growing)
         self._grown_at |= dict.fromkeys(actions.increases, now)
         self._find_unneeded(nodes, views, now)
         if not paused:
             self._scale_down(views, now, actions)
-        for key, view in views.items():
+        for key, view in growing.items():
             if (short := view.bounds.min_size - view.state.target) > actions.increases.get(key, 0):
                 actions.increases[key], self._grown_at[key] = short, now
-        actions.next_timer = min([actions.next_timer, *self._recheck_at.values()])
+        actions.next_timer = min([actions.next_timer, *self._recheck_at.values(), *backed_off.values()])
         return actions
 
+    def _back_off(self, views: Views, now: float) -> dict[str, list[str]]:
+        """Returns the machines that failed to launch. Their pools do not grow for a time, which doubles."""
+        failed = {
+            key: ids
+            for key, view in views.items()
+            if (ids := [each.id for each in view.state.instances if each.failure])
+        }
+        for key in failed:
+            at, seconds = self._backoffs.get(key, (-math.inf, 0.0))
+            if now - at > _BACKOFF_RESET_SECONDS:
+                seconds = _FIRST_BACKOFF_SECONDS
+            elif now > at + seconds:
+                seconds = min(2 * seconds, _LONGEST_BACKOFF_SECONDS)
+            self._backoffs[key] = now, seconds
+        return failed
+
+    def _totals(self, host: Host) -> _Totals:
+        """It sees no expendable pod, and takes a pod that has preempted on a node to be there already."""
+        if not (host.nominees or self._has_expendable):
+            return _Totals(host.node, host.requested, host.jobs)
+        jobs, requested = self._seen([*host.jobs, *host.nominees]), host.requested.copy()
+        for job in host.jobs:
+            requested.subtract(job.pod_class.requests)
+        for job in jobs:
+            requested.update(job.pod_class.requests)
+        return _Totals(host.node, requested, jobs)
+
+    def _seen(self, jobs: Iterable[Job]) -> list[Job]:
+        return [job for job in jobs if job.row.priority >= self._cutoff]
+
+    def _being_drained(self, *, evicted: bool) -> list[Job]:
+        hosts = (host for host in self._cluster.hosts.values() if host.node.deleting)
+        return self._seen(job for host in hosts for job in host.jobs if job.pod.deleting == evicted)
+
     def _unschedulable(self, nodes: Mapping[Host, _Totals], views: Views, now: float) -> list[Job]:
-        """Puts the waiting pods on existing and upcoming nodes, and returns those that are left."""
-        if not (waiting := self._cluster.waiting):
+        """Puts waiting pods, and those of drained nodes, on present and upcoming nodes. Returns the rest."""
+        waiting = self._seen(job for job in self._cluster.waiting if not job.pod.nominated_node)
+        if not (waiting := waiting + self._being_drained(evicted=False)):
             return []
         joined = Counter(host.pool.id for host in self._cluster.hosts.values())
         room = list(nodes.values())
         for key, view in views.items():
             room += (self._template(key) for _ in range(view.state.target - joined[key]))
         left, full = [], set()
-        for job in waiting:
+        for job in sorted(waiting, key=lambda job: -job.row.priority):
             if job.pod_class in full or not self._place(job, room):
                 full.add(job.pod_class)
                 left.append(job)
@@ -122,6 +179,8 @@ class Autoscaler:
     def _find_unneeded(self, nodes: dict[Host, _Totals], views: Views, now: float) -> None:
         self._recheck_at = {name: at for name, at in self._recheck_at.items() if now < at}
         before, self._unneeded_since = self._unneeded_since, {}
+        for job in self._being_drained(evicted=True):
+            self._place(job, nodes.values())
         candidates = [
             host
             for host, totals in nodes.items()
@@ -133,7 +192,8 @@ class Autoscaler:
         candidates.sort(key=lambda host: (bool(nodes[host].jobs), host.node.name not in before))
         for host in candidates:
             name, others = host.node.name, [each for other, each in nodes.items() if other is not host]
-            if self._place_all(nodes[host].jobs, others):
+            blocked = any(drain_of(job.pod, self._rules) is Drain.BLOCK for job in nodes[host].jobs)
+            if not blocked and self._place_all(nodes[host].jobs, others):
                 del nodes[host]
                 self._unneeded_since[name] = before.get(name, now)
             else:
@@ -141,6 +201,8 @@ class Autoscaler:
 
     def _is_underutilized(self, host: Host, totals: _Totals, own: ScalingOptions) -> bool:
         allocatable = host.node.allocatable
+        if _is_unready(host.node):
+            return True
         if allocatable.get(GPU):
             names, limits = [GPU], (own.gpu_utilization_threshold, self.defaults.gpu_utilization_threshold)
         else:
@@ -157,13 +219,13 @@ class Autoscaler:
         going = [host for host in hosts.values() if host.node.deleting]
         for name, since in self._unneeded_since.items():
             host = hosts[name]
-            key, unneeded = host.pool.id, host.pool.options.unneeded_seconds
+            key = host.pool.id
+            options = views[key].options.over(self.defaults)
+            unneeded = options.unready_seconds if _is_unready(host.node) else options.unneeded_seconds
             grown = [self._grown_at.get(key, -math.inf)]
             grown += () if flags.scale_down_delay_type_local else self._grown_at.values()
             # The unneeded time must have passed, not just be reached.
-            due = math.nextafter(
-                since + (flags.scale_down_unneeded_time if unneeded is None else unneeded), math.inf
-            )
+            due = math.nextafter(since + (unneeded or 0.0), math.inf)
             due = max(due, max(grown) + flags.scale_down_delay_after_add)
             if now >= due and (
                 len(going) < flags.max_scale_down_parallelism
@@ -203,6 +265,11 @@ class Autoscaler:
         for each, requested, hosted in before:
             each.requested, each.jobs = requested, hosted
         return False
+
+
+def _is_unready(node: Node) -> bool:
+    """A node that has the GPU label and no GPU is not ready, to the autoscaler."""
+    return GPU_LABEL in node.labels and not node.allocatable.get(GPU)
 
 
 def _size(job: Job, node: Node) -> float:

@@ -1,6 +1,7 @@
 """What a sharing system writes on nodes and pods, for the decision core to read as in a real cluster."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -27,6 +28,20 @@ def registered(template: Node, cards: Cards, settings: SharingSettings) -> Node:
     )
 
 
+def unhealthy_amounts(
+    node: Node, cards: Cards, dying: Sequence[int], settings: SharingSettings
+) -> Counter[str]:
+    """Returns what the kubelet takes off the node's allocatable when these of its cards die."""
+    sharing, lost = sharing_for(settings), Counter[str]()
+    names = (sharing.resource_names - sharing.written_on_nodes) & node.capacity.keys()
+    for card in map(cards.__getitem__, dying):
+        if card.mode in names:
+            lost[card.mode] += card.slots
+        else:
+            lost.update({name: node.capacity[name] // len(cards) for name in names})
+    return lost
+
+
 def registration(cards: Cards, settings: SharingSettings) -> Mapping[str, str]:
     """Returns the annotations that list a node's cards, in the systems that have any."""
     annotations = {}
@@ -34,7 +49,10 @@ def registration(cards: Cards, settings: SharingSettings) -> Mapping[str, str]:
         annotations[HAMI_REGISTER] = json.dumps(list(map(_hami_entry, cards)))
     elif cards and settings.mode is SharingMode.VOLCANO:
         unit = max(settings.gpu_memory_factor, 1)
-        entries = (f"{c.id},{c.slots},{c.memory_mib // unit},{c.model},true,{c.mode}:" for c in cards)
+        entries = (
+            f"{c.id},{c.slots},{c.memory_mib // unit},{c.model},{str(c.usable).lower()},{c.mode}:"
+            for c in cards
+        )
         annotations[VOLCANO_REGISTER] = "".join(entries)
     return FrozenMap(annotations)
 

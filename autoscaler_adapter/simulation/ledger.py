@@ -26,6 +26,8 @@ class Ledger:
     """What happened in one replay. Times are the trace's own seconds."""
 
     events: list[Event] = field(default_factory=list)
+    detailed: list[Event] = field(default_factory=list)
+    """The events, and between them each `cordon`, `uncordon`, `drain` and `preempt`, as it begins."""
     node_seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     """By pool."""
     waits: dict[str, float] = field(default_factory=dict)
@@ -38,6 +40,11 @@ class Ledger:
 
     def record(self, t: float, event: str, **keys: object) -> None:
         self.events.append({"t": t, "event": event, **keys})
+        self.detailed.append(self.events[-1])
+
+    def note(self, t: float, event: str, **keys: object) -> None:
+        """Records a step that only `detailed` has."""
+        self.detailed.append({"t": t, "event": event, **keys})
 
     def count(self, event: str) -> int:
         return sum(each["event"] == event for each in self.events)

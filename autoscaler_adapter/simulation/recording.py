@@ -4,7 +4,7 @@ import csv
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TextIO
 
@@ -20,7 +20,11 @@ from autoscaler_adapter.model.trace import (
     COLUMNS,
     DEVICE_REQUESTS,
     KAI_COLUMNS,
+    NO_OWNER,
+    NODE_SELECTOR,
     OTHER_RESOURCES,
+    OWNER_KIND,
+    PRIORITY,
     VERSION,
     VERSION_COLUMN,
     TracePod,
@@ -88,7 +92,9 @@ class Recording(Table[Pod]):
                     share = FrozenMap(
                         {key: text for key, text in pod.annotations.items() if key in KAI_COLUMNS}
                     )
-                    rows.append(TracePod(life.name, life.appeared, seconds, requests, share, life.claim))
+                    needs = requests, share, life.claim, pod.spec.priority, pod.spec.node_selector
+                    owner = pod.owner.kind if pod.owner else NO_OWNER
+                    rows.append(TracePod(life.name, life.appeared, seconds, *needs, owner))
                 self._to_look_up.discard(life)
             return rows
 
@@ -135,7 +141,15 @@ class TraceWriter:
     def __init__(self, stream: TextIO, resources: Iterable[str] = ()) -> None:
         self._stream, self._writer = stream, csv.writer(stream, lineterminator="\n")
         self._resources = list(dict.fromkeys(["cpu", "memory", GPU, *sorted(resources)]))
-        last = OTHER_RESOURCES, *KAI_COLUMNS, DEVICE_REQUESTS, VERSION_COLUMN
+        last = (
+            OTHER_RESOURCES,
+            *KAI_COLUMNS,
+            DEVICE_REQUESTS,
+            OWNER_KIND,
+            PRIORITY,
+            NODE_SELECTOR,
+            VERSION_COLUMN,
+        )
         self._write([*COLUMNS, *map(_as_text, self._resources), *last])
 
     def write(self, rows: Iterable[TracePod]) -> None:
@@ -143,9 +157,14 @@ class TraceWriter:
             amounts = {name: format_amount(name, amount) for name, amount in row.requests.items()}
             cells = [_as_text(row.name), round(row.start), max(round(row.seconds), 1)]
             cells += [amounts.pop(name, "") for name in self._resources]
-            cells.append(_as_text(" ".join(f"{name}={amount}" for name, amount in sorted(amounts.items()))))
+            cells.append(_as_pairs(amounts))
             cells += [_as_number(row.annotations.get(key, "")) for key in KAI_COLUMNS]
-            self._write([*cells, claim_cell(row.claim) if row.claim else "", VERSION])
+            cells += [
+                claim_cell(row.claim) if row.claim else "",
+                _as_text(row.owner_kind),
+                row.priority or "",
+            ]
+            self._write([*cells, _as_pairs(row.node_selector), VERSION])
 
     def _write(self, cells: Iterable[object]) -> None:
         self._writer.writerow(cells)
@@ -154,6 +173,10 @@ class TraceWriter:
 
 def _as_text(cell: str) -> str:
     return f"'{cell}" if _NOT_TEXT.match(cell) else cell
+
+
+def _as_pairs(values: Mapping[str, str]) -> str:
+    return _as_text(" ".join(f"{name}={value}" for name, value in sorted(values.items())))
 
 
 def _as_number(annotation: str) -> str:

@@ -47,7 +47,7 @@ def simulate(scenario: Scenario, progress: Callable[[int], None], *, with_baseli
 def _replay(scenario: Scenario, progress: Callable[[int], None] = lambda pods: None) -> Ledger:
     # What `serve` would log over weeks, with the wrong time on each line, is of no use here.
     before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
+    logging.disable(logging.ERROR)
     try:
         return Replay(scenario).run(progress)
     finally:

@@ -9,13 +9,15 @@ from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.decide.node_states import without_passing_taints
 from autoscaler_adapter.model.cluster import Cluster, Container, DaemonSet, Owner, Pod, PodSpec
 from autoscaler_adapter.model.config import Config
+from autoscaler_adapter.model.faults import Fault
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.names import GPU_DOMAINS
 from autoscaler_adapter.model.plan import Supply
+from autoscaler_adapter.model.policies import PriorityClass
 from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, Pool
 from autoscaler_adapter.model.sharing import SharingSettings
 from autoscaler_adapter.model.taints import Toleration
-from autoscaler_adapter.model.trace import Needs, TracePod
+from autoscaler_adapter.model.trace import NO_OWNER, Needs, TracePod
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.framework import Framework
 from autoscaler_adapter.planner.new_node import Footprint
@@ -74,18 +76,23 @@ class Scenario:
     flags: Flags = Flags()
     stop_seconds: float = 30.0
     """How long an evicted pod holds its room, before it leaves and its successor appears."""
+    faults: tuple[Fault, ...] = ()
 
 
 class Workload:
     """A scenario's pods as Kubernetes objects, and each pool's empty node."""
 
     def __init__(self, scenario: Scenario) -> None:
-        self._scenario, cluster = scenario, Cluster(objects={DaemonSet: scenario.daemon_sets})
+        classes = {str(row.priority): PriorityClass(row.priority) for row in scenario.trace if row.priority}
+        self.objects: Mapping[Any, Mapping[str, Any]] = {
+            DaemonSet: scenario.daemon_sets,
+            PriorityClass: classes,
+        }
+        """What the cluster has besides nodes and pods."""
+        self._scenario, cluster = scenario, Cluster(objects=self.objects)
         flags = autoscaler_flags(cluster, scenario.config)
         pools = [without_passing_taints(pool, flags) for pool in scenario.pools]
         self.pools = {pool.id: pool for pool in pools}
-        taints = sorted({taint.key for pool in pools if pool.gpus for taint in pool.template.taints})
-        self._tolerations = tuple(Toleration(key, "Exists") for key in taints)
         self._spec = cache(self._new_spec)
         supplies = [Supply(pool, max_size=pool.spec.max_size) for pool in pools]
         pending = [each.pod for each in scenario.daemon_sets.values()]
@@ -101,14 +108,14 @@ class Workload:
         """Returns the class of the pods that have these needs."""
 
     def pod(self, row: TracePod, uid: str = "", created_at: float = 0.0) -> Pod:
-        """Returns the row as a waiting pod. It has a controller, so that the autoscaler may evict it."""
+        """Returns the row as a waiting pod. Each row has a controller of its own, or none."""
         return Pod(
             NAMESPACE,
             row.name,
             self._spec(row.needs),
             uid,
             annotations=row.annotations,
-            owner=Owner("ReplicaSet", row.name),
+            owner=None if row.owner_kind == NO_OWNER else Owner(row.owner_kind, row.name),
             created_at=created_at,
             unschedulable=True,
             admitted=False,
@@ -136,13 +143,21 @@ class Workload:
         return self._framework.class_of(self.pod(TracePod("", 0, 0, *needs)))
 
     def _new_spec(self, needs: Needs) -> PodSpec:
-        requests, share, claim = needs
+        requests, share, claim, priority, selector = needs
         container = Container("main", requests=requests, limits=requests)
-        spec = PodSpec((container,), device_claims=(claim,) if claim else ())
+        spec = PodSpec(
+            (container,), device_claims=(claim,) if claim else (), priority=priority, node_selector=selector
+        )
         if share:
             spec = replace(spec, scheduler_name=KAI_SCHEDULER)
         if any(name.startswith("volcano.sh/") for name in requests):
             spec = replace(spec, scheduler_name="volcano")
-        # A trace has no tolerations, and GPU pools are tainted to keep other pods off.
+        # A trace has no tolerations, and pools are tainted against the pods that are not meant for them.
         wants_gpu = share or claim or any(name.startswith(GPU_DOMAINS) for name in requests)
-        return replace(spec, tolerations=self._tolerations) if wants_gpu else spec
+        its_pools = (
+            pool
+            for pool in self.pools.values()
+            if (selector.items() <= pool.template.labels.items() if selector else wants_gpu and pool.gpus)
+        )
+        taints = sorted({taint.key for pool in its_pools for taint in pool.template.taints})
+        return replace(spec, tolerations=tuple(Toleration(key, "Exists") for key in taints))

@@ -3,26 +3,64 @@
 from collections.abc import Iterable
 
 from autoscaler_adapter.model.cluster import Node, Pod
-from autoscaler_adapter.model.taints import untolerated
+from autoscaler_adapter.model.names import CORDON_TAINT
+from autoscaler_adapter.model.sharing import SharingMode
+from autoscaler_adapter.model.taints import Taint, untolerated
 from autoscaler_adapter.planner.node_info import NodeInfo
-from autoscaler_adapter.sharing.base import Misfit, Request
+from autoscaler_adapter.sharing.base import Request
 from autoscaler_adapter.simulation.cluster import Host, Job
+
+_CORDON = Taint(CORDON_TAINT)
+_NO_PREEMPTION_FOR_CARDS = (SharingMode.HAMI, SharingMode.DRA)
+"""kube-scheduler picks victims by its own filters, and those do not free these systems' cards."""
 
 
 def admits(node: Node, pod: Pod) -> bool:
-    """Returns whether no cordon or taint keeps the pod off the node."""
-    if node.cordoned or not node.taints:
-        return not node.cordoned
-    return not untolerated(pod.spec.tolerations, (t for t in node.taints if t.effect != "PreferNoSchedule"))
+    """Returns whether no cordon, taint or node selector keeps the pod off the node."""
+    spec = pod.spec
+    if spec.node_selector and not spec.node_selector.items() <= node.labels.items():
+        return False
+    if not (node.cordoned or node.taints):
+        return True
+    taints = (*node.taints, _CORDON) if node.cordoned else node.taints
+    return not untolerated(spec.tolerations, (each for each in taints if each.effect != "PreferNoSchedule"))
 
 
 def choose(job: Job, hosts: Iterable[Host]) -> tuple[Host, NodeInfo] | None:
     """Returns the node that the pod would be bound to, and that node with the pod on it."""
-    fitting = (host for host in hosts if _has_amounts(host, job) and admits(host.node, job.pod))
+    fitting = (host for host in hosts if _has_amounts(host, job) and _is_open(host, job))
     for host in sorted(fitting, key=lambda host: (_rank(host, job), host.node.name)):
-        if not isinstance(after := host.info.with_pod(job.pod_class), Misfit):
+        if after := host.with_pod(job, host.info):
             return host, after
     return None
+
+
+def choose_victims(job: Job, hosts: Iterable[Host]) -> tuple[Host, list[Job]] | None:
+    """Returns where the pod preempts, and whom: the lowest priorities, and then the fewest pods."""
+    choices = [(host, victims) for host in hosts if _is_open(host, job) and (victims := _victims(host, job))]
+    return min(choices, key=lambda each: (each[1][0].row.priority, len(each[1])), default=None)
+
+
+def _victims(host: Host, job: Job) -> list[Job]:
+    """Takes all pods of a lower priority off, and spares those that fit again, the highest first."""
+    if host.pool.sharing.mode in _NO_PREEMPTION_FOR_CARDS and _has_amounts(host, job):
+        return []
+    lower = [each for each in host.jobs if each.row.priority < job.row.priority]
+    if not (lower and host.with_pod(job, host.without(lower))):
+        return []
+    victims = sorted(lower, key=lambda each: -each.row.priority)
+    for spared in list(victims):
+        if host.with_pod(job, host.without(rest := [each for each in victims if each is not spared])):
+            victims = rest
+    return victims
+
+
+def _is_open(host: Host, job: Job) -> bool:
+    """While a preemption is under way on a node, its room is for the pod that preempts."""
+    rivals = () if job in host.nominees else host.nominees
+    return not (rivals and any(e.row.priority >= job.row.priority for e in rivals)) and admits(
+        host.node, job.pod
+    )
 
 
 def _has_amounts(host: Host, job: Job) -> bool:
