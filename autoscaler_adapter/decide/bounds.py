@@ -15,8 +15,6 @@ from autoscaler_adapter.pools.state import Bounds, PoolState, States
 
 log = logging.getLogger(__name__)
 
-LOOPS_UNTIL_SEEN = Timings().loops_until_seen
-
 
 @dataclass(frozen=True, slots=True)
 class SteeringStatus:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 
 from autoscaler_adapter.controller.adapter import Adapter
-from autoscaler_adapter.decide.bounds import LOOPS_UNTIL_SEEN
 from autoscaler_adapter.decide.decision import Settings
 from autoscaler_adapter.errors import RefusedError
 from autoscaler_adapter.model.cluster import Node
@@ -130,7 +129,7 @@ class Replay:
         self._start_adapter()
         self.provider.refresh(None)
         self._write_marks()
-        self._changed(LOOPS_UNTIL_SEEN + 1)
+        self._changed(self.core.settings.timings.loops_until_seen + 1)
 
     def _react(self) -> None:
         self._planning.run_pass()
@@ -151,7 +150,7 @@ class Replay:
         while patches := self.core.patches(self._cluster.snapshot(), self._manager.states(), self.clock()):
             for node, patch in patches:
                 self._update(patched(self._cluster.hosts[node.name].node, patch.body))
-            self._changed(LOOPS_UNTIL_SEEN + 1)
+            self._changed(self.core.settings.timings.loops_until_seen + 1)
 
     def _update(self, node: Node) -> None:
         if node.cordoned != self._cluster.hosts[node.name].node.cordoned and not node.deleting:
