@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.setup import Setup, pool_name
 from autoscaler_adapter.model.cluster import Node
-from autoscaler_adapter.model.names import GPU, GPU_DOMAINS, GPU_LABEL
+from autoscaler_adapter.model.names import GPU, GPU_DOMAINS, GPU_LABEL, REPLACE_ANNOTATION
 from autoscaler_adapter.model.pool import STOCK_PROVISION_SECONDS, Pool
 from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.planner.observed import as_seen_live
 from autoscaler_adapter.sharing.dra.lookup import is_readable
-from autoscaler_adapter.sharing.live import has_cards, is_served_by_dra, shown_mode
+from autoscaler_adapter.sharing.health import CardLoss
+from autoscaler_adapter.sharing.live import has_cards, is_served_by_dra, settings_on, shown_mode
 from autoscaler_adapter.sharing.modes import sharing_for
 
 _MEMORY_TOLERANCE = 0.02
@@ -21,6 +22,7 @@ _MEMORY_TOLERANCE = 0.02
 def check_nodes(setup: Setup) -> Iterator[Finding]:
     """Yields findings for nodes that differ from their pool's template, or have no usable GPU."""
     for pool in setup.resolution.pools:
+        yield from _unhealthy(pool, setup)
         yield from _against_template(pool, setup)
         if GPU_LABEL in pool.template.labels and not pool.template.capacity.get(GPU):
             yield _label_without_gpu(pool_name(pool))
@@ -40,7 +42,7 @@ def _against_template(pool: Pool, setup: Setup) -> Iterator[Finding]:
     drifting: dict[str, list[str]] = defaultdict(list)
     cardless: dict[str, list[str]] = defaultdict(list)
     for node in setup.nodes_of(pool):
-        if not node.ready or node.deleting:
+        if not node.ready or node.deleting or _called_unhealthy(node, pool):
             continue
         running = SharingMode.DRA if is_served_by_dra(node) else shown_mode(node)
         if pool.gpus and running not in (None, pool.sharing.mode):
@@ -63,6 +65,28 @@ def _against_template(pool: Pool, setup: Setup) -> Iterator[Finding]:
         )
     if pool.sharing.mode is not SharingMode.DRA or is_readable(setup.cluster):
         yield from (_without_cards(pool, shown, names) for shown, names in cardless.items())
+
+
+def _unhealthy(pool: Pool, setup: Setup) -> Iterator[Finding]:
+    unhealthy: dict[str, list[str]] = defaultdict(list)
+    for node in setup.nodes_of(pool):
+        if node.ready and not node.deleting and (loss := _called_unhealthy(node, pool)):
+            unhealthy[str(loss)].append(node.name)
+    for fault, names in unhealthy.items():
+        yield finding(
+            "node-unhealthy",
+            Level.WARNING,
+            _some_nodes(names),
+            fault=fault,
+            consequence="cards are paid for that do no work",
+            fix=f"see in the status why it stays, or annotate it {REPLACE_ANNOTATION}=true",
+        )
+
+
+def _called_unhealthy(node: Node, pool: Pool) -> CardLoss | None:
+    system = sharing_for(settings_on(node, pool))
+    loss = system.card_loss(node, system.live_cards(node, ()))
+    return loss if loss and loss.is_called else None
 
 
 def _without_cards(pool: Pool, shown: str, names: list[str]) -> Finding:

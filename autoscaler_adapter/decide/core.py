@@ -100,7 +100,9 @@ class DecisionCore:
         running = self._disruptions.follow(this) if config.guard else Running()
         forced = nodes_of(running.forced.disruptions)
         waiting = waiting_pods(nodes.cluster, config, now)
-        steering = self.steering.steer(this, waiting, forced, running.yielding)
+        steering = self.steering.steer(
+            this, waiting, forced, running.yielding, running.forced.shunned_by(waiting)
+        )
         replaced, shunned = forced | nodes_of(running.replacements), running.forced.shunned_pools
         reserved = reserve(this, steering, stand_ins, running.in_transit.forced, replaced, shunned)
         outcome = self._disruptions.advance(this, running, steering, reserved) if config.guard else Outcome()

@@ -78,11 +78,17 @@ class SteeringPolicy:
         self._left_alone_since: dict[str, float] = {}
 
     def steer(
-        self, this: Pass, waiting: Sequence[Pod], closed: Collection[str], yielding: Mapping[str, float]
+        self,
+        this: Pass,
+        waiting: Sequence[Pod],
+        closed: Collection[str],
+        yielding: Mapping[str, float],
+        shunned: Collection[str],
     ) -> Steering:
         """Returns this pass's Steering, which plans no pod on a `closed` node.
 
         A `yielding` node is given with what its removal saves. It gets pods only if that saves no less.
+        A `shunned` pool gets no further node if others will do.
         """
         planner, nodes, supplies = this.planner, this.nodes, this.supplies
         scaling = scaling_pods(waiting, (supply.pool for supply in supplies.values()))
@@ -100,6 +106,9 @@ class SteeringPolicy:
         capped_only, unserved = self._sort_plain_pods(this, steered, plain)
         pods += capped_only
         plan, closed = _plan(planner, pods, closed, yielding)
+        if plan.scale_up.keys() & {*shunned}:
+            elsewhere = planner.plan(pods, closed, this.unanswered.union(shunned))
+            plan = min(elsewhere, plan, key=lambda each: len(each.unplaceable))
         reasons = self.fail_open.assess(this, pods, plan)
         if not pods and not scaling:
             return Steering()

@@ -36,6 +36,7 @@ _DAEMON_TOLERATIONS = tuple(
     )
     for key in keys
 )
+_AZURE_EVENTS = ("Preempt", "Terminate", "Redeploy", "Reboot", "Freeze")
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 _HOST_NETWORK_TOLERATION = Toleration("node.kubernetes.io/network-unavailable", "Exists", "", "NoSchedule")
 
@@ -71,6 +72,8 @@ def pod(source: wire.Pod, *, live: bool = True, path: str = "spec") -> Pod | Non
     )
     ends = [container.state.terminated for container in status.init_container_statuses]
     static = "kubernetes.io/config.mirror" in metadata.annotations
+    owner = controller(metadata) or (Owner("Node", spec.node_name) if static else None)
+    is_daemon = owner is not None and owner.kind == "DaemonSet"
     return Pod(
         namespace=namespace_of(metadata),
         name=name_of(metadata),
@@ -78,7 +81,7 @@ def pod(source: wire.Pod, *, live: bool = True, path: str = "spec") -> Pod | Non
         uid=metadata.uid,
         labels=text_map(metadata.labels),
         annotations=_annotations(metadata),
-        owner=controller(metadata) or (Owner("Node", spec.node_name) if static else None),
+        owner=owner,
         node_name=text(spec.node_name),
         created_at=seconds(metadata.creation_timestamp, "metadata.creationTimestamp"),
         unschedulable=not spec.node_name and (refused or not live),
@@ -90,6 +93,7 @@ def pod(source: wire.Pod, *, live: bool = True, path: str = "spec") -> Pod | Non
         claims=_claims(spec),
         exists=live or bool(metadata.uid or spec.node_name) or status != wire.PodStatus(),
         resource_claims=tuple(_resource_claims(source)),
+        ready=is_daemon and any((each.type, each.status) == ("Ready", "True") for each in status.conditions),
     )
 
 
@@ -123,7 +127,18 @@ def node(source: wire.Node, *, live: bool = True) -> Node:
         created_at=seconds(metadata.creation_timestamp, "metadata.creationTimestamp"),
         cordoned=spec.unschedulable,
         deleting=bool(metadata.deletion_timestamp) or any(t.key == TO_BE_DELETED_TAINT for t in spec.taints),
+        scheduled_event=_scheduled_event(status.conditions),
     )
+
+
+def _scheduled_event(conditions: list[wire.NodeCondition]) -> str:
+    """Returns the gravest event that AKS announces, by a condition's type or at the start of its message."""
+    told = [
+        each.message if each.type == "VMEventScheduled" else each.type
+        for each in conditions
+        if each.type.endswith("Scheduled") and each.status.lower() == "true"
+    ]
+    return next((event for event in _AZURE_EVENTS for each in told if each.startswith(event)), "")
 
 
 def daemon_set(source: wire.Workload) -> DaemonSet:

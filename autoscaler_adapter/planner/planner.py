@@ -140,11 +140,16 @@ class Planner:
         """Returns what the filters had to assume about pods from files, each thing once."""
         return list(dict.fromkeys(chain(*(self._framework.notices(pod) for pod in pods if not pod.admitted))))
 
-    def plan(self, waiting: Sequence[Pod], closed: Collection[str] = ()) -> Plan:
-        """Returns a placement, on no `closed` node, or a reason for each pod. Their order is immaterial."""
+    def plan(self, waiting: Sequence[Pod], closed: Collection[str] = (), full: Collection[str] = ()) -> Plan:
+        """Returns a placement, on no `closed` node, or a reason for each pod. Their order is immaterial.
+
+        The `full` pools get no further node.
+        """
         self._expect(waiting)
         templates = [supply.pool.template for supply in self._supplies]
-        return plan_within_queues(waiting, self._cluster, templates, partial(self._plan_pods, closed=closed))
+        return plan_within_queues(
+            waiting, self._cluster, templates, partial(self._plan_pods, closed=closed, full=full)
+        )
 
     def plan_room(
         self, pods: Sequence[Pod], closed: Collection[str], vacated: Iterable[str], full: Collection[str]

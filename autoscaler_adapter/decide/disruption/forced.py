@@ -1,6 +1,6 @@
 """Disruptions that need no saving: of nodes that are interrupted or unhealthy, or that a user wants gone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,8 +26,17 @@ class Forced(NamedTuple):
     stays: Iterable[tuple[str, Reason]] = ()
     """The others, each with what keeps it."""
     diagnosis: Diagnosis = Diagnosis()
-    shunned_pools: frozenset[str] = frozenset()
-    """Those that have just had an interruption."""
+    interrupted: Collection[tuple[str, str]] = ()
+    """Each pool that has just had an interruption, with each workload that was on the node."""
+
+    @property
+    def shunned_pools(self) -> frozenset[str]:
+        return frozenset(pool for pool, _ in self.interrupted)
+
+    def shunned_by(self, waiting: Iterable[Pod]) -> set[str]:
+        """Returns the pools that interrupted these pods' workloads. A handler may drain before a pass."""
+        workloads = {pod.workload for pod in waiting} if self.interrupted else ()
+        return {pool for pool, workload in self.interrupted if workload in workloads}
 
 
 class ForcedNodes:
@@ -35,8 +44,8 @@ class ForcedNodes:
 
     def __init__(self, undone: Undone) -> None:
         self._undone, self._unhealthy = undone, UnhealthyNodes()
-        self._interrupted_at: dict[str, float] = {}
-        """By pool."""
+        self._interrupted_at: dict[tuple[str, str], float] = {}
+        """By pool and workload. An empty node counts under no workload's name."""
 
     def find(self, this: Pass, running: Iterable[Disruption]) -> Forced:
         """Returns those of the `running` disruptions that go on, and new ones. The others are undone."""
@@ -52,7 +61,8 @@ class ForcedNodes:
         for name, (why, because) in sorted(causes.items()):
             member = this.members[name]
             if why is Why.INTERRUPTED:
-                self._interrupted_at[member.pool.pool.id] = this.now
+                for workload in [pod.workload for pod in member.live.info.pods] or [""]:
+                    self._interrupted_at[member.pool.pool.id, workload] = this.now
             if reason := self._obstacle(this, member, why):
                 stays[name] = reason
             else:
@@ -61,10 +71,10 @@ class ForcedNodes:
         for name, each in before.items():
             self._undone.undo(this, each, str(stays.get(name) or f"it is no longer so that {each.because}"))
         recent = this.now - this.timings.interrupted_pool
-        shunned = frozenset(key for key, at in self._interrupted_at.items() if at > recent)
+        self._interrupted_at = {key: at for key, at in self._interrupted_at.items() if at > recent}
         # A node that the autoscaler could remove at no cost is not kept from it.
         held = [(name, why) for name, why in stays.items() if not _is_spare(this.members[name])]
-        return Forced(disruptions, held, diagnosis, shunned)
+        return Forced(disruptions, held, diagnosis, tuple(self._interrupted_at))
 
     def _obstacle(self, this: Pass, member: Member, why: Why) -> Reason | None:
         # The cloud takes a machine whatever keeps it, so its pods' room is bought all the same, for once.

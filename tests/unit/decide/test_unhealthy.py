@@ -333,6 +333,15 @@ def test_a_notice_buys_at_once_and_in_another_pool():
     assert targets(table) == {"spot": 1, "regular": 1}
 
 
+def test_a_pod_that_waits_before_the_first_pass_gets_another_pool_too():
+    table = with_notice()
+    stopping = replace(table.pods["on-old"], deleting=True)
+    succeed(table)
+    table.pods["on-old"] = stopping
+    run(table, 60)
+    assert targets(table) == {"spot": 1, "regular": 1}
+
+
 def test_a_notice_buys_in_the_same_pool_if_there_is_no_other():
     table = busy()
     table.change("old", taints=SPOT_NOTICE)
