@@ -105,13 +105,6 @@ def _limits(subject: str, line: CommandLine, config: Config) -> Iterator[Finding
         )
 
 
-def is_below(text: str, bound: float) -> bool:
-    """Returns whether a flag's value is a number below the bound, which $(VARIABLE) is not."""
-    with suppress(ValueError):
-        return float(text) < bound
-    return False
-
-
 def _disagreements(subject: str, line: CommandLine, config: Config) -> Iterator[Finding]:
     unknown = {flag.field for flag in line.unreadable}
     faults = {}

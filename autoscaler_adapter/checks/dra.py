@@ -1,8 +1,8 @@
 """Whether DRA's driver, its objects and the autoscaler's threshold suit the pools that use them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
-from autoscaler_adapter.checks.autoscaler import is_below
 from autoscaler_adapter.checks.finding import Finding, Level, finding
 from autoscaler_adapter.checks.plugins import not_scheduled, runs_on, two_plugins
 from autoscaler_adapter.checks.setup import Setup, pool_name
@@ -10,7 +10,7 @@ from autoscaler_adapter.decide.autoscaler_flags import autoscaler_flags
 from autoscaler_adapter.decide.node_states import without_passing_taints
 from autoscaler_adapter.model.cluster import DaemonSet, Pod
 from autoscaler_adapter.model.devices import HAMI_DRIVER
-from autoscaler_adapter.model.pool import Pool
+from autoscaler_adapter.model.pool import STOCK_UTILIZATION_THRESHOLD, Pool
 from autoscaler_adapter.model.sharing import SharingMode
 from autoscaler_adapter.quantity import TRUE_WORDS
 from autoscaler_adapter.sharing.detect.components import Role, release_of
@@ -21,7 +21,7 @@ from autoscaler_adapter.sharing.live import is_served_by_dra
 from autoscaler_adapter.sharing.modes import sharing_for
 
 _DEVICE_PLUGINS = (Role.NVIDIA_PLUGIN, Role.HAMI_PLUGIN, Role.VOLCANO_PLUGIN)
-_FLAG, _STOCK_THRESHOLD = "scale-down-utilization-threshold", "0.5"
+_FLAG = "scale-down-utilization-threshold"
 _SWITCH = "enable-dynamic-resource-allocation"
 _OPTION = "scaleDownUtilizationThreshold"
 
@@ -99,20 +99,15 @@ def _beside_the_driver(pool: Pool, setup: Setup, plugins: list[str]) -> Iterator
 
 def _threshold(pool: Pool, setup: Setup) -> Iterator[Finding]:
     """The autoscaler judges a node with ResourceSlices by its ordinary threshold, not by the GPU one."""
-    if setup.config.consolidation.replace:
-        level, because = Level.ERROR, "Config turns replacement on"
-        consequence = "a node that is busier is never drained, and never replaced"
-    elif setup.config.guard and _has_shares(pool):
-        level, because = Level.WARNING, "to the autoscaler a device with any share is fully used"
-        consequence = "nodes that hold only small shares are not merged"
-    else:
+    # A replacement merges such nodes anyway, as it lifts the thresholds of their pool.
+    if setup.config.consolidation.replace or not (setup.config.guard and _has_shares(pool)):
         return
     if (own := pool.options.utilization_threshold) is not None:
         given = [(f"its {_OPTION}", f"{own:g}")]
         fix = f"set its {_OPTION} to 1"
     else:
         given = [
-            (f"--{_FLAG} of {name}", flags.get(_FLAG, _STOCK_THRESHOLD))
+            (f"--{_FLAG} of {name}", flags.get(_FLAG, str(STOCK_UTILIZATION_THRESHOLD)))
             for name, _, flags in setup.autoscalers
         ]
         fix = (
@@ -120,11 +115,22 @@ def _threshold(pool: Pool, setup: Setup) -> Iterator[Finding]:
             "this pool alone"
         )
     for setting, text in given:
-        if is_below(text, 1):
-            fault = f"{because}, and {setting}, which holds for DRA nodes, is {text}"
+        if _is_below_one(text):
             yield finding(
-                "dra-threshold", level, pool_name(pool), fault=fault, consequence=consequence, fix=fix
+                "dra-threshold",
+                Level.WARNING,
+                pool_name(pool),
+                fault=f"to the autoscaler a device with any share is fully used, and {setting}, which holds "
+                f"for DRA nodes, is {text}",
+                consequence="nodes that hold only small shares are not merged",
+                fix=fix,
             )
+
+
+def _is_below_one(text: str) -> bool:
+    with suppress(ValueError):  # Such as $(VARIABLE), which the kubelet fills in.
+        return float(text) < 1
+    return False
 
 
 def _has_shares(pool: Pool) -> bool:

@@ -116,11 +116,11 @@ def own_threshold(value):
         (SHARES, ["--scale-down-utilization-threshold=$(LIMIT)"], None),
         (own_threshold(1), [], None),
         (own_threshold(0.9), [RAISED], "warning"),
-        (REPLACE, [GPU_RAISED], "error"),
-        (REPLACE, [GPU_RAISED, RAISED], None),
+        (REPLACE, [], None),
+        (config("dra", {"consolidation": {"replace": True}}, consumableShares="memory"), [], None),
     ],
 )
-def test_merging_shares_and_replacement_need_the_ordinary_threshold(settings, flags, level):
+def test_merging_shares_needs_the_ordinary_threshold_or_replacement(settings, flags, level):
     assert levels(manifest(), settings, autoscaler(*flags)) == [("dra-threshold", level)] * bool(level)
 
 
