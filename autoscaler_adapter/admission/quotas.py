@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from autoscaler_adapter.model.cluster import PodSpec, Requirement
 from autoscaler_adapter.model.frozen import Amounts
-from autoscaler_adapter.model.policies import ResourceQuota
+from autoscaler_adapter.model.policies import ResourceQuota, resource_of
 from autoscaler_adapter.quantity import format_amount
 
 _COMPUTE = ("cpu", "memory")
@@ -51,7 +51,7 @@ class Quotas:
             for container in spec.containers + spec.init_containers:
                 stated = _usage(container.requests, container.limits)
                 for key in charge.quota.hard:
-                    if _resource(key) in _COMPUTE and key not in stated:
+                    if resource_of(key) in _COMPUTE and key not in stated:
                         yield (
                             f"ResourceQuota {charge.quota.name} limits {key},"
                             f" which container {container.name} does not set"
@@ -64,7 +64,7 @@ class Quotas:
             for key, amount in charge.amounts.items():
                 if (used := self._used[quota.name][key]) + amount > quota.hard[key]:
                     more, taken, hard = (
-                        format_amount(_resource(key), n) for n in (amount, used, quota.hard[key])
+                        format_amount(resource_of(key), n) for n in (amount, used, quota.hard[key])
                     )
                     return (
                         f"ResourceQuota {quota.name} has no room for {more} more {key}:"
@@ -73,10 +73,6 @@ class Quotas:
         for charge in charges:
             self._used[charge.quota.name].update(charge.amounts)
         return None
-
-
-def _resource(key: str) -> str:
-    return key.removeprefix("requests.").removeprefix("limits.")
 
 
 def _usage(requests: Amounts, limits: Amounts) -> dict[str, int]:

@@ -8,31 +8,14 @@ from autoscaler_adapter.checks.setup import Setup
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap
 from autoscaler_adapter.model.sharing import BOOKING_MODES, SharingSettings
-from autoscaler_adapter.sharing.detect.documents import Section, read
+from autoscaler_adapter.sharing.detect.documents import read
+from autoscaler_adapter.sharing.detect.scheduler_name import KubeSchedulerConfiguration
 from autoscaler_adapter.sharing.modes import sharing_for
 
 _FLAG = "scheduler-config-file"
 _IN_SHIPPED_FILE = {
     name for mode in BOOKING_MODES for name in sharing_for(SharingSettings(mode)).ignored_by_autoscaler
 }
-
-
-class _Args(Section):
-    ignored_resources: tuple[str, ...] = ()
-    ignored_resource_groups: tuple[str, ...] = ()
-
-
-class _Plugin(Section):
-    name: str = ""
-    args: _Args = _Args()
-
-
-class _Profile(Section):
-    plugin_config: tuple[_Plugin, ...] = ()
-
-
-class _SchedulerFile(Section):
-    profiles: tuple[_Profile, ...] = ()
 
 
 def check_scheduler_file(setup: Setup) -> Iterator[Finding]:
@@ -88,7 +71,7 @@ def _scheduler_file(
 
 def _still_counted(names: set[str], config_map: ConfigMap, key: str) -> set[str]:
     """Returns the names that the file does not ignore. The autoscaler allows one profile."""
-    profile = next(iter(read(config_map, key, _SchedulerFile).profiles), _Profile())
-    args = next((each.args for each in profile.plugin_config if each.name == "NodeResourcesFit"), _Args())
-    groups = args.ignored_resource_groups
-    return {name for name in names - set(args.ignored_resources) if name.partition("/")[0] not in groups}
+    profiles = read(config_map, key, KubeSchedulerConfiguration).profiles[:1]
+    fits = [each.args for one in profiles for each in one.plugin_config if each.name == "NodeResourcesFit"]
+    resources, groups = (fits[0].ignored_resources, fits[0].ignored_resource_groups) if fits else ((), ())
+    return {name for name in names - set(resources) if name.partition("/")[0] not in groups}

@@ -21,7 +21,7 @@ from autoscaler_adapter.model.cluster import DaemonSet
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.pool import Resolution
 from autoscaler_adapter.model.trace import TracePod
-from autoscaler_adapter.simulation.report import Report, simulate
+from autoscaler_adapter.simulation.report import simulate
 from autoscaler_adapter.simulation.scenario import CHART_FLAGS, Flags, Scenario
 from autoscaler_adapter.simulation.sharing_mode import (
     SHARED_RESOURCES,
@@ -111,7 +111,9 @@ def command(
         if output == "json":
             render.print_json(report.figures)
         else:
-            _print_tables(report)
+            render.print_line(summary(report.figures))
+            for table in tables(report.figures):
+                render.print_table(table.headers, table.rows, title=table.title)
     left_out = report.ledger.never_ran
     if not report.figures["pods"]:
         log.error("no pod could run; such as %s: %s", *min(left_out.items()))
@@ -187,9 +189,3 @@ def _progress(pods: int) -> Iterator[Callable[[int], None]]:
         return
     with click.progressbar(length=pods, label="Replaying pods", show_pos=True, file=sys.stderr) as bar:
         yield lambda done: bar.update(done - bar.pos) if done > bar.pos else None
-
-
-def _print_tables(report: Report) -> None:
-    render.print_line(summary(report.figures))
-    for table in tables(report.figures):
-        render.print_table(table.headers, table.rows, title=table.title)

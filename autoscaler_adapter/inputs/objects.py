@@ -115,14 +115,11 @@ def _schedulers(kind: str, document: Document) -> list[DeclaredComponent]:
     """Returns the workload if it runs HAMi's or Volcano's scheduler, whose release and flags matter."""
     if kind not in ("Deployment", "Pod") or "scheduler" not in str(_metadata(document).get("name")):
         return []
-    workloads = [DaemonSet(pod) for pod in documents.pods_from(document.value)[:1]]
-    return [
-        DeclaredComponent(
-            each.pod, (), options_of(with_options(each, document.value)) or {}, document.origin()
-        )
-        for each in workloads
-        if role_of(each) in (Role.HAMI_SCHEDULER, Role.VOLCANO_SCHEDULER)
-    ]
+    for pod in documents.pods_from(document.value)[:1]:
+        if role_of(DaemonSet(pod)) in (Role.HAMI_SCHEDULER, Role.VOLCANO_SCHEDULER):
+            options = options_of(with_options(DaemonSet(pod), document.value)) or {}
+            return [DeclaredComponent(pod, (), options, document.origin())]
+    return []
 
 
 def _config_map(document: Document, report: Report) -> ConfigMap:

@@ -19,6 +19,7 @@ from autoscaler_adapter.model.policies import (
     Queue,
     ResourceQuota,
     RuntimeClass,
+    resource_of,
 )
 
 
@@ -36,15 +37,11 @@ def _quota(source: wire.ResourceQuota) -> ResourceQuota:
     )
     return ResourceQuota(
         namespace_of(source.metadata),
-        amounts(spec.hard, "spec.hard", _resource_of),
+        amounts(spec.hard, "spec.hard", resource_of),
         name_of(source.metadata),
         tuple(scopes),
-        amounts(source.status.used, "status.used", _resource_of),
+        amounts(source.status.used, "status.used", resource_of),
     )
-
-
-def _resource_of(key: str) -> str:
-    return key.removeprefix("requests.").removeprefix("limits.")
 
 
 def _limit_range(source: wire.LimitRange) -> LimitRange:

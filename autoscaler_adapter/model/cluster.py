@@ -306,20 +306,13 @@ class Cluster:
 
     def completed_by(self, other: "Cluster") -> "Cluster":
         """Returns this cluster plus the other's objects. Where names clash, this one's object wins."""
-        both = (self, other)
+        own = {pod.key for pod in self.pods()}
         return Cluster.of(
-            _first_of_each((node.name, node) for each in both for node in each.nodes.values()),
-            _first_of_each((pod.key, pod) for each in both for pod in each.pods()),
+            (*self.nodes.values(), *(node for name, node in other.nodes.items() if name not in self.nodes)),
+            (*self.pods(), *(pod for pod in other.pods() if pod.key not in own)),
             objects={kind: {**other.all(kind), **self.all(kind)} for kind in (*self.objects, *other.objects)},
             unreadable=self.unreadable | other.unreadable,
         )
 
     def pods(self) -> Iterator[Pod]:
         return chain(self.unbound, *self.pods_by_node.values())
-
-
-def _first_of_each(named: Iterable[tuple[str, _T]]) -> tuple[_T, ...]:
-    found: dict[str, _T] = {}
-    for name, value in named:
-        found.setdefault(name, value)
-    return tuple(found.values())

@@ -29,6 +29,11 @@ class ResourceQuota:
     """Its status when first read. Not compared, or each new pod would also count as a change of quota."""
 
 
+def resource_of(key: str) -> str:
+    """Returns the resource that a key of a quota limits."""
+    return key.removeprefix("requests.").removeprefix("limits.")
+
+
 @dataclass(frozen=True, slots=True)
 class LimitRangeItem:
     """The bounds and defaults for each container, or the bounds for each pod."""

@@ -214,14 +214,12 @@ def _with_gpus(pool: Pool, gpus: Gpus, sharing: SharingSettings) -> Pool:
     before = sharing_for(pool.sharing)
     gone = before.resource_names - system.resource_names
     kept = {key: value for key, value in template.labels.items() if key != GPU_LABEL or GPU not in gone}
-    template = replace(
-        template,
-        labels=FrozenMap({**kept, **labels}),
-        capacity=FrozenMap({**{k: n for k, n in template.capacity.items() if k not in gone}, **offered}),
-        allocatable=FrozenMap(
-            {**{k: n for k, n in template.allocatable.items() if k not in gone}, **offered}
-        ),
+    capacity, allocatable = (
+        FrozenMap({**{name: n for name, n in amounts.items() if name not in gone}, **offered})
+        for amounts in (template.capacity, template.allocatable)
     )
+    relabelled = FrozenMap({**kept, **labels})
+    template = replace(template, labels=relabelled, capacity=capacity, allocatable=allocatable)
     return replace(pool, gpus=gpus, sharing=sharing, template=template)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.sharing import REPLICA_MODES, SharingMode, SharingOverrides, SharingSettings
-from autoscaler_adapter.sharing.detect import Detected
+from autoscaler_adapter.sharing.detect.detected import Detected
 from autoscaler_adapter.templates.draft import CONFIG, DEFAULT, Draft
 
 _REPLICA_KEYS = ("replicas", "replicas_by_resource", "rename_by_default", "fail_requests_greater_than_one")
@@ -29,14 +29,12 @@ class SharingLayers:
 
     def cluster_wide(self) -> SharingSettings:
         chosen = self._chosen(EMPTY)
-        return _layered(
-            self.detected.cluster_wide(SharingMode(str(chosen.get("mode", SharingMode.AUTO)))), chosen
-        )
+        return _layered(self.detected.cluster_wide(_mode(chosen)), chosen)
 
     def for_pool(self, draft: Draft, labels: Mapping[str, str]) -> SharingSettings:
         """Returns a GPU pool's settings. Raises UnresolvedPoolError if they cannot be determined."""
         chosen = self._chosen(draft.config.sharing)
-        mode = SharingMode(str(chosen.get("mode", SharingMode.AUTO)))
+        mode = _mode(chosen)
         warn = partial(draft.warn, "sharing-setting")
         found = (
             EMPTY
@@ -60,10 +58,14 @@ class SharingLayers:
 
     def _chosen(self, own: SharingOverrides) -> SharingOverrides:
         common = {**_with_implied_mode(self.config), **({"mode": self.option} if self.option else {})}
-        own = _with_implied_mode(own) if common.get("mode", SharingMode.AUTO) == SharingMode.AUTO else own
+        own = _with_implied_mode(own) if _mode(common) is SharingMode.AUTO else own
         if own.get("mode") == SharingMode.MIG and common.get("mode") in REPLICA_MODES:
             common = {key: value for key, value in common.items() if key not in _REPLICA_KEYS}
         return _overridden(common, own)
+
+
+def _mode(settings: SharingOverrides) -> SharingMode:
+    return SharingMode(str(settings.get("mode", SharingMode.AUTO)))
 
 
 def _overridden(lower: SharingOverrides, upper: SharingOverrides) -> dict[str, Any]:
@@ -73,16 +75,13 @@ def _overridden(lower: SharingOverrides, upper: SharingOverrides) -> dict[str, A
 
 def _with_implied_mode(settings: SharingOverrides) -> SharingOverrides:
     """Whoever names a profile and no mode means MIG by the device plugin."""
-    implied = (settings.get("profiles") or settings.get("layouts")) and settings.get(
-        "mode", SharingMode.AUTO
-    ) == SharingMode.AUTO
+    implied = (settings.get("profiles") or settings.get("layouts")) and _mode(settings) is SharingMode.AUTO
     return {**settings, "mode": SharingMode.MIG} if implied else settings
 
 
 def _layered(detected: SharingOverrides, chosen: SharingOverrides) -> SharingSettings:
     found = detected.get("mode", SharingMode.NONE)
-    mode = chosen.get("mode", SharingMode.AUTO)
-    mode = found if mode == SharingMode.AUTO else mode
+    mode = found if _mode(chosen) is SharingMode.AUTO else chosen["mode"]
     settings = _overridden(detected if mode == found else EMPTY, chosen)
     settings["mode"] = mode
     return SharingSettings(**settings, version_stated="version" in settings)

@@ -55,7 +55,7 @@ def without_clashes(specs: Iterable[PoolSpec], config: Config, errors: list[Pool
     ids: dict[str, tuple[PoolSpec, tuple[str, ...] | None]] = {}
     groups: dict[tuple[str, ...], PoolSpec] = {}
     for spec in specs:
-        group = _group(spec, config)
+        group = group_key(spec, config.for_pool(spec).backend or spec.backend) if spec.autoscaled else None
         if spec.id in ids:
             first, its_group = ids[spec.id]
             # The same group under the same name, as when two searches overlap, is no fault.
@@ -70,7 +70,3 @@ def without_clashes(specs: Iterable[PoolSpec], config: Config, errors: list[Pool
             if group:
                 groups[group] = spec
             yield spec
-
-
-def _group(spec: PoolSpec, config: Config) -> tuple[str, ...] | None:
-    return group_key(spec, config.for_pool(spec).backend or spec.backend) if spec.autoscaled else None

@@ -22,8 +22,8 @@ from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
 from autoscaler_adapter.model.text import suggestion
 from autoscaler_adapter.pools.hashes import with_hashes
 from autoscaler_adapter.ports import PoolSource
-from autoscaler_adapter.sharing.detect import detect
 from autoscaler_adapter.sharing.detect.components import DeclaredComponent
+from autoscaler_adapter.sharing.detect.detected import detect
 from autoscaler_adapter.sharing.detect.scheduler_name import declared_name, name_on_placed_pods
 from autoscaler_adapter.sharing.hami.requests import SCHEDULER
 from autoscaler_adapter.sharing.kai.pods import shows_kai
@@ -58,10 +58,9 @@ def connect(sources: Sources) -> KubeClient | None:
 
 
 def _named_client(sources: Sources) -> KubeClient | None:
-    if sources.kubeconfig is None and not sources.in_cluster:
-        return None
-    path = sources.kubeconfig
-    return KubeClient.in_cluster() if path is None else KubeClient.from_kubeconfig(path)
+    if sources.kubeconfig is not None:
+        return KubeClient.from_kubeconfig(sources.kubeconfig)
+    return KubeClient.in_cluster() if sources.in_cluster else None
 
 
 def log_notes(resolution: Resolution) -> None:

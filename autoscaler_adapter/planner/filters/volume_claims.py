@@ -75,10 +75,8 @@ class Need:
 
 def claim_keys(pod: Pod) -> list[str]:
     """Returns the `namespace/name` of each of the pod's claims."""
-    keys = [f"{pod.namespace}/{name}" for name in pod.claims]
-    for template in pod.spec.claim_templates:
-        keys.append(f"{pod.namespace}/{template.claim_name(pod.name)}")
-    return keys
+    made = [template.claim_name(pod.name) for template in pod.spec.claim_templates]
+    return [f"{pod.namespace}/{name}" for name in (*pod.claims, *made)]
 
 
 class Claims:

@@ -7,7 +7,7 @@ from autoscaler_adapter.errors import UnresolvedPoolError
 from autoscaler_adapter.model.cluster import ConfigMap, DaemonSet
 from autoscaler_adapter.model.devices import DeviceClass
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
-from autoscaler_adapter.model.names import MIG_CONFIG_LABEL, MIG_DISABLED
+from autoscaler_adapter.model.names import MIG_CONFIG_LABEL, MIG_DISABLED, PLUGIN_CONFIG_LABEL
 from autoscaler_adapter.model.sharing import SharingMode, SharingOverrides
 from autoscaler_adapter.sharing.detect.cluster_policy import without_doubles
 from autoscaler_adapter.sharing.detect.components import FROM_CLUSTER
@@ -20,12 +20,7 @@ from autoscaler_adapter.sharing.detect.mig_layouts import (
     find_mig_manager,
     has_layouts,
 )
-from autoscaler_adapter.sharing.detect.nvidia import (
-    CONFIG_LABEL,
-    NvidiaInstallation,
-    find_nvidia,
-    is_plugin_config,
-)
+from autoscaler_adapter.sharing.detect.nvidia import NvidiaInstallation, find_nvidia, is_plugin_config
 from autoscaler_adapter.sharing.detect.vgpu import GpuShareInstallation, device_key, find_vgpu
 from autoscaler_adapter.sharing.detect.volcano_scheduler import VOLCANO_SCHEDULER_KEY
 
@@ -161,7 +156,8 @@ def _as_mig(found: SharingOverrides) -> SharingOverrides:
 def _picked_by_label(installed: Sequence[Installation], labels: Mapping[str, str]) -> Sequence[Installation]:
     """A label for NVIDIA's plugin rules out a system whose own selector cannot be seen."""
     nvidias = [each for each in installed if isinstance(each, NvidiaInstallation)]
-    named = [each for each in nvidias if each.config_map and labels.get(CONFIG_LABEL) in each.config_map.data]
+    key = labels.get(PLUGIN_CONFIG_LABEL)
+    named = [each for each in nvidias if each.config_map and key in each.config_map.data]
     picked = named or (nvidias if _asks_for_mig(labels) else [])
     if not picked:
         return installed

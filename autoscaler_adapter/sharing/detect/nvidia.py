@@ -25,8 +25,6 @@ from autoscaler_adapter.sharing.detect.components import (
 from autoscaler_adapter.sharing.detect.documents import Installation, Section, Warn, describe, mounts, read
 from autoscaler_adapter.sharing.detect.mig_layouts import MigManager
 
-CONFIG_LABEL = PLUGIN_CONFIG_LABEL
-
 _CONFIG_MARK = re.compile(
     r"""\b(?:timeSlicing|migStrategy)["']?\s*:|\bmps["']?\s*:(?=[\s\S]{0,400}\breplicas\b)"""
 )
@@ -88,7 +86,7 @@ class NvidiaInstallation(Installation):
         if file.sharing.mps and strategy == "mixed" and any(count > 1 for count in replicas.values()):
             raise UnresolvedPoolError(
                 f"{self} sets MPS, with which it does not start under migStrategy mixed; change that, "
-                f"or label the pool {CONFIG_LABEL} with a configuration that has no MPS"
+                f"or label the pool {PLUGIN_CONFIG_LABEL} with a configuration that has no MPS"
             )
         found: dict[str, object] = {"mig_strategy": strategy} if strategy in ("single", "mixed") else {}
         shared: list[str] | None = [GPU]
@@ -107,7 +105,7 @@ class NvidiaInstallation(Installation):
             if file.sharing.mps and any(count > 1 for count in replicas.values()):
                 raise UnresolvedPoolError(
                     f"{self} sets MPS, which does not work on the MIG instances that {MIG_CONFIG_LABEL} "
-                    f"asks for; label the pool {CONFIG_LABEL} with a configuration that has no MPS"
+                    f"asks for; label the pool {PLUGIN_CONFIG_LABEL} with a configuration that has no MPS"
                 )
         counts = {replicas.get(name, 1) for name in shared} if shared else {1, *replicas.values()}
         mode = SharingMode.MPS if file.sharing.mps else SharingMode.TIME_SLICING
@@ -135,21 +133,21 @@ class NvidiaInstallation(Installation):
         if self.config_map is None:
             options = options_of(self.plugin) or {}
             if self.unseen and (
-                labels.get(CONFIG_LABEL) or options.keys() & {"default-config", "config-file"}
+                labels.get(PLUGIN_CONFIG_LABEL) or options.keys() & {"default-config", "config-file"}
             ):
                 fault = f"{self} reads the ConfigMap {self.unseen}, which was not found; pass it with -f"
                 if isinstance(self.plugin, DeclaredComponent):
                     raise UnresolvedPoolError(f"{fault}, or set the pool's sharing.mode in Config")
                 warn(f"whole cards are assumed: {fault}")
             return _PluginFile()
-        key = labels.get(CONFIG_LABEL) or self._default_key(self.config_map)
+        key = labels.get(PLUGIN_CONFIG_LABEL) or self._default_key(self.config_map)
         if key == "":
             return _PluginFile()
         if key is None or key not in self.config_map.data:
             fault = "does not say which is the default" if key is None else f"has none named {key}"
             raise UnresolvedPoolError(
                 f"{describe(self.config_map)} holds the configurations {', '.join(self.config_map.data)} "
-                f"and {fault}; label the pool {CONFIG_LABEL} with one, or set its sharing.mode in Config"
+                f"and {fault}; label the pool {PLUGIN_CONFIG_LABEL} with one, or set Config's sharing.mode"
             )
         return read(self.config_map, key, _PluginFile)
 

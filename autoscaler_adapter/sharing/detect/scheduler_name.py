@@ -12,11 +12,24 @@ from autoscaler_adapter.sharing.hami.annotations import ALLOCATED
 _DEFAULT_SCHEDULER = "default-scheduler"
 
 
+class _Args(Section):
+    ignored_resources: tuple[str, ...] = ()
+    ignored_resource_groups: tuple[str, ...] = ()
+
+
+class _Plugin(Section):
+    name: str = ""
+    args: _Args = _Args()
+
+
 class _Profile(Section):
     scheduler_name: str = _DEFAULT_SCHEDULER
+    plugin_config: tuple[_Plugin, ...] = ()
 
 
-class _KubeSchedulerConfiguration(Section):
+class KubeSchedulerConfiguration(Section):
+    """The file of kube-scheduler, which HAMi's scheduler and the autoscaler read too."""
+
     profiles: tuple[_Profile, ...] = ()
     extenders: tuple[object, ...] = ()
 
@@ -49,6 +62,6 @@ def _profile_names(config_maps: Iterable[ConfigMap]) -> Iterator[str]:
         for key, text in config_map.data.items():
             if "KubeSchedulerConfiguration" in text:
                 with suppress(UnresolvedPoolError):
-                    file = read(config_map, key, _KubeSchedulerConfiguration)
+                    file = read(config_map, key, KubeSchedulerConfiguration)
                     names = (profile.scheduler_name for profile in file.profiles if file.extenders)
                     yield from (name for name in names if name != _DEFAULT_SCHEDULER)

@@ -237,13 +237,10 @@ class Search:
                 pick = Pick(at, device, consumed, option)
                 if self._is_taken(pick, picks):
                     yield device, "is in use"
+                elif self._has_room(at, device, consumed):
+                    yield device, self._obstacle(pick)
                 else:
-                    yield (
-                        device,
-                        self._obstacle(pick)
-                        if self._has_room(at, device, consumed)
-                        else "has too little capacity left",
-                    )
+                    yield device, "has too little capacity left"
 
     def _has_counters(self, at: int, device: Device) -> bool:
         card, in_use = self._cards[at].dra, self._consumed[at]

@@ -127,11 +127,7 @@ def _devices(slices: Sequence[ResourceSlice]) -> Iterator[Device]:
         if len(own) >= own[0].slice_count:
             sets = {name: counters for each in own for name, counters in each.counter_sets.items()}
             for device in (device for each in own for device in each.devices):
-                yield (
-                    device._replace(counters=sets.get(device.counter_set, EMPTY))
-                    if device.counter_set
-                    else device
-                )
+                yield device._replace(counters=sets.get(device.counter_set, EMPTY))
 
 
 class _Pods:
@@ -218,18 +214,12 @@ class _Pods:
         source = claim or self._cluster.all(ResourceClaimTemplate).get(
             f"{pod.namespace}/{reference.template}"
         )
+        if source is None and pod.admitted and waits:
+            kind = "ResourceClaim" if reference.claim else "ResourceClaimTemplate"
+            fault = f"needs {kind} {reference.claim or reference.template}, which does not exist"
+            return DeviceClaim(fault=fault), ""
         if source is None:
-            missing = (
-                f"ResourceClaim {reference.claim}"
-                if reference.claim
-                else f"ResourceClaimTemplate {reference.template}"
-            )
-            is_sure = pod.admitted and waits
-            return (
-                (DeviceClaim(fault=f"needs {missing}, which does not exist"), "")
-                if is_sure
-                else (None, UNRESOLVED_CLAIM)
-            )
+            return None, UNRESOLVED_CLAIM
         if (known := (source.spec, pod.admitted)) not in self._with_classes:
             # Files seldom come with the classes that the drivers install.
             classes = self._classes if pod.admitted else {**USUAL_CLASSES, **self._classes}

@@ -6,7 +6,6 @@ from autoscaler_adapter.model.sharing import Cards
 from autoscaler_adapter.quantity import format_amount
 from autoscaler_adapter.sharing.base import Misfit
 from autoscaler_adapter.sharing.dra.allocator import MOST_DEVICES, Claim, Option, Search
-from autoscaler_adapter.sharing.dra.selectors import Failure
 
 SCHEDULER_ERROR = "allocation error"
 """The `resource` of a Misfit on which the scheduler gives the pod up, whatever other nodes offer."""
@@ -16,11 +15,6 @@ NOT_CONVERTED = Misfit(
     " pod is created; to plan it from a file, write that claim as a ResourceClaimTemplate",
 )
 _MOST_NOTES = 16
-
-
-def of_failure(failure: Failure) -> Misfit:
-    """Returns the Misfit for a search that ended with no answer."""
-    return Misfit(SCHEDULER_ERROR if failure.everywhere else "device selector", failure.text)
 
 
 def why_not_allocated(claims: Sequence[Claim], cards: Cards) -> Misfit:

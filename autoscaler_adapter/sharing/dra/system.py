@@ -16,7 +16,7 @@ from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
 from autoscaler_adapter.sharing.dra.allocator import AllocationError, Claim, allocate
 from autoscaler_adapter.sharing.dra.cards import booked, empty_cards
 from autoscaler_adapter.sharing.dra.drivers import gpus_of, new_devices
-from autoscaler_adapter.sharing.dra.misfits import NOT_CONVERTED, of_failure, why_not_allocated
+from autoscaler_adapter.sharing.dra.misfits import NOT_CONVERTED, SCHEDULER_ERROR, why_not_allocated
 from autoscaler_adapter.sharing.dra.selectors import required_value
 from autoscaler_adapter.sharing.health import CardLoss
 
@@ -118,7 +118,8 @@ class Dra(Sharing):
         try:
             allocations = allocate(claims, cards)
         except AllocationError as error:
-            return of_failure(error.failure)
+            text, everywhere = error.failure
+            return Misfit(SCHEDULER_ERROR if everywhere else "device selector", text)
         if allocations is None:
             return why_not_allocated(claims, cards)
         after = list(cards)

@@ -75,19 +75,13 @@ def launch_failure(*, out_of_capacity: bool = False) -> LaunchFailure:
     return LaunchFailure("ScaleUpFailed", f"Claudie could not add the nodes; {where}")
 
 
-@dataclass(frozen=True, slots=True)
-class _Sent:
-    name: str
-    address: str
-    target_before: int
-
-
 class Marks:
     """The nodes marked for deletion. Claudie erases its marks at any scale-up, yet keeps the lower target."""
 
     def __init__(self) -> None:
         self._address_by_name: dict[str, str] = {}
-        self._unanswered: _Sent | None = None
+        self._unanswered: dict[str, str] = {}
+        self._target_before = 0
         self._seen_at = 0.0
 
     def __contains__(self, name: str) -> bool:
@@ -98,11 +92,11 @@ class Marks:
 
     def add_unconfirmed(self, name: str, node: NodeState, target_before: int) -> None:
         """Records a mark whose call had no clear answer. It counts if the next read shows a lower target."""
-        self._unanswered = _Sent(name, node.address, target_before)
+        self._unanswered, self._target_before = {name: node.address}, target_before
 
     def observe(self, pool: NodePoolState, now: float) -> None:
-        if (sent := self._unanswered) and pool.target_size < sent.target_before:
-            self._address_by_name[sent.name] = sent.address
+        if pool.target_size < self._target_before:
+            self._address_by_name |= self._unanswered
         remembered = self._address_by_name if now - self._seen_at < BLIND_SECONDS else {}
         self._address_by_name = {
             name: node.address
@@ -110,7 +104,7 @@ class Marks:
             if node.stage is Stage.MARKED
             or (node.stage is Stage.JOINED and remembered.get(name) == node.address)
         }
-        self._unanswered, self._seen_at = None, now
+        self._unanswered, self._seen_at = {}, now
 
     def erased(self, pool: NodePoolState) -> list[NodeState]:
         return [node for name, node in pool.nodes.items() if name in self and node.stage is Stage.JOINED]
