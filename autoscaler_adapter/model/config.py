@@ -308,11 +308,6 @@ class Consolidation(Section):
     window: Schedule | None = None
     """The only hours in which pods are moved to save money. Unset is always."""
 
-    @property
-    def required_gpu_threshold(self) -> float:
-        """The value of --scale-down-gpu-utilization-threshold to run the autoscaler with."""
-        return 1.0 if self.replace else STOCK_GPU_THRESHOLD
-
 
 class TolerationEntry(Strict):
     """As in a pod's spec."""
