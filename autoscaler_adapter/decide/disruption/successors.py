@@ -8,6 +8,7 @@ from typing import NamedTuple
 from autoscaler_adapter.decide.decision_pass import Pass
 from autoscaler_adapter.model.cluster import Pod
 from autoscaler_adapter.planner.drains.rules import has_no_successor
+from autoscaler_adapter.planner.snapshot import claimed_nodes
 
 
 class InTransit(NamedTuple):
@@ -64,8 +65,11 @@ class Successors:
             return
         taken = {each.successor for each in self._followed.values()}
         earliest = min(each.since for each in self._followed.values()) - this.timings.clock_skew
+        # These hold their room already, although they are not bound yet.
+        claiming = {pod.key for pods in claimed_nodes(this.nodes.cluster).values() for pod in pods}
         for pod in this.nodes.cluster.pods():
-            is_new = pod.created_at >= earliest and (pod.node_name or pod.unschedulable) and not pod.deleting
+            is_scheduled = pod.node_name or pod.unschedulable or pod.key in claiming
+            is_new = pod.created_at >= earliest and is_scheduled and not pod.deleting
             if is_new and (waiting := stopped.get(pod.workload)):
                 name = f"{pod.key} {pod.uid}"
                 is_other = name not in taken and (pod.key, pod.uid) not in self._followed
