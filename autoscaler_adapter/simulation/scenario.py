@@ -14,7 +14,12 @@ from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.names import GPU_DOMAINS
 from autoscaler_adapter.model.plan import Supply
 from autoscaler_adapter.model.policies import PriorityClass
-from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, Pool
+from autoscaler_adapter.model.pool import (
+    STOCK_GPU_THRESHOLD,
+    STOCK_UNNEEDED_SECONDS,
+    STOCK_UTILIZATION_THRESHOLD,
+    Pool,
+)
 from autoscaler_adapter.model.sharing import SharingSettings
 from autoscaler_adapter.model.taints import Toleration
 from autoscaler_adapter.model.trace import NO_OWNER, Needs, TracePod
@@ -32,7 +37,7 @@ NAMESPACE = "trace"
 UNSET: Any = None
 
 CHART_FLAGS: Mapping[str, tuple[Any, Any]] = {
-    "scale_down_unneeded_time": (600.0, 60.0),
+    "scale_down_unneeded_time": (STOCK_UNNEEDED_SECONDS, 60.0),
     "scale_down_delay_after_add": (600.0, 0.0),
     "scale_down_gpu_utilization_threshold": (STOCK_GPU_THRESHOLD, 1.0),
     "unremovable_node_recheck_timeout": (300.0, 60.0),
@@ -49,7 +54,7 @@ class Flags:
     scale_down_unneeded_time: float = UNSET
     scale_down_delay_after_add: float = UNSET
     scale_down_delay_type_local: bool = False
-    scale_down_utilization_threshold: float = 0.5
+    scale_down_utilization_threshold: float = STOCK_UTILIZATION_THRESHOLD
     scale_down_gpu_utilization_threshold: float = UNSET
     unremovable_node_recheck_timeout: float = UNSET
     node_delete_delay_after_taint: float = 5.0
