@@ -29,6 +29,7 @@ _EXPECTED = {
     "literal_error": "must be {expected}",
     "enum": "must be {expected}",
     "string_too_short": "must not be empty",
+    "too_short": "must not be empty",
     "string_unicode": "must be valid Unicode text",
 }
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter[Any])
@@ -66,4 +67,4 @@ def _message(error: ErrorDetails) -> str:
     if kind == "value_error":
         return str(error["ctx"]["error"])
     expected = _EXPECTED[kind].format(**error.get("ctx", {})) if kind in _EXPECTED else error["msg"]
-    return expected if kind == "string_too_short" else f"{expected}, not {shown(value)}"
+    return expected if kind.endswith("too_short") else f"{expected}, not {shown(value)}"

@@ -17,12 +17,9 @@ _HIGHEST_USER_PRIORITY = 1_000_000_000
 """Every cluster has two system classes above it, for pods that need no GPU."""
 
 
-def can_close_early(this: Pass) -> bool:
-    """Returns whether to close dear nodes from the start of their disruption, so that they do not fill up.
-
-    That is safe only if no new pod could preempt a running one: it would do so where a closed node has room.
-    """
-    if not this.config.consolidation.replace:
+def is_harmless(this: Pass) -> bool:
+    """Returns whether no new pod could preempt a running one. It would do so where a closed node has room."""
+    if PriorityClass in this.nodes.cluster.unreadable:
         return False
     values = (each.value for each in this.nodes.cluster.all(PriorityClass).values())
     highest = max([0, *(value for value in values if value <= _HIGHEST_USER_PRIORITY)])

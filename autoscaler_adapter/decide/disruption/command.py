@@ -63,7 +63,7 @@ class Disruption:
     buy: Mapping[str, int] = EMPTY
     """The nodes to add first, by pool."""
     targets: Mapping[str, int] = EMPTY
-    """The sizes at which they have been added."""
+    """The sizes at which they have been added. Set when its floors begin."""
     saving: float = 0.0
     """In dollars an hour."""
     counts_on: frozenset[str] = frozenset()

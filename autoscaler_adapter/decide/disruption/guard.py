@@ -53,7 +53,7 @@ def _by_plan(this: Pass, reserved: ReservedRoom) -> Iterator[tuple[str, Reason]]
 def _by_state(this: Pass) -> Iterator[tuple[str, Reason]]:
     for name, member in this.members.items():
         state = member.pool.state
-        if member.usable and state.target <= state.min_size:
+        if member.usable and state.min_size and state.target <= state.min_size:
             yield name, Reason(Stay.AT_MINIMUM, state.pool.id, limit=state.min_size)
         elif member.node.ready and not member.usable:
             # With no cards showing, the autoscaler reads the node as idle.

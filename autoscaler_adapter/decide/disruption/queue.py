@@ -138,7 +138,7 @@ class DisruptionQueue:
                 del stays[name]
                 if name in kept and kept[name].kind in (Stay.ANNOTATED, Stay.MARKED_BY_OTHERS):
                     stays[name] = kept[name]
-        buying = (e for e in going if e.buy and not replacement.awaits_record(this, e))
+        buying = (each for each in going if each.targets)
         floors = sum((Counter(replacement.still_to_buy(this, each)) for each in buying), Counter[str]())
         events = [*chain(*(each.events() for each in going)), *self._undone.events]
         faults = running.forced.diagnosis.faults
@@ -151,7 +151,9 @@ class DisruptionQueue:
         left = tuple(name for name in disruption.nodes if name in this.members)
         if left != disruption.nodes:
             self._record_promise(this, disruption)
-            disruption = replace(disruption, nodes=left)
+            # The autoscaler drains one node at a time, and each may wait for a disruption budget.
+            deadline = max(disruption.deadline, this.now + this.drain_seconds)
+            disruption = replace(disruption, nodes=left, deadline=deadline)
         if left and this.now > disruption.deadline:
             late = "the autoscaler has not drained it" if disruption.step is Step.DRAINING else "no room came"
             self._give_up(this, disruption, disruption.obstacle or f"{late} in time", this.drain_seconds)
@@ -257,8 +259,9 @@ class DisruptionQueue:
     def _search(self, work: _Work) -> None:
         """Starts the best replacement, if it is time to look for one."""
         this, settings = work.this, work.this.config.consolidation
-        evicts = (
-            settings.replace and not outside_window(this) and not outside_window(this, this.drain_seconds)
+        # Its nodes must boot, and the autoscaler's timers run out, before the window ends.
+        evicts = settings.replace and not (
+            outside_window(this) or outside_window(this, this.drain_seconds / 2)
         )
         most = settings.max_nodes - sum(len(e.nodes) for e in work.going if e.why is Why.DEARER)
         is_wanted = this.config.steering and (evicts or work.drains.stand_ins) and most > 0
@@ -282,7 +285,7 @@ class DisruptionQueue:
             ):
                 if self._reweighed and self._reweighed.nodes == new.nodes:
                     new = replace(new, since=self._reweighed.since)
-                self._take_up(work, new)
+                self._take_up(work, replacement.moved_on(this, new))
                 self._dearer.search_again()
                 return
 
@@ -292,23 +295,31 @@ class DisruptionQueue:
         evicted = this.planner.one_of_each_class(running.in_transit.evicted)
         empty = (each.nodes[0] for each in work.going if each.why is Why.EMPTY)
         held = closing.held_by_hopeless_pods(this, steering, empty)
-        can_close_early = cache(lambda: closing.can_close_early(this))
+        is_harmless = cache(lambda: closing.is_harmless(this))
+        not_removed = self._undone.backing_off(this.now, voluntary=True)
+
+        def should_close(each: Disruption) -> bool:
+            if not this.config.steering or each.nodes[0] in not_removed:
+                return False
+            # An evicted pod that lands on a node that is about to go would be evicted again.
+            if closing.could_take(this, each.nodes, evicted) and (each.why is Why.DEARER or is_harmless()):
+                return True
+            # A dear node is closed from the start, so that it does not fill up.
+            is_early = this.config.consolidation.replace and _is_dear(this, each) and is_harmless()
+            return is_early or each.nodes[0] in held
+
         for each in work.going:
             closes = not each.why.is_voluntary or (
-                this.config.steering
-                and (
-                    each.nodes[0] in held
-                    # An evicted pod that lands on a node that is about to go would be evicted again.
-                    or closing.could_take(this, each.nodes, evicted)
-                    or (_is_dear(this, each) and can_close_early())
-                )
-                and not closing.needed_by_pods(this, steering, each.nodes)
+                should_close(each) and not closing.needed_by_pods(this, steering, each.nodes)
             )
             if closes == (each.closed_since is not None):
                 yield each
-            else:
-                self._undone.reopen(this, each)
-                yield replace(each, closed_since=this.now if closes else None)
+                continue
+            self._undone.reopen(this, each)
+            deadline = each.deadline
+            if each.why is Why.EMPTY:
+                deadline = this.deadline(this.now) if closes else math.inf
+            yield replace(each, closed_since=this.now if closes else None, deadline=deadline)
 
     def _wake_at(self, work: _Work) -> float:
         this, window = work.this, work.this.config.consolidation.window

@@ -1,18 +1,16 @@
 """The phases of a disruption whose nodes are dearer than their replacement."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from autoscaler_adapter.decide.decision_pass import Pass
+from autoscaler_adapter.decide.decision_pass import Member, Pass
 from autoscaler_adapter.decide.disruption.command import Disruption, Step, Why
 from autoscaler_adapter.decide.disruption.dearer import Offer
 from autoscaler_adapter.decide.disruption.eviction import outside_window, why_not_evictable
 from autoscaler_adapter.decide.disruption.guard import kept_by_others
 from autoscaler_adapter.decide.node_marks.patches import applied_state
 from autoscaler_adapter.decide.node_states import Phase, PoolNodes
-
-_BECAUSE = "its pods cost less on other nodes"
 
 
 def start(this: Pass, offer: Offer, missing_headroom: int) -> Disruption:
@@ -21,14 +19,13 @@ def start(this: Pass, offer: Offer, missing_headroom: int) -> Disruption:
     return Disruption(
         tuple(sorted(member.name for member in offer.nodes)),
         Why.DEARER,
-        _BECAUSE,
+        _because(offer.nodes),
         this.now,
         Step.BUYING if buy else Step.WAITING,
         this.deadline(this.now),
         buy,
-        {key: this.nodes.pools[key].state.target + count for key, count in buy.items()},
-        offer.saving,
-        frozenset(name for name in offer.landings if name in this.members),
+        saving=offer.saving,
+        counts_on=frozenset(name for name in offer.landings if name in this.members),
         missing_headroom=missing_headroom,
         reweigh_at=this.now + this.timings.reweigh,
     )
@@ -42,12 +39,16 @@ def restored(this: Pass, known: Collection[str]) -> Iterator[Disruption]:
             groups[applied.replaced_since].append(name)
     for recorded, names in groups.items():
         since = min(recorded, this.now)
-        yield Disruption(
-            tuple(sorted(names)), Why.DEARER, _BECAUSE, since, Step.WAITING, this.deadline(since)
-        )
+        because = _because(map(this.members.__getitem__, names))
+        yield Disruption(tuple(sorted(names)), Why.DEARER, because, since, Step.WAITING, this.deadline(since))
 
 
-def awaits_record(this: Pass, disruption: Disruption) -> bool:
+def _because(members: Iterable[Member]) -> str:
+    what = "pods cost" if any(each.live.movable for each in members) else "headroom costs"
+    return f"its {what} less on other nodes"
+
+
+def _awaits_record(this: Pass, disruption: Disruption) -> bool:
     """Returns whether it waits for its nodes' records to tell of it. Without them it would buy in vain."""
     records = (applied_state(this.members[name].node) for name in disruption.nodes)
     is_recorded = all(each and each.replaced_since for each in records)
@@ -55,14 +56,17 @@ def awaits_record(this: Pass, disruption: Disruption) -> bool:
 
 
 def objection(this: Pass, disruption: Disruption, needed: Mapping[str, str]) -> str | None:
-    """Returns why the replacement must not go on. `needed` has a waiting pod for each node that must open."""
+    """Returns why the replacement must not go on. `needed` has a waiting pod for each node that must open.
+
+    A disruption budget is no objection: its own evictions use that up for a while, and the autoscaler waits.
+    """
     for member in map(this.members.__getitem__, disruption.nodes):
         evicts = bool(member.live.movable)
         if member.name in needed:
             return f"waiting pod {needed[member.name]} needs its room"
         if not this.config.steering or (evicts and not this.config.consolidation.replace):
             return "Config no longer allows it"
-        if reason := kept_by_others(member.node) or why_not_evictable(this, member):
+        if reason := kept_by_others(member.node) or why_not_evictable(this, member, budgets=False):
             return str(reason)
         if evicts and (reason := outside_window(this)):
             return str(reason)
@@ -70,25 +74,37 @@ def objection(this: Pass, disruption: Disruption, needed: Mapping[str, str]) -> 
 
 
 def still_to_buy(this: Pass, disruption: Disruption) -> dict[str, int]:
-    """Returns the nodes that its floors ask for now, by pool."""
-    pools = this.nodes.pools
-    targets = disruption.targets if disruption.step is Step.BUYING else {}
-    short = {key: size - pools[key].state.target for key, size in targets.items() if key in pools}
-    return {key: min(count, disruption.buy[key]) for key, count in short.items() if count > 0}
+    """Returns the nodes that it is yet to add, by pool."""
+    return _not_added(this, disruption) if disruption.step is Step.BUYING else {}
 
 
 def has_bought(this: Pass, disruption: Disruption) -> bool:
     """Returns whether it needed new nodes, and its pools have grown by them."""
-    return bool(disruption.buy) and not still_to_buy(this, replace(disruption, step=Step.BUYING))
+    return bool(disruption.buy) and not _not_added(this, disruption)
+
+
+def _not_added(this: Pass, disruption: Disruption) -> dict[str, int]:
+    pools, targets = this.nodes.pools, disruption.targets
+    short = {
+        key: min(count, targets[key] - pools[key].state.target) if key in targets else count
+        for key, count in disruption.buy.items()
+        if key in pools
+    }
+    return {key: count for key, count in short.items() if count > 0}
 
 
 def moved_on(this: Pass, disruption: Disruption) -> Disruption:
-    """Returns the disruption past its buying, once that is done or is not going to be."""
+    """Returns the disruption with its floors begun, or past them once it has bought or is not going to."""
+    if disruption.step is not Step.BUYING:
+        return disruption
     wanted = still_to_buy(this, disruption)
     refused = any(this.supplies[key].paused or key in this.unanswered for key in wanted)
-    is_over = not wanted or refused or this.now - disruption.since > this.timings.buying
-    return (
-        replace(disruption, step=Step.WAITING) if disruption.step is Step.BUYING and is_over else disruption
+    if not wanted or refused or this.now - disruption.since > this.timings.buying:
+        return replace(disruption, step=Step.WAITING)
+    if disruption.targets or _awaits_record(this, disruption):
+        return disruption
+    return replace(
+        disruption, targets={key: this.nodes.pools[key].state.target + n for key, n in wanted.items()}
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from autoscaler_adapter.decide.decision_pass import Pass
-from autoscaler_adapter.decide.disruption.command import Disruption, NodeEvent
+from autoscaler_adapter.decide.disruption.command import Disruption, NodeEvent, Why
 from autoscaler_adapter.model.reasons import Reason, Stay
 
 
@@ -37,7 +37,7 @@ class Undone:
     def undo(self, this: Pass, disruption: Disruption, why: str) -> None:
         """Takes note that the disruption's nodes stay after all."""
         self.reopen(this, disruption)
-        for name in disruption.nodes if this.timings.node_event else ():
+        for name in disruption.nodes if this.timings.node_event and disruption.why is not Why.EMPTY else ():
             event = NodeEvent(name, "Warning", "ReplacementUndone", f"stays: {why}", int(disruption.since))
             self._events[name] = this.now, event
 
