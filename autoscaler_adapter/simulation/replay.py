@@ -27,10 +27,8 @@ from autoscaler_adapter.simulation.timeline import Timeline
 
 EPOCH = 1_704_067_200.0
 """The core's clock at the trace's second 0: a Monday, 00:00 UTC."""
-LONGEST_SKIP_SECONDS = 300.0
-"""The core does not tell of every timer, so each runs out at most this late, until _QUIET_SECONDS."""
-_QUIET_SECONDS = 1800.0
-"""Past this long with no change, a skip may be half of the further time. No pool's pause is longer."""
+_SKIP_SECONDS = 300.0
+"""The core does not tell of every timer. So a loop follows after this long, or as long as all was quiet."""
 _WAITING_TIMERS_SECONDS = 120.0
 """Steering's timers for a waiting pod have all run out by then."""
 _REACTION_SECONDS = 1.0
@@ -101,7 +99,7 @@ class Replay:
         timers = unneeded + flags.scale_down_delay_after_add + self._scenario.boot_seconds
         last = self._ledger.events[-1]
         is_shrinking = last["event"] == "delete" and t - last["t"] < 2 * flags.scan_interval
-        return t - self._pods.moved_at < 2 * timers + LONGEST_SKIP_SECONDS or bool(is_shrinking)
+        return t - self._pods.moved_at < 2 * timers + _SKIP_SECONDS or bool(is_shrinking)
 
     def _give_up_if_stalled(self) -> None:
         since = max(self._pods.moved_at, self._cloud.recovered_at)
@@ -212,7 +210,8 @@ class Replay:
                 return 0.0
         if not (self._cloud.launched_at or waiting or self._scenario.config.headroom):
             return math.inf
-        return max(LONGEST_SKIP_SECONDS, (quiet - _QUIET_SECONDS) / 2)
+        is_paused = any(state.paused for state in self._manager.states().values())
+        return _SKIP_SECONDS if is_paused else max(_SKIP_SECONDS, quiet)
 
     def _loop_after(self, t: float) -> float:
         """Returns the time of the first loop that is later than now, and not before `t`."""

@@ -173,11 +173,11 @@ def comes_to_rest(story):
     for burst in bursts:
         first, last = burst[0], burst[-1]
         before, after = _price(first.nodes), _price(_after(last.nodes, last.event))
+        repairs = any(each.kind == "drain" and each.node.has_to_go for each in burst)
         if last.t > max(first.t, settled) + 2 * HOUR:
             yield f"nodes came and went from {first.t} until {last.t}"
-        elif settled < first.t and last.t < END - HOUR and after >= before:
-            if not any(node.has_to_go for node in first.nodes.values()):
-                yield f"from {first.t} to {last.t}, ${before} an hour became ${after}"
+        elif settled < first.t and last.t < END - HOUR and after >= before and not repairs:
+            yield f"from {first.t} to {last.t}, ${before} an hour became ${after}"
 
 
 def no_pod_moves_twice_for_one_saving(story):

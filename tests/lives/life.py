@@ -36,7 +36,7 @@ MACHINES = {
     "a10": {"type": "g5.xlarge", "cards": 1, "mib": 23028, "cpus": 4, "price": 1.006},
     "a10-four": {"type": "g5.12xlarge", "cards": 4, "mib": 23028, "cpus": 48, "price": 5.672},
 }
-TYPE_LABEL = "node.kubernetes.io/instance-type"
+TYPE_LABEL = "example.com/machine"
 REPLICAS = 3
 DAEMON_SET = {
     "apiVersion": "apps/v1",
@@ -151,6 +151,7 @@ def _input(life):
     manifest = manifest_document(**{name: MACHINES[name]["type"] for name in life["pools"]})
     for pool in manifest["spec"]["nodePools"]["dynamic"]:
         pool["autoscaler"]["max"] = life["pools"][pool["name"]]
+        pool["labels"] = {TYPE_LABEL: pool["serverType"]}
     prices = {name: {"pricePerHour": MACHINES[name]["price"]} for name in life["pools"]}
     config = {"apiVersion": "autoscaler-adapter/v1", "kind": "Config", "pools": prices, **life["config"]}
     return "\n---\n".join(map(json.dumps, [manifest, config, *[DAEMON_SET] * life["daemonSet"]]))
