@@ -1,6 +1,7 @@
 from dataclasses import replace
 
-from autoscaler_adapter.model.cluster import Owner, PodAffinityTerm, Requirement
+from autoscaler_adapter.model.cluster import STAND_IN_PRIORITY, Owner, PodAffinityTerm, Requirement
+from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.model.reasons import Stay
 from autoscaler_adapter.model.taints import Taint
@@ -45,6 +46,20 @@ def test_two_drains_do_not_count_on_the_same_room():
 def test_the_plan_keeps_its_room():
     pods = [running("a", 7000), gpu_pod(mem=9000)]
     assert kept(T4, "ab", pods, candidates="a") == {"a": Stay.NO_ROOM}
+
+
+def test_a_node_that_must_stay_anyway_spares_the_headroom_in_either_order():
+    tied, spare = running("b", 3000), gpu_pod("spare", 14000)
+    pods = [
+        running("a", 7000),
+        replace(tied, spec=replace(tied.spec, node_selector=FrozenMap({HOSTNAME_LABEL: "b"}))),
+        replace(spare, spec=replace(spare.spec, priority=STAND_IN_PRIORITY)),
+    ]
+    assert (
+        kept(T4, "abc", pods, candidates="ab")
+        == kept(T4, "abc", pods, candidates="ba")
+        == {"b": Stay.NO_ROOM}
+    )
 
 
 def test_the_pods_of_a_node_being_deleted_keep_even_an_empty_one():
