@@ -169,11 +169,14 @@ def _plugin_offers_nothing(member: Member) -> bool:
 
 
 def _working_pod(this: Pass, member: Member, loss: CardLoss) -> str | None:
-    """Returns the key of a pod that may still do work on a node that has lost only some of its cards."""
+    """Returns the key of a pod that may still do work on a node that has lost only some of its cards.
+
+    One that is known to hold a dead card does none, whichever other cards it has.
+    """
     pods = () if loss.is_total else member.live.movable
     if not (working := [pod.key for pod in pods if loss.others_in_use or not this.planner.wants_gpu(pod)]):
         return None
     info = member.live.info
     cards = holdings(info.sharing, info.node, info.pods).cards if loss.card_ids else ()
     on_dead_cards = {each.pod for held in cards if held.card.id in loss.card_ids for each in held.holdings}
-    return min(working, key=on_dead_cards.__contains__)
+    return next((key for key in working if key not in on_dead_cards), None)

@@ -13,6 +13,7 @@ from autoscaler_adapter.model.group import LaunchFailure
 from autoscaler_adapter.model.names import GPU, KEEP_ANNOTATION, REPLACE_ANNOTATION
 from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
 from autoscaler_adapter.model.taints import Taint
+from autoscaler_adapter.sharing.hami.annotations import ALLOCATED
 from autoscaler_adapter.simulation.cluster import merged
 from autoscaler_adapter.status.nodes import node_rows
 from tests.support.builders import a_container, a_pod, a_pool
@@ -202,6 +203,16 @@ def test_a_node_with_some_dead_cards_stays_while_a_pod_works_on_another():
     )
     del table.pods["works"]
     run(table, 20)
+    assert (list(going(table)), targets(table)) == (["old"], {"t4": 2})
+
+
+def test_a_pod_that_has_lost_one_of_its_cards_does_no_work_on_the_other():
+    table = Tabletop(a_pool(cards=2))
+    table.node("t4", "old")
+    both = FrozenMap({ALLOCATED: "GPU-old-0,NVIDIA,9000,0:GPU-old-1,NVIDIA,9000,0:;"})
+    table.pod("wide", container=a_container(gpus=2, mem=9000), node_name="old", annotations=both)
+    set_health(table, "old", False, True)
+    run(table, 120)
     assert (list(going(table)), targets(table)) == (["old"], {"t4": 2})
 
 
