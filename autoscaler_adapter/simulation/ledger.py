@@ -27,7 +27,7 @@ class Ledger:
 
     events: list[Event] = field(default_factory=list)
     detailed: list[Event] = field(default_factory=list)
-    """The events, and between them each `cordon`, `uncordon`, `drain` and `preempt`, as it begins."""
+    """The events, with each `patch`, `cordon`, `uncordon`, `drain`, `preempt` and `give-up` between them."""
     node_seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     """By pool."""
     waits: dict[str, float] = field(default_factory=dict)

@@ -84,6 +84,7 @@ class Pods:
             self.evict(job, "dead-cards")
         for job in list(self._cluster.waiting):
             self._cluster.dequeue(job)
+            self._ledger.note(self._time.t, "give-up", pod=job.row.name)
             self._ledger.never_ran[job.row.name] = _DEAD_CARD if job in stuck else _NO_NODE
             del self._ledger.waits[job.row.name]
             self.done += 1

@@ -147,6 +147,7 @@ class Replay:
     def _write_marks(self) -> None:
         while patches := self.core.patches(self._cluster.snapshot(), self._manager.states(), self.clock()):
             for node, patch in patches:
+                self._ledger.note(self._time.t, "patch", node=node.name)
                 self._update(patched(self._cluster.hosts[node.name].node, patch.body))
             self._changed(self.core.settings.timings.loops_until_seen + 1)
 

@@ -138,3 +138,20 @@ def test_without_the_right_to_list_pods_it_says_so(control_plane):
         cli, ["record", f"--kubeconfig={kubeconfig_of(control_plane, 'blind', ['get'])}"]
     )
     assert (result.exit_code, result.stdout, "pods" in result.stderr) == (1, "", True)
+
+
+def test_a_pods_owner_kind_priority_and_node_selector_are_kept(control_plane, tmp_path):
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "j", "uid": "1", "controller": True}
+    urgent = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}}
+    spec = {"nodeName": "n", "priorityClassName": "urgent", "nodeSelector": {"disk": "ssd", "a.io/b": ""}}
+    control_plane.create(urgent | {"value": 1000})
+    control_plane.create(
+        pod_document("job", {}, {"ownerReferences": [owner]}, **spec), pod_document("bare", {}, nodeName="n")
+    )
+    result = CliRunner().invoke(cli, ["record", f"--kubeconfig={control_plane.kubeconfig}", "--duration=1s"])
+    (tmp_path / "trace.csv").write_text(result.stdout)
+    pods = read_trace(str(tmp_path / "trace.csv"))
+    assert {pod.name: (pod.owner_kind, pod.priority, pod.node_selector) for pod in pods} == {
+        "default/job": ("Job", 1000, spec["nodeSelector"]),
+        "default/bare": ("none", 0, {}),
+    }

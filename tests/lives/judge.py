@@ -67,7 +67,8 @@ class Story:
         self.mode, self.boot, self.stop = life["config"]["sharing"]["mode"], life["boot"], life["stop"]
         self.unneeded = 60 if life["config"]["consolidation"]["replace"] else 600
         self.moments, nodes, since = [], {}, 0
-        for event in [*events, {"t": END, "event": "cut-off"}]:
+        self.patches = [event["t"] for event in events if event["event"] == "patch"]
+        for event in [*(e for e in events if e["event"] != "patch"), {"t": END, "event": "cut-off"}]:
             self.moments.append(Moment(event["t"], event["event"], event, nodes, since))
             nodes, since = _after(nodes, event), event["t"]
         self.outages = [
@@ -78,7 +79,7 @@ class Story:
         self.headroom = next(iter(life["config"].get("headroom", ())), None)
         self.changes = sorted(
             [pod["start"] for pod in life["pods"]]
-            + [m.t for m in self.of("end", "notice", "dead-cards", "preempt")]
+            + [m.t for m in self.of("end", "notice", "dead-cards", "preempt", "give-up")]
             + [t for outage in self.outages for t in outage]
             + list(_hours((self.headroom or {}).get("schedule")))
         )
@@ -98,9 +99,9 @@ class Story:
     def waits(self):
         """Yields each pod's name, and from when until when it had no node."""
         since = {name: pod["start"] for name, pod in self.pods.items()}
-        for moment in self.of("bind", "evict"):
+        for moment in self.of("bind", "evict", "give-up"):
             name = moment.event["pod"]
-            if moment.kind == "bind":
+            if moment.kind != "evict":
                 yield name, since.pop(name), moment.t
             else:
                 since[name] = moment.t
@@ -178,6 +179,14 @@ def comes_to_rest(story):
             yield f"nodes came and went from {first.t} until {last.t}"
         elif settled < first.t and last.t < END - HOUR and after >= before and not repairs:
             yield f"from {first.t} to {last.t}, ${before} an hour became ${after}"
+
+
+def marks_come_to_rest(story):
+    """Each write to a node goes with an event, or with an edge of the window."""
+    for moment in story.moments:
+        count = sum(moment.since < t < moment.t for t in story.patches)
+        if count > len(moment.nodes) * (8 + 4 * (moment.t - moment.since) / DAY):
+            yield f"{count} writes to nodes from {moment.since} until {moment.t}"
 
 
 def no_pod_moves_twice_for_one_saving(story):
@@ -325,6 +334,18 @@ def dead_nodes_go(story):
             yield f"{name} died at {death.t}, and was still there at {limit}"
 
 
+def no_pod_is_left_on_a_dead_card(story):
+    """Where the cluster records cards, a node on which no pod can work is as good as dead."""
+    hours = 1 + len(story.of("dead-cards"))
+    for moment in story.moments if story.mode in ("hami", "volcano") else ():
+        for name, node in moment.nodes.items() if moment.t - moment.since > hours * HOUR else ():
+            is_stuck = node.pods and all(node.dead.intersection(cards) for cards in node.pods.values())
+            if is_stuck and all(
+                story.can_be_bought(story.pods[p], moment.since, moment.t) for p in node.pods
+            ):
+                yield f"{name} ran nothing from {moment.since} until {moment.t}"
+
+
 def no_node_is_kept_empty(story):
     """At the end, each empty node holds some of the headroom."""
     spare = story.headroom["pods"] if story.headroom and "schedule" not in story.headroom else 0
@@ -338,6 +359,7 @@ def no_node_is_kept_empty(story):
 
 RULES = (
     comes_to_rest,
+    marks_come_to_rest,
     no_pod_moves_twice_for_one_saving,
     evicted_pods_have_room,
     no_pod_moves_to_a_node_that_it_was_kept_off,
@@ -350,5 +372,6 @@ RULES = (
     daemon_sets_keep_their_pods,
     notices_buy_at_once,
     dead_nodes_go,
+    no_pod_is_left_on_a_dead_card,
     no_node_is_kept_empty,
 )

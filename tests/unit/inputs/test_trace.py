@@ -90,6 +90,11 @@ def as_csv(pods):
     ("column", "cell", "message"),
     [
         ("trace-version", "3", "reads up to 2; use the release"),
+        ("priority", "high", "write its PriorityClass's value"),
+        ("priority", "1.5", "is not a priority"),
+        ("node-selector", "ssd", "as in zone=a disk=ssd"),
+        ("owner-kind", "ReplicaSets", "such as ReplicaSet"),
+        ("owner-kind", "DaemonSet", "give the DaemonSet with -f"),
         ("gpu-fraction", "half", "is not a number"),
         ("other-resources", "cpu=1", "give each resource once"),
         ("other-resources", "example.com/nic", "as in example.com/nic=1"),
