@@ -80,7 +80,8 @@ class Disruption:
     def events(self) -> list[NodeEvent]:
         """Returns what its nodes are told. The autoscaler itself tells of those that merely go."""
         if self.why is Why.DEARER and self.saving:
-            new = " and ".join(f"{count} new of pool {key}" for key, count in sorted(self.buy.items()))
+            bought = sorted(self.buy.items())
+            new = " and ".join(f"{n} new node{'s' * (n > 1)} of pool {key}" for key, n in bought)
             names, by = ", ".join(self.nodes), new or "room on other nodes"
             kind, message = "Normal", f"replacing {names} by {by} saves ${self.saving:.2f} an hour"
         elif not self.why.is_voluntary:

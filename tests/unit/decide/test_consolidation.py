@@ -45,7 +45,10 @@ def test_the_new_node_comes_first_and_then_the_old_one_may_go():
     top = on_demand()
     top.settle(answer=True)
     assert (targets(top), top.kept(), closed(top)) == ({"dear": 1, "spot": 1}, {"old"}, {"old"})
-    assert top.decision.outcome.events[0].message == "replacing old by 1 new of pool spot saves $0.50 an hour"
+    assert (
+        top.decision.outcome.events[0].message
+        == "replacing old by 1 new node of pool spot saves $0.50 an hour"
+    )
     top.node("spot", "new", age=0)
     top.settle(answer=True)
     assert (targets(top), top.kept(), closed(top)) == ({"dear": 1, "spot": 1}, {"new"}, {"old"})
