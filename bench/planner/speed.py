@@ -13,6 +13,7 @@ from functools import partial
 from autoscaler_adapter.model.cluster import Cluster, Pod
 from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.plan import Plan, Supply
+from autoscaler_adapter.planner.drains.review import Verdict
 from autoscaler_adapter.planner.planner import Planner
 from autoscaler_adapter.planner.snapshot import Snapshot
 from autoscaler_adapter.sharing.dra.lookup import DeviceLookup
@@ -83,8 +84,14 @@ class Busy:
     def planner(self) -> Planner:
         return Planner(self.cluster, self.supplies, sharing=_SHARING, cache=self._cache)
 
-    def review_drains(self) -> dict[str, str]:
-        return self.planner().review_drains(Plan(), dict.fromkeys(self.cluster.nodes, 0.5))
+    def review_drains(self) -> Verdict:
+        return _review_drains(self.planner())
+
+
+def _review_drains(planner: Planner) -> Verdict:
+    """Tries the drains of the nodes that are at most half full, the emptiest first."""
+    underused = (node for node in planner.nodes.values() if node.fullness <= 0.5)
+    return planner.drains().review([(node,) for node in sorted(underused, key=lambda node: node.fullness)])
 
 
 def _registered(name: str) -> FrozenMap[str]:
@@ -126,9 +133,8 @@ def _measure_deployed(busy: Busy, waiting: list[Pod]) -> dict[str, float]:
     def plan() -> Plan:
         return Planner(cluster, supplies, sharing=_SHARING, cache=cache).plan(cluster.unbound)
 
-    def review_drains() -> dict[str, str]:
-        planner = Planner(cluster, supplies, sharing=_SHARING, cache=cache)
-        return planner.review_drains(Plan(), dict.fromkeys(cluster.nodes, 0.5))
+    def review_drains() -> Verdict:
+        return _review_drains(Planner(cluster, supplies, sharing=_SHARING, cache=cache))
 
     if (first := plan()).unplaceable or any(each.unmodelled for each in first.placements.values()):
         raise RuntimeError("the plan leaves pods out, or doubts them")
@@ -146,9 +152,8 @@ def _measure_claimed(busy: Busy, waiting: list[Pod]) -> dict[str, float]:
         cluster = lookup.apply(given)
         return Planner(cluster, supplies, sharing=DRA, cache=cache).plan(cluster.unbound)
 
-    def review_drains() -> dict[str, str]:
-        planner = Planner(lookup.apply(given), supplies, sharing=DRA, cache=cache)
-        return planner.review_drains(Plan(), dict.fromkeys(given.nodes, 0.5))
+    def review_drains() -> Verdict:
+        return _review_drains(Planner(lookup.apply(given), supplies, sharing=DRA, cache=cache))
 
     first = _seconds(lambda: Planner(lookup.apply(given), supplies, sharing=DRA, cache=cache), repeats=1)
     if (found := plan()).unplaceable or any(each.unmodelled for each in found.placements.values()):
