@@ -19,6 +19,8 @@ from autoscaler_adapter.planner.queue import Load, PodQueue, Steps, deduct
 from autoscaler_adapter.sharing.base import Misfit
 
 SEARCHED_PODS = 32
+_SEARCHED_CLASSES = 12
+"""The search takes far longer for pods that all differ, so it starts later for those."""
 BEAM_WIDTH = 8
 FILLS_PER_POOL = 10
 _POOLS_PER_STEP = 4
@@ -82,7 +84,7 @@ class _State:
     alive: int
     limits: dict[ExpansionOption, int]
     total: int
-    batches: tuple[Batch, ...] = ()
+    fills: "tuple[_Fill, ...]" = ()
     dropped: tuple[tuple[int, int], ...] = ()
     waste: int = 0
     """What was paid above the value of the pods placed, and the penalties for those dropped."""
@@ -99,10 +101,7 @@ class _Packer:
     def __init__(self, wanted: Wanted, limits: Mapping[ExpansionOption, int], total: int) -> None:
         self._limits, self._total = limits, total
         self._queue = queue = PodQueue(wanted, list(limits), next(iter(limits)).framework)
-        self._holds = {
-            option: bits(at for at, choices in enumerate(queue.choices) if option in choices)
-            for option in limits
-        }
+        self._holds = {option: queue.held_by(option) for option in limits}
         self._servable = set(compress(queue.classes, queue.choices))
         self._priorities = sorted({pod_class.pod.spec.priority for pod_class in wanted})[-_PRIORITY_LEVELS:]
         self._steps: Steps = {}
@@ -129,14 +128,15 @@ class _Packer:
         state = _State(counts, bits(counts), dict(self._limits), self._total)
         batches, dropped = self._take_greedily(state, 0 if fewest_nodes else SEARCHED_PODS, fewest_nodes)
         end = self._search(state)
-        return Packing((*batches, *end.batches), queue.by_class(hopeless | dropped | dict(end.dropped)))
+        batches += (self._batch(fill, 1) for fill in end.fills)
+        return Packing(tuple(batches), queue.by_class(hopeless | dropped | dict(end.dropped)))
 
     def _take_greedily(
         self, state: _State, until: int, fewest_nodes: bool
     ) -> tuple[list[Batch], dict[int, int]]:
         batches, dropped = [], {}
         pods = sum(state.counts.values())
-        while pods > until:
+        while pods > until or len(state.counts) > _SEARCHED_CLASSES:
             seed = state.alive.bit_length() - 1
             fills = [self._fill(each, state.alive, state.counts) for each in self._options_for(seed, state)]
             if not fills:
@@ -147,8 +147,11 @@ class _Packer:
             fill = max(fills, key=lambda f: f.value if fewest_nodes else f.value * WHOLE // f.option.cost)
             size = sum(fill.taken.values())
             enough_for = min(state.counts[at] // count for at, count in fill.taken.items())
-            copies = min(enough_for, state.limits[fill.option], state.total, -(-(pods - until) // size))
-            batches.append(self._buy(state, fill, copies))
+            copies = min(
+                enough_for, state.limits[fill.option], state.total, max(-((until - pods) // size), 1)
+            )
+            _buy(state, fill, copies)
+            batches.append(self._batch(fill, copies))
             pods -= size * copies
         return batches, dropped
 
@@ -185,24 +188,26 @@ class _Packer:
                 after = _State(
                     dict(state.counts), state.alive, dict(state.limits), state.total, (), state.dropped, waste
                 )
-                after.batches = (*state.batches, self._buy(after, fill, 1))
+                after.fills = (*state.fills, fill)
+                _buy(after, fill, 1)
                 yield after
 
     def _variants(self, first: _Fill, state: _State) -> list[_Fill]:
         """The first fill, and others that hold back one pod of it, in case what follows fits better."""
         seed = state.alive.bit_length() - 1
-        fills, caps = [first], [state.counts]
-        for fill, counts in zip(fills, caps, strict=True):
+        fills, caps = [first], [(state.counts, state.alive)]
+        for fill, (counts, alive) in zip(fills, caps, strict=True):
             for position, count in fill.taken.items():
                 if len(fills) == FILLS_PER_POOL or fill.taken == state.counts:
                     return fills
                 if position == seed and count == 1:
                     continue
                 fewer = counts | {position: count - 1}
-                other = self._fill(first.option, bits(at for at in fewer if fewer[at]), fewer, self._steps)
+                others = alive if count > 1 else alive ^ 1 << position
+                other = self._fill(first.option, others, fewer, self._steps)
                 if not any(_covers(known.taken, other.taken) for known in fills):
                     fills.append(other)
-                    caps.append(fewer)
+                    caps.append((fewer, others))
         return fills
 
     def _options_for(self, position: int, state: _State) -> Sequence[ExpansionOption]:
@@ -217,10 +222,7 @@ class _Packer:
         values = self._queue.values
         return _Fill(option, info, taken, sum([values[at] * count for at, count in taken.items()]))
 
-    def _buy(self, state: _State, fill: _Fill, copies: int) -> Batch:
-        state.alive = deduct(state.counts, state.alive, fill.taken, copies)
-        state.limits[fill.option] -= copies
-        state.total -= copies
+    def _batch(self, fill: _Fill, copies: int) -> Batch:
         return Batch(fill.option, self._queue.load(fill.info, fill.taken), copies)
 
     def _penalty(self, position: int) -> int:
@@ -231,5 +233,11 @@ class _Packer:
         return (dearest + self._queue.values[position]) * int(TIER ** (level + 1))
 
 
-def _covers(one: Mapping[int, int], other: Mapping[int, int]) -> bool:
-    return all(one.get(position, 0) >= count for position, count in other.items())
+def _buy(state: _State, fill: _Fill, copies: int) -> None:
+    state.alive = deduct(state.counts, state.alive, fill.taken, copies)
+    state.limits[fill.option] -= copies
+    state.total -= copies
+
+
+def _covers(one: dict[int, int], other: dict[int, int]) -> bool:
+    return one.keys() >= other.keys() and all(one[position] >= count for position, count in other.items())

@@ -65,6 +65,8 @@ def _request(pod: Pod, sharing: Sharing) -> Request | Misfit | None:
 
 Wanted = Mapping[PodClass, int]
 """How many pods of each class."""
+Pods = tuple[tuple[PodClass, int], ...]
+"""The same, in the order in which they were put on a node."""
 
 
 class Keys(NamedTuple):

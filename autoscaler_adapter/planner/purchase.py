@@ -12,8 +12,11 @@ from autoscaler_adapter.planner.node_info import NodeInfo
 from autoscaler_adapter.planner.options import ExpansionOption
 from autoscaler_adapter.planner.queue import Load, PodQueue, use_existing
 from autoscaler_adapter.planner.simulation import simulate
+from autoscaler_adapter.planner.upcoming import as_last_planned, remembered
 
 _MAX_ROUNDS = 6
+_REPACKED_CLASSES = 6
+"""Packing takes long where many pods differ, so beyond this many a plan builds on the last one."""
 
 Nodes = Counter[ExpansionOption]
 _Packer = Callable[[Mapping[ExpansionOption, int], int, Nodes], Packing]
@@ -33,14 +36,24 @@ def purchase(
     The `full` pools get no new node.
     """
     growth = {option: 0 if option.id in full else option.headroom for option in options}
+    upcoming = +Counter({option: option.supply.upcoming for option in options})
     if any(framework.checks(pod_class).cluster for pod_class in wanted):
-        return _settled(partial(simulate, wanted, room, framework), growth, total)
+        return _settled(partial(simulate, wanted, room, framework), upcoming, growth, total)
     loads: list[Load] = []
+    growing = [option for option in options if growth[option] or option.supply.upcoming]
     if room:
         # A pod that no pool can serve has the first call on existing room.
-        growing = [option for option in options if growth[option] or option.supply.upcoming]
         loads, wanted = use_existing(PodQueue(wanted, growing, framework), room)
-    return replace(_settled(partial(_pack_upcoming_first, wanted), growth, total), existing=tuple(loads))
+    snapshot, packing = framework.state.snapshot, None
+    if len(wanted) > _REPACKED_CLASSES and (kept := as_last_planned(wanted, growing, framework)).batches:
+        rest = _settled(partial(_pack_upcoming_first, kept.left), upcoming - kept.nodes(), growth, total)
+        # A pod that is newly left out may have a better claim to an upcoming node than those kept there.
+        if snapshot.last_plan.left.issuperset(rest.left):
+            packing = replace(rest, batches=kept.batches + rest.batches)
+    packing = packing or _settled(partial(_pack_upcoming_first, wanted), upcoming, growth, total)
+    if packing.batches:
+        snapshot.last_plan = remembered(packing)
+    return replace(packing, existing=tuple(loads))
 
 
 def _pack_upcoming_first(
@@ -53,9 +66,8 @@ def _pack_upcoming_first(
     return Packing(first.batches + second.batches, second.left)
 
 
-def _settled(packer: _Packer, growth: Mapping[ExpansionOption, int], total: int) -> Packing:
+def _settled(packer: _Packer, upcoming: Nodes, growth: Mapping[ExpansionOption, int], total: int) -> Packing:
     """Returns the packer's answer, after putting it to the test of the next pass until that adds nothing."""
-    upcoming = Counter({option: option.supply.upcoming for option in growth if option.supply.upcoming > 0})
     limits = {option: upcoming[option] + more for option, more in growth.items()}
     total += upcoming.total()
     afresh = cache(lambda: packer(limits, total, Counter()))

@@ -4,11 +4,11 @@ import heapq
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from autoscaler_adapter.planner.equivalence import PodClass, Wanted
+from autoscaler_adapter.planner.equivalence import PodClass, Pods, Wanted
 from autoscaler_adapter.planner.framework import Framework
 from autoscaler_adapter.planner.node_info import NodeInfo, score
 from autoscaler_adapter.planner.options import WHOLE, ExpansionOption, fitting_options
-from autoscaler_adapter.planner.prefilter import PreFilter
+from autoscaler_adapter.planner.prefilter import PreFilter, bits
 from autoscaler_adapter.sharing.base import Misfit, Request, Sharing
 
 Steps = dict[tuple[NodeInfo, int], tuple[NodeInfo | None, int]]
@@ -20,7 +20,7 @@ class Load(NamedTuple):
 
     info: NodeInfo
     """With them on it."""
-    pods: tuple[tuple[PodClass, int], ...]
+    pods: Pods
 
 
 class PodQueue:
@@ -48,6 +48,10 @@ class PodQueue:
         self.everyone = (1 << len(self.classes)) - 1
         self.prefilter = PreFilter(self.classes, framework)
         self._try_add = framework.try_add_prefiltered
+
+    def held_by(self, option: ExpansionOption) -> int:
+        """Returns the set of the classes that may go on the option's node."""
+        return bits(at for at, choices in enumerate(self.choices) if option in choices)
 
     def fill(
         self, info: NodeInfo, candidates: int, counts: Mapping[int, int], steps: Steps | None = None

@@ -5,13 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod
+from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.plan import CardUsage, Supply
 from autoscaler_adapter.model.sharing import PLAIN_MODES, SharingMode, SharingSettings
 from autoscaler_adapter.planner.drains.rules import Drain, DrainContext, drain_of, needs_no_node
-from autoscaler_adapter.planner.equivalence import PodClass, PodClasses
+from autoscaler_adapter.planner.equivalence import PodClass, PodClasses, Pods
 from autoscaler_adapter.planner.new_node import NewNode
 from autoscaler_adapter.planner.node_info import NodeInfo, card_usage, score
 from autoscaler_adapter.planner.selectors import is_starting
@@ -106,6 +108,14 @@ class LiveNode:
         return self._blocker[1]
 
 
+class LastPlan(NamedTuple):
+    """What the last plan for many different pods put on nodes that are not there yet."""
+
+    loads: Mapping[str, Sequence[Pods]] = EMPTY
+    """By pool id."""
+    left: frozenset[PodClass] = frozenset()
+
+
 class Snapshot:
     """The cluster's LiveNodes. One is reused while its Node and its tuple of pods are the same objects."""
 
@@ -114,6 +124,7 @@ class Snapshot:
         self.nodes: dict[str, LiveNode] = {}
         self.new_nodes: dict[str, NewNode] = {}
         """By pool id."""
+        self.last_plan = LastPlan()
         self._indexes: dict[PodIndex, Indexed] = {}
         self._expendable_below = 0
         self._context: DrainContext | None = None
