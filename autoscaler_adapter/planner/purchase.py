@@ -52,7 +52,7 @@ def purchase(
             packing = replace(rest, batches=kept.batches + rest.batches)
     packing = packing or _settled(partial(_pack_upcoming_first, wanted), upcoming, growth, total)
     if packing.batches:
-        snapshot.last_plan = remembered(packing)
+        snapshot.this_plan = remembered(packing)
     return replace(packing, existing=tuple(loads))
 
 

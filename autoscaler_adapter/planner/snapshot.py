@@ -109,7 +109,7 @@ class LiveNode:
 
 
 class LastPlan(NamedTuple):
-    """What the last plan for many different pods put on nodes that are not there yet."""
+    """What a plan put on nodes that are not there yet."""
 
     loads: Mapping[str, Sequence[Pods]] = EMPTY
     """By pool id."""
@@ -124,7 +124,8 @@ class Snapshot:
         self.nodes: dict[str, LiveNode] = {}
         self.new_nodes: dict[str, NewNode] = {}
         """By pool id."""
-        self.last_plan = LastPlan()
+        self.last_plan = self.this_plan = LastPlan()
+        """Of the pass before and of this one, so that no plan depends on another of the same pass."""
         self._indexes: dict[PodIndex, Indexed] = {}
         self._expendable_below = 0
         self._context: DrainContext | None = None
@@ -170,7 +171,7 @@ class Snapshot:
             before, after = set(self.nodes.values()), set(nodes.values())
             for index, indexed in self._indexes.items():
                 _reindex(index, indexed, before - after, after - before)
-        self.nodes = nodes
+        self.nodes, self.last_plan = nodes, self.this_plan
         return nodes
 
     def drain_context(self, cluster: Cluster, flags: AutoscalerFlags, now: float) -> DrainContext:

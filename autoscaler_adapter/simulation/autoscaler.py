@@ -253,7 +253,10 @@ class Autoscaler:
 
     def _place(self, job: Job, nodes: Iterable[_Totals]) -> bool:
         """Adds the pod to the first node that holds it. The real node's own counts are left alone."""
-        if totals := next((each for each in nodes if self._fits(job, each)), None):
+        # Most nodes are full, and one comparison tells so.
+        cpu = job.pod_class.requests.get("cpu")
+        roomy = (n for n in nodes if not cpu or n.requested["cpu"] + cpu <= n.node.allocatable.get("cpu", 0))
+        if totals := next((each for each in roomy if self._fits(job, each)), None):
             totals.requested, totals.jobs = totals.requested.copy(), [*totals.jobs, job]
             totals.requested.update(job.pod_class.requests)
         return totals is not None

@@ -140,7 +140,10 @@ class Workload:
 
         @cache
         def reason(needs: Needs) -> str | None:
-            return next(iter(self._planner.plan([self.pod_class(needs).pod]).unplaceable.values()), None)
+            pod = self.pod_class(needs).pod
+            if any(self.pools[key].spec.max_size for key in self._planner.usable_pools(pod)):
+                return None
+            return next(iter(self._planner.plan([pod]).unplaceable.values()), None)
 
         return {row.name: why for row in self._scenario.trace if (why := reason(row.needs))}
 

@@ -22,6 +22,8 @@ _HEALTH, _SELECTOR, _SLOTS, _MEMORY, _CORES, _SHARED = _OBSTACLES = (
 _UNKNOWN_CARD = "a running pod whose cards are not known"
 
 
+# Each pass tries much the same pods on much the same cards.
+@lru_cache(maxsize=16384)
 def place(request: HamiRequest, cards: Cards) -> Cards | Misfit:
     """Returns the cards after HAMi has allocated the request, or why it cannot."""
     phases = []
