@@ -70,6 +70,10 @@ class Timings:
     """A node whose disruption was undone is left alone for this long, and twice as long each further time."""
     promise: float = 24 * 3600.0
     """How long a saving that was not kept holds further moves up, if the workloads stay as they are."""
+    search: float = 60.0
+    """How often replacements are searched for, unless the autoscaler's unneeded time is far shorter."""
+    failed_offer: float = 1800.0
+    """Nodes whose pods found no room are not tried together for this long, unless their pods change."""
     job_horizon: float = 2 * 3600.0
     """A move must pay back the work that its Jobs lose within this time."""
     called_unhealthy: float = 45.0

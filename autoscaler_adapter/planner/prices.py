@@ -35,7 +35,8 @@ class Prices:
     """Prices pods, by the hour, on the pools that can grow and whose price is known."""
 
     def __init__(self) -> None:
-        self._basis: object = None
+        self.basis: object = None
+        """All that the answers depend on."""
         self._limits: dict[ExpansionOption, int] = {}
         self._total = self._budget = 0
         self._shares: dict[PodClass, float] = {}
@@ -52,10 +53,10 @@ class Prices:
         }
         basis = [(each.supply.pool, each.info.free, n) for each, n in self._limits.items()], self._total
         if (
-            basis != self._basis
+            basis != self.basis
             or len(self._purchases) + len(self._shares) + len(self._merges) > _MOST_REMEMBERED
         ):
-            self._basis, self._shares, self._purchases, self._merges = basis, {}, {}, {}
+            self.basis, self._shares, self._purchases, self._merges = basis, {}, {}, {}
 
     @property
     def is_out_of_time(self) -> bool:

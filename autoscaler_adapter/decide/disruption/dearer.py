@@ -3,20 +3,22 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import chain, combinations
 from typing import NamedTuple
 
 from autoscaler_adapter.decide.decision_pass import Member, Pass
 from autoscaler_adapter.decide.disruption.eviction import lost_work, why_not_evictable
-from autoscaler_adapter.planner.drains.review import Drains
+from autoscaler_adapter.planner.drains.review import Drains, Group
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.prices import Kind, Prices, Purchase
+from autoscaler_adapter.planner.snapshot import LiveNode
 from autoscaler_adapter.sharing.base import gang_of
 
 _LEAST_SAVING = 0.03
 """Of the old nodes' price. Prices move a little all the time, and pods must not."""
-_ROOM_VALUE = 0.8
-"""Free room on other nodes counts at this share of its price, as new pods would fill it part of the time."""
+_ROOM_VALUE = 0.95
+"""Free room on other nodes counts at this share of its price, as new pods would most likely fill it."""
 _SNUG_FIT = 0.9
 """Pods that need different things of a node can together cost about this much of their shares."""
 _MOST_WEIGHED = 200
@@ -53,19 +55,32 @@ class _Candidate(NamedTuple):
 _Group = tuple[_Candidate, ...]
 
 
+class _Bid(NamedTuple):
+    """A group whose replacement would pay, if the scheduler finds its pods room."""
+
+    merit: float
+    group: _Group
+    purchase: Purchase
+    room: float
+    """The hourly value of the room that it takes on other nodes."""
+
+
 class DearerNodes:
-    """Searches for replacements, once in each of the autoscaler's unneeded times."""
+    """Searches for replacements, from time to time, once something has changed or become due."""
 
     def __init__(self) -> None:
-        self.due = math.inf
-        """When a replacement will have become worth its price, if nothing changes."""
         self._prices = Prices()
         self._searched_at = -math.inf
+        self._searched: object = None
+        """All that the last search depended on, but the time."""
+        self._due = math.inf
+        """When that search would have another result."""
+        self._failed: dict[frozenset[LiveNode], float] = {}
+        """The groups whose pods found no room, and until when they are not tried again."""
         self._weighed = 0
 
     def is_due(self, this: Pass) -> bool:
-        # The autoscaler tells its unneeded time only after the first pass.
-        return this.now >= self._searched_at + this.unneeded_seconds
+        return this.now >= self._searched_at + _interval(this)
 
     def search_again(self) -> None:
         """Has the next pass search too: where one replacement was found, there may be more."""
@@ -73,7 +88,9 @@ class DearerNodes:
 
     def next_search(self, this: Pass) -> float:
         """Returns when a search may next find something, if nothing changes."""
-        due = max(self.due, self._searched_at + this.unneeded_seconds)
+        earliest = self._searched_at + _interval(this)
+        # What has changed since the last search has yet to be weighed.
+        due = earliest if self._searched_at < this.now < earliest else max(self._due, earliest)
         return due if due > this.now else math.inf
 
     def offers(
@@ -89,44 +106,58 @@ class DearerNodes:
 
         The `closed` nodes are no room, and the `shunned` pools give no new node.
         """
-        self._searched_at, self.due = this.now, math.inf
         this.planner.offer_to(self._prices, shunned)
-        if not (candidates := self._candidates(this, members, drains)):
+        priced = [each for each in members if each.pool.pool.has_known_price]
+        nodes = [each.name for each in priced], list(this.planner.nodes.values()), closed, drains.stand_ins
+        basis, self._searched_at = (*nodes, self._prices.basis, this.config, most), this.now
+        if basis == self._searched and this.now < self._due:
             return
-        left_over = drains.left_over((each.member.live for each in candidates), closed)
-        ranked: list[tuple[float, int, _Group, Purchase, float]] = []
-        for group in filter(_keeps_minimums, self._groups(this, candidates, most)):
-            # Packing is the costly part, so what the pods' mere shares cost rules most groups out first.
-            worth = sum(each.member.price - each.waste for each in group)
-            if self._merit(this, group, min(_ROOM_VALUE, _SNUG_FIT) * worth):
-                pods = left_over(tuple(each.member.live for each in group))
-                on_new_nodes = sum(map(self._prices.share, pods))
-                room = _ROOM_VALUE * (worth - on_new_nodes)
-                if self._merit(this, group, _SNUG_FIT * on_new_nodes, room) and (
-                    purchase := self._prices.cheapest(pods, _priority(group))
-                ):
-                    merit = self._merit(this, group, purchase.price, room)
-                    ranked.append((merit, len(ranked), group, purchase, room))
-        if self._prices.is_out_of_time:
-            self.due = this.now
-        for merit, _, group, cheapest, room in sorted(ranked, reverse=True)[:_MOST_CHECKED]:
-            # The cheapest packing may hold for one order of eviction alone.
-            for purchase in chain([cheapest], self._prices.with_one_more(cheapest, _priority(group))):
-                if not (merit and self._merit(this, group, purchase.price, room)):
-                    break
-                nodes = tuple(each.member.live for each in group)
-                verdict = drains.review([nodes], closed, new=this.planner.new_nodes(purchase.nodes))
-                if nodes in verdict.landings:
-                    saving = sum(each.member.price for each in group) - purchase.price
-                    yield Offer(tuple(e.member for e in group), purchase, saving, verdict.landings[nodes])
-                    break
+        self._searched, self._due = basis, math.inf
+        self._failed = {nodes: until for nodes, until in self._failed.items() if this.now < until}
+        bids = list(self._bids(this, self._candidates(this, priced, drains), drains, closed, most))
+        if self._prices.is_out_of_time or len(priced) > _MOST_WEIGHED or len(bids) > _MOST_CHECKED:
+            self._due = this.now
+        for bid in sorted(bids, key=lambda each: -each.merit)[:_MOST_CHECKED]:
+            if offer := self._tried(this, bid, drains, closed):
+                yield offer
+            self._failed[frozenset(_lives(bid.group))] = this.now + this.timings.failed_offer
 
-    def _candidates(self, this: Pass, members: Iterable[Member], drains: Drains) -> list[_Candidate]:
+    def _bids(
+        self, this: Pass, candidates: Sequence[_Candidate], drains: Drains, closed: Collection[str], most: int
+    ) -> Iterator[_Bid]:
+        """Packing is the costly part, so what the pods' mere shares cost rules most groups out first."""
+        left_over = cache(lambda: drains.left_over((each.member.live for each in candidates), closed))
+        for group in filter(_keeps_minimums, self._groups(this, candidates, most)):
+            worth = sum(each.member.price - each.waste for each in group)
+            if frozenset(_lives(group)) in self._failed or not self._merit(this, group, _SNUG_FIT * worth):
+                continue
+            pods = left_over()(_lives(group))
+            on_new_nodes = sum(map(self._prices.share, pods))
+            room = _ROOM_VALUE * (worth - on_new_nodes)
+            if (
+                self._merit(this, group, _SNUG_FIT * on_new_nodes, room)
+                and (purchase := self._prices.cheapest(pods, _priority(group)))
+                and (merit := self._merit(this, group, purchase.price, room))
+            ):
+                yield _Bid(merit, group, purchase, room)
+
+    def _tried(self, this: Pass, bid: _Bid, drains: Drains, closed: Collection[str]) -> Offer | None:
+        """The cheapest packing may hold for one order of eviction alone, so one more node is tried too."""
+        group, nodes = bid.group, _lives(bid.group)
+        for purchase in chain([bid.purchase], self._prices.with_one_more(bid.purchase, _priority(group))):
+            if not self._merit(this, group, purchase.price, bid.room):
+                break
+            verdict = drains.review([nodes], closed, new=this.planner.new_nodes(purchase.nodes))
+            if nodes in verdict.landings:
+                saving = sum(each.member.price for each in group) - purchase.price
+                return Offer(tuple(each.member for each in group), purchase, saving, verdict.landings[nodes])
+        return None
+
+    def _candidates(self, this: Pass, priced: Sequence[Member], drains: Drains) -> list[_Candidate]:
         """Returns nodes that may be replaced, first those that have wasted most.
 
         In a large cluster, each search weighs the next few.
         """
-        priced = [each for each in members if each.pool.pool.has_known_price]
         start = self._weighed % len(priced) if len(priced) > _MOST_WEIGHED else 0
         self._weighed = start + _MOST_WEIGHED
         found = []
@@ -144,8 +175,7 @@ class DearerNodes:
             each
             for each in candidates
             if each.waste > _LEAST_SAVING * each.member.price
-            and each.waste * each.hours
-            >= len(each.member.live.movable) * this.config.consolidation.eviction_cost
+            and self._has_paid(this, each.waste, _eviction_cost(this, [each]), each.hours)
         ]
         groups = chain(
             ((each,) for each in candidates[:_MOST_ALONE]),
@@ -157,15 +187,14 @@ class DearerNodes:
 
     def _merges(self, this: Pass, candidates: Sequence[_Candidate], most: int) -> Iterator[_Group]:
         """Yields nodes that one new node would hold. The youngest pod decides when that is due."""
-        eviction_cost = this.config.consolidation.eviction_cost
-        by_age = sorted(
-            (
-                e
-                for e in candidates
-                if _USUAL_SAVING * e.member.price * e.hours >= len(e.pods) * eviction_cost
-            ),
-            key=lambda each: -each.hours,
+        old_enough = (
+            each
+            for each in candidates
+            if self._has_paid(
+                this, _USUAL_SAVING * each.member.price, _eviction_cost(this, [each]), each.hours
+            )
         )
+        by_age = sorted(old_enough, key=lambda each: -each.hours)
         for count in sorted({len(by_age) * step // _AGE_STEPS for step in range(1, _AGE_STEPS + 1)} - {0, 1}):
             alike: dict[Kind, list[_Candidate]] = defaultdict(list)
             for each in by_age[:count]:
@@ -186,14 +215,30 @@ class DearerNodes:
             or lost > saving * this.timings.job_horizon / 3600
         ):
             return 0.0
-        evictions = sum(len(each.member.live.movable) for each in group)
-        overlap = new_price * this.drain_seconds / 3600
-        cost = overlap + evictions * this.config.consolidation.eviction_cost + lost
-        hours = max(cost / saving, this.unneeded_seconds / 3600) - min(each.hours for each in group)
-        if hours > 0:
-            self.due = min(self.due, this.now + hours * 3600)
+        # The new nodes are paid for beside the old ones until those are drained.
+        cost = new_price * this.drain_seconds / 3600 + _eviction_cost(this, group) + lost
+        if not self._has_paid(this, saving, cost, min(each.hours for each in group)):
             return 0.0
-        return saving / (evictions or _LEAST_SAVING)
+        return saving / (sum(len(each.member.live.movable) for each in group) or _LEAST_SAVING)
+
+    def _has_paid(self, this: Pass, saving: float, cost: float, hours: float) -> bool:
+        """Returns whether the hourly saving has paid the cost in `hours`. If not, notes when it will."""
+        missing = max(cost / saving * 3600, this.unneeded_seconds) - hours * 3600
+        if missing > 0:
+            self._due = min(self._due, this.now + missing)
+        return missing <= 0
+
+
+def _interval(this: Pass) -> float:
+    return min(this.timings.search, 2 * this.unneeded_seconds)
+
+
+def _lives(group: _Group) -> Group:
+    return tuple(each.member.live for each in group)
+
+
+def _eviction_cost(this: Pass, nodes: Iterable[_Candidate]) -> float:
+    return sum(len(each.member.live.movable) for each in nodes) * this.config.consolidation.eviction_cost
 
 
 def _can_be_replaced(this: Pass, member: Member) -> bool:
