@@ -156,11 +156,11 @@ def test_questions_about_one_pod():
 
 def test_usage_sums_a_nodes_cards():
     hosted = [running("n", 1000, 0, cores=100), running("n", 2000, 1, cores=100)]
-    usage = planner_of([T4X4], [node_of(T4X4, "n")], hosted).usage("n")
+    usage = planner_of([T4X4], [node_of(T4X4, "n")], hosted).nodes["n"].usage
     assert (usage.memory_mib, usage.used_memory_mib, usage.stranded_memory_mib) == (61440, 3000, 27720)
     assert usage.fullness == 0.5
     whole = planner_of([WHOLE], [node_of(WHOLE, "n")], [gpu_pod(mem=None, node_name="n")])
-    assert (whole.usage("n").fullness, whole.usage("other")) == (0.5, None)
+    assert whole.nodes["n"].usage.fullness == 0.5
 
 
 def test_the_cache_follows_each_change_to_a_node_or_its_pods():
@@ -172,7 +172,7 @@ def test_the_cache_follows_each_change_to_a_node_or_its_pods():
 
 def test_the_cache_keeps_what_did_not_change():
     cache, node = Snapshot(), node_of(T4, "n")
-    first, second = (planner_of([T4], [node], cache=cache).usage("n") for _ in range(2))
+    first, second = (planner_of([T4], [node], cache=cache).nodes["n"].usage for _ in range(2))
     assert first is second
 
 
