@@ -1,7 +1,7 @@
 """Tries drains out: which nodes can go, together or in any part, and what must stay for that."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -151,7 +151,7 @@ class _Review:
         for pod, key in sorted(arriving, reverse=True):
             kept |= dict.fromkeys(trial.commit(trial.move([pod]).nodes), Reason(Stay.FOR_EVICTED, key))
         before_drains, changes, drains = list(trial.infos), len(self._state.changes), 0
-        for group in chain(groups, self._second_tries(groups)):
+        for group in groups:
             evicts = any(node.movable for node in group)
             if evicts and drains >= MOST_DRAINS:
                 self._keep(group, Reason(Stay.NOT_ITS_TURN, limit=MOST_DRAINS))
@@ -165,44 +165,39 @@ class _Review:
             self._drain_together(before_drains)
         return self._verdict
 
-    def _second_tries(self, groups: Sequence[Group]) -> Iterator[Group]:
-        """Yields the groups whose pods took headroom's room before a later group turned out to stay.
-
-        That group is room too. With one try, the verdict would depend on the order, and flip with it.
-        """
-        kept, landings = self._verdict.kept, self._verdict.landings
-        refused = [group for group in groups if group not in landings]
-        for group in refused[:-1][:MOST_DRAINS]:
-            names = {node.name for node in group}
-            took_headroom = all(kept[name].kind is Stay.TAKES_HEADROOM for name in names)
-            if took_headroom and names.isdisjoint(chain(*landings.values())):
-                for name in names:
-                    del kept[name]
-                yield group
-
     def _drain(self, trial: Trial, group: Group) -> None:
         before, smallest_first = len(self._state.changes), sorted(self._pods(group))
         for node in group:
             trial.withdraw(node.name)
             self._empty(node)
-        moves = [trial.move(smallest_first[::-1])]
-        if smallest_first and not moves[0].left:
-            moves.append(trial.move(smallest_first, worst_case=True))
-        places = {place: trial.infos[place] for move in moves for place in move.nodes}
-        taken = [each.node.name for each in (*places.values(), *(n.info for n in group))]
-        if moves[-1].left:
-            refused: Reason | None = self._no_room(group, moves[-1].left[0])
-        else:
-            refused = self._displaces(trial, smallest_first, taken)
+        landed, refused = self._land(trial, group, smallest_first)
+        if refused and refused.kind is Stay.TAKES_HEADROOM:
+            # The scheduler may well prefer a node that is still to be tried. That one then stays.
+            with trial.among_all():
+                landed, again = self._land(trial, group, smallest_first)
+            refused = again and refused
         if refused:
             self._state.undo(before)
             self._keep(group, refused)
             for node in group:
                 trial.keep(node.name)
         else:
-            landing = self._verdict.landings[group] = trial.commit(places | moves[0].nodes)
+            landing = self._verdict.landings[group] = trial.commit(landed)
             for name in landing:
                 self._verdict.kept.setdefault(name, Reason(Stay.FOR_DRAIN, group[0].name))
+
+    def _land(
+        self, trial: Trial, group: Group, smallest_first: list[int]
+    ) -> tuple[dict[int, NodeInfo], Reason | None]:
+        """Returns the nodes that the group's pods may land on, and why they cannot, if so."""
+        moves = [trial.move(smallest_first[::-1])]
+        if smallest_first and not moves[0].left:
+            moves.append(trial.move(smallest_first, worst_case=True))
+        if moves[-1].left:
+            return {}, self._no_room(group, moves[-1].left[0])
+        places = {place: trial.infos[place] for move in moves for place in move.nodes}
+        taken = [each.node.name for each in (*places.values(), *(n.info for n in group))]
+        return places | moves[0].nodes, self._displaces(trial, smallest_first, taken)
 
     def _displaces(self, trial: Trial, smallest_first: list[int], taken: Iterable[str]) -> Reason | None:
         """Returns a reason if, once the pods have landed, those that stand in would need a new node."""

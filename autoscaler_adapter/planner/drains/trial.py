@@ -1,6 +1,7 @@
 """Places evicted pods one at a time, where the scheduler's own policy would."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -39,6 +40,14 @@ class Trial:
         for place, info in enumerate(infos):
             self._index_of(place).put(place, info)
         self._systems = {info.sharing for info in infos}
+        self._among_all = False
+
+    @contextmanager
+    def among_all(self) -> Iterator[None]:
+        """Meanwhile undecided nodes are no last resort: pods rank them with the others."""
+        self._among_all = True
+        yield
+        self._among_all = False
 
     def withdraw(self, name: str) -> None:
         """Makes the node no room."""
@@ -91,7 +100,9 @@ class Trial:
         pod_class = self._prefilter.classes[pod]
         spreads, elsewhere = self._spreads(pod_class, worst_case), self._framework.checks(pod_class).cluster
         found = self._staying.find(pod, from_end=spreads)
-        near = sorted({*islice(found, _WINDOW), *moved})
+        ranks_spare = self._among_all and not pod_class.pod.stands_in
+        undecided = self._spare.find(pod, from_end=spreads) if ranks_spare else ()
+        near = sorted({*islice(found, _WINDOW), *islice(undecided, _WINDOW), *moved})
         near.sort(key=lambda at: scores.get(at) or self._score(at), reverse=not spreads)
         spare = () if pod_class.pod.stands_in else self._spare.find(pod, from_end=False)
         for places in (chain(near, found), spare):

@@ -1,7 +1,6 @@
 from dataclasses import replace
 
 from autoscaler_adapter.model.cluster import STAND_IN_PRIORITY, Owner, PodAffinityTerm, Requirement
-from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.model.reasons import Stay
 from autoscaler_adapter.model.taints import Taint
@@ -48,18 +47,12 @@ def test_the_plan_keeps_its_room():
     assert kept(T4, "ab", pods, candidates="a") == {"a": Stay.NO_ROOM}
 
 
-def test_a_node_that_must_stay_anyway_spares_the_headroom_in_either_order():
-    tied, spare = running("b", 3000), gpu_pod("spare", 14000)
-    pods = [
-        running("a", 7000),
-        replace(tied, spec=replace(tied.spec, node_selector=FrozenMap({HOSTNAME_LABEL: "b"}))),
-        replace(spare, spec=replace(spare.spec, priority=STAND_IN_PRIORITY)),
-    ]
-    assert (
-        kept(T4, "abc", pods, candidates="ab")
-        == kept(T4, "abc", pods, candidates="ba")
-        == {"b": Stay.NO_ROOM}
-    )
+def test_beside_a_spare_node_the_first_drain_may_go_as_its_pod_lands_on_the_second():
+    spare = gpu_pod("spare", 14000)
+    spare = replace(spare, spec=replace(spare.spec, priority=STAND_IN_PRIORITY))
+    pods = [running("a", 7000), running("b", 3000), spare]
+    assert kept(T4, "abc", pods, candidates="ab") == {"b": Stay.FOR_DRAIN}
+    assert kept(T4, "abc", pods, candidates="ba") == {"a": Stay.FOR_DRAIN}
 
 
 def test_the_pods_of_a_node_being_deleted_keep_even_an_empty_one():
