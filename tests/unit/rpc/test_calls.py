@@ -13,7 +13,7 @@ from autoscaler_adapter.model.group import Instance
 from autoscaler_adapter.model.names import GPU, GPU_LABEL, POOL_LABEL, SCALE_DOWN_DISABLED
 from autoscaler_adapter.model.pool import ScalingOptions
 from autoscaler_adapter.model.taints import Taint
-from autoscaler_adapter.rpc.api import ProviderApi
+from autoscaler_adapter.pools.provider import Provider
 from tests.support.builders import GPUMEM, a_pool
 from tests.support.scripted import ScriptedBackend
 from tests.support.serving import SERVICE, serving
@@ -113,16 +113,24 @@ def test_options_are_the_defaults_with_the_pools_own_in_both_generations(autosca
     assert (options.provision.seconds, options.legacy_provision.nanoseconds) == (900, 900 * 10**9)
 
 
+@pytest.fixture
+def reports(monkeypatch):
+    """What each Refresh hands to the provider. Ask for it before `autoscaler`, which binds the method."""
+    seen, refresh = [], Provider.refresh
+    monkeypatch.setattr(
+        Provider, "refresh", lambda *given, **named: seen.append(given[1]) or refresh(*given, **named)
+    )
+    return seen
+
+
 @pytest.mark.parametrize(("pool", "unneeded"), [("cpu", 600), ("t4", 90)])
 def test_options_are_empty_unless_one_differs_and_the_defaults_are_learnt(
-    autoscaler, monkeypatch, pool, unneeded
+    reports, autoscaler, pool, unneeded
 ):
-    learnt = []
-    monkeypatch.setattr(ProviderApi, "refresh", lambda _, report, **__: learnt.append(report.defaults))
     defaults = wire.Options(unneeded={"seconds": unneeded}, provision={"seconds": 77})
     assert not autoscaler.call("NodeGroupGetOptions", id=pool, defaults=defaults).HasField("options")
     autoscaler.refresh()
-    assert learnt[0].provision_seconds == 77
+    assert reports[-1].defaults.provision_seconds == 77
 
 
 @pytest.mark.parametrize(
@@ -231,10 +239,8 @@ def replay(calls):  # noqa: C901  # One case for each call.
                     assert not reply.HasField("options")
 
 
-def test_each_refresh_reports_which_of_the_autoscalers_own_nodes_had_the_mark(autoscaler, monkeypatch):
-    reports = []
-    monkeypatch.setattr(ProviderApi, "refresh", lambda _, report, **__: reports.append(report.marks_shown))
+def test_each_refresh_reports_which_of_the_autoscalers_own_nodes_had_the_mark(reports, autoscaler):
     for annotations in ({SCALE_DOWN_DISABLED: "true"}, {"other": ""}, {}):
         autoscaler.group_of(autoscaler.instances("t4")[0].id, annotations=annotations)
         autoscaler.refresh()
-    assert reports == [{"node": True}, {"node": False}, {}]
+    assert [each.marks_shown for each in reports[-3:]] == [{"node": True}, {"node": False}, {}]
