@@ -38,6 +38,7 @@ _OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 _SHARE = click.FloatRange(0, 1)
 _FLAG_TYPES: dict[str, Any] = {
     "scan_interval": Duration(least=1),
+    "frequent_loops_enabled": click.BOOL,
     "scale_down_unneeded_time": Duration(),
     "scale_down_delay_after_add": Duration(),
     "scale_down_delay_type_local": click.BOOL,

@@ -84,6 +84,7 @@ class Replay:
             self._faults.place_daemons()
             self._pods.schedule()
             self._open_for_waiting_pods()
+            self._loop_for_new_pods()
         for name in list(self._cloud.launched_at):
             self._cloud.delete(name)
         return ledger
@@ -191,6 +192,14 @@ class Replay:
             self._loops_owed -= 1
         timer = min(actions.next_timer, self.core.decision.wake_at if self.core.decision else math.inf)
         self._next_loop = self._loop_after(min(timer - self._time.epoch, t + self._may_skip()))
+
+    def _loop_for_new_pods(self) -> None:
+        """With --frequent-loops-enabled, a pod that the scheduler has just refused starts a loop."""
+        waiting = self._cluster.waiting
+        if self._flags.frequent_loops_enabled and any(
+            job.pod.created_at == self.clock() for job in waiting[-1:]
+        ):
+            self._next_loop = min(self._next_loop, self._time.t + _REACTION_SECONDS)
 
     def _read_changed_pools(self) -> None:
         """`serve` reads every pool in each loop. Only after a fault can that show anything new."""

@@ -86,6 +86,7 @@ spec:
             - --cloud-config=/etc/cluster-autoscaler/cloud-config.yaml
             # Steering asks for nodes by raising a pool's minimum.
             - --enforce-node-group-min-size=true
+            - --frequent-loops-enabled=true
             - --ignore-daemonsets-utilization=true
             - --expander=least-waste
             - --scheduler-config-file=/etc/cluster-autoscaler/scheduler.yaml

@@ -95,12 +95,13 @@ spec:
             - --cloud-provider=externalgrpc
             - --cloud-config=/etc/cluster-autoscaler/cloud-config.yaml
             - --enforce-node-group-min-size=true
+            - --frequent-loops-enabled=true
             - --ignore-daemonsets-utilization=true
             - --expander={{ .Values.autoscaler.expander }}
             - --namespace={{ .Release.Namespace }}
             {{- if (.Values.config.consolidation | default dict).replace }}
             - --scale-down-gpu-utilization-threshold=1
-            - --scale-down-unneeded-time=60s
+            - --scale-down-unneeded-time=25s
             - --scale-down-delay-after-add=0s
             - --unremovable-node-recheck-timeout=60s
             - --max-drain-parallelism=4
