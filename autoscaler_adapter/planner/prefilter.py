@@ -161,6 +161,14 @@ class PreFilter:
         self._checks = list(map(framework.checks, classes))
         self._systems: dict[Sharing, _ResourceIndex] = {}
         self._labels = _LabelIndex(each.node for each in self._checks)
+        self._candidates: dict[NodeInfo, int] = {}
+
+    def candidates(self, info: NodeInfo) -> int:
+        """Returns the classes that are both `fitting` and `allowed`."""
+        if (mask := self._candidates.get(info)) is None:
+            fitting = self.fitting(info)
+            mask = self._candidates[info] = fitting and fitting & self.allowed(info)
+        return mask
 
     def allowed(self, info: NodeInfo) -> int:
         """Returns the classes that pass the node's labels and taints, and roughly its kind of card."""
@@ -201,8 +209,7 @@ class NodeIndex:
         self._masks = [0] * (2 * self._first_leaf)
 
     def put(self, place: int, info: NodeInfo | None) -> None:
-        fitting = self._prefilter.fitting(info) if info else 0
-        self._set(place, fitting & self._prefilter.allowed(info) if info and fitting else 0)
+        self._set(place, self._prefilter.candidates(info) if info else 0)
 
     def may_fit(self, place: int, position: int) -> bool:
         return bool(self._masks[self._first_leaf + place] >> position & 1)

@@ -28,7 +28,7 @@ def admits(node: Node, pod: Pod) -> bool:
 
 def choose(job: Job, hosts: Iterable[Host]) -> tuple[Host, NodeInfo] | None:
     """Returns the node that the pod would be bound to, and that node with the pod on it."""
-    fitting = (host for host in hosts if _has_amounts(host, job) and _is_open(host, job))
+    fitting = (h for h in hosts if _has_card_memory(h, job) and _has_amounts(h, job) and _is_open(h, job))
     for host in sorted(fitting, key=lambda host: (_rank(host, job), host.node.name)):
         if after := host.with_pod(job, host.info):
             return host, after
@@ -61,6 +61,13 @@ def _is_open(host: Host, job: Job) -> bool:
     return not (rivals and any(e.row.priority >= job.row.priority for e in rivals)) and admits(
         host.node, job.pod
     )
+
+
+def _has_card_memory(host: Host, job: Job) -> bool:
+    """Rules full nodes out, which is far quicker than to ask their sharing system."""
+    request = job.pod_class.demand(host.info.sharing).request
+    needed = request.memory_mib if isinstance(request, Request) and request.cards else 0
+    return not needed or any(card.memory_mib - card.used_memory_mib >= needed for card in host.info.cards)
 
 
 def _has_amounts(host: Host, job: Job) -> bool:
