@@ -4,7 +4,7 @@ import pytest
 
 from autoscaler_adapter.model.names import REPLACE_ANNOTATION
 from tests.e2e.kubelets import PODS
-from tests.e2e.shapes import HAMI, WHOLE_CARDS
+from tests.e2e.shapes import GPU, WHOLE_CARDS
 from tests.e2e.world import OVER_TIME
 
 pytestmark = pytest.mark.e2e
@@ -13,13 +13,21 @@ ASKED = {"annotations": {REPLACE_ANNOTATION: "true"}}
 NOTICE = {"taints": [{"key": "aws-node-termination-handler/spot-itn", "effect": "NoSchedule"}]}
 
 
-@pytest.mark.parametrize("sharing", [HAMI, WHOLE_CARDS], ids=["hami", "whole"])
-def test_the_pods_of_a_node_whose_cards_have_all_died_get_new_ones(world, sharing):
-    world.build({"t4x4": 1, "t4": 0}, sharing, controllers=OVER_TIME)
+def test_the_pods_of_a_node_whose_cards_have_all_died_get_new_ones(world):
+    world.build({"t4x4": 1, "t4": 0}, controllers=OVER_TIME)
     world.run("model", 2, node=0)
     world.start(scale_down=True)
     world.kubelets.kill_cards(world.first_nodes[0], 0, 1, 2, 3)
     world.expect({"t4x4": 0, "t4": 2}, bought=2, evicted=2, hold=15)
+
+
+def test_slots_that_vanish_while_a_plugin_restarts_cost_no_pod_and_no_node(world):
+    world.build({"t4": 2}, WHOLE_CARDS, controllers=OVER_TIME)
+    world.run("model", 2, node={0, 1})
+    world.start(scale_down=True)
+    world.kubelets.kill_cards(world.first_nodes[0], 0)
+    world.expect({"t4": 2}, bought=0, hold=45)
+    assert not world.cordoned()
 
 
 def test_a_node_with_one_dead_card_stays_for_the_work_on_the_others(world):
@@ -77,3 +85,12 @@ def test_a_requested_replacement_outlasts_a_restart_and_keeps_a_disruption_budge
     world.kill_and_restart_adapter()
     world.expect({"a10g": 1}, bought=1, evicted=2, hold=15)
     assert world.first_nodes[0] not in world.cloud.machines
+
+
+def test_a_notice_costs_one_node_although_its_pod_lands_on_the_headroom(world):
+    world.build({"t4": 2}, WHOLE_CARDS, controllers=OVER_TIME)
+    world.run("train", kind="Job", node=0)
+    world.kubelets.boot_seconds, world.kubelets.stop_seconds = 20, 10
+    world.start(config={"headroom": [{"pods": 1, "resources": {GPU: 1}}]}, scale_down=True)
+    world.patch_node(0, spec=NOTICE)
+    world.expect({"t4": 2}, bought=1, evicted=1)

@@ -24,10 +24,7 @@ def roll(world, name):
     """Updates a DaemonSet, and waits until each node has its new pod."""
     world.wait_for(lambda: world.nodes_of(name) == world.kubelets.working, f"{name} to run")
     nodes, old = world.nodes_of(name), {pod["metadata"]["uid"] for pod in world.pods_of(name)}
-    template = {"metadata": {"annotations": {"example.com/version": "2"}}}
-    world.client.patch(
-        f"/apis/apps/v1/namespaces/default/daemonsets/{name}", {"spec": {"template": template}}
-    )
+    world.roll(name)
     world.wait_for(
         lambda: (
             {p["spec"]["nodeName"] for p in world.pods_of(name) if p["metadata"]["uid"] not in old} == nodes
@@ -120,3 +117,14 @@ def test_an_urgent_pod_preempts_nothing_while_a_dear_node_has_free_cards(world, 
     world.wait_for(lambda: world.pods_of("chat"), "the urgent pod", seconds=30, hold=5)
     assert world.nodes_of("chat") == {world.first_nodes[0]}
     assert not world.kubelets.evicted
+
+
+def test_no_pod_is_moved_twice_as_three_nodes_become_one(world):
+    world.build({"t4x4": 3}, WHOLE_CARDS, controllers=OVER_TIME)
+    # The scheduler spreads, and the node that stays is the one with the most CPU in use.
+    world.run("chat", cpu="10", annotations=PINNED, node=0)
+    world.run("left", node=1)
+    world.run("right", kind="StatefulSet", node=2)
+    world.kubelets.stop_seconds = 6
+    world.start(scale_down=True)
+    world.expect({"t4x4": 1}, bought=0, evicted=2, hold=8)

@@ -25,9 +25,9 @@ from tests.e2e.shapes import GPU, GPUCORES, GPUMEM, HAMI, PERCENTAGE, REGION, SH
 from tests.support.documents import pod_document, workload_document
 from tests.support.processes import Program, eventually, free_port, listens, require
 
-REPLICA_SETS = "/apis/apps/v1/namespaces/default/replicasets"
 OVER_TIME = ("job", "statefulset", "daemonset", "disruption", "nodelifecycle")
 """The controllers that scenarios with several steps need. The last gives a cordoned node its taint."""
+_APPS = "/apis/apps/v1/namespaces/default"
 _JOBS = "/apis/batch/v1/namespaces/default/jobs"
 _HOLD_SECONDS = 8
 _HOLD_SECONDS_WHILE_PODS_WAIT = 40  # the autoscaler gives a new GPU pod 30 s before it acts
@@ -62,11 +62,12 @@ class World:
     ):
         """Returns once the first nodes work. `controllers` are kube-controller-manager's, by name.
 
-        `own_sharing` is that of the pools which differ, by name.
+        `own_sharing` is that of the pools which differ, by name. `max_size` may be by name too.
         """
-        self._sharing, self._own_sharing, self._max_size = sharing, dict(own_sharing), max_size
+        self._sharing, self._own_sharing = sharing, dict(own_sharing)
+        self._max_sizes = max_size if isinstance(max_size, dict) else dict.fromkeys(sizes, max_size)
         for pool, size in sizes.items():
-            self.cloud.add_group(pool, size, max_size)
+            self.cloud.add_group(pool, size, self._max_sizes[pool])
         self.first_nodes = [name for pool in sizes for name, of in self.cloud.machines.items() if of == pool]
         self.kubelets = Kubelets(self.client, self.cloud, sharing, self._own_sharing)
         self.wait_for(lambda: len(self.kubelets.working) == len(self.first_nodes), "the first nodes")
@@ -121,14 +122,19 @@ class World:
         for path in others:
             self.client.patch(path, {"spec": {"unschedulable": False}})
 
-    def scale(self, name, count):
+    def scale(self, name, count, kind="ReplicaSet"):
         def scaled():
             # An API server that wakes from a hang drops its idle connections.
             with suppress(TransientError):
-                return self.client.patch(f"{REPLICA_SETS}/{name}", {"spec": {"replicas": count}})
+                return self.client.patch(f"{_APPS}/{kind.lower()}s/{name}", {"spec": {"replicas": count}})
 
         eventually(scaled, f"{name} to be scaled")
         self.replicas[name] = count
+
+    def roll(self, name):
+        """Starts a rolling update of a DaemonSet."""
+        template = {"metadata": {"annotations": {"example.com/version": str(time.time())}}}
+        self.client.patch(f"{_APPS}/daemonsets/{name}", {"spec": {"template": template}})
 
     def start(
         self, *, config=None, prices=None, options=None, flags=(), scale_down=False, tls=None, relayed=False
@@ -314,7 +320,7 @@ class World:
                 "serverType": SHAPES[pool].instance_type,
                 "image": IMAGE,
                 "taints": self.kubelets.startup_taints,
-                "autoscaler": {"min": 0, "max": self._max_size},
+                "autoscaler": {"min": 0, "max": self._max_sizes[pool]},
             }
             for pool in self.cloud.sizes
         ]
