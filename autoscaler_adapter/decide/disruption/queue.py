@@ -309,9 +309,11 @@ class DisruptionQueue:
             return is_early or each.nodes[0] in held
 
         for each in work.going:
-            closes = not each.why.is_voluntary or (
-                should_close(each) and not closing.needed_by_pods(this, steering, each.nodes)
-            )
+            if each.why.is_voluntary:
+                closes = should_close(each) and not closing.needed_by_pods(this, steering, each.nodes)
+            else:
+                # A sound node that cannot be replaced would only hide its room.
+                closes = not (each.why is Why.REQUESTED and each.obstacle)
             if closes == (each.closed_since is not None):
                 yield each
                 continue

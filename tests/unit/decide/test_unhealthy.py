@@ -227,6 +227,14 @@ def test_the_annotation_replaces_a_node_whatever_works_on_it_until_it_is_taken_o
     assert (going(table), table.nodes["old"].cordoned) == ({}, False)
 
 
+def test_a_node_that_a_user_wants_gone_stays_open_while_no_node_can_be_had_for_its_pods():
+    table = busy(a_pool(cards=4, max_size=1))
+    table.annotate("old", {REPLACE_ANNOTATION: "true"})
+    run(table, 60)
+    assert "no node can be had for default/on-old" in status(table, "old")
+    assert not any("unschedulable" in patch.summary for patch in table.patches)
+
+
 def test_a_device_that_leaves_its_slice_is_missed():
     table = Tabletop(a_pool(cards=2, sharing=SharingSettings(SharingMode.DRA)))
     table.node("t4", "old", cards=False)
