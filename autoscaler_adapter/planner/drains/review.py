@@ -1,7 +1,7 @@
 """Tries drains out: which nodes can go, together or in any part, and what must stay for that."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -148,10 +148,11 @@ class _Review:
         kept, landings = self._verdict.kept, self._verdict.landings
         trial = Trial(self._prefilter, room, {node.name for node in chain(*groups)})
         arriving = [(self._position[self._framework.class_of(pod)], pod.key) for pod in evicted]
+        self._keep_for_any_order(trial, arriving)
         for pod, key in sorted(arriving, reverse=True):
             kept |= dict.fromkeys(trial.commit(trial.move([pod]).nodes), Reason(Stay.FOR_EVICTED, key))
         before_drains, changes, drains = list(trial.infos), len(self._state.changes), 0
-        for group in groups:
+        for group in chain(groups, self._second_tries(groups)):
             evicts = any(node.movable for node in group)
             if evicts and drains >= MOST_DRAINS:
                 self._keep(group, Reason(Stay.NOT_ITS_TURN, limit=MOST_DRAINS))
@@ -164,6 +165,33 @@ class _Review:
         if drains > 1:
             self._drain_together(before_drains)
         return self._verdict
+
+    def _keep_for_any_order(self, trial: Trial, arriving: list[tuple[int, str]]) -> None:
+        """Keeps the undecided nodes that evicted pods need, largest first or smallest first.
+
+        Each node that is kept is one more that the scheduler may prefer, so this goes on until none is added.
+        """
+        pods = sorted(pod for pod, _ in arriving)
+        while needed := trial.undecided_of(
+            trial.move(pods[::-1], partly=True), trial.move(pods, worst_case=True, partly=True)
+        ):
+            reason = Reason(Stay.FOR_EVICTED, max(arriving)[1])
+            self._verdict.kept.update(dict.fromkeys(trial.commit(needed), reason))
+
+    def _second_tries(self, groups: Sequence[Group]) -> Iterator[Group]:
+        """Yields the groups that left headroom no room before a later group turned out to stay.
+
+        Headroom can move there. With one try, the verdict would depend on the order, and flip with it.
+        """
+        kept, landings = self._verdict.kept, self._verdict.landings
+        refused = [group for group in groups if group not in landings]
+        for group in refused[:-1][:MOST_DRAINS]:
+            names = {node.name for node in group}
+            took_headroom = all(kept[name].kind is Stay.TAKES_HEADROOM for name in names)
+            if took_headroom and names.isdisjoint(chain(*landings.values())):
+                for name in names:
+                    del kept[name]
+                yield group
 
     def _drain(self, trial: Trial, group: Group) -> None:
         before, smallest_first = len(self._state.changes), sorted(self._pods(group))

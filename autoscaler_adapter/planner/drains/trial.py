@@ -86,6 +86,12 @@ class Trial:
         self._state.undo(before)
         return move
 
+    def undecided_of(self, *moves: Move) -> dict[int, NodeInfo]:
+        """Returns the undecided nodes that the moves land on, as they are without those pods."""
+        return {
+            place: self.infos[place] for move in moves for place in move.nodes if place in self._undecided
+        }
+
     def _index_of(self, place: int) -> NodeIndex:
         return self._spare if place in self._undecided else self._staying
 

@@ -1,8 +1,10 @@
 from dataclasses import replace
 
 from autoscaler_adapter.model.cluster import STAND_IN_PRIORITY, Owner, PodAffinityTerm, Requirement
+from autoscaler_adapter.model.frozen import FrozenMap
 from autoscaler_adapter.model.names import HOSTNAME_LABEL
 from autoscaler_adapter.model.reasons import Stay
+from autoscaler_adapter.model.sharing import SharingMode, SharingSettings
 from autoscaler_adapter.model.taints import Taint
 from autoscaler_adapter.planner.framework import Framework
 from tests.support.builders import a_container, a_pod, a_pool
@@ -53,6 +55,30 @@ def test_beside_a_spare_node_the_first_drain_may_go_as_its_pod_lands_on_the_seco
     pods = [running("a", 7000), running("b", 3000), spare]
     assert kept(T4, "abc", pods, candidates="ab") == {"b": Stay.FOR_DRAIN}
     assert kept(T4, "abc", pods, candidates="ba") == {"a": Stay.FOR_DRAIN}
+
+
+def test_headroom_may_move_to_a_node_that_must_stay_in_either_order():
+    tied, spare = running("b", 3000), gpu_pod("spare", 7000)
+    pods = [
+        running("a", 7000),
+        replace(tied, spec=replace(tied.spec, node_selector=FrozenMap({HOSTNAME_LABEL: "b"}))),
+        running("c", 8000),
+        replace(spare, spec=replace(spare.spec, priority=STAND_IN_PRIORITY)),
+    ]
+    assert (
+        kept(T4, "abc", pods, candidates="ab")
+        == kept(T4, "abc", pods, candidates="ba")
+        == {"b": Stay.NO_ROOM}
+    )
+
+
+def test_evicted_pods_keep_the_empty_nodes_that_they_need_in_any_order():
+    # If the small pod comes first and is spread onto `c`, the large one needs `d`.
+    pool, whole = a_pool(cards=3, sharing=SharingSettings(SharingMode.NONE)), {"a": 1, "b": 2}
+    pods = [gpu_pod(node, None, gpus, node_name=node) for node, gpus in whole.items()]
+    pods.append(gpu_pod("large", None, 3, node_name="a"))
+    reasons = kept(pool, "abcd", pods, candidates="cd", a={"deleting": True})
+    assert reasons == dict.fromkeys("cd", Stay.FOR_EVICTED)
 
 
 def test_the_pods_of_a_node_being_deleted_keep_even_an_empty_one():
