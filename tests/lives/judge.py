@@ -1,4 +1,4 @@
-"""Judges a life by the rules of disruption, from its events alone. It shares no code with the product.
+"""Judges a life by the rules of disruption, from its events alone. Of the product it takes only a timer.
 
 Each bound is the time that the steps of its case take, plus SLACK for the loops between them.
 """
@@ -9,6 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from autoscaler_adapter.simulation.scenario import CHART_FLAGS
 from tests.lives.life import DAY, END, HOUR, MACHINES, REPLICAS, TYPE_LABEL
 
 SLACK = 90
@@ -65,7 +66,7 @@ class Story:
     def __init__(self, life, events):
         self.life, self.pods = life, {pod["name"]: pod for pod in life["pods"]}
         self.mode, self.boot, self.stop = life["config"]["sharing"]["mode"], life["boot"], life["stop"]
-        self.unneeded = 60 if life["config"]["consolidation"]["replace"] else 600
+        self.unneeded = CHART_FLAGS["scale_down_unneeded_time"][life["config"]["consolidation"]["replace"]]
         self.moments, nodes, since = [], {}, 0
         self.patches = [event["t"] for event in events if event["event"] == "patch"]
         for event in [*(e for e in events if e["event"] != "patch"), {"t": END, "event": "cut-off"}]:
