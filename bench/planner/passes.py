@@ -18,7 +18,7 @@ from bench.planner.world import NO_MAX, waiting_pods_of
 
 CASES = {"quiet": (1.0, 0.0), "churn": (0.9, 0.02), "underused": (0.0, 0.0)}
 """The share of the nodes that are full, and of those that lose a pod in each pass while as many pods wait."""
-_WARM_UP, _PASSES = 2, 12
+_WARM_UP, _PASSES = 2, 6
 _START, _SCAN_SECONDS = 2.0**20, 10.0
 
 
