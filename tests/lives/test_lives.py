@@ -27,6 +27,12 @@ def test_lives_keep_the_rules(first):
     assert {seed: found for seed, life in lives.items() if (found := complaints(life, play(life)))} == {}
 
 
+@pytest.mark.parametrize("seed", [43, 171, 738, 1248, 1250])
+def test_lives_that_once_broke_a_rule(seed):
+    life = draw(seed)
+    assert complaints(life, play(life)) == []
+
+
 @pytest.mark.parametrize("seed", [3, 43])
 def test_a_life_is_plain_data_that_simulate_plays_alike(seed, tmp_path):
     life, path = json.loads(json.dumps(draw(seed))), tmp_path / "events"
