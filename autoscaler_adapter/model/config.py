@@ -301,7 +301,7 @@ class Consolidation(Section):
     """Replace nodes by cheaper ones. It evicts pods from nodes that are in use."""
     max_nodes: Positive = 16
     """How many nodes are replaced at once."""
-    eviction_cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1.5
+    eviction_cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1.0
     """In dollars: what a replacement must save for each pod that it evicts."""
     gpu_utilization_threshold: Share = STOCK_GPU_THRESHOLD
     """With replace: the guard keeps a node whose cards are fuller, unless it is being replaced."""

@@ -37,7 +37,7 @@ NAMESPACE = "trace"
 UNSET: Any = None
 
 CHART_FLAGS: Mapping[str, tuple[Any, Any]] = {
-    "scale_down_unneeded_time": (STOCK_UNNEEDED_SECONDS, 25.0),
+    "scale_down_unneeded_time": (STOCK_UNNEEDED_SECONDS, 15.0),
     "scale_down_delay_after_add": (600.0, 0.0),
     "scale_down_gpu_utilization_threshold": (STOCK_GPU_THRESHOLD, 1.0),
     "unremovable_node_recheck_timeout": (300.0, 60.0),

@@ -11,7 +11,7 @@ from autoscaler_adapter.model.cluster import Pod
 from autoscaler_adapter.model.plan import Room
 from autoscaler_adapter.model.policies import PriorityClass
 
-_WASTE_FACTOR = 1.4
+_WASTE_FACTOR = 1.25
 """A closed node opens for pods whose own nodes would cost less than it by no more than this factor."""
 _HIGHEST_USER_PRIORITY = 1_000_000_000
 """Every cluster has two system classes above it, for pods that need no GPU."""

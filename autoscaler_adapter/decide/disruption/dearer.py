@@ -2,22 +2,23 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import chain, combinations
 from typing import NamedTuple
 
 from autoscaler_adapter.decide.decision_pass import Member, Pass
 from autoscaler_adapter.decide.disruption.eviction import lost_work, why_not_evictable
+from autoscaler_adapter.model.cluster import Pod
 from autoscaler_adapter.planner.drains.review import Drains, Group
 from autoscaler_adapter.planner.equivalence import PodClass
 from autoscaler_adapter.planner.prices import Kind, Prices, Purchase
 from autoscaler_adapter.planner.snapshot import LiveNode
 from autoscaler_adapter.sharing.base import gang_of
 
-_LEAST_SAVING = 0.03
+_LEAST_SAVING = 0.02
 """Of the old nodes' price. Prices move a little all the time, and pods must not."""
-_ROOM_VALUE = 0.95
+_ROOM_VALUE = 0.99
 """Free room on other nodes counts at this share of its price, as new pods would most likely fill it."""
 _SNUG_FIT = 0.9
 """Pods that need different things of a node can together cost about this much of their shares."""
@@ -26,6 +27,10 @@ _MOST_ALONE = 16
 _MOST_PAIRED = 6
 _MOST_CHECKED = 4
 _MOST_PODS = 64
+_LARGER = 1.5
+"""New nodes that cost this many times the dearest old one are a merge."""
+_DEARER_EACH_MOVE = 0.3
+"""Each earlier move of a pod adds this share to the cost of the next, so that none is moved all the time."""
 _AGE_STEPS = 3
 _USUAL_SAVING = 0.3
 """Of a node's price. A node that is too young for this to pay for its evictions joins no merge."""
@@ -49,6 +54,7 @@ class _Candidate(NamedTuple):
     """Since its youngest pod came."""
     waste: float
     """What it costs by the hour above its pods' shares of the nodes that suit them best."""
+    eviction_cost: float
     lost_work: float
 
 
@@ -68,8 +74,9 @@ class _Bid(NamedTuple):
 class DearerNodes:
     """Searches for replacements, from time to time, once something has changed or become due."""
 
-    def __init__(self) -> None:
-        self._prices = Prices()
+    def __init__(self, moves: Callable[[Pod], int]) -> None:
+        """`moves` tells how often a pod's work has been moved before."""
+        self._prices, self._moves = Prices(), moves
         self._searched_at = -math.inf
         self._searched: object = None
         """All that the last search depended on, but the time."""
@@ -83,8 +90,8 @@ class DearerNodes:
         return this.now >= self._searched_at + _interval(this)
 
     def search_again(self) -> None:
-        """Has the next pass search too: where one replacement was found, there may be more."""
-        self._searched_at = -math.inf
+        """Has the next pass search, whether or not anything has changed."""
+        self._searched_at, self._searched = -math.inf, None
 
     def next_search(self, this: Pass) -> float:
         """Returns when a search may next find something, if nothing changes."""
@@ -119,6 +126,8 @@ class DearerNodes:
             self._due = this.now
         for bid in sorted(bids, key=lambda each: -each.merit)[:_MOST_CHECKED]:
             if offer := self._tried(this, bid, drains, closed):
+                # Where one replacement is found, there may be more.
+                self._due = this.now
                 yield offer
             self._failed[frozenset(_lives(bid.group))] = this.now + this.timings.failed_offer
 
@@ -166,7 +175,9 @@ class DearerNodes:
             if (pods := drains.pods_of([live])) and _can_be_replaced(this, member):
                 age = this.now - max((live.info.node.created_at, *(pod.created_at for pod in live.movable)))
                 waste = member.price - sum(map(self._prices.share, pods))
-                found.append(_Candidate(member, pods, max(age, 0) / 3600, waste, lost_work(this, member)))
+                evictions = sum(1 + _DEARER_EACH_MOVE * self._moves(pod) for pod in live.movable)
+                costs = evictions * this.config.consolidation.eviction_cost, lost_work(this, member)
+                found.append(_Candidate(member, pods, max(age, 0) / 3600, waste, *costs))
         return sorted(found, key=lambda e: (-e.waste * min(e.hours, _LONGEST_HOURS), e.member.name))
 
     def _groups(self, this: Pass, candidates: Sequence[_Candidate], most: int) -> Iterator[_Group]:
@@ -175,7 +186,7 @@ class DearerNodes:
             each
             for each in candidates
             if each.waste > _LEAST_SAVING * each.member.price
-            and self._has_paid(this, each.waste, _eviction_cost(this, [each]), each.hours)
+            and self._has_paid(this, each.waste, each.eviction_cost, each.hours)
         ]
         groups = chain(
             ((each,) for each in candidates[:_MOST_ALONE]),
@@ -190,9 +201,7 @@ class DearerNodes:
         old_enough = (
             each
             for each in candidates
-            if self._has_paid(
-                this, _USUAL_SAVING * each.member.price, _eviction_cost(this, [each]), each.hours
-            )
+            if self._has_paid(this, _USUAL_SAVING * each.member.price, each.eviction_cost, each.hours)
         )
         by_age = sorted(old_enough, key=lambda each: -each.hours)
         for count in sorted({len(by_age) * step // _AGE_STEPS for step in range(1, _AGE_STEPS + 1)} - {0, 1}):
@@ -216,8 +225,8 @@ class DearerNodes:
         ):
             return 0.0
         # The new nodes are paid for beside the old ones until those are drained.
-        cost = new_price * this.drain_seconds / 3600 + _eviction_cost(this, group) + lost
-        if not self._has_paid(this, saving, cost, min(each.hours for each in group)):
+        cost = new_price * this.drain_seconds / 3600 + sum(each.eviction_cost for each in group) + lost
+        if not self._has_paid(this, saving, cost, _expected_hours(group, new_price)):
             return 0.0
         return saving / (sum(len(each.member.live.movable) for each in group) or _LEAST_SAVING)
 
@@ -229,16 +238,20 @@ class DearerNodes:
         return missing <= 0
 
 
+def _expected_hours(group: _Group, new_price: float) -> float:
+    """Returns for how long the saving can be expected to last."""
+    youngest = min(each.hours for each in group)
+    # A node that is larger than the old ones strands room as soon as any one of their pods ends.
+    is_merge = new_price > _LARGER * max(each.member.price for each in group)
+    return 1 / sum(1 / each.hours for each in group) if is_merge and youngest else youngest
+
+
 def _interval(this: Pass) -> float:
     return min(this.timings.search, 2 * this.unneeded_seconds)
 
 
 def _lives(group: _Group) -> Group:
     return tuple(each.member.live for each in group)
-
-
-def _eviction_cost(this: Pass, nodes: Iterable[_Candidate]) -> float:
-    return sum(len(each.member.live.movable) for each in nodes) * this.config.consolidation.eviction_cost
 
 
 def _can_be_replaced(this: Pass, member: Member) -> bool:

@@ -27,6 +27,8 @@ class Promises:
     def __init__(self) -> None:
         self._lowest: _Promise | None = None
         self._demand: object = None
+        self.calm_since = 0.0
+        """When demand last changed."""
 
     def follow(self, this: Pass, waiting: Iterable[Pod], stand_ins: Sequence[Pod]) -> None:
         """Forgets the promise once demand has changed. Call it only while no pod is between nodes."""
@@ -36,7 +38,8 @@ class Promises:
         demand = pods, len(stand_ins), pools, this.config
         if demand != self._demand or (self._lowest and this.now >= self._lowest.until):
             self.forget()
-        self._demand = demand
+        if demand != self._demand:
+            self._demand, self.calm_since = demand, this.now
 
     def forget(self) -> None:
         self._lowest = None

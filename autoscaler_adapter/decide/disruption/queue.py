@@ -25,6 +25,7 @@ from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.reasons import Reason, Stay
 from autoscaler_adapter.planner.drains.review import Drains, Group, Verdict
 
+_FREE_MOVES = 3
 _LOST_TURN = (Stay.NO_ROOM, Stay.FOR_DRAIN, Stay.NOT_ITS_TURN)
 """The reasons that can depend on the order in which nodes are tried."""
 
@@ -86,7 +87,8 @@ class DisruptionQueue:
         self._running: list[Disruption] = []
         self._reweighed: Disruption | None = None
         self._undone, self._promises = Undone(), Promises()
-        self._forced, self._successors, self._dearer = ForcedNodes(self._undone), Successors(), DearerNodes()
+        self._forced, self._successors = ForcedNodes(self._undone), Successors()
+        self._dearer = DearerNodes(self._successors.moves)
 
     def follow(self, this: Pass) -> Running:
         """Returns the disruptions that go on, with one for each further node that has to go."""
@@ -189,7 +191,13 @@ class DisruptionQueue:
         stays |= sorting.stays
         empty = [_free_to_go(this, each, Why.EMPTY, before) for each in sorting.empty]
         replaced = [each for each in work.going if each.why is Why.DEARER and each.step is not Step.BUYING]
-        underused = [_free_to_go(this, each, Why.UNDERUSED, before) for each in sorting.underused]
+        # The nodes that a running drain counts on are not tried, or its verdict would flip with theirs.
+        draining = (before[each.name] for each in sorting.underused if each.name in before)
+        room = {name: Reason(Stay.FOR_DRAIN, each.nodes[0]) for each in draining for name in each.counts_on}
+        stays |= {each.name: room[each.name] for each in sorting.underused if each.name in room}
+        underused = [
+            _free_to_go(this, m, Why.UNDERUSED, before) for m in sorting.underused if m.name not in room
+        ]
         underused = list(self._allowed(work, underused, empty)) if underused else []
         # A node that is free to go stays so: a choice that flips never lets the autoscaler's timer run out.
         underused.sort(key=lambda each: each.nodes[0] not in before)
@@ -212,12 +220,13 @@ class DisruptionQueue:
                     and each.why is Why.UNDERUSED
                     and stays[each.nodes[0]].kind in _LOST_TURN
                 ):
-                    until = this.now + 2 * this.unneeded_seconds
-                    self._undone.sit_out(each.nodes[0], str(stays[each.nodes[0]]), until)
+                    why = str(stays[each.nodes[0]])
+                    self._undone.sit_out(this, each.nodes[0], why, self._promises.calm_since)
             elif kept_off := self._undone.kept_off(this, each.nodes, verdict.landings[group]):
                 stays[each.nodes[0]] = kept_off
             else:
-                work.going.append(each)
+                counts_on = frozenset(verdict.landings[group])
+                work.going.append(each if counts_on == each.counts_on else replace(each, counts_on=counts_on))
         for name in before.keys() - nodes_of(work.going) if any(work.running.yielding) else ():
             self._undone.reopen(this, before[name])
 
@@ -229,13 +238,23 @@ class DisruptionQueue:
         backing_off = self._undone.backing_off(this.now, voluntary=True)
         # Once the spare node is there, the scheduler might put the evicted pods on it.
         short = Reason(Stay.HEADROOM_IS_SHORT) if work.reserved.awaits_nodes else None
+        # It would take no heed of the room that is kept for the pods of a node that has to go, either.
+        if forced := work.running.in_transit.forced:
+            short = Reason(Stay.NOT_BEFORE_FORCED, forced[0].node_name)
         for each in underused:
             member = this.members[each.nodes[0]]
             no_gain = self._promises.objection(cost - member.price) if member.price else None
-            if reason := backing_off.get(member.name) or short or no_gain:
+            if reason := backing_off.get(member.name) or short or no_gain or self._moved_often(this, member):
                 work.stays[member.name] = reason
             else:
                 yield each
+
+    def _moved_often(self, this: Pass, member: Member) -> Reason | None:
+        """Returns a reason if the node is left to the search for replacements, which weighs each eviction."""
+        for pod in member.live.movable if this.config.consolidation.replace else ():
+            if (moves := self._successors.moves(pod)) >= _FREE_MOVES:
+                return Reason(Stay.MOVED_OFTEN, pod.key, moves)
+        return None
 
     def _after_trial(
         self, work: _Work, disruption: Disruption, group: Group, verdict: Verdict
@@ -279,14 +298,11 @@ class DisruptionQueue:
         shunned, cost = this.unanswered | work.running.forced.shunned_pools, cost_after(this, work.going)
         for offer in self._dearer.offers(this, members, work.drains, closed, shunned, most):
             new = replacement.start(this, offer, work.reserved.missing)
-            if not (
-                self._promises.objection(cost - offer.saving)
-                or self._undone.kept_off(this, new.nodes, offer.landings)
-            ):
+            no_gain = self._promises.objection(cost - offer.saving)
+            if not (no_gain or self._undone.kept_off(this, new.nodes, offer.landings)):
                 if self._reweighed and self._reweighed.nodes == new.nodes:
                     new = replace(new, since=self._reweighed.since)
                 self._take_up(work, replacement.moved_on(this, new))
-                self._dearer.search_again()
                 return
 
     def _closed(self, work: _Work, steering: Steering) -> Iterator[Disruption]:

@@ -3,12 +3,15 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from autoscaler_adapter.decide.decision_pass import Pass
 from autoscaler_adapter.model.cluster import Pod
 from autoscaler_adapter.planner.drains.rules import has_no_successor
 from autoscaler_adapter.planner.snapshot import claimed_nodes
+
+_MOST_REMEMBERED = 20_000
 
 
 class InTransit(NamedTuple):
@@ -34,6 +37,12 @@ class Successors:
 
     def __init__(self) -> None:
         self._followed: dict[tuple[str, str], _Followed] = {}
+        self._moves: dict[tuple[str, str], int] = {}
+        """By a pod's key and uid, how many evicted pods came before it."""
+
+    def moves(self, pod: Pod) -> int:
+        """Returns how often the pod's work has been moved, as far as this process has seen."""
+        return self._moves.get((pod.key, pod.uid), 0)
 
     def follow(self, this: Pass, forced_nodes: Collection[str]) -> InTransit:
         """Returns the pods of `forced_nodes`, and of nodes being deleted, that have no successor yet."""
@@ -74,7 +83,10 @@ class Successors:
                 name = f"{pod.key} {pod.uid}"
                 is_other = name not in taken and (pod.key, pod.uid) not in self._followed
                 if is_other and pod.created_at >= waiting[0].since - this.timings.clock_skew:
-                    waiting.pop(0).successor = name
+                    (last := waiting.pop(0)).successor = name
+                    self._moves[pod.key, pod.uid] = self._moves.pop((last.pod.key, last.pod.uid), 0) + 1
+        if len(self._moves) > _MOST_REMEMBERED:
+            self._moves = dict(islice(self._moves.items(), _MOST_REMEMBERED // 2, None))
 
 
 def _is_spared(this: Pass, followed: _Followed, going: Collection[str]) -> bool:

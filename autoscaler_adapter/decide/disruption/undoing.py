@@ -49,9 +49,13 @@ class Undone:
             seconds = max(2 * last, this.timings.first_back_off, at_least)
             self._back_offs[key] = _BackOff(seconds, Reason(Stay.BACKING_OFF, why, until=this.now + seconds))
 
-    def sit_out(self, name: str, why: str, until: float) -> None:
-        """Leaves the node out of voluntary disruptions for once, which does not lengthen later waits."""
+    def sit_out(self, this: Pass, name: str, why: str, calm_since: float) -> None:
+        """Leaves a node that has lost its turn alone, until the autoscaler could have removed the others.
+
+        The longer nothing has changed, the less another try can bring, so marks come to rest.
+        """
         seconds = last.seconds if (last := self._back_offs.get((name, True))) else 0.0
+        until = this.now + 2 * max(this.unneeded_seconds, this.now - calm_since)
         self._back_offs[name, True] = _BackOff(seconds, Reason(Stay.BACKING_OFF, why, until=until))
 
     def reopen(self, this: Pass, disruption: Disruption) -> None:

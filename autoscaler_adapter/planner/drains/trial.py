@@ -109,6 +109,8 @@ class Trial:
         ranks_spare = self._among_all and not pod_class.pod.stands_in
         undecided = self._spare.find(pod, from_end=spreads) if ranks_spare else ()
         near = sorted({*islice(found, _WINDOW), *islice(undecided, _WINDOW), *moved})
+        # Ties fall at random. At worst, a pod takes the largest node, which a larger pod needs.
+        near.sort(key=lambda at: self.infos[at].node.allocatable.get("memory", 0), reverse=worst_case)
         near.sort(key=lambda at: scores.get(at) or self._score(at), reverse=not spreads)
         spare = () if pod_class.pod.stands_in else self._spare.find(pod, from_end=False)
         for places in (chain(near, found), spare):

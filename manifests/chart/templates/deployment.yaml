@@ -101,7 +101,7 @@ spec:
             - --namespace={{ .Release.Namespace }}
             {{- if (.Values.config.consolidation | default dict).replace }}
             - --scale-down-gpu-utilization-threshold=1
-            - --scale-down-unneeded-time=25s
+            - --scale-down-unneeded-time=15s
             - --scale-down-delay-after-add=0s
             - --unremovable-node-recheck-timeout=60s
             - --max-drain-parallelism=4
