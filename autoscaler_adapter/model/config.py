@@ -29,7 +29,7 @@ from autoscaler_adapter.model.fields import (
 from autoscaler_adapter.model.frozen import EMPTY, Amounts, FrozenMap
 from autoscaler_adapter.model.machine import CARDS_LIMIT
 from autoscaler_adapter.model.names import GPU, POOL_LABEL
-from autoscaler_adapter.model.pool import STOCK_GPU_THRESHOLD, BackendSpec, PoolSpec, ScalingOptions
+from autoscaler_adapter.model.pool import BackendSpec, PoolSpec, ScalingOptions
 from autoscaler_adapter.model.providers import BACKEND_TYPES
 from autoscaler_adapter.model.schedule import Schedule
 from autoscaler_adapter.model.sharing import SharingOverrides
@@ -303,7 +303,7 @@ class Consolidation(Section):
     """How many nodes are replaced at once."""
     eviction_cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1.0
     """In dollars: what a replacement must save for each pod that it evicts."""
-    gpu_utilization_threshold: Share = STOCK_GPU_THRESHOLD
+    gpu_utilization_threshold: Share = 0.55
     """With replace: the guard keeps a node whose cards are fuller, unless it is being replaced."""
     window: Schedule | None = None
     """The only hours in which pods are moved to save money. Unset is always."""
