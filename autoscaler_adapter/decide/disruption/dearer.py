@@ -225,8 +225,9 @@ class DearerNodes:
         ):
             return 0.0
         # The new nodes are paid for beside the old ones until those are drained.
-        cost = new_price * this.drain_seconds / 3600 + sum(each.eviction_cost for each in group) + lost
-        if not self._has_paid(this, saving, cost, _expected_hours(group, new_price)):
+        overlap = new_price * this.drain_seconds / 3600
+        evictions = (sum(each.eviction_cost for each in group) + lost) * _fragility(group, new_price)
+        if not self._has_paid(this, saving, overlap + evictions, min(each.hours for each in group)):
             return 0.0
         return saving / (sum(len(each.member.live.movable) for each in group) or _LEAST_SAVING)
 
@@ -238,12 +239,14 @@ class DearerNodes:
         return missing <= 0
 
 
-def _expected_hours(group: _Group, new_price: float) -> float:
-    """Returns for how long the saving can be expected to last."""
+def _fragility(group: _Group, new_price: float) -> float:
+    """Returns how many times sooner than the group's youngest pod its saving can be expected to end.
+
+    A node that is larger than the old ones strands room as soon as any one of their pods ends.
+    """
     youngest = min(each.hours for each in group)
-    # A node that is larger than the old ones strands room as soon as any one of their pods ends.
     is_merge = new_price > _LARGER * max(each.member.price for each in group)
-    return 1 / sum(1 / each.hours for each in group) if is_merge and youngest else youngest
+    return sum(youngest / each.hours for each in group) if is_merge and youngest else 1.0
 
 
 def _interval(this: Pass) -> float:

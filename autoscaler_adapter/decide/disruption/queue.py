@@ -26,6 +26,7 @@ from autoscaler_adapter.model.reasons import Reason, Stay
 from autoscaler_adapter.planner.drains.review import Drains, Group, Verdict
 
 _FREE_MOVES = 3
+"""With replacement, a pod is drained from an underused node at once only so many times."""
 _LOST_TURN = (Stay.NO_ROOM, Stay.FOR_DRAIN, Stay.NOT_ITS_TURN)
 """The reasons that can depend on the order in which nodes are tried."""
 

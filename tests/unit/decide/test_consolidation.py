@@ -142,8 +142,8 @@ def test_several_nodes_become_one_within_the_limit(most, bought):
     pools = a_pool("one"), a_pool("four", cards=4, price=3.0)
     top = Tabletop(*pools, consolidation=Consolidation(replace=True, max_nodes=most))
     for name in "abcd":
-        top.node("one", name, age=10 * HOUR)
-        top.pod(name, 14000, on=name, created_at=top.clock.now - 10 * HOUR)
+        top.node("one", name, age=100 * HOUR)
+        top.pod(name, 14000, on=name, created_at=top.clock.now - 100 * HOUR)
     top.settle(answer=True)
     assert (targets(top).get("four", 0), len(closed(top))) == (bought, 4 * bought)
 
