@@ -28,7 +28,7 @@ _LONGEST_WITHOUT_SPOT_CAPACITY = 2
 
 
 class Backoff:
-    """Keeps a pool out of plans after a failed launch, as the autoscaler's own does not hold against a floor.
+    """Keeps a pool out of plans after a failed launch, as the autoscaler does not tell of its own.
 
     It doubles with each failure, up to six times the first. A pool that stays sound that long starts over.
     """
