@@ -34,6 +34,7 @@ class Stay(Enum):
     NOT_ITS_TURN = "other nodes are drained first", "{limit:.0f} at a time"
     NOT_BEFORE_FORCED = "the pods of a node that has to go move first", "those of {subject}"
     MOVED_OFTEN = "its pods move again only once that has paid", "{subject} has moved {measured:.0f} times"
+    WOULD_MOVE_AGAIN = "its pods would land on a node that is itself too dear to stay", "{subject}"
     NO_GAIN = "an earlier move promised this saving, and did not keep it", "that of {subject}"
     BACKING_OFF = "its removal stopped working out, and is tried again later", "{subject}"
     ROOM_ON_ITS_WAY = "it leaves once its pods have room", "{subject}"

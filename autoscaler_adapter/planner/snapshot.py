@@ -11,7 +11,7 @@ from autoscaler_adapter.model.autoscaler import AutoscalerFlags
 from autoscaler_adapter.model.cluster import Cluster, Node, Pod
 from autoscaler_adapter.model.frozen import EMPTY
 from autoscaler_adapter.model.plan import CardUsage, Supply
-from autoscaler_adapter.model.sharing import PLAIN_MODES, SharingMode, SharingSettings
+from autoscaler_adapter.model.sharing import PLAIN_MODES, Cards, SharingMode, SharingSettings
 from autoscaler_adapter.planner.drains.rules import Drain, DrainContext, drain_of, needs_no_node
 from autoscaler_adapter.planner.equivalence import PodClass, PodClasses, Pods
 from autoscaler_adapter.planner.new_node import NewNode
@@ -158,7 +158,7 @@ class Snapshot:
                 system = _system_of(
                     node, settings_on(node, pool) if pool else settings, in_pool=pool is not None
                 )
-                info = NodeInfo.of(node, system, system.live_cards(node, pods), pods, self.classes)
+                info = NodeInfo.of(node, system, _cards_of(node, pods, system), pods, self.classes)
                 if pool:
                     # These are about to be written. Without them a second node would be bought meanwhile.
                     due = (name for name in system.written_on_nodes if not node.allocatable.get(name))
@@ -208,6 +208,14 @@ def claimed_nodes(cluster: Cluster) -> Mapping[str, list[Pod]]:
         if name and not pod.deleting:
             claims.setdefault(name, []).append(pod)
     return claims
+
+
+def _cards_of(node: Node, pods: Sequence[Pod], system: Sharing) -> Cards:
+    """Returns the node's cards. No plan counts on a dead one, though Volcano's scheduler may use it."""
+    cards = system.live_cards(node, pods)
+    if (loss := system.card_loss(node, cards)) and loss.card_ids:
+        return tuple(card._replace(usable=False) if card.id in loss.card_ids else card for card in cards)
+    return cards
 
 
 def _system_of(node: Node, settings: SharingSettings, *, in_pool: bool) -> Sharing:

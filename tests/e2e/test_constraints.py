@@ -86,7 +86,7 @@ def test_a_constraint_that_is_not_modelled_gets_one_node_when_cards_are_fragment
 
 def test_a_pod_that_fits_no_card_caps_only_the_pool_whose_totals_would_hold_it(world):
     world.build({"t4": 0, "t4x4": 0})
-    world.submit("huge", mem=20000)
+    world.submit("huge", mem=20000, cpu="8")
     world.start()
     world.expect({"t4": 0, "t4x4": 0}, bought=0, waiting=1)
     assert world.maximum_sizes() == {"t4": 10, "t4x4": 0}

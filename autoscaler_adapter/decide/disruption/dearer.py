@@ -28,7 +28,7 @@ _MOST_PAIRED = 6
 _MOST_CHECKED = 4
 _MOST_PODS = 64
 _LARGER = 1.5
-"""New nodes that cost this many times the dearest old one are a merge."""
+"""A node that costs this many times as much as others is of another size, and not just a little dearer."""
 _DEARER_EACH_MOVE = 0.3
 """Each earlier move of a pod adds this share to the cost of the next, so that none is moved all the time."""
 _AGE_STEPS = 3
@@ -130,6 +130,15 @@ class DearerNodes:
                 self._due = this.now
                 yield offer
             self._failed[frozenset(_lives(bid.group))] = this.now + this.timings.failed_offer
+
+    def would_replace(self, this: Pass, host: Member, arriving: Member, drains: Drains) -> bool:
+        """Returns whether it is far cheaper to replace the host than to drain the other node onto it."""
+        pool = host.pool.pool
+        if not (this.config.consolidation.replace and pool.has_known_price and _can_be_replaced(this, host)):
+            return False
+        this.planner.offer_to(self._prices)
+        purchase = self._prices.cheapest(drains.pods_of([host.live]), pool.priority)
+        return purchase is not None and _LARGER * (purchase.price + arriving.price) < host.price
 
     def _bids(
         self, this: Pass, candidates: Sequence[_Candidate], drains: Drains, closed: Collection[str], most: int

@@ -27,6 +27,7 @@ from autoscaler_adapter.planner.drains.review import Drains, Group, Verdict
 
 _FREE_MOVES = 3
 """With replacement, a pod is drained from an underused node at once only so many times."""
+_KEPT_ANYWAY = (Stay.ANNOTATED, Stay.MARKED_BY_OTHERS, Stay.AT_MINIMUM, Stay.WORK_AT_STAKE)
 _LOST_TURN = (Stay.NO_ROOM, Stay.FOR_DRAIN, Stay.NOT_ITS_TURN)
 """The reasons that can depend on the order in which nodes are tried."""
 
@@ -204,7 +205,6 @@ class DisruptionQueue:
         underused.sort(key=lambda each: each.nodes[0] not in before)
         groups = {_group(this, each): each for each in (*empty, *replaced, *underused)}
         verdict = work.drains.review(list(groups), busy, work.running.in_transit.evicted)
-        work.counted_on.update(*verdict.landings.values())
         for name, reason in verdict.kept.items():
             if name in this.members:
                 stays.setdefault(name, reason)
@@ -223,12 +223,14 @@ class DisruptionQueue:
                 ):
                     why = str(stays[each.nodes[0]])
                     self._undone.sit_out(this, each.nodes[0], why, self._promises.calm_since)
-            elif kept_off := self._undone.kept_off(this, each.nodes, verdict.landings[group]):
-                stays[each.nodes[0]] = kept_off
+            elif needless := self._needless_move(work, each, verdict.landings[group]):
+                stays[each.nodes[0]] = needless
             else:
                 counts_on = frozenset(verdict.landings[group])
                 work.going.append(each if counts_on == each.counts_on else replace(each, counts_on=counts_on))
-        for name in before.keys() - nodes_of(work.going) if any(work.running.yielding) else ():
+        going = nodes_of(work.going)
+        work.counted_on.update(*(on for group, on in verdict.landings.items() if group[0].name in going))
+        for name in before.keys() - going if any(work.running.yielding) else ():
             self._undone.reopen(this, before[name])
 
     def _allowed(
@@ -249,6 +251,15 @@ class DisruptionQueue:
                 work.stays[member.name] = reason
             else:
                 yield each
+
+    def _needless_move(self, work: _Work, drain: Disruption, landings: Sequence[str]) -> Reason | None:
+        """Returns a reason if the pods would land on a node that they were kept off, or must leave again."""
+        this, arriving = work.this, work.this.members[drain.nodes[0]]
+        for host in filter(None, map(this.members.get, landings)):
+            is_kept = work.stays[host.name].kind in _KEPT_ANYWAY
+            if not is_kept and self._dearer.would_replace(this, host, arriving, work.drains):
+                return Reason(Stay.WOULD_MOVE_AGAIN, host.name)
+        return self._undone.kept_off(this, drain.nodes, landings)
 
     def _moved_often(self, this: Pass, member: Member) -> Reason | None:
         """Returns a reason if the node is left to the search for replacements, which weighs each eviction."""

@@ -162,7 +162,8 @@ class _Review:
                 self._drain(trial, group)
                 drains += evicts and group in landings
         self._state.undo(changes)
-        if drains > 1:
+        # Until now, nodes that were known to stay came first. The scheduler knows no such difference.
+        if drains and len(groups) > 1:
             self._drain_together(before_drains)
         return self._verdict
 

@@ -10,7 +10,15 @@ from autoscaler_adapter.sharing.volcano.requests import Ask, VolcanoRequest
 CORES = 100
 """What the scheduler lets pods book of a card, whatever the device plugin advertises."""
 
-_NEAREST_LAST = ("card selector", "card slots", "gang spread", "card memory", "card cores", "unused card")
+_NEAREST_LAST = (
+    "card health",
+    "card selector",
+    "card slots",
+    "gang spread",
+    "card memory",
+    "card cores",
+    "unused card",
+)
 
 
 class _Obstacle(NamedTuple):
@@ -60,6 +68,8 @@ class Fit:
         return list(reversed(positions))
 
     def _obstacle(self, ask: Ask, request: VolcanoRequest, card: Card) -> _Obstacle | None:
+        if not card.usable:
+            return _Obstacle("card health")
         if request.selector and not request.selector(card):
             return _Obstacle("card selector")
         if card.used_slots >= card.slots:
@@ -89,6 +99,7 @@ def _clause(obstacle: _Obstacle, where: str, card: Card, request: VolcanoRequest
     resource, wanted, available = obstacle
     found = f"{available} free" if card.used_slots else f"the card has {available}"
     return {
+        "card health": f"needs {where} to be healthy",
         "card selector": f"rules out {card.model} by {request.selector and request.selector.objection(card)}",
         "card slots": f"needs a free slot on {where}; all {card.slots} are taken",
         "gang spread": f"needs {where} to have no other pod of its gang",
