@@ -321,7 +321,13 @@ def _not_yet_working(
     if node.ready and any(_asks_for_cards(pod, past) for pod in pods if not pod.tied_to_node):
         # However young it is, a scheduler has found cards on it.
         return Phase.UNUSABLE
-    if young and (past.new or not _had_cards(node, pods, past)):
+    loss = sharing_for(past.pool.sharing).card_loss(node, ()) if node.ready else None
+    # Cards that came dead are not waited for.
+    if (
+        young
+        and not (loss and loss.is_total and loss.is_called)
+        and (past.new or not _had_cards(node, pods, past))
+    ):
         past.new = True
         return Phase.BOOTING
     if not past.pool.gpus or not (node.ready or past.new) or _had_cards(node, pods, past):

@@ -13,7 +13,7 @@ from autoscaler_adapter.simulation.scenario import CHART_FLAGS
 from tests.lives.life import DAY, END, HOUR, MACHINES, REPLICAS, TYPE_LABEL
 
 SLACK = 90
-LONGEST_PAUSE = 1800 + 300
+FIRST_PAUSE, LONGEST_PAUSE = 300, 1800 + 300
 """A pool is not asked again for this long after a failed launch, or a floor that went unanswered."""
 CARDS_VANISHED = 600
 PROVISION, UNREADY = 900, 1200
@@ -77,11 +77,19 @@ class Story:
             for e in life["faults"]
             if e["kind"] == "outage"
         ]
+        recoveries = [end - LONGEST_PAUSE for _, end in self.outages]
+        # A node whose cards die before any pass has seen them counts as a failed launch, and pauses its pool.
+        self.outages += [
+            (moment.t, moment.t + FIRST_PAUSE)
+            for moment in self.of("dead-cards")
+            if moment.t < moment.node.launched + self.boot + 10
+        ]
         self.headroom = next(iter(life["config"].get("headroom", ())), None)
         self.changes = sorted(
             [pod["start"] for pod in life["pods"]]
             + [m.t for m in self.of("end", "notice", "dead-cards", "preempt", "give-up")]
             + [t for outage in self.outages for t in outage]
+            + recoveries
             + list(_hours((self.headroom or {}).get("schedule")))
         )
         """When workloads or faults changed. A restart and a roll change neither."""

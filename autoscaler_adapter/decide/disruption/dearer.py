@@ -116,7 +116,7 @@ class DearerNodes:
         this.planner.offer_to(self._prices, shunned)
         priced = [each for each in members if each.pool.pool.has_known_price]
         nodes = [each.name for each in priced], list(this.planner.nodes.values()), closed, drains.stand_ins
-        basis, self._searched_at = (*nodes, self._prices.basis, this.config, most), this.now
+        basis, self._searched_at = (*nodes, self._prices.basis, this.config, this.autoscaler, most), this.now
         if basis == self._searched and this.now < self._due:
             return
         self._searched, self._due = basis, math.inf

@@ -8,6 +8,7 @@ from autoscaler_adapter.model.config import Consolidation, Headroom
 from autoscaler_adapter.model.frozen import EMPTY, FrozenMap
 from autoscaler_adapter.model.names import GPU, KEEP_ANNOTATION, POOL_LABEL, WRITTEN_ANNOTATION
 from autoscaler_adapter.model.policies import DisruptionBudget
+from autoscaler_adapter.model.pool import ScalingOptions
 from tests.support.builders import GPUMEM, a_container, a_pool
 from tests.support.tabletop import Tabletop, merged
 
@@ -208,3 +209,16 @@ def test_headroom_gives_up_its_node_for_a_pod_that_the_total_limit_keeps_waiting
     top.pod("wide", container=a_container(gpus=2, mem=9000))
     top.settle()
     assert not top.kept()
+
+
+def test_a_shorter_unneeded_time_counts_once_the_autoscaler_tells_it():
+    pools = a_pool("one"), a_pool("four", cards=4, price=2.0)
+    top = Tabletop(*pools, consolidation=Consolidation(replace=True, eviction_cost=0))
+    for name in "abcd":
+        top.node("one", name, age=120)
+        top.pod(name, 14000, on=name, created_at=top.clock.now - 120)
+    top.settle(10, answer=True)
+    assert "four" not in targets(top)
+    top.settings = replace(top.settings, autoscaler=ScalingOptions(unneeded_seconds=10))
+    top.settle(answer=True)
+    assert targets(top)["four"] == 1
