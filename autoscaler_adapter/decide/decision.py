@@ -42,6 +42,8 @@ class Marks:
     """Cordoned, as their cards never came."""
     replaced: Mapping[str, int] = EMPTY
     """Node name → when its replacement by cheaper nodes began."""
+    was_closed: Mapping[str, tuple[int, int]] = EMPTY
+    """Node name → from when until when it was last closed, if this process has opened it again."""
 
     @classmethod
     def of(cls, outcome: Outcome, broken: frozenset[str]) -> "Marks":
@@ -51,6 +53,7 @@ class Marks:
             frozenset(name for each in going if each.closed_since is not None for name in each.nodes),
             broken,
             {name: int(each.since) for each in going if each.why is Why.DEARER for name in each.nodes},
+            outcome.was_closed,
         )
 
 

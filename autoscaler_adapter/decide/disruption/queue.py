@@ -66,6 +66,8 @@ class Outcome:
     events: Sequence[NodeEvent] = ()
     wake_at: float = math.inf
     """When time alone may next change something."""
+    was_closed: Mapping[str, tuple[int, int]] = EMPTY
+    """Each node that was closed and stays after all, with from when until when."""
 
 
 @dataclass(slots=True)
@@ -147,7 +149,14 @@ class DisruptionQueue:
         events = [*chain(*(each.events() for each in going)), *self._undone.events]
         faults = running.forced.diagnosis.faults
         return Outcome(
-            going, stays, faults, floors, short_of_minimum(this, going), events, self._wake_at(work)
+            going,
+            stays,
+            faults,
+            floors,
+            short_of_minimum(this, going),
+            events,
+            self._wake_at(work),
+            dict(self._undone.was_closed),
         )
 
     def _what_is_left(self, this: Pass, disruption: Disruption) -> Disruption | None:

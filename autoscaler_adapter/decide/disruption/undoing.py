@@ -1,10 +1,12 @@
 """Undoes disruptions, and remembers what must not be tried again at once."""
 
+import math
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from autoscaler_adapter.decide.decision_pass import Pass
 from autoscaler_adapter.decide.disruption.command import Disruption, NodeEvent, Why
+from autoscaler_adapter.decide.node_marks.patches import applied_state
 from autoscaler_adapter.model.reasons import Reason, Stay
 
 
@@ -19,14 +21,14 @@ class Undone:
     def __init__(self) -> None:
         self._back_offs: dict[tuple[str, bool], _BackOff] = {}
         """By node name, and whether the disruption was voluntary: a dead card does not wait for a saving."""
-        self._was_closed: dict[str, tuple[float, float]] = {}
-        """Node name → from when until when it was last closed."""
+        self.was_closed: dict[str, tuple[int, int]] = {}
+        """Node name → from when until when it was last closed. Its record keeps that for the next run."""
         self._events: dict[str, tuple[float, NodeEvent]] = {}
 
     def begin_pass(self, this: Pass) -> None:
         nodes, recent = this.nodes.cluster.nodes, this.now - this.timings.node_event
         self._back_offs = {key: each for key, each in self._back_offs.items() if key[0] in nodes}
-        self._was_closed = {name: each for name, each in self._was_closed.items() if name in nodes}
+        self.was_closed = {name: each for name, each in self.was_closed.items() if name in nodes}
         self._events = {name: each for name, each in self._events.items() if each[0] > recent}
 
     @property
@@ -61,7 +63,9 @@ class Undone:
     def reopen(self, this: Pass, disruption: Disruption) -> None:
         """Takes note that the disruption's nodes take pods again."""
         if disruption.closed_since is not None:
-            self._was_closed |= dict.fromkeys(disruption.nodes, (disruption.closed_since, this.now))
+            self.was_closed |= dict.fromkeys(
+                disruption.nodes, (int(disruption.closed_since), math.ceil(this.now))
+            )
 
     def backing_off(self, now: float, *, voluntary: bool) -> dict[str, Reason]:
         """Returns the nodes that are left alone now."""
@@ -76,8 +80,9 @@ class Undone:
 
     def kept_off(self, this: Pass, nodes: Collection[str], landings: Iterable[str]) -> Reason | None:
         """Returns a reason if a pod of the nodes came while one of the `landings` was closed to it."""
-        for name in filter(self._was_closed.__contains__, landings):
-            start, end = self._was_closed[name]
+        for name in filter(this.members.__contains__, landings):
+            applied = applied_state(this.members[name].node)
+            start, end = self.was_closed.get(name) or (applied and applied.was_closed) or (math.inf, 0)
             if any(start <= p.created_at <= end for old in nodes for p in this.members[old].live.movable):
                 return Reason(Stay.KEPT_OFF, name)
         return None

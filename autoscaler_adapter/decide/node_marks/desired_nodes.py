@@ -96,6 +96,7 @@ def _marked(name: str, applied: AppliedState, marks: Marks | None) -> AppliedSta
         cordon=name in marks.broken or name in marks.closed,
         closed=name in marks.closed,
         replaced_since=marks.replaced.get(name, 0),
+        was_closed=marks.was_closed.get(name, applied.was_closed),
     )
 
 

@@ -36,6 +36,8 @@ class AppliedState(msgspec.Struct, frozen=True, rename="camel", omit_defaults=Tr
     """The writer's state namespace, unless it is the default. It tells two installs' nodes apart."""
     replaced_since: int = 0
     """When its replacement by cheaper nodes began."""
+    was_closed: tuple[int, int] | None = None
+    """From when until when it was last closed. The pods that came then are not moved to it."""
 
     def encode(self) -> str | None:
         """Returns the annotation's text, or None if there is nothing to record."""
@@ -166,7 +168,14 @@ def _spec(node: Node, record: AppliedState, wanted: AppliedState) -> tuple[Appli
     if record.idle_taint and len(others) < len(node.taints):
         spec["taints"] = [*map(_taint, others)]
     closed, since = cordon and wanted.closed, wanted.replaced_since
-    return replace(record, cordon=cordon, closed=closed, idle_taint=False, replaced_since=since), spec
+    return replace(
+        record,
+        cordon=cordon,
+        closed=closed,
+        idle_taint=False,
+        replaced_since=since,
+        was_closed=wanted.was_closed,
+    ), spec
 
 
 def _taint(taint: Taint) -> dict[str, str]:
