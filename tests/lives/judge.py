@@ -5,7 +5,7 @@ Each bound is the time that the steps of its case take, plus SLACK for the loops
 
 import copy
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -184,6 +184,10 @@ def comes_to_rest(story):
         first, last = burst[0], burst[-1]
         before, after = _price(first.nodes), _price(_after(last.nodes, last.event))
         repairs = any(each.kind == "drain" and each.node.has_to_go for each in burst)
+        # A drain in a pool at its maximum may be what lets headroom have a node.
+        sizes = Counter(node.pool for node in first.nodes.values())
+        was_full = all(sizes[pool] >= most for pool, most in story.life["pools"].items())
+        repairs = repairs or (story.headroom and was_full and after == before)
         if last.t > max(first.t, settled) + 2 * HOUR:
             yield f"nodes came and went from {first.t} until {last.t}"
         elif settled < first.t and last.t < END - HOUR and after >= before and not repairs:
@@ -209,7 +213,9 @@ def no_pod_moves_twice_for_one_saving(story):
             if any(first.t - story.unneeded < t <= second.t for t in story.changes):
                 continue
             lowest = min(_price(each.nodes) for each in story.between(first.t, second.t))
-            before = min(_price(each.nodes) for each in story.between(first.t - PROVISION, first.t))
+            # The cost from before its purchases, but not from before the workloads last changed.
+            since = max(first.t - PROVISION, *(t + 2 for t in story.changes if t + 2 < first.t))
+            before = min(_price(each.nodes) for each in story.between(since, first.t))
             saved = _price(second.nodes) - second.node.machine["price"] < before or lowest < before
             if second.t - first.t < story.stop + story.unneeded or not saved:
                 yield f"{name} was moved at {first.t} and at {second.t}"

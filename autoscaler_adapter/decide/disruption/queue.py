@@ -300,9 +300,8 @@ class DisruptionQueue:
         """Starts the best replacement, if it is time to look for one."""
         this, settings = work.this, work.this.config.consolidation
         # Its nodes must boot, and the autoscaler's timers run out, before the window ends.
-        evicts = settings.replace and not (
-            outside_window(this) or outside_window(this, this.drain_seconds / 2)
-        )
+        margin = max(this.drain_seconds / 2, this.timings.window_margin)
+        evicts = settings.replace and not (outside_window(this) or outside_window(this, margin))
         most = settings.max_nodes - sum(len(e.nodes) for e in work.going if e.why is Why.DEARER)
         is_wanted = this.config.steering and (evicts or work.drains.stand_ins) and most > 0
         if not (is_wanted and self._dearer.is_due(this)) or work.reserved.awaits_nodes:
