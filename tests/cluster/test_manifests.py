@@ -108,6 +108,7 @@ def simulated_flags(documents):
     """The flags that `simulate` also has, as the chart's autoscaler reads them: the last use counts."""
     (autoscaler,) = (e for e in pod_of(documents)["containers"] if e["name"] == "cluster-autoscaler")
     given = {name[2:].replace("-", "_"): text for name, text in flags_of(autoscaler).items()}
+    assert (given.pop("frequent_loops_enabled"), Flags().frequent_loops_enabled) == ("true", True)
     return {name: float(text.rstrip("s")) for name, text in given.items() if hasattr(Flags, name)}
 
 

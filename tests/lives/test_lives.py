@@ -27,7 +27,9 @@ def test_lives_keep_the_rules(first):
     assert {seed: found for seed, life in lives.items() if (found := complaints(life, play(life)))} == {}
 
 
-@pytest.mark.parametrize("seed", [43, 171, 738, 759, 1151, 1248, 1250, 1642, 2034, 2532, 3572, 5954, 7226])
+@pytest.mark.parametrize(
+    "seed", [43, 171, 738, 759, 1151, 1248, 1250, 1642, 2034, 2532, 3572, 5954, 7226, 8473]
+)
 def test_lives_that_once_broke_a_rule(seed):
     life = draw(seed)
     assert complaints(life, play(life)) == []

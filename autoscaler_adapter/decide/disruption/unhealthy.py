@@ -70,7 +70,7 @@ class UnhealthyNodes:
                 stays[name] = Reason(Stay.STILL_WORKING, working)
             elif name in running:
                 continue
-            elif not loss.is_total and self._is_born_unhealthy(member):
+            elif not loss.is_total and self._is_born_unhealthy(this, member, suspects[name]):
                 stays[name] = Reason(Stay.UNHEALTHY_AGAIN, member.pool.pool.id)
             elif len(suspects) > limit and len({*self._repairs, *running} - {name}) >= limit:
                 stays[name] = Reason(Stay.MANY_UNHEALTHY, measured=len(suspects), limit=limit)
@@ -129,10 +129,10 @@ class UnhealthyNodes:
         in_use = any(card.used_slots for card in member.live.info.cards)
         return CardLoss(listed.most - listed.cards, listed.most, "card", in_use, is_called=False)
 
-    def _is_born_unhealthy(self, member: Member) -> bool:
-        """Returns whether the node came for an unhealthy one of its pool. The next would be no better."""
+    def _is_born_unhealthy(self, this: Pass, member: Member, since: float) -> bool:
+        """Returns whether the node came with its fault, for an unhealthy one. The next would be no better."""
         born, pool_id = member.node.created_at, member.pool.pool.id
-        if any(
+        if since - born < this.timings.cards_vanished and any(
             key == pool_id and at <= born for name, (at, key) in self._repairs.items() if name != member.name
         ):
             self._born_unhealthy.add(member.name)

@@ -31,7 +31,7 @@ def events(result, kind, *keys):
 
 
 @pytest.mark.parametrize(
-    ("owner", "left"), [("", 2670), ("StatefulSet", 2670), ("job", 3600), ("none", 3600)]
+    ("owner", "left"), [("", 2661), ("StatefulSet", 2661), ("job", 3600), ("none", 3600)]
 )
 def test_a_reclaimed_pod_keeps_its_progress_unless_it_is_a_jobs(simulate, owner, left):
     result = simulate(f"a,0,3600,1,1,{owner},,\n", "at: 1000s, kind: reclaim, pod: a", pools=["one"])
@@ -74,7 +74,7 @@ def test_a_node_selector_picks_the_pool_or_leaves_the_pod_out(simulate):
 def test_a_pod_does_no_work_on_a_dead_card_until_its_node_is_replaced(simulate, mode):
     result = simulate(ONE_POD, "at: 1000s, kind: dead-cards, pool: one", mode=mode, pools=["one"])
     assert events(result, "bind", "node") == [("one-1",), ("one-2",)]
-    assert times(result, "end")[0] - times(result, "bind")[1] == 3600 - (1000 - 190)
+    assert times(result, "end")[0] - times(result, "bind")[1] == 3600 - (1000 - 181)
 
 
 def test_a_job_fails_with_its_card_and_its_successor_takes_another(simulate):

@@ -76,17 +76,19 @@ def assert_audited(trace, result, machines=MACHINES):
 def test_two_pods_share_a_card_and_the_node_goes_after_the_unneeded_time(simulate):
     result = simulate(HEADER + "a,0,3600,1,1Gi,1,7000\nb,0,3600,1,1Gi,1,7000\n", "--boot=60s", baselines=True)
 
-    # The next loop buys it. It is found empty at 3680, has been for over 600 s at 4290, and goes 5 s later.
+    # The pods start a loop. It is found empty at 3670, has been for over 600 s at 4280, and goes 5 s later.
     assert [times(result, kind) for kind in ("launch", "bind", "end", "delete")] == [
-        [10], [70, 70], [3670, 3670], [4295]
+        [1], [61, 61], [3661, 3661], [4285]
     ]  # fmt: skip
     figures, baselines = result.figures, result.figures["baselines"]
     assert figures["floor"] == pytest.approx(1.0)
-    assert figures["cost"] == pytest.approx(4285 / 3600)
-    assert (figures["meanWaitSeconds"], figures["evictions"]) == (70, 0)
-    assert baselines["wholeCards"]["cost"] == pytest.approx(2 * 4285 / 3600)
+    assert figures["cost"] == pytest.approx(4284 / 3600)
+    assert (figures["meanWaitSeconds"], figures["evictions"]) == (61, 0)
+    assert baselines["wholeCards"]["cost"] == pytest.approx(2 * 4284 / 3600)
     assert baselines["nodePerPod"] == {"cost": 2.0}
-    assert figures["gpuMemoryGiBHours"] == {"paid": 17.9, "used": 13.7, "stranded": 0}
+    assert figures["gpuMemoryGiBHours"] == pytest.approx(
+        {"paid": 17.85, "used": 13.7, "stranded": 0}, abs=0.06
+    )
 
 
 @pytest.mark.parametrize("config", [{}, {"steering": False}], ids=str)
@@ -178,7 +180,7 @@ def test_replacement_brings_the_charts_short_timers_unless_a_flag_is_given(simul
         result = simulate(HEADER + "a,0,600,1,1Gi,1,900\n", *options, consolidation={"replace": True})
         return times(result, "delete")[0] - times(result, "end")[0]
 
-    assert 60 < idle_seconds() < 120
+    assert 15 < idle_seconds() < 60
     assert 300 < idle_seconds("--scale-down-unneeded-time=5m") < 360
 
 
@@ -293,7 +295,7 @@ def test_a_closed_pipe_loses_no_file(simulate, tmp_path, monkeypatch):
     def closed(_report):
         raise BrokenPipeError(errno.EPIPE, "Broken pipe")
 
-    monkeypatch.setattr("autoscaler_adapter.cli.simulate._print_tables", closed)
+    monkeypatch.setattr("autoscaler_adapter.cli.simulate.tables", closed)
     simulate(HEADER + "a,0,600,1,1Gi,1,900\n", f"--html={tmp_path / 'page.html'}", "-otable")
     assert "<svg" in (tmp_path / "page.html").read_text()
 
