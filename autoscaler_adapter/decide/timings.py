@@ -72,6 +72,8 @@ class Timings:
     """How long a saving that was not kept holds further moves up, if the workloads stay as they are."""
     search: float = 60.0
     """How often replacements are searched for, unless the autoscaler's unneeded time is far shorter."""
+    settled: float = 7 * 3600.0
+    """Demand that has stood for this long is taken to last, so every saving pays for its move."""
     window_margin: float = 600.0
     """A replacement starts only with at least this much of the window left, as its nodes must boot."""
     failed_offer: float = 1800.0

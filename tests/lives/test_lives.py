@@ -28,7 +28,7 @@ def test_lives_keep_the_rules(first):
 
 
 @pytest.mark.parametrize(
-    "seed", [43, 171, 738, 759, 1151, 1248, 1250, 1642, 2034, 2532, 3572, 5954, 7226, 8473]
+    "seed", [43, 171, 738, 759, 1151, 1248, 1250, 1642, 2034, 2532, 3572, 5954, 7226, 8473, 8974, 8982]
 )
 def test_lives_that_once_broke_a_rule(seed):
     life = draw(seed)

@@ -74,9 +74,9 @@ class _Bid(NamedTuple):
 class DearerNodes:
     """Searches for replacements, from time to time, once something has changed or become due."""
 
-    def __init__(self, moves: Callable[[Pod], int]) -> None:
-        """`moves` tells how often a pod's work has been moved before."""
-        self._prices, self._moves = Prices(), moves
+    def __init__(self, moves: Callable[[Pod], int], calm_since: Callable[[], float]) -> None:
+        """`moves` tells how often a pod's work has been moved, and `calm_since` when demand last changed."""
+        self._prices, self._moves, self._calm_since = Prices(), moves, calm_since
         self._searched_at = -math.inf
         self._searched: object = None
         """All that the last search depended on, but the time."""
@@ -243,6 +243,8 @@ class DearerNodes:
     def _has_paid(self, this: Pass, saving: float, cost: float, hours: float) -> bool:
         """Returns whether the hourly saving has paid the cost in `hours`. If not, notes when it will."""
         missing = max(cost / saving * 3600, this.unneeded_seconds) - hours * 3600
+        # A cluster that stays as it is makes its last moves together, not one by one over days.
+        missing = min(missing, self._calm_since() + this.timings.settled - this.now)
         if missing > 0:
             self._due = min(self._due, this.now + missing)
         return missing <= 0

@@ -28,7 +28,7 @@ from autoscaler_adapter.planner.drains.review import Drains, Group, Verdict
 _FREE_MOVES = 3
 """With replacement, a pod is drained from an underused node at once only so many times."""
 _KEPT_ANYWAY = (Stay.ANNOTATED, Stay.MARKED_BY_OTHERS, Stay.AT_MINIMUM, Stay.WORK_AT_STAKE)
-_LOST_TURN = (Stay.NO_ROOM, Stay.FOR_DRAIN, Stay.NOT_ITS_TURN)
+_LOST_TURN = (Stay.NO_ROOM, Stay.TAKES_HEADROOM, Stay.FOR_DRAIN, Stay.NOT_ITS_TURN)
 """The reasons that can depend on the order in which nodes are tried."""
 
 
@@ -92,7 +92,7 @@ class DisruptionQueue:
         self._reweighed: Disruption | None = None
         self._undone, self._promises = Undone(), Promises()
         self._forced, self._successors = ForcedNodes(self._undone), Successors()
-        self._dearer = DearerNodes(self._successors.moves)
+        self._dearer = DearerNodes(self._successors.moves, lambda: self._promises.calm_since)
 
     def follow(self, this: Pass) -> Running:
         """Returns the disruptions that go on, with one for each further node that has to go."""
@@ -266,7 +266,11 @@ class DisruptionQueue:
         this, arriving = work.this, work.this.members[drain.nodes[0]]
         for host in filter(None, map(this.members.get, landings)):
             is_kept = work.stays[host.name].kind in _KEPT_ANYWAY
-            if not is_kept and self._dearer.would_replace(this, host, arriving, work.drains):
+            # Where a node holds only headroom, moving that saves as much, and evicts nothing.
+            is_spare = work.stays[host.name].kind is Stay.HEADROOM and not host.live.movable
+            if (is_spare and host.price >= arriving.price) or (
+                not is_kept and self._dearer.would_replace(this, host, arriving, work.drains)
+            ):
                 return Reason(Stay.WOULD_MOVE_AGAIN, host.name)
         return self._undone.kept_off(this, drain.nodes, landings)
 

@@ -222,3 +222,18 @@ def test_a_shorter_unneeded_time_counts_once_the_autoscaler_tells_it():
     top.settings = replace(top.settings, autoscaler=ScalingOptions(unneeded_seconds=10))
     top.settle(answer=True)
     assert targets(top)["four"] == 1
+
+
+def test_a_small_saving_is_taken_once_the_workloads_have_stood_for_hours():
+    pools = a_pool("one"), a_pool("four", cards=4, price=3.8)
+    top = Tabletop(*pools, consolidation=Consolidation(replace=True))
+    for name in "abcd":
+        top.node("one", name)
+        top.pod(name, 14000, on=name, created_at=top.clock.now)
+    top.settle(answer=True)
+    top.loop(6 * HOUR, answer=True)
+    top.settle(answer=True)
+    assert "four" not in targets(top)
+    top.loop(HOUR, answer=True)
+    top.settle(answer=True)
+    assert targets(top)["four"] == 1
