@@ -51,7 +51,7 @@ SEEDS = {
     "jobs_lose_no_more_than_is_saved": 166,
     "notices_buy_at_once": 85,
     "dead_nodes_go": 4,
-    "comes_to_rest": 1164,
+    "comes_to_rest": 483,
 }
 MUTATIONS = {
     "moves_keep_to_the_window": {"autoscaler_adapter.model.schedule.Schedule.holds": lambda *_: True},
