@@ -96,8 +96,8 @@ def recording(kubeconfig, trace):
 def test_a_kill_loses_only_the_pods_that_still_run(control_plane, tmp_path):
     trace = tmp_path / "trace.csv"
     control_plane.create(pod_document("stays", {}, nodeName="n"))
+    control_plane.create(pod_document("late", {GPU: "1", GPUMEM: "3000"}, nodeName="n"))
     with recording(control_plane.kubeconfig, trace):
-        control_plane.create(pod_document("late", {GPU: "1", GPUMEM: "3000"}, nodeName="n"))
         control_plane.client.delete(f"{PODS}/late", {"gracePeriodSeconds": "0"})
         eventually(lambda: "default/late" in trace.read_text())
     (pod,) = read_trace(str(trace))
